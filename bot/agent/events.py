@@ -1,0 +1,271 @@
+"""Everything that can happen in a session. These are stored: add fields with defaults, never rename."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from bot.agent.messages import NO_USAGE, Blob, Native, ToolCall, ToolSchema, Usage
+from bot.agent.rules import ALL_CHOICES, Choice, Rule
+from tools.tool import Json, Preview
+
+
+@dataclass(frozen=True)
+class Person:
+    id: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Said:
+    author: Person
+    text: str
+    kind: Literal["request", "context", "quoted", "answer", "command"] = "request"
+    """`quoted` is by somebody outside `users`. The model sees no `answer` or `command` as a message."""
+    key: str = ""
+    """The platform's id for it. A session takes each key once."""
+    sent: float = 0
+    images: tuple[Blob, ...] = ()
+
+
+@dataclass(frozen=True)
+class ContextSet:
+    """Freezes what every request to the model begins with."""
+
+    model: str
+    system: str
+    tools: tuple[ToolSchema, ...]
+
+
+@dataclass(frozen=True)
+class Replied:
+    saw: int
+    """How far into the log the model had read."""
+    model: str
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    native: Native | None = None
+    usage: Usage = NO_USAGE
+    cut_off: bool = False
+
+
+@dataclass(frozen=True)
+class Asked:
+    """A card. It is known by its place in the log."""
+
+    call: str
+    kind: Literal["approval", "question", "form"]
+    arguments: Json
+    """For a form, its schema."""
+    preview: Preview
+    warnings: tuple[str, ...] = ()
+    note: str = ""
+    choices: tuple[Choice, ...] = ALL_CHOICES
+    rule: Rule | None = None
+    """The exact rule that Always allow offers."""
+    blanket: bool = False
+    """Whether a grant for the whole request would cover it."""
+
+
+@dataclass(frozen=True)
+class Decided:
+    card: int
+    by: Person
+    verdict: Literal["approve", "edit", "reject", "reply"]
+    text: str = ""
+    arguments: Json | None = None
+
+
+@dataclass(frozen=True)
+class Granted:
+    by: Person
+    rule: Rule | None
+    """None: every confined edit and command, until the request ends."""
+    channel: str = ""
+    """Set on a channel's grant, which stands in the team's log."""
+
+
+@dataclass(frozen=True)
+class Revoked:
+    grant: int
+    by: Person
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """In the team's log: somebody was given a role from chat, or lost it."""
+
+    id: str
+    role: Literal["user", "approver", "admin"] | None
+    by: Person
+
+
+@dataclass(frozen=True)
+class Started:
+    """Written before a side effect. With no result after it, the outcome is unknown."""
+
+    call: str
+    summary: str = ""
+    basis: str = ""
+    """Why it may run without a card of its own."""
+
+
+Outcome = Literal["ok", "failed", "invalid", "denied", "rejected", "replied", "cancelled", "unknown"]
+
+
+@dataclass(frozen=True)
+class Finished:
+    call: str
+    outcome: Outcome
+    text: str
+    summary: str = ""
+    seconds: float = 0
+    folder: str = ""
+    images: tuple[Blob, ...] = ()
+    loads: tuple[str, ...] = ()
+    polling: bool = False
+
+
+@dataclass(frozen=True)
+class Snapshotted:
+    """The workspace before the request's first change."""
+
+    tree: str
+
+
+@dataclass(frozen=True)
+class Stopped:
+    by: Person
+
+
+Ending = Literal["answered", "stopped", "failed", "rounds", "time", "loop", "budget"]
+
+
+@dataclass(frozen=True)
+class Ended:
+    reason: Ending
+    detail: str = ""
+    files: tuple[str, ...] = ()
+    extension: float = 0
+    """At a budget: the dollars that an approver is offered to add."""
+
+
+@dataclass(frozen=True)
+class Resumed:
+    """Retry, Continue, or a budget's extension."""
+
+    by: Person
+    allowance: float = 0
+
+
+@dataclass(frozen=True)
+class Recovered:
+    """Work was picked up after its process had ended."""
+
+
+@dataclass(frozen=True)
+class Noted:
+    """Something that the model must be told."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Announced:
+    """Something that the thread must be shown."""
+
+    text: str = ""
+    """Markdown."""
+    files: tuple[Blob, ...] = ()
+    verbatim: str = ""
+
+
+@dataclass(frozen=True)
+class Compacted:
+    summary: str
+    keep_from: int
+    """The first reply that stays."""
+    model: str
+    usage: Usage = NO_USAGE
+    window: int | None = None
+    """The model's window, where an overflow showed it."""
+
+
+@dataclass(frozen=True)
+class Rewound:
+    to: int
+    """The first message that is dropped."""
+
+
+@dataclass(frozen=True)
+class Cleared:
+    """A fresh start: no history and no grants."""
+
+
+@dataclass(frozen=True)
+class Erased:
+    """All that is left of a deleted conversation, so that catching up never brings it back."""
+
+
+@dataclass(frozen=True)
+class Chose:
+    """A setting of this thread."""
+
+    key: Literal["model", "mode", "project", "tools_off", "muted", "title", "pinned"]
+    value: str
+    by: Person
+
+
+@dataclass(frozen=True)
+class Ordered:
+    """A command that needs the workspace or the model, so the session's runner carries it out."""
+
+    errand: Literal["diff", "undo", "rewind", "compact", "project", "delete"]
+    by: Person
+    argument: str = ""
+
+
+@dataclass(frozen=True)
+class Handled:
+    order: int
+
+
+Event = (
+    Said
+    | ContextSet
+    | Replied
+    | Asked
+    | Decided
+    | Granted
+    | Revoked
+    | Admitted
+    | Started
+    | Finished
+    | Snapshotted
+    | Stopped
+    | Ended
+    | Resumed
+    | Recovered
+    | Noted
+    | Announced
+    | Compacted
+    | Rewound
+    | Cleared
+    | Erased
+    | Chose
+    | Ordered
+    | Handled
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    seq: int
+    """Counts from 1. It never goes back, even when the session is erased."""
+    at: float
+    event: Event
+
+
+def wakes(event: Event) -> bool:
+    """Whether the agent has work to do after it."""
+    if isinstance(event, Said):
+        return event.kind == "request"
+    return isinstance(event, Decided | Stopped | Resumed | Ordered)

@@ -1,0 +1,56 @@
+"""What the agent needs of storage."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from bot.agent.events import Entry
+
+
+@dataclass(frozen=True)
+class Thread:
+    """Where a session takes place."""
+
+    platform: str
+    channel: str
+    """In the terminal, the folder."""
+    id: str = ""
+    """Empty for a channel's or direct conversation's top level."""
+
+
+@dataclass(frozen=True)
+class LedgerLine:
+    """Spend, a decision or a call. It holds no messages or results, and outlives its session."""
+
+    kind: Literal["spend", "decision", "call"]
+    seq: int
+    at: float
+    asker: str
+    asker_name: str
+    decider: str = ""
+    decider_name: str = ""
+    call: str = ""
+    tool: str = ""
+    arguments: str = ""
+    final_arguments: str = ""
+    """Set only where a person edited them."""
+    outcome: str = ""
+    basis: str = ""
+    model: str = ""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+
+
+class Log(Protocol):
+    async def read(self, session: str, after: int = 0) -> list[Entry]: ...
+
+    async def append(self, session: str, entries: Sequence[Entry], ledger: Sequence[LedgerLine] = ()) -> bool:
+        """Stores all or nothing. False if the first entry does not follow the log's last."""
+        ...
+
+    async def rest(self, session: str, seq: int, waiting_for: Sequence[str]) -> bool:
+        """Clears the runnable marker and notes whose requests wait. False if the log is past `seq`."""
+        ...
+
+    async def spent(self, *, session: str = "", asker: str = "", since: float = 0) -> float: ...

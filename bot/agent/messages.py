@@ -1,0 +1,89 @@
+"""The conversation as a model sees it, in no provider's format.
+
+Messages compare by identity, so a back end can encode each one once and keep the bytes in a weak map.
+"""
+
+from dataclasses import dataclass
+
+from tools.tool import Json
+
+
+@dataclass(frozen=True)
+class Blob:
+    """A file kept beside the log."""
+
+    path: str
+    """Relative to the home's `blobs` folder."""
+    name: str
+    media_type: str
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    """From a provider it may be empty or repeat. In a prompt it is legal everywhere and unique."""
+    name: str
+    arguments: str
+    """As the model wrote them, which need not be JSON."""
+
+
+@dataclass(frozen=True)
+class Native:
+    """A provider's reasoning fields and signatures, which go back only to the model that made them."""
+
+    maker: str
+    data: Json
+
+
+@dataclass(frozen=True, eq=False)
+class UserMessage:
+    text: str
+    images: tuple[Blob, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class AssistantMessage:
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    native: Native | None = None
+    stale: bool = False
+    """What came before it has changed since, so reasoning that is bound to it must be left out."""
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    call_id: str
+    text: str
+    failed: bool = False
+    images: tuple[Blob, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class ToolResults:
+    """One result for each call of the assistant message before it, in call order."""
+
+    results: tuple[ToolResult, ...]
+
+
+ModelMessage = UserMessage | AssistantMessage | ToolResults
+
+
+@dataclass(frozen=True)
+class ToolSchema:
+    name: str
+    description: str
+    parameters: Json
+
+
+@dataclass(frozen=True)
+class Usage:
+    input_tokens: int = 0
+    """Includes the cached ones. 0: not reported."""
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost: float | None = None
+    """US dollars. None: unknown."""
+
+
+NO_USAGE = Usage()

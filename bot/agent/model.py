@@ -1,0 +1,51 @@
+"""What the agent needs of a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from bot.agent.messages import NO_USAGE, ModelMessage, Native, ToolCall, ToolSchema, Usage
+from bot.agent.progress import Report
+from bot.errors import Problem
+
+
+@dataclass(frozen=True)
+class Prompt:
+    system: str
+    tools: tuple[ToolSchema, ...]
+    messages: Sequence[ModelMessage]
+
+
+@dataclass(frozen=True)
+class Completion:
+    model: str
+    """Who really answered, which may be the fallback."""
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    native: Native | None = None
+    usage: Usage = NO_USAGE
+    cut_off: bool = False
+    """The output limit ended it, so the last call may be incomplete."""
+
+
+class ModelError(Problem):
+    """The model gave no reply, after any retries."""
+
+
+class ContextOverflow(ModelError):
+    def __init__(self, message: str, window: int | None = None) -> None:
+        super().__init__(message)
+        self.window = window
+        """The model's real window in tokens, where the error gave it."""
+
+
+class Model(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def context_window(self) -> int | None: ...
+
+    async def complete(self, prompt: Prompt, report: Report) -> Completion:
+        """Streams one reply. Cancelling it closes the stream."""
+        ...

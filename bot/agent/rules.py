@@ -1,0 +1,23 @@
+"""The vocabulary of permissions."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Action = Literal["allow", "ask", "deny"]
+Choice = Literal["approve", "always", "edit", "reject", "reply"]
+ALL_CHOICES: tuple[Choice, ...] = ("approve", "always", "edit", "reject", "reply")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Matches a call when every field that is set does."""
+
+    action: Action
+    tool: str = ""
+    """A tool's name, a glob of names, or an MCP server."""
+    path: str = ""
+    """A glob, relative to the workspace."""
+    command: str = ""
+    """The first words of a command."""
+    decisions: tuple[Choice, ...] = ALL_CHOICES
+    """What the card of an `ask` rule offers."""

@@ -1,0 +1,6 @@
+class Problem(Exception):
+    """A failure that a person can mend. The text names the cause and the cure, and is shown as it is."""
+
+
+class UsageProblem(Problem):
+    """Bad usage or settings."""

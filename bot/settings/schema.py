@@ -1,0 +1,198 @@
+"""Every setting. The descriptions make the reference page."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr
+
+from bot.agent.rules import Rule
+
+Provider = Literal["openai-compatible", "openai", "anthropic"]
+Mode = Literal["manual", "auto"]
+SandboxMode = Literal["auto", "off"]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+
+class Price(Table):
+    input: float = Field(ge=0)
+    """US dollars for a million input tokens."""
+    output: float = Field(ge=0)
+    """US dollars for a million output tokens."""
+    cached: float | None = Field(None, ge=0)
+    """US dollars for a million cached input tokens. Unset: as `input`."""
+
+
+class ModelSettings(Table):
+    provider: Provider | None = None
+    """`openai-compatible` (Chat Completions), `openai` (Responses) or `anthropic`. Unset: from the key found."""
+    model: str = ""
+    """The model's name at the service."""
+    base_url: str = ""
+    """The service's address."""
+    api_key: SecretStr | None = None
+    """Unset, the service's usual variable serves. Local servers need no key."""
+    api_key_env: str = ""
+    """The variable that holds the key, instead of `api_key`."""
+    temperature: float | None = Field(None, ge=0, le=2)
+    """Sent only when set."""
+    max_output_tokens: int | None = Field(None, gt=0)
+    """The longest reply."""
+    context_window: int | None = Field(None, gt=0)
+    """In tokens. Unset: from the price list, or learnt from the first overflow."""
+    price: Price | None = None
+    """Overrides the price list."""
+    extra_body: dict[str, Any] = {}
+    """Added to every request, such as a service's switch for thinking."""
+
+
+class ProjectSettings(Table):
+    source: str
+    """A folder or git URL."""
+    ref: str = ""
+    """The branch to start from. Unset: the default branch."""
+    setup_command: str = ""
+    """Runs in the sandbox once a thread's copy is made."""
+
+
+class ChannelSettings(Table):
+    """Replaces the global value in one channel, except that `rules` add to the global ones."""
+
+    project: str | None = None
+    model: str | None = None
+    instructions: str | None = None
+    tools: tuple[str, ...] | None = None
+    approval_mode: Mode | None = None
+    rules: tuple[Rule, ...] = ()
+    sandbox: SandboxMode | None = None
+    sandbox_network: bool | None = None
+    sandbox_read: tuple[Path, ...] | None = None
+    sandbox_env: tuple[str, ...] | None = None
+    approvers: tuple[str, ...] | None = None
+    self_approval: bool | None = None
+
+
+class Settings(ModelSettings):
+    home: Path = Field(exclude=True)
+    environ: dict[str, str] = Field({}, exclude=True, repr=False)
+    """The environment over the home's `.env`: platform tokens, services' keys, `${VAR}` in `mcp.json`."""
+
+    models: dict[str, ModelSettings] = {}
+    """More models, by the name that `model` switches to."""
+    fallback_model: str = ""
+    """Answers when the model stays unavailable."""
+    summary_model: str = ""
+    """Writes the summary at a compaction. Unset: the thread's model."""
+    model_retries: int = Field(5, ge=0)
+    """Further tries after a rate limit, overload or broken stream."""
+    model_stall_seconds: float = Field(180, gt=0)
+    """A stream that is silent for this long is tried again."""
+    instructions: str = ""
+    """Added to the system prompt."""
+    max_rounds: int = Field(30, gt=0)
+    """Rounds in a segment."""
+    max_continuations: int = Field(3, ge=0)
+    """Further segments that run unasked."""
+    max_run_minutes: float = Field(60, gt=0)
+    """Working time for one request. Waiting for a person does not count."""
+    compact_at: float = Field(0.8, gt=0, lt=1)
+    """The share of the context window at which older rounds are summarised."""
+    compact_keep: float = Field(0.2, ge=0, lt=1)
+    """The share of the window that a compaction keeps word for word."""
+    status: Literal["request", "round"] = "request"
+    """One status message a request, or one a round."""
+
+    project: str = ""
+    """A folder, a git URL or a name in `projects` that each thread gets a copy of. Unset: an empty folder."""
+    setup_command: str = ""
+    """Runs in the sandbox once a thread's copy of `project` is made."""
+    projects: dict[str, ProjectSettings] = {}
+    """More projects, by the name that `project` switches to."""
+    workspace_idle_days: float = Field(14, gt=0)
+    """An idle workspace is packed away after this long. Unpublished work is kept."""
+    tools: tuple[str, ...] | None = None
+    """The tools or MCP servers offered to the model. Unset: all."""
+
+    approval_mode: Mode = "manual"
+    """`manual`: reads run, the rest asks. `auto`: all runs, except what a rule asks about or denies."""
+    rules: tuple[Rule, ...] = ()
+    """Allow, ask or deny by tool, path or command prefix. The strictest wins."""
+    users: tuple[str, ...] = ()
+    """User, group or role ids that may use the bot, or `*`."""
+    approvers: tuple[str, ...] | None = None
+    """Who may approve. Unset: `users`."""
+    admins: tuple[str, ...] = ()
+    """Who may let others in, loosen a mode and reload."""
+    guilds: tuple[str, ...] = ()
+    """The Discord servers whose members `*` covers."""
+    self_approval: bool = True
+    """`false`: a second person must approve."""
+    thread_budget: float | None = Field(None, gt=0)
+    """US dollars for one thread."""
+    daily_budget: float | None = Field(None, gt=0)
+    """US dollars for one person in a UTC day."""
+
+    sandbox: SandboxMode = "auto"
+    """`auto`: commands run in bubblewrap, and all ask where it cannot start. `off`: no sandbox."""
+    sandbox_network: bool = True
+    """Whether sandboxed commands share the host's network."""
+    sandbox_read: tuple[Path, ...] = ()
+    """More paths that commands may read."""
+    sandbox_env: tuple[str, ...] = ()
+    """Variables given to commands, and masked in their output."""
+    channels: dict[str, ChannelSettings] = {}
+    """A channel's own settings, by its id."""
+
+    database_url: SecretStr | None = None
+    """PostgreSQL, MySQL or `memory`. Unset: SQLite in the home."""
+    temporal_address: str = ""
+    """With it, `serve` is the gateway and `worker` processes run the agent."""
+    temporal_namespace: str = "default"
+    """The Temporal namespace."""
+    temporal_tls: bool = False
+    """Connect to Temporal over TLS. An API key implies it."""
+    temporal_tls_ca: Path | None = None
+    """The certificate authority that signed Temporal's certificate, if the system lacks it."""
+    temporal_api_key: SecretStr | None = None
+    """Sent to Temporal with every call."""
+    health_port: int | None = Field(None, ge=1, le=65535)
+    """Serves `/health` on this port."""
+    health_host: str = "127.0.0.1"
+    """The address that the health endpoint listens on."""
+    log_format: Literal["text", "json"] = "text"
+    """How `serve` and `worker` log."""
+    drain_seconds: float = Field(20, ge=0)
+    """How long running work may go on after SIGTERM."""
+
+    max_message_characters: int = Field(100_000, gt=0)
+    """The longest message."""
+    max_messages_per_minute: int = Field(60, gt=0)
+    """Messages to the bot by one person."""
+    max_attachments: int = Field(10, ge=0)
+    """Attachments on one message."""
+    max_attachment_mb: float = Field(25, gt=0)
+    """The largest attachment, in or out."""
+    max_edit_mb: float = Field(10, gt=0)
+    """The largest file to write or edit."""
+    max_result_lines: int = Field(2_000, ge=10)
+    """Lines of a tool's result that the model is shown."""
+    max_result_kb: float = Field(50, ge=1)
+    """Kilobytes of a tool's result that the model is shown."""
+    max_runs: int = Field(100, gt=0)
+    """Runs at once. More wait, and are told so."""
+    max_processes: int = Field(8, gt=0)
+    """Background processes in one session."""
+    process_idle_minutes: float = Field(30, gt=0)
+    """Background processes and per-thread MCP servers end when their thread is idle for this long."""
+
+    def for_channel(self, channel: str) -> Self:
+        """`model` may then name an entry of `models`, and `project` one of `projects`."""
+        own = self.channels.get(channel)
+        if own is None:
+            return self
+        changes = {key: value for key, value in own if value is not None}
+        if own.project is not None:
+            changes["setup_command"] = ""
+        return self.model_copy(update=changes | {"rules": self.rules + own.rules})

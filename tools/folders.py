@@ -1,0 +1,27 @@
+"""Where a thread's files live."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Folders:
+    """Absolute paths, the same inside the sandbox and outside it."""
+
+    root: Path
+    """The workspace: the thread's copy of the project, or in the terminal the current folder."""
+    scratch: Path
+    """Attachments and long output. Tools can use it; diffs and publishing never include it."""
+    home: Path
+    """HOME for commands."""
+    private: Path
+    """Snapshots and bookkeeping. The model's commands never see it."""
+
+    @classmethod
+    def under(cls, base: Path, *, in_place: Path | None = None) -> Self:
+        return cls(in_place or base / "work", base / "scratch", base / "home", base / "private")
+
+    def create(self) -> None:
+        for folder in (self.root, self.scratch, self.home, self.private):
+            folder.mkdir(parents=True, exist_ok=True)

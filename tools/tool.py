@@ -1,0 +1,117 @@
+"""What a tool is, local or MCP alike."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal
+
+Json = dict[str, Any]
+
+
+class Risk(StrEnum):
+    READS = "reads"
+    CHANGES_FILES = "changes files"
+    ACTS = "acts"
+
+
+class ToolError(Exception):
+    """An expected failure. The text goes to the model, so it names the cause and the cure."""
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What a call will do. An approval holds only while an equal preview can be made."""
+
+    summary: str
+    """One short line for the status message, without the tool's name: `src/App.tsx +42 −7`."""
+    body: str = ""
+    """The whole command, diff or arguments, never cut. Empty for reads: the arguments are shown."""
+    language: Literal["bash", "diff", "json", ""] = ""
+    folder: str = ""
+    """Where a command runs, relative to the workspace."""
+    command: str = ""
+    """The shell line that rules are matched against."""
+    paths: tuple[str, ...] = ()
+    """What is read or changed, after following links: relative to the workspace, or else absolute."""
+    fingerprint: str = ""
+    """Identifies the state that the call acts on, such as a hash of the file before the change."""
+    choices: tuple[str, ...] | None = None
+    """Set when the call is a question (`body`) whose answer is its result. Empty: free text only."""
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    media_type: str
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str
+    failed: bool = False
+    images: tuple[File, ...] = ()
+    """For the model: PNG, JPEG, GIF or WebP."""
+    uploads: tuple[File, ...] = ()
+    """For the thread."""
+    announcement: str = ""
+    """Markdown to post in the thread, such as the link that opens a pull request."""
+    loads: tuple[str, ...] = ()
+    """Tools that the model is offered from now on."""
+    polling: bool = False
+    """The call only waited for something still going on, so repeating it is not a loop."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A validated call. `run` does exactly what `preview` shows; cancelling it stops the work."""
+
+    preview: Preview
+    run: Callable[[], Awaitable[Output]]
+    risk: Risk | None = None
+    """This call's risk, where it is lower than the tool's."""
+
+
+@dataclass(frozen=True)
+class ToolLimits:
+    result_lines: int = 2_000
+    result_bytes: int = 50_000
+    edit_bytes: int = 10_000_000
+    upload_bytes: int = 25_000_000
+
+
+async def _decline(message: str, schema: Json) -> Json | None:
+    return None
+
+
+@dataclass(frozen=True)
+class CallContext:
+    """What one call may use. What lasts longer, such as the workspace, is bound into the tool."""
+
+    limits: ToolLimits = field(default_factory=ToolLimits)
+    secrets: tuple[str, ...] = ()
+    """Results are masked afterwards; a tool that cuts or streams its output masks it first."""
+    requesters: tuple[str, ...] = ()
+    """Names, for credit in a commit."""
+    progress: Callable[[str], None] = lambda newest_output: None
+    may_read: Callable[[str], bool] = lambda path: True
+    """False for a path that a rule guards, so that a search of its folder leaves it out."""
+    elicit: Callable[[str, Json], Awaitable[Json | None]] = _decline
+    """Shows a message and a form for a flat JSON schema. None: declined. The caller bounds the wait."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: Json
+    risk: Risk
+    plan: Callable[[Mapping[str, Any], CallContext], Awaitable[Plan]]
+    """Validates and previews, without side effects: it runs before approval, and again after."""
+    source: str = "built-in"
+    """`built-in`, `operator`, or the name of an MCP server."""
+    local: bool = True
+    """Works on the thread's workspace, so its calls keep their order against file changes."""
+    confined: bool = False
+    """Can touch nothing but the workspace: the file tools, and commands while the sandbox is on."""
+    always_asks: bool = False
