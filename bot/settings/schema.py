@@ -1,9 +1,23 @@
 """Every setting. The descriptions make the reference page."""
 
+import os
+import posixpath
+import shlex
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
 from bot.agent.rules import Rule
 
@@ -12,8 +26,66 @@ Mode = Literal["manual", "auto"]
 SandboxMode = Literal["auto", "off"]
 
 
+def _lower(value: object) -> object:
+    if isinstance(value, list):
+        return [_lower(item) for item in value]
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _lower_rule(rule: object) -> object:
+    if not isinstance(rule, dict):
+        return rule
+    return {key: _lower(value) if key in ("action", "decisions") else value for key, value in rule.items()}
+
+
+def _check_rule(rule: Rule) -> Rule:
+    """A rule that could never match would leave its author thinking that something is guarded."""
+    if not (rule.tool or rule.path or rule.command):
+        raise ValueError('a rule must name a tool, a path or a command; tool = "*" covers every call')
+    if not {"approve", "reject"} <= set(rule.decisions):
+        raise ValueError("decisions must include approve and reject")
+    words = shlex.shlex(rule.command, posix=True, punctuation_chars=True)
+    words.whitespace_split = True
+    if any(word in ("|", "||", "&&", ";", "&", ">", ">>", "<") or word.endswith("*") for word in words):
+        raise ValueError('command takes the first words of one command, such as "git push", without operators or *')
+    path = rule.path and posixpath.normpath(os.path.expanduser(rule.path))
+    if path.partition("/")[0] == ".." or "\\" in path:
+        raise ValueError("path is written with /, and is absolute or inside the workspace")
+    return replace(rule, path="**" if path == "." else path)
+
+
+def _absolute(path: Path) -> Path:
+    path = Path(os.path.expanduser(path))
+    if not path.is_absolute():
+        raise ValueError("the path must start with / or ~")
+    return path
+
+
+CheckedRule = Annotated[Rule, BeforeValidator(_lower_rule), AfterValidator(_check_rule)]
+AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
+
+
 class Table(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+        coerce_numbers_to_str=True,
+        str_strip_whitespace=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
+        defer_build=True,
+    )
+
+    @field_validator("provider", "status", "approval_mode", "sandbox", "log_format", mode="before", check_fields=False)
+    @classmethod
+    def _in_any_case(cls, value: object) -> object:
+        return _lower(value)
+
+    @field_validator("project", "source", check_fields=False)
+    @classmethod
+    def _expand_home(cls, value: str | None) -> str | None:
+        return value and os.path.expanduser(value)
 
 
 class Price(Table):
@@ -47,6 +119,14 @@ class ModelSettings(Table):
     extra_body: dict[str, Any] = {}
     """Added to every request, such as a service's switch for thinking."""
 
+    @field_validator("base_url")
+    @classmethod
+    def _is_address(cls, value: str) -> str:
+        address = urlsplit(value)
+        if value and (address.scheme not in ("http", "https") or not address.hostname):
+            raise ValueError("the address must start with http:// or https:// and name a host")
+        return value
+
 
 class ProjectSettings(Table):
     source: str
@@ -65,10 +145,10 @@ class ChannelSettings(Table):
     instructions: str | None = None
     tools: tuple[str, ...] | None = None
     approval_mode: Mode | None = None
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[CheckedRule, ...] = ()
     sandbox: SandboxMode | None = None
     sandbox_network: bool | None = None
-    sandbox_read: tuple[Path, ...] | None = None
+    sandbox_read: tuple[AbsolutePath, ...] | None = None
     sandbox_env: tuple[str, ...] | None = None
     approvers: tuple[str, ...] | None = None
     self_approval: bool | None = None
@@ -117,7 +197,7 @@ class Settings(ModelSettings):
 
     approval_mode: Mode = "manual"
     """`manual`: reads run, the rest asks. `auto`: all runs, except what a rule asks about or denies."""
-    rules: tuple[Rule, ...] = ()
+    rules: tuple[CheckedRule, ...] = ()
     """Allow, ask or deny by tool, path or command prefix. The strictest wins."""
     users: tuple[str, ...] = ()
     """User, group or role ids that may use the bot, or `*`."""
@@ -138,7 +218,7 @@ class Settings(ModelSettings):
     """`auto`: commands run in bubblewrap, and all ask where it cannot start. `off`: no sandbox."""
     sandbox_network: bool = True
     """Whether sandboxed commands share the host's network."""
-    sandbox_read: tuple[Path, ...] = ()
+    sandbox_read: tuple[AbsolutePath, ...] = ()
     """More paths that commands may read."""
     sandbox_env: tuple[str, ...] = ()
     """Variables given to commands, and masked in their output."""
@@ -153,7 +233,7 @@ class Settings(ModelSettings):
     """The Temporal namespace."""
     temporal_tls: bool = False
     """Connect to Temporal over TLS. An API key implies it."""
-    temporal_tls_ca: Path | None = None
+    temporal_tls_ca: AbsolutePath | None = None
     """The certificate authority that signed Temporal's certificate, if the system lacks it."""
     temporal_api_key: SecretStr | None = None
     """Sent to Temporal with every call."""
@@ -186,6 +266,12 @@ class Settings(ModelSettings):
     """Background processes in one session."""
     process_idle_minutes: float = Field(30, gt=0)
     """Background processes and per-thread MCP servers end when their thread is idle for this long."""
+
+    @model_validator(mode="after")
+    def _compaction_frees_room(self) -> Self:
+        if self.compact_keep >= self.compact_at:
+            raise ValueError(f"compact_keep ({self.compact_keep}) must be below compact_at ({self.compact_at})")
+        return self
 
     def for_channel(self, channel: str) -> Self:
         """`model` may then name an entry of `models`, and `project` one of `projects`."""

@@ -1,0 +1,203 @@
+"""`config show` and `config set`."""
+
+import fcntl
+import io
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from dotenv.parser import parse_stream
+from pydantic import BaseModel, SecretStr, ValidationError
+from pydantic_core import to_jsonable_python
+
+from bot.errors import UsageProblem
+from bot.settings import loading
+from bot.settings.keys import KEYS, PLATFORM_VARIABLES, PREFIX, SERVICE_KEYS, from_text, type_at
+from bot.settings.loading import Layer
+from bot.settings.secrets import SECRET_NAME, URL_SECRET, configured_secrets
+
+MASK = "********"
+NEW_CONFIG = """\
+# Threadhand's settings. `threadhand config show` lists them all; `threadhand config set KEY VALUE` changes one.
+# Keys and tokens belong in .env, beside this file.
+
+"""
+
+
+def describe(flags: Mapping[str, object] = {}) -> list[tuple[str, str, str]]:
+    """Every key with its value and origin, secrets masked."""
+    settings, layers = loading.load_with_layers(flags, os.environ)
+    secrets = configured_secrets(settings)
+    rows = [("home", str(settings.home), "THREADHAND_HOME" if os.environ.get("THREADHAND_HOME") else "default")]
+    for key in KEYS:
+        for path, value in _leaves((key,), getattr(settings, key)):
+            origin = loading.origin_of(path, layers) or "default"
+            rows.append((".".join(path), _shown(path[-1], value, secrets), origin))
+    for name in (*PLATFORM_VARIABLES, *SERVICE_KEYS):
+        if value := settings.environ.get(name):
+            origin = "the environment" if os.environ.get(name) else str(settings.home / ".env")
+            rows.append((name, _shown(name, value, secrets), origin))
+    return rows
+
+
+def set_value(home: Path, key: str, text: str) -> str:
+    """Saves one setting, or with empty text removes it. Returns a line for the person."""
+    key, text = key.strip(), text.strip()
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with _locked(home):
+            return _set(home, key, text)
+    except OSError as error:
+        raise UsageProblem(f"Cannot save {key} in {home}: {error.strerror}.") from None
+
+
+def _set(home: Path, key: str, text: str) -> str:
+    name = loading.variable_name(key)
+    if not name.startswith(PREFIX) and (name in PLATFORM_VARIABLES or re.fullmatch(r"[A-Z\d_]+_(KEY|TOKEN)", name)):
+        if name.lower() not in KEYS:
+            if re.search(r"\s", text):
+                raise UsageProblem(f"{name} cannot hold spaces or line breaks. Paste the value alone.")
+            _save_variable(home, name, text)
+            return _report(name, text, home / ".env", name if os.environ.get(name) else "")
+
+    first, *rest = name.removeprefix(PREFIX).split(".")
+    path = [first.lower().replace("-", "_"), *rest]
+    key, variable = ".".join(path), PREFIX + path[0].upper()
+    is_secret = type_at(path, "config set") is SecretStr or URL_SECRET.search(text) is not None
+    saved = loading.parse_dotenv(loading.read_text(home / ".env"), home / ".env")
+    overriding = variable if os.environ.get(variable) else ""
+
+    # A value that .env already holds is changed there, or the change would have no effect.
+    if not rest and (is_secret or saved.get(variable)):
+        _check(home, path, [Layer("config set", {key: from_text(path, text, "config set")})] if text else [], saved)
+        _save_variable(home, variable, text)
+        if not text and (home / "config.toml").exists():
+            _save_config(home, path, None, saved)
+        return _report(key, text, home / ".env", overriding)
+    overriding = overriding or (f"{variable} in .env" if saved.get(variable) else "")
+    if text and path[0] == "models" and path[2:] == ["api_key"]:
+        holder = re.sub(r"\W", "_", f"MODEL_{path[1]}_API_KEY", flags=re.ASCII).upper()
+        _save_variable(home, holder, text)
+        _save_config(home, path, None, saved)
+        _save_config(home, [*path[:2], "api_key_env"], holder, saved)
+        return _report(key, text, home / ".env", overriding)
+    _save_config(home, path, from_text(path, text, "config set") if text else None, saved)
+    return _report(key, text, home / "config.toml", overriding)
+
+
+def _report(key: str, text: str, file: Path, overriding: str) -> str:
+    line = f"Saved {key} in {file}." if text else f"Removed {key} from {file}."
+    return f"{line} But {overriding} is set in the environment, and overrides it." if overriding else line
+
+
+def _check(home: Path, path: list[str], layers: list[Layer], saved: dict[str, str]) -> None:
+    """Faults elsewhere, and a table that is still incomplete, do not block this change."""
+    others = {name: text for name, text in saved.items() if name in (f"{PREFIX}COMPACT_AT", f"{PREFIX}COMPACT_KEEP")}
+    layers = [*loading.variable_layers(others, ".env"), *layers]
+    try:
+        loading.validate(layers, home, {})
+    except ValidationError as error:
+        for fault in loading.faults(error):
+            if list(fault["loc"][: len(path)]) == path or (not fault["loc"] and path[0] in fault["msg"]):
+                raise UsageProblem(f"{loading.explain(fault, layers)} Nothing was saved.") from None
+
+
+def _save_config(home: Path, path: list[str], value: object, saved: dict[str, str]) -> None:
+    file = home / "config.toml"
+    before = loading.read_text(file) or NEW_CONFIG
+    loading.parse_config(before, file)
+    document = tomlkit.parse(before)
+    table: Any = document
+    for part in path[:-1]:
+        if not isinstance(table.get(part), dict):
+            if value is None:
+                return
+            table[part] = {}
+        table = table[part]
+    if value is None:
+        table.pop(path[-1], None)
+    else:
+        try:
+            table[path[-1]] = value
+        except tomlkit.exceptions.ConvertError:
+            raise UsageProblem("config.toml cannot hold null. Leave that field out.") from None
+    after = tomlkit.dumps(document)
+    _check(home, path, [Layer("config set", loading.parse_config(after, file))], saved)
+    _replace(file, after)
+
+
+def _save_variable(home: Path, name: str, text: str) -> None:
+    file = home / ".env"
+    escaped = text.replace("\\", "\\\\").replace("'", "\\'")
+    # `docker run --env-file` keeps quotes, so they are written only where needed.
+    line = f"{name}={text}\n" if re.fullmatch(r"[\w.,:/@%+=~-]*", text) else f"{name}='{escaped}'\n"
+    pending, kept = line if text else "", ""
+    for binding in parse_stream(io.StringIO(loading.read_text(file))):
+        written = binding.original.string
+        if loading.variable_name(binding.key or "") == name:
+            comment = re.search(r"\s+#[^'\"\n]*$", written.strip())
+            if pending and comment:
+                pending = f"{pending.rstrip()}{comment[0]}\n"
+            kept += written[: len(written) - len(written.lstrip())] + pending
+            pending = ""
+        else:
+            kept += written if written.endswith("\n") else written + "\n"
+    _replace(file, kept + pending)
+
+
+def _replace(file: Path, text: str) -> None:
+    """Atomic, through a symbolic link, and readable by the owner only."""
+    target = file.resolve()
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        draft = Path(folder, target.name)
+        with draft.open("w", encoding="utf-8") as stream:
+            stream.write(text)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.chmod(0o600)
+        draft.replace(target)
+
+
+@contextmanager
+def _locked(home: Path) -> Iterator[None]:
+    """Two changes at once must not lose one."""
+    descriptor = os.open(home, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _leaves(path: tuple[str, ...], value: object) -> Iterator[tuple[tuple[str, ...], object]]:
+    if isinstance(value, BaseModel):
+        value = {name: item for name, item in value if name in value.model_fields_set}
+    if isinstance(value, dict) and value:
+        for name, item in value.items():
+            yield from _leaves((*path, name), item)
+    else:
+        yield path, value
+
+
+def _shown(name: str, value: object, secrets: tuple[str, ...]) -> str:
+    if value is None or value == {}:
+        return ""
+    if SECRET_NAME.search(name) or name.lower() == "authorization":
+        return MASK
+    plain = value.get_secret_value() if isinstance(value, SecretStr) else to_jsonable_python(value)
+    if isinstance(plain, list) and all(isinstance(item, str) for item in plain):
+        plain = ",".join(plain)
+    text = plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+    if isinstance(value, SecretStr) and "@" in text:
+        # A password may hold characters that were never escaped.
+        text = f"{text.partition('://')[0]}://{MASK}@{text.rpartition('@')[2]}" if "://" in text else MASK
+    text = URL_SECRET.sub(lambda match: match[0].removesuffix(match[match.lastindex or 0]) + MASK, text)
+    for secret in secrets:
+        text = text.replace(secret, MASK)
+    return text

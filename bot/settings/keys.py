@@ -1,0 +1,88 @@
+"""What the schema says of a dotted key: whether it exists, and how its value is written as text."""
+
+import json
+import tomllib
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from difflib import get_close_matches
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from pydantic import BaseModel
+
+from bot.agent.rules import Rule
+from bot.errors import UsageProblem
+from bot.settings.schema import Settings
+
+PREFIX = "THREADHAND_"
+PLATFORM_TOKENS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "DISCORD_TOKEN")
+PLATFORM_VARIABLES = (*PLATFORM_TOKENS, "SLACK_API_URL", "DISCORD_API_URL", "DISCORD_GATEWAY_URL")
+SERVICE_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "DEEPSEEK_API_KEY")
+KEYS = tuple(name for name, field in Settings.model_fields.items() if not field.exclude)
+
+KeyPath = Sequence[str | int]
+
+
+def dotted(path: KeyPath) -> str:
+    """People count a list's items from 1."""
+    return "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in path).removeprefix(".")
+
+
+def type_at(path: KeyPath, origin: str) -> Any:
+    kind: Any = Settings
+    for depth, part in enumerate(path):
+        if get_origin(kind) is dict:
+            kind = _bare(get_args(kind)[1])
+        elif get_origin(kind) is tuple and isinstance(part, int):
+            kind = _bare(get_args(kind)[0])
+        elif part in (known := _fields(kind)):
+            kind = _bare(known[str(part)])
+        elif kind is not Any:
+            advice = _advice(str(part), known, nested=depth > 0)
+            raise UsageProblem(f"{origin}: unknown setting {dotted(path[: depth + 1])}. {advice}")
+    return kind
+
+
+def from_text(path: KeyPath, text: str, origin: str) -> object:
+    """Lists are comma-separated; tables and rules are JSON. The schema converts the rest."""
+    kind, text = type_at(path, origin), text.strip()
+    is_list = get_origin(kind) is tuple
+    holds_tables = get_origin(kind) is dict or _fields(_bare(get_args(kind)[0]) if is_list else kind)
+    if holds_tables or (is_list and text.startswith("[")):
+        try:
+            return json.loads(text)
+        except json.JSONDecodeError as error:
+            raise UsageProblem(f"{origin}: {dotted(path)} must be JSON. {error}.") from None
+    if is_list:
+        return [item.strip() for item in text.split(",") if item.strip()]
+    if kind in (Any, bool, int, float):
+        try:
+            return tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            return text
+    return text
+
+
+def _bare(kind: Any) -> Any:
+    """Without validators, and without `| None`."""
+    while get_origin(kind) in (Annotated, Union, UnionType):
+        kind = get_args(kind)[0]
+    return kind
+
+
+def _fields(kind: Any) -> dict[str, Any]:
+    if kind is Rule:
+        return {field.name: field.type for field in fields(Rule)}
+    if get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel):
+        return {name: field.annotation for name, field in kind.model_fields.items() if not field.exclude}
+    return {}
+
+
+def _advice(name: str, known: Iterable[str], *, nested: bool) -> str:
+    if variables := get_close_matches(name.upper(), (*PLATFORM_VARIABLES, *SERVICE_KEYS), 1, 0.85):
+        return f"Did you mean the variable {variables[0]}? It belongs in the environment or in .env."
+    if nested and name in KEYS:
+        return "It is a top-level setting: in config.toml, put it above the first [table]."
+    if close := get_close_matches(name.lower(), list(known), 1):
+        return f"Did you mean {close[0]}?"
+    return f"Known here: {', '.join(known) or 'none'}." if nested else "`threadhand config show` lists them all."

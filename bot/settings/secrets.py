@@ -1,0 +1,44 @@
+"""The configured values that must never be shown."""
+
+import re
+from urllib.parse import unquote
+
+from bot.settings.keys import PLATFORM_TOKENS
+from bot.settings.schema import Settings
+
+SHORTEST_SECRET = 12
+"""Masking a shorter value, such as `postgres`, would garble ordinary output."""
+
+SECRET_NAME = re.compile(r"(?:^|_)(?:KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+
+# A password before the host, a token in the user's place, or either in the query.
+URL_SECRET = re.compile(
+    r"(?<=://)[^\s/:]*:([^\s/]+)(?=@)|(?<=://)([^\s/:@]+)(?=@)|[?&]\w*(?:password|key|token|secret)=([^\s&#]+)",
+    re.IGNORECASE,
+)
+
+
+def configured_secrets(settings: Settings) -> tuple[str, ...]:
+    """Longest first, so that a secret that contains another is masked whole."""
+    models = (settings, *settings.models.values())
+    channels = settings.channels.values()
+    names = {*PLATFORM_TOKENS, *settings.sandbox_env, *(model.api_key_env for model in models)}
+    names.update(name for channel in channels for name in channel.sandbox_env or ())
+    names.update(filter(SECRET_NAME.search, settings.environ))
+    found = {settings.environ.get(name, "").strip() for name in names}
+    keys = (settings.temporal_api_key, *(model.api_key for model in models))
+    found.update(key.get_secret_value() for key in keys if key)
+
+    urls = [
+        settings.project,
+        settings.database_url.get_secret_value() if settings.database_url else "",
+        *(model.base_url for model in models),
+        *(project.source for project in settings.projects.values()),
+        *(channel.project or "" for channel in channels),
+        *settings.environ.values(),
+    ]
+    for url in urls:
+        for match in URL_SECRET.finditer(url):
+            secret = match[match.lastindex or 0]
+            found.update((secret, unquote(secret)))
+    return tuple(sorted((secret for secret in found if len(secret) >= SHORTEST_SECRET), key=lambda s: (-len(s), s)))
