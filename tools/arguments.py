@@ -1,0 +1,87 @@
+"""Turns an argument model and a planning function into a tool."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import ErrorDetails, core_schema
+
+from tools.habits import respell
+from tools.tool import CallContext, Json, Plan, Risk, Tool, ToolError
+
+Model = TypeVar("Model", bound=BaseModel)
+PROBLEMS_SHOWN = 8
+
+
+class Arguments(BaseModel):
+    """A tool's arguments. A field's `description` is what the model reads about it."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_habits(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        fields = cls.model_fields
+        return {
+            key: value
+            for key, value in respell(given, fields).items()
+            if value is not None or key not in fields or fields[key].is_required()
+        }
+
+
+class _CompactSchema(GenerateJsonSchema):
+    """Schemas are sent with every request, so they say nothing that the model does not need."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        inner = schema["schema"]
+        if schema.get("default"):
+            return super().default_schema(schema)
+        if inner["type"] == "nullable":
+            return self.generate_inner(inner["schema"])
+        return self.generate_inner(inner)
+
+    def sort(self, value: JsonSchemaValue, parent_key: str | None = None) -> JsonSchemaValue:
+        return value
+
+
+@lru_cache(maxsize=512)
+def _schema(model: type[BaseModel]) -> Json:
+    schema = model.model_json_schema(schema_generator=_CompactSchema)
+    return {key: value for key, value in schema.items() if key not in ("title", "description", "additionalProperties")}
+
+
+def _explain(problem: ErrorDetails) -> str:
+    where = ".".join(str(part) for part in problem["loc"])[:100]
+    if problem["type"] == "missing":
+        return f"`{where}` is required"
+    if problem["type"] == "extra_forbidden":
+        return f"there is no argument `{where}`"
+    message = problem["msg"].removeprefix("Value error, ").rstrip(".")
+    return f"`{where}`: {message}" if where else message
+
+
+def define(
+    name: str,
+    description: str,
+    model: type[Model],
+    risk: Risk,
+    plan: Callable[[Model, CallContext], Awaitable[Plan]],
+    **tool_fields: Any,
+) -> Tool:
+    async def validate_and_plan(given: Mapping[str, Any], context: CallContext) -> Plan:
+        try:
+            arguments = model.model_validate(given)
+        except ValidationError as error:
+            problems = "; ".join(_explain(problem) for problem in error.errors()[:PROBLEMS_SHOWN])
+            takes = ", ".join(model.model_fields) or "no arguments"
+            raise ToolError(f"Bad arguments: {problems}. {name} takes: {takes}.") from None
+        return await plan(arguments, context)
+
+    return Tool(name, description, _schema(model), risk, validate_and_plan, **tool_fields)

@@ -1,0 +1,58 @@
+"""Hides configured secrets in text, whole or in chunks."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+MASK = "[masked secret]"
+SHORTEST_SECRET = 12
+"""Shorter values, such as `true` or a port, would mask ordinary text."""
+
+
+@lru_cache(maxsize=64)
+def _values(secrets: tuple[str, ...]) -> tuple[str, ...]:
+    """Longest first. Each line of a secret counts too, since tools number and filter lines."""
+    values = {*secrets, *(line.strip() for secret in secrets for line in secret.splitlines())}
+    return tuple(sorted((value for value in values if len(value) >= SHORTEST_SECRET), key=len, reverse=True))
+
+
+def _pattern(values: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, values)))
+
+
+def mask(text: str, secrets: Iterable[str]) -> str:
+    present = [value for value in _values(tuple(secrets)) if value in text]
+    return _pattern(present).sub(MASK, text) if present else text
+
+
+class MaskedStream:
+    """Gives the same text as `mask`, holding back only an ending that may be the start of a secret."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._values = _values(tuple(secrets))
+        self._held = ""
+
+    def feed(self, chunk: str) -> str:
+        text = self._held + chunk
+        safe = self._unfinished(text, 0)
+        if present := [value for value in self._values if value in text]:
+            for match in _pattern(present).finditer(text):
+                if match.start() < safe < match.end():
+                    safe = self._unfinished(text, match.end())
+        self._held = text[safe:]
+        return mask(text[:safe], self._values)
+
+    def flush(self) -> str:
+        held, self._held = self._held, ""
+        return mask(held, self._values)
+
+    def _unfinished(self, text: str, start: int) -> int:
+        """Where the first secret that later chunks could complete begins, or else the end."""
+        earliest = len(text)
+        for value in self._values:
+            at = text.find(value[0], max(start, len(text) - len(value) + 1), earliest)
+            while at >= 0 and not value.startswith(text[at:]):
+                at = text.find(value[0], at + 1, earliest)
+            if at >= 0:
+                earliest = at
+        return earliest
