@@ -1,0 +1,30 @@
+"""Column types that behave alike on every database."""
+
+from sqlalchemy import BigInteger, Dialect, Integer, LargeBinary, String, TypeDecorator
+from sqlalchemy.dialects.mysql import LONGBLOB, VARCHAR
+
+# MySQL's defaults ignore letter case and cut a BLOB at 64 KB; SQLite counts up only an INTEGER key.
+NAME = String(255).with_variant(VARCHAR(255, charset="utf8mb4", collation="utf8mb4_bin"), "mysql")
+BYTES = LargeBinary().with_variant(LONGBLOB(), "mysql")
+SERIAL = BigInteger().with_variant(Integer(), "sqlite")
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def to_text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
+class AnyText(TypeDecorator[str]):
+    """Text kept as bytes, because text columns refuse NUL and lone surrogates."""
+
+    impl = BYTES
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> bytes | None:
+        return None if value is None else to_bytes(value)
+
+    def process_result_value(self, value: bytes | None, dialect: Dialect) -> str | None:
+        return None if value is None else to_text(value)

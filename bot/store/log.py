@@ -1,0 +1,152 @@
+"""The sessions' logs, and the indexes that are written with them."""
+
+import asyncio
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, case, func, literal, select
+
+from bot.agent.events import Chose, Entry, Erased, Event, Said, wakes
+from bot.agent.log import LedgerLine
+from bot.store import codec, tables
+from bot.store.columns import AnyText, to_bytes
+from bot.store.database import Database
+from bot.store.failures import StoreError
+from bot.store.rows import insert_new
+from bot.store.tables import message_keys, participants, sessions, waits
+
+TITLE_CHARACTERS = 60
+_DECODED_IN_PLACE = 200
+
+# Built once: making a statement costs more than running it.
+_READ = (
+    select(tables.entries.c["seq", "at", "tag", "body"])
+    .where(tables.entries.c.session == bindparam("session"), tables.entries.c.seq > bindparam("after"))
+    .order_by(tables.entries.c.seq)
+)
+_UPDATE_AT = sessions.update().where(sessions.c.id == bindparam("session"), sessions.c.seq == bindparam("expected"))
+_ADD_ENTRIES = tables.entries.insert()
+_ADD_LINES = tables.ledger.insert().inline()
+_END_WAITS = waits.delete().where(waits.c.session == bindparam("session"))
+_NOTE_SENT = (
+    sessions.update()
+    .where(sessions.c.id == bindparam("session"))
+    .values(
+        last_sent=case((sessions.c.last_sent < bindparam("sent"), bindparam("sent")), else_=sessions.c.last_sent),
+        title=func.coalesce(sessions.c.title, bindparam("opening", type_=AnyText)),
+    )
+)
+_UPDATE = sessions.update().where(sessions.c.id == bindparam("session"))
+
+
+class StoredLog:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def read(self, session: str, after: int = 0) -> list[Entry]:
+        place = {"session": session, "after": after}
+        rows = await self._database.read(lambda connection: connection.execute(_READ, place).all())
+        return _decode(rows) if len(rows) <= _DECODED_IN_PLACE else await asyncio.to_thread(_decode, rows)
+
+    async def append(self, session: str, entries: Sequence[Entry], ledger: Sequence[LedgerLine] = ()) -> bool:
+        """If the caller is cancelled, the append still runs to its end."""
+        first = entries[0].seq if entries else 0
+        if not entries or [entry.seq for entry in entries] != list(range(first, first + len(entries))):
+            raise ValueError("an append takes one or more entries, numbered in a row")
+        events = [entry.event for entry in entries]
+        rows = [_encode(session, entry) for entry in entries]
+        lines = [{"session": session, **vars(line)} for line in ledger]
+        claim = {"session": session, "expected": first - 1}
+        changes = {"seq": entries[-1].seq, "updated": entries[-1].at, "unpublished": True}
+        if any(map(wakes, events)):
+            changes["runnable"] = True
+
+        def work(connection: Connection) -> bool:
+            # This locks the session's row, so a rival waits here and then finds that the seq has moved.
+            if not connection.execute(_UPDATE_AT, claim | changes).rowcount:
+                _require(connection, session)
+                return False
+            connection.execute(_ADD_ENTRIES, rows)
+            if lines:
+                connection.execute(_ADD_LINES, lines)
+            if all(_index(connection, session, entry.seq, entry.event) for entry in entries):
+                return True
+            connection.rollback()
+            return False
+
+        stored = await self._database.write(work)
+        if stored and Erased() in events:
+            await self._database.scrub()
+        return stored
+
+    async def rest(self, session: str, seq: int, waiting_for: Sequence[str]) -> bool:
+        def work(connection: Connection) -> bool:
+            if not connection.execute(_UPDATE_AT, {"session": session, "expected": seq, "runnable": False}).rowcount:
+                _require(connection, session)
+                return False
+            connection.execute(_END_WAITS, {"session": session})
+            if waiting_for:
+                connection.execute(waits.insert(), [{"session": session, "person": who} for who in set(waiting_for)])
+            return True
+
+        return await self._database.write(work)
+
+    async def spent(self, *, session: str = "", asker: str = "", since: float = 0) -> float:
+        ledger = tables.ledger.c
+        query = select(func.sum(ledger.cost))
+        if session:
+            query = query.where(ledger.session == session)
+        if asker:
+            query = query.where(ledger.asker == asker)
+        if since:
+            query = query.where(ledger.at >= since)
+        return await self._database.read(lambda connection: connection.scalar(query)) or 0.0
+
+
+def _encode(session: str, entry: Entry) -> dict[str, Any]:
+    tag, body = codec.encode(entry.event)
+    return {"session": session, "seq": entry.seq, "at": entry.at, "tag": tag, "body": body}
+
+
+def _decode(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[Entry]:
+    return [Entry(seq, at, codec.decode(tag, body)) for seq, at, tag, body in rows]
+
+
+def _require(connection: Connection, session: str) -> None:
+    """False tells a caller to read on and try again, which would never end for a missing session."""
+    if not connection.scalar(select(literal(1)).where(sessions.c.id == session)):
+        raise StoreError(f"The database has no session {session}. Start a new conversation.")
+
+
+def _index(connection: Connection, session: str, seq: int, event: Event) -> bool:
+    """False for a message that the session already has."""
+    this = {"session": session}
+    match event:
+        case Said():
+            digest = sha256(to_bytes(event.key)).hexdigest()[:32]
+            if event.key and not insert_new(connection, message_keys, this | {"digest": digest}):
+                return False
+            heard: dict[str, Any] = {"sent": event.sent, "opening": None}
+            if event.kind == "request":
+                insert_new(connection, participants, this | {"person": event.author.id})
+                heard |= {"opening": _opening_words(event.text) or None, "erased": False}
+            connection.execute(_NOTE_SENT, this | heard)
+        case Chose(key="title"):
+            connection.execute(_UPDATE, this | {"title": event.value or None})
+        case Chose(key="pinned"):
+            connection.execute(_UPDATE, {**this, "pinned": event.value == "true"})
+        case Erased():
+            entries = tables.entries
+            connection.execute(entries.delete().where(entries.c.session == session, entries.c.seq < seq))
+            for table in (message_keys, participants, waits, tables.deliveries):
+                connection.execute(table.delete().where(table.c.session == session))
+            connection.execute(_UPDATE, {**this, "title": None, "pinned": False, "erased": True})
+    return True
+
+
+def _opening_words(text: str) -> str:
+    line = " ".join(text.split(maxsplit=TITLE_CHARACTERS)[:TITLE_CHARACTERS])
+    if len(line) <= TITLE_CHARACTERS:
+        return line
+    return line[:TITLE_CHARACTERS].rsplit(" ", 1)[0][: TITLE_CHARACTERS - 1] + "…"

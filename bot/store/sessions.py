@@ -1,0 +1,136 @@
+"""Finds sessions without reading their logs."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Column, Connection, Row, bindparam, exists, func, select, true, union
+
+from bot.agent.events import Person
+from bot.agent.log import Thread
+from bot.store.database import Database
+from bot.store.rows import insert_new
+from bot.store.tables import participants, sessions, waits
+
+TEAM_PLATFORM = "team"
+"""A session on it holds team-wide events, not a conversation."""
+
+_WAITS = exists().where(waits.c.session == sessions.c.id)
+_ROWS = select(sessions, _WAITS.label("waiting"))
+_GET = _ROWS.where(sessions.c.id == bindparam("session"))
+_MARK_PUBLISHED = (
+    sessions.update()
+    .where(sessions.c.id == bindparam("session"), sessions.c.seq == bindparam("expected"))
+    .values(unpublished=False)
+)
+
+
+@dataclass(frozen=True)
+class SessionRow:
+    id: str
+    thread: Thread
+    starter: Person
+    title: str
+    pinned: bool
+    seq: int
+    updated: float
+    cursor: float
+    """When the newest message that it has was sent. Erasing keeps it."""
+    erased: bool
+    """True from an erasure until the next request."""
+    waiting: bool
+    """Whether it waits for anybody or, from `of_person`, for that person."""
+
+
+class Sessions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def create(self, id: str, thread: Thread, starter: Person) -> None:
+        """Does nothing if the session exists."""
+        row = {
+            "id": id,
+            "platform": thread.platform,
+            "channel": thread.channel,
+            "thread": thread.id,
+            "starter": starter.id,
+            "starter_name": starter.name,
+            "updated": time.time(),
+        }
+        await self._database.write(lambda connection: insert_new(connection, sessions, row))
+
+    async def get(self, id: str) -> SessionRow | None:
+        row = await self._database.read(lambda connection: connection.execute(_GET, {"session": id}).first())
+        return _session(row) if row else None
+
+    async def runnable(self, platforms: Collection[str]) -> list[str]:
+        return await self._marked(sessions.c.runnable, platforms)
+
+    async def unpublished(self, platforms: Collection[str]) -> list[str]:
+        return await self._marked(sessions.c.unpublished, platforms)
+
+    async def mark_published(self, id: str, seq: int) -> bool:
+        """False, and the marker stays, if the log is no longer at `seq`."""
+        place = {"session": id, "expected": seq}
+        return await self._database.write(lambda connection: connection.execute(_MARK_PUBLISHED, place).rowcount == 1)
+
+    async def recent(
+        self, platforms: Collection[str] | None = None, *, since: float = 0, limit: int
+    ) -> list[SessionRow]:
+        """Newest first, erased ones included."""
+
+        def work(connection: Connection) -> list[SessionRow]:
+            # One platform at a time, so that each query reads the index in order and stops at the limit.
+            query = _ROWS.where(sessions.c.updated >= since).order_by(sessions.c.updated.desc()).limit(limit)
+            return [
+                _session(row)
+                for platform in set(_platforms(connection) if platforms is None else platforms) - {TEAM_PLATFORM}
+                for row in connection.execute(query.where(sessions.c.platform == platform))
+            ]
+
+        return sorted(await self._database.read(work), key=lambda row: row.updated, reverse=True)[:limit]
+
+    async def of_person(self, platform: str, person_id: str, limit: int) -> list[SessionRow]:
+        """Where they asked for something or are waited for: pinned first, then newest."""
+        theirs = union(
+            *(select(table.c.session).where(table.c.person == person_id) for table in (participants, waits))
+        ).subquery()
+        query = (
+            select(sessions, _WAITS.where(waits.c.person == person_id).label("waiting"))
+            .join_from(theirs, sessions, sessions.c.id == theirs.c.session)
+            # As an expression, or SQLite would walk the whole platform's index instead of the person's.
+            .where(sessions.c.platform.concat("") == platform, ~sessions.c.erased)
+            .order_by(sessions.c.pinned.desc(), sessions.c.updated.desc())
+            .limit(limit)
+        )
+        return await self._database.read(lambda connection: [_session(row) for row in connection.execute(query)])
+
+    async def _marked(self, marker: Column[bool], platforms: Collection[str]) -> list[str]:
+        query = select(sessions.c["updated", "id"]).where(sessions.c.platform.in_(platforms), marker == true())
+        rows = await self._database.read(lambda connection: connection.execute(query).all())
+        # Sorted here, because ORDER BY would draw the query away from the marker's index.
+        return [row.id for row in sorted(rows)]
+
+
+def _platforms(connection: Connection) -> list[str]:
+    """Hops through the index, where DISTINCT would read all of it."""
+    found = [""]
+    while following := connection.scalar(select(func.min(sessions.c.platform)).where(sessions.c.platform > found[-1])):
+        found.append(following)
+    return found[1:]
+
+
+def _session(row: Row[*tuple[Any, ...]]) -> SessionRow:
+    return SessionRow(
+        id=row.id,
+        thread=Thread(row.platform, row.channel, row.thread),
+        starter=Person(row.starter, row.starter_name),
+        title=row.title or "",
+        pinned=row.pinned,
+        seq=row.seq,
+        updated=row.updated,
+        cursor=row.last_sent,
+        erased=row.erased,
+        waiting=row.waiting,
+    )
