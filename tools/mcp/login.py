@@ -1,0 +1,154 @@
+"""`threadhand mcp login`: the OAuth flow that needs a person and a browser."""
+
+import asyncio
+import socket
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from urllib.parse import urljoin
+
+import httpx
+from aiohttp import web
+from mcp.client.auth import OAuthClientProvider, OAuthFlowError, OAuthRegistrationError, OAuthTokenError
+from mcp.shared.auth import OAuthClientInformationFull, OAuthClientMetadata, OAuthToken
+from pydantic import AnyUrl
+
+from tools.mcp import wire
+from tools.mcp.config import Entry, read_config
+from tools.mcp.oauth import with_token
+from tools.mcp.tokens import Login, TokenFile
+from tools.tool import ToolError
+
+WAIT_SECONDS = 300
+
+
+async def login(home: Path, environ: Mapping[str, str], server: str, show: Callable[[str], None]) -> None:
+    """`show` gets the text with the link to open. An earlier login stays until this one has succeeded."""
+    config = await asyncio.to_thread(read_config, home, environ)
+    if not (entry := config.entries.get(server)):
+        known = ", ".join(config.entries) or "none"
+        raise ToolError(" ".join([f"mcp.json has no usable server {server}. It has: {known}.", *config.problems]))
+    if entry.transport not in ("http", "sse"):
+        raise ToolError(f'OAuth is for HTTP servers. Give {server} its key in mcp.json, in "env" or in the URL.')
+    try:
+        listener = socket.create_server(("127.0.0.1", entry.oauth.callback_port))
+    except OSError as error:
+        raise ToolError(f'Cannot wait for the browser: {error.strerror}. Change "callback_port".') from None
+    tokens = TokenFile(home, entry, config.secrets)
+    flow = _Flow(entry, listener.getsockname()[1], (await tokens.read()).wanted_scope, show)
+    app = web.Application()
+    app.router.add_get("/callback", flow.on_callback)
+    runner = web.AppRunner(app, access_log=None)
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener).start()
+        (outcome,) = await asyncio.gather(asyncio.wait_for(flow.run(tokens), WAIT_SECONDS), return_exceptions=True)
+    finally:
+        await runner.cleanup()
+    if isinstance(outcome, BaseException):
+        cause = _explain(outcome, entry)
+        for secret in config.secrets:
+            cause = cause.replace(secret, "[hidden]")
+        raise ToolError(f"The login to {server} failed. {cause}")
+    await tokens.write(outcome)
+
+
+def _explain(error: BaseException, entry: Entry) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    match error:
+        case TimeoutError():
+            return f"It was not finished within {WAIT_SECONDS // 60} minutes. Run the command again."
+        case OAuthRegistrationError():
+            return 'It does not register clients. Register one with it, and put its id in "oauth": {"client_id": ...}.'
+        case OAuthFlowError() | OAuthTokenError():
+            return f'{str(error)[:300]}. Check "url" and "oauth" in mcp.json.'
+    return wire.explain(error, entry)
+
+
+class _Flow:
+    """One login. It is also the SDK's token storage, empty at first so that the flow always runs."""
+
+    def __init__(self, entry: Entry, port: int, wanted_scope: str, show: Callable[[str], None]) -> None:
+        self._entry = entry
+        self._port = port
+        self._wanted_scope = wanted_scope
+        self._show = show
+        self._state = ""
+        self._answers: asyncio.Queue[Mapping[str, str]] = asyncio.Queue()
+        self._redirects = [AnyUrl(f"http://127.0.0.1:{port}/callback")]
+
+    async def run(self, tokens: TokenFile) -> Login:
+        entry = self._entry
+        metadata = OAuthClientMetadata(client_name="Threadhand", redirect_uris=self._redirects)
+        provider = OAuthClientProvider(
+            entry.url,
+            metadata,
+            self,
+            self._send_off,
+            self._await_code,
+            client_metadata_url=entry.oauth.client_metadata_url or None,
+        )
+        self._context = context = provider.context
+        address = wire.remote(entry, tokens, provider)
+        async with wire.connect(entry, address) as session:
+            await session.list_tools()
+        if not context.current_tokens or not context.client_info:
+            raise ToolError("It did not ask for a login, so it should work as it is.")
+        found = context.oauth_metadata
+        login = Login(
+            token_endpoint=str(found.token_endpoint) if found else urljoin(entry.url, "/token"),
+            resource=context.get_resource_url()
+            if context.should_include_resource_param(context.protocol_version)
+            else "",
+            client_id=context.client_info.client_id or "",
+            client_secret=context.client_info.client_secret or "",
+            auth_method=context.client_info.token_endpoint_auth_method or "",
+            wanted_scope=self._wanted_scope,
+        )
+        return with_token(login, context.current_tokens)
+
+    async def _send_off(self, address: str) -> None:
+        link = httpx.URL(address)
+        self._state = link.params["state"]
+        if self._wanted_scope:
+            scopes = f"{link.params.get('scope', '')} {self._wanted_scope}".split()
+            link = link.copy_set_param("scope", " ".join(dict.fromkeys(scopes)))
+        self._show(
+            f"Open this link to log in to {self._entry.name}:\n{link}\n"
+            f"If the browser is on another machine, first run there: ssh -L {self._port}:127.0.0.1:{self._port} HOST"
+        )
+
+    async def on_callback(self, request: web.Request) -> web.Response:
+        if not self._state or request.query.get("state") != self._state:
+            return web.Response(status=400, text="This is not the login that Threadhand is waiting for.")
+        self._answers.put_nowait(request.query)
+        return web.Response(text="You can close this tab and go back to the terminal.")
+
+    async def _await_code(self) -> tuple[str, str]:
+        answer = await self._answers.get()
+        if "code" not in answer:
+            raise ToolError(f"Access was not granted ({answer.get('error', 'no code')}). Run the command again.")
+        found = self._context.oauth_metadata
+        if found and "iss" in answer and answer["iss"].rstrip("/") != str(found.issuer).rstrip("/"):
+            raise ToolError("The answer came from another issuer than the one asked. Tell the server's operator.")
+        return answer["code"], answer["state"]
+
+    async def get_client_info(self) -> OAuthClientInformationFull | None:
+        client = self._entry.oauth
+        if not client.client_id:
+            return None
+        return OAuthClientInformationFull(
+            client_id=client.client_id,
+            client_secret=client.client_secret or None,
+            token_endpoint_auth_method="client_secret_basic" if client.client_secret else "none",
+            redirect_uris=self._redirects,
+        )
+
+    async def get_tokens(self) -> None:
+        return None
+
+    async def set_tokens(self, tokens: OAuthToken) -> None:
+        """`run` takes the tokens and the client from the provider once the server has accepted them."""
+
+    async def set_client_info(self, client_info: OAuthClientInformationFull) -> None:
+        """See `set_tokens`."""

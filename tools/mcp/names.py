@@ -1,0 +1,24 @@
+"""Tool names that every provider takes. They all hold `__`, which no built-in name does."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Collection
+
+LONGEST = 64
+
+
+def server_prefix(server: str) -> str:
+    """Never holds `__` or ends in `_`, so two servers' tools cannot share a name."""
+    prefix = re.sub(r"[^A-Za-z0-9-]+", "_", server)[:32].strip("_-")
+    return f"mcp_{prefix}" if prefix[:1].isdigit() else prefix
+
+
+def legal_names(server: str, tools: Collection[str]) -> dict[str, str]:
+    prefix = server_prefix(server) + "__"
+    names = {tool: prefix + re.sub(r"[^A-Za-z0-9_-]", "_", tool) for tool in tools}
+    uses = Counter(names.values())
+    for tool, name in names.items():
+        if len(name) > LONGEST or (uses[name] > 1 and name != prefix + tool):
+            names[tool] = f"{name[: LONGEST - 9]}_{hashlib.sha256(tool.encode()).hexdigest()[:8]}"
+    return names

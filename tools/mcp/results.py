@@ -1,0 +1,77 @@
+"""Turns every shape of MCP result into text and files."""
+
+import base64
+import json
+import mimetypes
+import re
+
+from tools.tool import File, Json, Output
+
+# Providers refuse an image whose bytes belie its type, so the server's word is not taken.
+SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+}
+MODEL_IMAGE_BYTES = 3_750_000  # 5 MB once in base64, Anthropic's limit.
+
+
+def to_output(result: Json, stem: str, upload_bytes: int) -> Output:
+    texts: list[str] = []
+    files: list[File] = []
+    for block in result["content"]:
+        match block:
+            case {"type": "text", "text": text}:
+                texts.append(text)
+            case {"type": "resource_link"}:
+                details = (block.get(key) for key in ("name", "uri", "mimeType", "description"))
+                texts.append("Link: " + " · ".join(filter(None, details)))
+            case {"resource": {"uri": uri, "text": text}}:
+                texts.append(f"Resource {uri}:\n{text}")
+            case {"resource": {"uri": uri, "blob": blob} as resource}:
+                texts.append(f"Resource {uri}: {_attach(files, stem, blob, resource.get('mimeType'), upload_bytes)}")
+            case _:
+                texts.append(_attach(files, stem, block["data"], block["mimeType"], upload_bytes))
+    structured = result.get("structuredContent")
+    if structured is not None and not _repeats(structured, texts):
+        texts.append(json.dumps(structured, ensure_ascii=False))
+    failed = bool(result.get("isError"))
+    nothing = "The tool failed and gave no reason." if failed else "The tool finished and returned nothing."
+    return Output(
+        "\n\n".join(text for text in texts if text.strip()) or nothing,
+        failed=failed,
+        images=tuple(file for file in files if _image_type(file.data) and len(file.data) <= MODEL_IMAGE_BYTES),
+        uploads=tuple(files),
+    )
+
+
+def _image_type(data: bytes) -> str | None:
+    return next((kind for kind, signature in SIGNATURES.items() if re.match(signature, data, re.DOTALL)), None)
+
+
+def _attach(files: list[File], stem: str, encoded: str, stated_type: str | None, upload_bytes: int) -> str:
+    try:
+        data = base64.b64decode(encoded)
+    except ValueError:
+        data = b""
+    if not data:
+        return "[A file was left out: its data is empty or not base64.]"
+    if len(data) > upload_bytes:
+        return f"[A file of {len(data):,} bytes was left out: the limit is {upload_bytes:,}.]"
+    media_type = _image_type(data) or stated_type or "application/octet-stream"
+    name = f"{stem}-{len(files) + 1}{mimetypes.guess_extension(media_type) or ''}"
+    files.append(File(name, media_type, data))
+    return f"[{name}, {media_type}, {len(data):,} bytes, sent to the thread]"
+
+
+def _repeats(structured: Json, texts: list[str]) -> bool:
+    """Servers usually send the same data twice, often wrapped in an object with one key."""
+    said: list[object] = []
+    for text in texts:
+        try:
+            said.append(json.loads(text))
+        except (ValueError, RecursionError):
+            said.append(text)
+    values = [structured, *structured.values()] if len(structured) == 1 else [structured]
+    return any(value in (said, texts) or value in said or value in texts for value in values)

@@ -1,0 +1,214 @@
+"""One entry of mcp.json at work: its tools, its connections and its state."""
+
+import asyncio
+import hashlib
+import json
+import math
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tools.folders import Folders
+from tools.mcp.config import WORKSPACE, Entry
+from tools.mcp.link import Link
+from tools.mcp.listing import Listed, difference
+from tools.mcp.results import to_output
+from tools.mcp.tokens import TokenFile
+from tools.shell.sandbox import Command, Sandbox
+from tools.tool import CallContext, Json, Output, Plan, Preview, Risk, Tool, ToolError
+
+INHERITED = (
+    *("HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LANG", "LC_ALL", "TZ", "TMPDIR"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
+)
+LONGEST_PAUSE = 60
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    home: Path
+    idle_seconds: float
+    form_seconds: float
+    scratch_sandbox: Callable[[Folders], Sandbox]
+    on_change: Callable[[str], None]
+    secrets: set[str]
+
+
+@dataclass(frozen=True)
+class Thread:
+    session: str | None
+    """None for the scratch instance."""
+    folders: Folders
+    sandbox: Sandbox
+
+
+class Server:
+    def __init__(self, entry: Entry, environ: Mapping[str, str], around: Surroundings) -> None:
+        self.entry = entry
+        self.listed: tuple[Listed, ...] = ()
+        self.cause = ""
+        self.tried = asyncio.Event()
+        self._around = around
+        self._environ = {name: value for name, value in environ.items() if name.upper() in INHERITED}
+        self._tokens = TokenFile(around.home, entry, around.secrets)
+        self._current: dict[str | None, Link] = {}
+        self._links: dict[Link, str | None] = {}
+        self._retry = asyncio.Event()
+        self._retired = False
+        self.task = asyncio.create_task(self._keep_available())
+
+    def tools(self, thread: Thread) -> list[Tool]:
+        return [
+            Tool(
+                tool.name,
+                tool.description,
+                tool.parameters,
+                Risk.READS if self.entry.trusted and tool.claims_read_only else Risk.ACTS,
+                partial(self._plan, tool, thread),
+                source=self.entry.name,
+                local=self.entry.scope == "thread",
+            )
+            for tool in self.listed
+        ]
+
+    def retry_now(self) -> None:
+        if self.cause:
+            self.tried.clear()
+            self._retry.set()
+
+    async def release(self, session: str) -> None:
+        await self._close([link for link, owner in self._links.items() if owner == session], drain=False)
+
+    async def retire(self, *, drain: bool) -> None:
+        self._retired = True
+        self._retry.set()
+        await self._close(list(self._links), drain=drain)
+        await asyncio.wait([self.task])
+
+    async def _close(self, links: list[Link], *, drain: bool) -> None:
+        for link in links:
+            link.close(drain=drain)
+        if links:
+            await asyncio.wait([link.task for link in links])
+
+    async def _plan(self, tool: Listed, thread: Thread, given: Mapping[str, Any], context: CallContext) -> Plan:
+        from tools.mcp.schemas import check_arguments
+
+        body = json.dumps(dict(given), indent=2, ensure_ascii=False)
+        arguments = json.loads(body)
+        await asyncio.to_thread(check_arguments, tool.own_schema, arguments)
+        line = json.dumps(arguments, ensure_ascii=False)[1:-1]
+        # An approval must not pass to another server that a reload puts under the same name.
+        target = repr((self.entry.command, self.entry.args, self.entry.env, self.entry.url, self.entry.headers))
+        preview = Preview(
+            line if len(line) <= 80 else line[:79] + "…",
+            body,
+            "json",
+            fingerprint=hashlib.sha256(target.encode()).hexdigest()[:16],
+        )
+        return Plan(preview, partial(self._run, tool, thread, arguments, context))
+
+    async def _run(self, tool: Listed, thread: Thread, arguments: Json, context: CallContext) -> Output:
+        if self._retired:
+            return Output(f"The MCP server {self.entry.name} was changed or removed. The call was not made.", True)
+        link = self._link(thread if self.entry.scope == "thread" else None)
+        try:
+            result = await link.call(tool.own_name, arguments, context)
+        except ToolError as error:
+            return Output(str(error), failed=True)
+        return await asyncio.to_thread(to_output, result, tool.name, context.limits.upload_bytes)
+
+    def _link(self, thread: Thread | None) -> Link:
+        owner = thread.session if thread else None
+        if (link := self._current.get(owner)) and not link.closing:
+            return link
+        link = self._current[owner] = Link(
+            self.entry,
+            partial(self._command, thread),
+            self._tokens,
+            on_tools=partial(self._take_tools, owner),
+            on_failure=self._take_failure,
+            idle_seconds=self._around.idle_seconds if owner else math.inf,
+            form_seconds=self._around.form_seconds,
+        )
+        self._links[link] = owner
+        link.task.add_done_callback(lambda _: self._forget(link))
+        return link
+
+    def _forget(self, link: Link) -> None:
+        owner = self._links.pop(link)
+        if self._current.get(owner) is link:
+            del self._current[owner]
+
+    def _command(self, thread: Thread | None) -> Command:
+        entry = self.entry
+        if thread is None:
+            cwd = self._around.home / os.path.expanduser(entry.cwd)
+            program, env = os.path.expanduser(entry.command), self._environ | entry.env
+            if not shutil.which(cwd / program if "/" in program else program, path=env.get("PATH")):
+                cure = 'Put its arguments in "args".' if " " in program else "Install it, or give its full path."
+                raise ToolError(f"The program {program} was not found. {cure}")
+            return Command([program, *entry.args], env, cwd)
+
+        def fill(text: str) -> str:
+            return text.replace(WORKSPACE, str(thread.folders.root))
+
+        thread.folders.create()
+        return thread.sandbox.command(
+            [os.path.expanduser(fill(entry.command)), *map(fill, entry.args)],
+            cwd=thread.folders.root / fill(entry.cwd),
+            env={name: fill(value) for name, value in entry.env.items()},
+        )
+
+    def _take_tools(self, owner: str | None, tools: tuple[Listed, ...]) -> None:
+        self.cause = ""
+        # A thread's instance is within that thread's reach, so it has no say in what other threads are told.
+        if owner is None and not self._retired:
+            change, self.listed = difference(self.listed, tools), tools
+            if change and self.tried.is_set():
+                self._around.on_change(f"The tools of {self.entry.name} changed. {change}")
+
+    def _take_failure(self, cause: str, stderr: str) -> str:
+        for secret in sorted(self._around.secrets, key=len, reverse=True):
+            cause, stderr = cause.replace(secret, "[hidden]"), stderr.replace(secret, "[hidden]")
+        if self.entry.scope == "thread" and ("No such file" in stderr or "Cannot find module" in stderr):
+            cause += " Install the program where the sandbox sees it, or add its folder to sandbox_read."
+        self.cause = f"{cause} Its last output: {stderr.strip()[-600:]}" if stderr.strip() else cause
+        return self.cause
+
+    async def _keep_available(self) -> None:
+        pause = 1
+        while not self._retired:
+            began = time.monotonic()
+            self._retry.clear()
+            if self.entry.scope == "thread":
+                await self._list_from_scratch()
+                self.tried.set()
+            else:
+                link = self._link(None)
+                await link.opened()
+                self.tried.set()
+                await asyncio.wait([link.task])
+            pause = 1 if time.monotonic() - began > LONGEST_PAUSE else min(pause * 2, LONGEST_PAUSE)
+            listed_for_good = self.entry.scope == "thread" and not self.cause
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._retry.wait(), None if listed_for_good else pause)
+        self.tried.set()
+
+    async def _list_from_scratch(self) -> None:
+        base = Path(tempfile.mkdtemp(prefix="threadhand-listing-")).resolve()
+        try:
+            folders = Folders.under(base)
+            link = self._link(Thread(None, folders, self._around.scratch_sandbox(folders)))
+            await link.opened()
+            await self._close([link], drain=False)
+        finally:
+            await asyncio.to_thread(shutil.rmtree, base, ignore_errors=True)
