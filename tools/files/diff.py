@@ -1,0 +1,47 @@
+"""The whole diff of a change, in bounded time."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+SECONDS = 5
+_GIT_DIFF = ("git", "diff", "--no-index", "--no-ext-diff", "--no-textconv", "--no-color", "--text", "--", "a", "b")
+
+
+def hunks(before: bytes, after: bytes) -> bytes:
+    """A unified diff without its header. Blocks: call it in a thread."""
+    return (before and after and _by_git(before, after)) or _everything_replaced(before, after)
+
+
+def _by_git(before: bytes, after: bytes) -> bytes:
+    """difflib takes minutes on repetitive files. Git sees only copies, with no repository and no configuration."""
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "a").write_bytes(before)
+            Path(folder, "b").write_bytes(after)
+            environment = {
+                "PATH": os.environ.get("PATH", os.defpath),
+                "GIT_DIR": os.devnull,
+                "GIT_CONFIG_NOSYSTEM": "1",
+                "GIT_ATTR_NOSYSTEM": "1",
+            }
+            done = subprocess.run(
+                _GIT_DIFF, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=SECONDS
+            )
+    except (OSError, subprocess.TimeoutExpired):
+        return b""
+    start = done.stdout.find(b"\n@@ ")
+    return done.stdout[start + 1 :] if done.returncode == 1 and start >= 0 else b""
+
+
+def _everything_replaced(before: bytes, after: bytes) -> bytes:
+    ranges, body = [], []
+    for sign, data in ((b"-", before), (b"+", after)):
+        unfinished = bool(data) and not data.endswith(b"\n")
+        ranges.append(b"%s%d,%d" % (sign, bool(data), data.count(b"\n") + unfinished))
+        if data:
+            body += [sign, data.removesuffix(b"\n").replace(b"\n", b"\n" + sign), b"\n"]
+        if unfinished:
+            body.append(b"\\ No newline at end of file\n")
+    return b"".join([b"@@ %s %s @@\n" % tuple(ranges), *body]) if body else b""

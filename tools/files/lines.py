@@ -1,0 +1,53 @@
+"""Reads lines of any length in bounded memory, and fits them into a result."""
+
+from collections.abc import Iterable
+from typing import BinaryIO
+
+from tools.secrets import MaskedStream, mask
+from tools.tool import ToolLimits
+
+CHUNK = 1 << 18
+FOOTER_BYTES = 250
+CUT = "[…]"
+
+
+def skip_lines(file: BinaryIO, count: int) -> int:
+    """Returns how many lines there were to skip."""
+    left, unfinished = count, False
+    while left and (chunk := file.read(CHUNK)):
+        found = chunk.count(b"\n")
+        if found >= left:
+            file.seek(-len(chunk.split(b"\n", left)[-1]), 1)
+            return count
+        left -= found
+        unfinished = not chunk.endswith(b"\n")
+    return count - left + unfinished
+
+
+def show_line(raw: bytes, secrets: tuple[str, ...], width: int, around: int = 0) -> str:
+    """`raw` is from `readline(CHUNK)`. Masks first, so that a cut never shows half of a secret."""
+    text = raw.decode(errors="replace").removesuffix("\n").removesuffix("\r")
+    if secrets:
+        text = MaskedStream(secrets).feed(text) if len(raw) == CHUNK else mask(text, secrets)
+    if len(text) <= width:
+        return text
+    centre = len(raw[:around].decode(errors="replace"))
+    start = max(0, min(centre - width // 2, len(text) - width))
+    return (CUT if start else "") + text[start : start + width] + (CUT if start + width < len(text) else "")
+
+
+def line_width(limits: ToolLimits, wanted: int) -> int:
+    """At least one line must fit a page, at four bytes a character."""
+    return min(wanted, (limits.result_bytes - FOOTER_BYTES) // 5)
+
+
+def fit(lines: Iterable[str], limits: ToolLimits, most: int) -> tuple[list[str], bool]:
+    """The lines that fit one result with a footer, and whether any were left."""
+    page: list[str] = []
+    room, most = limits.result_bytes - FOOTER_BYTES, min(most, limits.result_lines - 1)
+    for line in lines:
+        room -= len(line.encode()) + 1
+        if room < 0 or len(page) >= most:
+            return page, True
+        page.append(line)
+    return page, False

@@ -1,0 +1,113 @@
+"""list_directory, and the walk that zipping shares."""
+
+import asyncio
+import os
+import re
+import stat
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from itertools import islice
+
+from pydantic import Field
+
+from tools.arguments import Arguments
+from tools.files.lines import fit
+from tools.files.places import Place, explained, is_private, locate, open_folder
+from tools.folders import Folders
+from tools.secrets import mask
+from tools.tool import CallContext, Output, Plan, Preview, ToolError
+
+SKIPPED_FOLDERS = (".git", "node_modules", ".venv", "__pycache__")
+MOST_LISTED = 500
+MOST_VISITED = 200_000
+MOST_PATTERNS = 64
+
+
+class ListArguments(Arguments):
+    path: str = "."
+    glob: str | None = Field(None, description="Find at any depth, e.g. *.py or src/**/*.{ts,tsx}")
+
+
+def walk(
+    folders: Folders, top: Place, context: CallContext, enter: Callable[[Place], bool]
+) -> Iterator[tuple[Place, os.stat_result]]:
+    """What may be read under `top`, sorted, a folder at a time. Links are given, never followed."""
+    waiting, room = [top], MOST_VISITED
+    while waiting:
+        current, inner = waiting.pop(), []
+        try:
+            with open_folder(current) as folder, os.scandir(folder) as entries:
+                names = sorted(entry.name for entry in islice(entries, room + 1))
+                if (room := room - len(names)) < 0:
+                    raise ToolError(f"{top.shown} holds over {MOST_VISITED:,} entries. Name a folder inside it.")
+                for name in names:
+                    place = current.child(name)
+                    if is_private(folders, place.absolute) or not context.may_read(place.shown):
+                        continue
+                    try:
+                        status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+                    except FileNotFoundError:
+                        continue
+                    yield place, status
+                    if stat.S_ISDIR(status.st_mode) and enter(place):
+                        inner.append(place)
+        except OSError:
+            if current is top:
+                raise
+        waiting += reversed(inner)
+
+
+def _patterns(glob: str) -> list[list[str]]:
+    waiting, patterns = [glob], []
+    while waiting:
+        if len(waiting) + len(patterns) > MOST_PATTERNS or len(glob) > 1_000:
+            raise ToolError(f"A glob has at most 1,000 characters and {MOST_PATTERNS} alternatives.")
+        one = waiting.pop()
+        if braces := re.search(r"\{([^{}]*)\}", one):
+            waiting += [one[: braces.start()] + choice + one[braces.end() :] for choice in braces[1].split(",")]
+        else:
+            patterns.append([part for part in one.split("/") if part not in ("", ".")] if "/" in one else ["**", one])
+    return patterns
+
+
+def _matches(pattern: list[str], names: tuple[str, ...]) -> bool:
+    used = {0}
+    for part in pattern:
+        if part == "**":
+            used = set(range(min(used), len(names) + 1))
+        else:
+            used = {at + 1 for at in used if at < len(names) and fnmatchcase(names[at], part)}
+        if not used:
+            return False
+    return len(names) in used
+
+
+def _describe(place: Place, status: os.stat_result) -> str:
+    name = place.shown if place.shown.isprintable() else repr(place.shown)
+    if stat.S_ISDIR(status.st_mode):
+        return f"{name}/"
+    if stat.S_ISREG(status.st_mode):
+        return f"{name} ({status.st_size:,} B)"
+    return f"{name} ({'link' if stat.S_ISLNK(status.st_mode) else 'special file'})"
+
+
+def _list(folders: Folders, top: Place, glob: str | None, context: CallContext) -> Output:
+    patterns = _patterns(glob) if glob else [["*"]]
+    skipped = [name for name in SKIPPED_FOLDERS if not any(name in pattern for pattern in patterns)]
+    lines = (
+        mask(_describe(place, status), context.secrets)
+        for place, status in walk(folders, top, context, lambda folder: bool(glob) and folder.name not in skipped)
+        if any(_matches(pattern, place.parts[len(top.parts) :]) for pattern in patterns)
+    )
+    with explained(top.shown):
+        page, more = fit(lines, context.limits, MOST_LISTED)
+    if more:
+        page.append(f"[Only the first {len(page)} entries. Narrow `path` or `glob` for the rest.]")
+    nothing = f"Nothing matches. Not searched: {', '.join(skipped)}." if glob else "The folder is empty."
+    return Output("\n".join(page) or nothing)
+
+
+async def plan_list(folders: Folders, arguments: ListArguments, context: CallContext) -> Plan:
+    top = locate(folders, arguments.path)
+    preview = Preview(f"{top.shown} {arguments.glob or ''}".strip(), paths=(top.shown,))
+    return Plan(preview, lambda: asyncio.to_thread(_list, folders, top, arguments.glob, context))

@@ -1,0 +1,79 @@
+"""send_file: a file, or a folder as a zip, for the thread."""
+
+import asyncio
+import io
+import mimetypes
+import os
+import stat
+import time
+import zipfile
+
+from tools.arguments import Arguments
+from tools.files.lines import CHUNK
+from tools.files.listing import SKIPPED_FOLDERS, walk
+from tools.files.places import Place, explained, is_folder, locate, open_file
+from tools.folders import Folders
+from tools.secrets import mask
+from tools.tool import CallContext, File, Output, Plan, Preview, ToolError
+
+MOST_PACKED = 10
+"""A zip takes in at most this many times the upload limit, however well it compresses."""
+
+
+class SendArguments(Arguments):
+    path: str
+
+
+async def plan_send(folders: Folders, arguments: SendArguments, context: CallContext) -> Plan:
+    place = locate(folders, arguments.path)
+    return Plan(Preview(place.shown, paths=(place.shown,)), lambda: asyncio.to_thread(_send, folders, place, context))
+
+
+def _send(folders: Folders, place: Place, context: CallContext) -> Output:
+    name, note = os.fsencode(os.path.basename(place.absolute)).decode(errors="replace"), ""
+    with explained(place.shown):
+        if is_folder(place):
+            name, data = f"{name}.zip", _zip(folders, place, context)
+            note = f" A zip leaves out links, guarded paths and {', '.join(SKIPPED_FOLDERS)}."
+        else:
+            with open_file(place) as file:
+                data = file.read(context.limits.upload_bytes + 1)
+            _refuse_secrets(place, data, context)
+    _refuse_over(place, len(data), context.limits.upload_bytes)
+    if not data:
+        raise ToolError(f"{place.shown} is empty, so there is nothing to send.")
+    upload = File(name, mimetypes.guess_type(name)[0] or "application/octet-stream", data)
+    return Output(f"Sent {name} ({len(data):,} bytes).{note}", uploads=(upload,))
+
+
+def _refuse_over(place: Place, size: int, limit: int) -> None:
+    if size > limit:
+        raise ToolError(f"{place.shown} is over the limit of {limit:,} bytes. Send a smaller part.")
+
+
+def _refuse_secrets(place: Place, data: bytes, context: CallContext) -> None:
+    # Masking would damage the file.
+    if context.secrets and (text := data.decode(errors="replace")) != mask(text, context.secrets):
+        raise ToolError(f"{place.shown} holds a configured secret, so nothing was sent. Send a copy without it.")
+
+
+def _zip(folders: Folders, top: Place, context: CallContext) -> bytes:
+    buffer, packed, limit = io.BytesIO(), 0, context.limits.upload_bytes
+    overlap = max((len(secret.encode()) for secret in context.secrets), default=1)
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for place, status in walk(folders, top, context, lambda folder: folder.name not in SKIPPED_FOLDERS):
+            if not stat.S_ISREG(status.st_mode):
+                continue
+            name = os.fsencode("/".join(place.parts[len(top.parts) :])).decode(errors="replace")
+            entry = zipfile.ZipInfo(name, time.localtime()[:6])
+            entry.external_attr, entry.compress_type = status.st_mode << 16, zipfile.ZIP_DEFLATED
+            with explained(place.shown), open_file(place) as source, archive.open(entry, "w") as target:
+                before = b""
+                while chunk := source.read(CHUNK):
+                    _refuse_secrets(place, before + chunk, context)
+                    before = chunk[-overlap:]
+                    packed += target.write(chunk)
+                    _refuse_over(top, buffer.tell(), limit)
+                    _refuse_over(top, packed, limit * MOST_PACKED)
+        empty = not archive.filelist
+    return b"" if empty else buffer.getvalue()

@@ -1,0 +1,62 @@
+"""The file tools of one workspace, as the model reads about them."""
+
+from functools import partial
+
+from tools.arguments import define
+from tools.files.edit import EditArguments, WriteArguments, plan_edit, plan_write
+from tools.files.grep import GrepArguments, plan_grep
+from tools.files.listing import ListArguments, plan_list
+from tools.files.read import ReadArguments, plan_read
+from tools.files.send import SendArguments, plan_send
+from tools.folders import Folders
+from tools.shell.sandbox import Sandbox
+from tools.tool import Risk, Tool
+
+
+def file_tools(folders: Folders, sandbox: Sandbox) -> list[Tool]:
+    confined = partial(define, confined=True)
+    return [
+        confined(
+            "read_file",
+            "Read a text file as numbered lines, or look at an image. Paths are relative to the workspace.",
+            ReadArguments,
+            Risk.READS,
+            partial(plan_read, folders),
+        ),
+        confined(
+            "list_directory",
+            "List a folder, or find files by name.",
+            ListArguments,
+            Risk.READS,
+            partial(plan_list, folders),
+        ),
+        confined(
+            "grep",
+            "Search inside files with ripgrep.",
+            GrepArguments,
+            Risk.READS,
+            partial(plan_grep, folders, sandbox),
+        ),
+        confined(
+            "write_file",
+            "Create a file and its folders. Replacing a file needs overwrite.",
+            WriteArguments,
+            Risk.CHANGES_FILES,
+            partial(plan_write, folders),
+        ),
+        confined(
+            "edit_file",
+            "Replace old_text with new_text in the file at path. Copy old_text exactly, without line numbers. "
+            "It must match once, unless occurrence or replace_all is set.",
+            EditArguments,
+            Risk.CHANGES_FILES,
+            partial(plan_edit, folders),
+        ),
+        confined(
+            "send_file",
+            "Upload a file, or a folder as a zip, to the conversation.",
+            SendArguments,
+            Risk.READS,
+            partial(plan_send, folders),
+        ),
+    ]
