@@ -1,0 +1,128 @@
+"""What a process may touch: bubblewrap's arguments and an allow-listed environment."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tools.folders import Folders
+from tools.shell.system import SYSTEM, configuration, program, toolchains, within
+
+_ISOLATION = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
+_INHERITED = ("TZ", "USER", "LOGNAME", "JAVA_HOME", "GOROOT", "PYENV_VERSION", "RUSTUP_HOME")
+_DEFAULTS = {
+    "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PAGER": "cat",
+    "PYTHONUNBUFFERED": "1",
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_AUTHOR_NAME": "Threadhand",
+    "GIT_AUTHOR_EMAIL": "threadhand@localhost",
+    "GIT_COMMITTER_NAME": "Threadhand",
+    "GIT_COMMITTER_EMAIL": "threadhand@localhost",
+}
+_OTHERWISE = 'or set sandbox = "off" if the bot already runs in a container or machine of its own.'
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: list[str]
+    env: dict[str, str]
+    cwd: Path
+
+
+async def probe() -> str:
+    """Empty if bubblewrap works here, or else the cause and the cure."""
+    if sys.platform != "linux":
+        return f"The sandbox needs Linux. Run the bot there, {_OTHERWISE}"
+    bwrap = program("bwrap")
+    if bwrap is None:
+        return f"bubblewrap is not installed. Install it (apt install bubblewrap), {_OTHERWISE}"
+    trial = (*_ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", program("true") or "true")
+    process = await asyncio.create_subprocess_exec(bwrap, *trial, env={}, stderr=asyncio.subprocess.PIPE)
+    _, complaint = await process.communicate()
+    if process.returncode == 0:
+        return ""
+    cause = complaint.decode(errors="replace").strip().partition("\n")[0]
+    return f"bubblewrap cannot start ({cause}). Allow user namespaces (see docs/workspaces.md), {_OTHERWISE}"
+
+
+class Sandbox:
+    def __init__(
+        self,
+        folders: Folders,
+        *,
+        enabled: bool,
+        network: bool = True,
+        read: Sequence[Path] = (),
+        env: Mapping[str, str] = {},
+        hide: Sequence[Path] = (),
+    ) -> None:
+        self.enabled = enabled
+        self.network = network or not enabled
+        self._folders = folders
+        self._read = read
+        self._env = env
+        self._hide = hide
+
+    def command(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str] | None = None,
+        write: Sequence[Path] = (),
+        own_session: bool = False,
+    ) -> Command:
+        """`write` opens more folders to this command. `own_session`: the caller detaches it from the terminal."""
+        self._folders.create()
+        environment = {**self._environment(), **(env or {})}
+        if not self.enabled:
+            return Command(list(argv), environment, cwd)
+        wrapper = [program("bwrap") or "/usr/bin/bwrap", *_ISOLATION]
+        wrapper += ["--share-net"] if self.network else []
+        wrapper += [] if own_session else ["--new-session"]
+        return Command([*wrapper, *self._mounts(write), "--chdir", str(cwd), "--", *argv], environment, Path("/"))
+
+    def _environment(self) -> dict[str, str]:
+        environment = _DEFAULTS | {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        if os.path.isdir(rustup := Path.home() / ".rustup"):
+            environment.setdefault("RUSTUP_HOME", str(rustup))
+        search = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
+        environment["PATH"] = os.pathsep.join([*search, str(self._folders.home / ".local/bin")])
+        return {**environment, **self._env, "HOME": str(self._folders.home), "SCRATCH": str(self._folders.scratch)}
+
+    def _mounts(self, write: Sequence[Path]) -> list[str]:
+        folders = self._folders
+        own = (folders.root, folders.scratch, folders.home)
+        hidden = [path.resolve() for path in (*self._hide, folders.private) if path.exists()]
+        tools = toolchains(self._env.get("PATH") or os.environ.get("PATH", ""), Path.home(), own)
+
+        sources: dict[Path, Path] = {}
+        mounts: dict[Path, tuple[str | Path, ...]] = {Path("/proc"): ("--proc",), Path("/dev"): ("--dev",)}
+        for path in sorted({*SYSTEM, *configuration(), *tools, *self._read}):
+            source = path.resolve()
+            if source.exists() and not (within(path, *own, *sources) or within(source, *hidden)):
+                sources[path], mounts[path] = source, ("--ro-bind", source)
+        for path in (*own, *write):
+            sources[path], mounts[path] = path.resolve(), ("--bind", path)
+
+        for path, source in sources.items():
+            for secret in hidden:
+                if within(secret, source):
+                    inside = path / secret.relative_to(source)
+                    # A mount point cannot be renamed, so no command can move the secret out from under its cover.
+                    for parent in inside.parents if path in own else ():
+                        if within(parent, path):
+                            mounts.setdefault(parent, ("--bind", parent))
+                    mounts[inside] = ("--tmpfs",) if secret.is_dir() else ("--ro-bind", "/dev/null")
+
+        # Mount points must not be made in a folder where an earlier command could have left links.
+        temporary = Path("/tmp")
+        lasting = not any(within(path, temporary) for path in mounts)
+        mounts.setdefault(temporary, ("--bind", folders.scratch) if lasting else ("--tmpfs",))
+        return [str(word) for path in sorted(mounts) for word in (*mounts[path], path)]
