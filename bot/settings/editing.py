@@ -59,12 +59,12 @@ def set_value(home: Path, key: str, text: str) -> str:
 
 def _set(home: Path, key: str, text: str) -> str:
     name = loading.variable_name(key)
-    if not name.startswith(PREFIX) and (name in PLATFORM_VARIABLES or re.fullmatch(r"[A-Z\d_]+_(KEY|TOKEN)", name)):
-        if name.lower() not in KEYS:
-            if re.search(r"\s", text):
-                raise UsageProblem(f"{name} cannot hold spaces or line breaks. Paste the value alone.")
-            _save_variable(home, name, text)
-            return _report(name, text, home / ".env", name if os.environ.get(name) else "")
+    is_setting = name.startswith(PREFIX) or name.lower() in KEYS
+    if name in PLATFORM_VARIABLES or (not is_setting and re.fullmatch(r"[A-Z\d_]+_(KEY|TOKEN)", name)):
+        if re.search(r"\s", text):
+            raise UsageProblem(f"{name} cannot hold spaces or line breaks. Paste the value alone.")
+        _save_variable(home, name, text)
+        return _report(name, text, home / ".env", name if os.environ.get(name) else "")
 
     first, *rest = name.removeprefix(PREFIX).split(".")
     path = [first.lower().replace("-", "_"), *rest]

@@ -1,0 +1,69 @@
+"""Targets and commands that deserve a warning."""
+
+import re
+from collections.abc import Iterable
+
+from bot.agent.policy.programs import arguments, has_flag, program, resembles
+from bot.agent.policy.shell import Command
+
+_TARGETS = {
+    r"\.git|\.gitconfig|\.gitmodules|\.githooks|\.husky|\.pre-commit-config\.yaml": "git can run commands from it",
+    r"\.vscode|\.idea|\.devcontainer|\.claude|\.cursor|\.codex|\.mcp\.json": "editors and agents run commands from it",
+    r"\.(bashrc|bash_profile|bash_login|bash_logout|bash_aliases|profile|zshrc|zshenv|zprofile|zlogin|envrc)"
+    r"|config\.fish": "a shell runs it at start-up",
+    r"\.env(\.(?!(example|sample|template)(/|$))[^/]+)?|\.ssh|\.netrc|\.npmrc|\.pypirc": "it may hold secrets",
+    r"\.github(/workflows|/actions|$)|\.gitlab-ci\.yml|\.circleci|\.buildkite|\.ci|\.travis\.yml|jenkinsfile"
+    r"|(azure|bitbucket)-pipelines\.yml": "CI runs it",
+}
+_RISKY = {re.compile(rf"(?:^|/)({names})(?:/|$)", re.IGNORECASE): why for names, why in _TARGETS.items()}
+
+_DESTRUCTIVE = {
+    "deletes whole folders": ("rm -r", "rm -R", "rm --recursive"),
+    "destroys data": ("shred", "wipefs", "truncate", "dropdb", "rsync --delete"),
+    "changes a whole folder's permissions": ("chmod -R", "chmod --recursive", "chown -R", "chown --recursive"),
+    "discards uncommitted work": (
+        *("git reset --hard", "git clean -f", "git clean --force", "git restore", "git checkout .", "git checkout --"),
+        *("git checkout -f", "git checkout --force", "git stash drop", "git stash clear"),
+    ),
+    "rewrites or deletes history": (
+        *("git push -f", "git push --force", "git push --force-with-lease", "git push --mirror", "git push -d"),
+        *("git push --delete", "git branch -D", "git filter-branch", "git filter-repo"),
+    ),
+    "deletes infrastructure": (
+        *("terraform destroy", "kubectl delete", "helm uninstall", "docker system prune", "docker volume rm"),
+        "docker volume prune",
+    ),
+    "stops the machine or other programs": ("shutdown", "reboot", "poweroff", "killall", "pkill"),
+}
+_PREFIXES = [(prefix.split(), effect) for effect, prefixes in _DESTRUCTIVE.items() for prefix in prefixes]
+_PROGRAMS = frozenset(words[0] for words, _ in _PREFIXES)
+_DROPS = re.compile(r"\b(drop\s+(table|database|schema)|truncate|delete\s+from)\b", re.IGNORECASE)
+
+
+def risky_targets(paths: Iterable[str], verb: str) -> list[str]:
+    """A warning holds only the part of the path that matched, so that it stays short and inert."""
+    found = {why: match[1] for path in paths for names, why in _RISKY.items() if (match := names.search(path))}
+    return [f"{verb} {re.sub(r'[^A-Za-z0-9._/-]', '?', name[:40])}: {why}." for why, name in found.items()]
+
+
+def changes_git_config(command: Command) -> bool:
+    reading = has_flag(arguments(command), "-l", "--list", "--get", "--get-all", "--get-regexp")
+    return resembles(command, ["git", "config"]) == "yes" and len(command) > 3 and not reading
+
+
+def destruction(command: Command) -> str:
+    """The warning for a destructive command, or nothing."""
+    name, words = program(command), arguments(command)
+    if name in _PROGRAMS:
+        for prefix, effect in _PREFIXES:
+            if resembles(command, prefix) == "yes":
+                return f"Destructive: {' '.join(prefix)} {effect}."
+    if name == "git" and "push" in words and any(word.startswith(("+", ":")) for word in words):
+        return "Destructive: this git push rewrites or deletes history."
+    if name == "find" and "-delete" in words:
+        return "Destructive: find -delete deletes every match."
+    if name.startswith("mkfs") or (name == "dd" and any(word.startswith("of=") for word in words)):
+        return "Destructive: it overwrites a file or a disk."
+    if name in ("psql", "mysql", "mariadb", "sqlite3") and any(map(_DROPS.search, words)):
+        return "Destructive: it deletes data from a database."
+    return ""

@@ -1,0 +1,49 @@
+"""Commands that only read, provided that they have none of the flags that write or run something."""
+
+from bot.agent.policy.programs import arguments, has_flag
+from bot.agent.policy.shell import Command
+
+OPENS_NO_FILE = frozenset("basename cd dirname echo false id pwd seq tr true uname which whoami".split())
+READS_FILES = frozenset("cat cmp comm cut df diff du grep head ls md5sum nl realpath sha256sum stat wc".split())
+UNSAFE_FLAGS = {
+    "file": ("-C", "--compile"),
+    "rg": ("--pre", "--hostname-bin", "-z", "--search-zip"),
+    "sort": ("-o", "--output", "--compress-program", "-T", "--temporary-directory"),
+    "tail": ("-f", "-F", "--follow"),
+    "tree": ("-o", "-R"),
+}
+GIT_READS = frozenset("blame diff grep log ls-files ls-tree rev-parse shortlog show status".split())
+_GIT_UNSAFE = ("--output", "--ext-diff", "--textconv", "-O", "--open-files-in-pager", "--show-signature", "--help")
+_GIT_LISTINGS = frozenset("-a -r -v -vv -l --all --list --remotes --verbose --show-current".split())
+_FIND_UNSAFE = ("-exec", "-ok", "-delete", "-fprint", "-fls")
+
+
+def only_reads(command: Command) -> bool:
+    """The name must be bare: `./ls` is the workspace's own program."""
+    name, words = command[0].text, arguments(command)
+    match name:
+        case "git":
+            return _git_only_reads(words[1:] if words[:1] == ["--no-pager"] else words)
+        case "find":
+            return not any(word.startswith(_FIND_UNSAFE) for word in words)
+        case "sed":
+            return len(words) > 1 and words[0] == "-n" and _prints_lines(words[1]) and _no_options(words[2:])
+        case "uniq":
+            return all(word.startswith("-") and word not in ("-", "--") for word in words)
+        case _ if name in UNSAFE_FLAGS:
+            return not has_flag(words, *UNSAFE_FLAGS[name])
+    return name in OPENS_NO_FILE or name in READS_FILES
+
+
+def _git_only_reads(words: list[str]) -> bool:
+    if words and words[0] in ("branch", "tag", "remote"):
+        return _GIT_LISTINGS.issuperset(words[1:])
+    return bool(words) and words[0] in GIT_READS and not has_flag(words, *_GIT_UNSAFE)
+
+
+def _prints_lines(script: str) -> bool:
+    return script.endswith("p") and all(end.isdecimal() or end == "$" for end in script[:-1].split(","))
+
+
+def _no_options(words: list[str]) -> bool:
+    return not any(word.startswith("-") for word in words)

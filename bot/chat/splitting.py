@@ -1,0 +1,167 @@
+"""Cuts Markdown into pieces that each fit in one message."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_FIRST_GUESS = 2_000
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """A code block or table. A cut between `start` and `end` needs its frame repeated."""
+
+    opens: int
+    start: int
+    end: int
+    closes: int
+    head: str
+    foot: str
+
+
+def split_markdown(text: str, fits: Callable[[str], bool]) -> list[str]:
+    """Only white space is dropped. Raises ValueError if not even one character fits."""
+    if not text.strip():
+        return []
+    if fits(text):
+        return [text]
+    return _Splitter(text, fits).split()
+
+
+class _Splitter:
+    def __init__(self, text: str, fits: Callable[[str], bool]) -> None:
+        self.text, self.fits = text, fits
+        self.blocks, self.frames = _outline(text)
+        self.frame_starts = [frame.opens for frame in self.frames]
+
+    def split(self) -> list[str]:
+        pieces, start, guess = [], 0, _FIRST_GUESS
+        while (start := self._skip_blank_lines(start)) < len(self.text):
+            # A frame too big to repeat, or an indent wider than a message, gives way to the text.
+            found = self._next(start, guess, framed=True) or self._next(start, guess, framed=False)
+            if found:
+                piece, start, guess = found
+                pieces += [piece] if piece else []
+            elif self.text[start].isspace():
+                start = self._next_visible(start)
+            else:
+                raise ValueError("Not even one character fits in a message.")
+        return pieces
+
+    def _next(self, start: int, guess: int, *, framed: bool) -> tuple[str, int, int] | None:
+        """The piece, where it ends, and how much room there was."""
+
+        def piece(end: int) -> str:
+            return self._framed(start, end) if framed else self.text[start:end].rstrip()
+
+        def fits(end: int) -> bool:
+            return not (candidate := piece(end)) or self.fits(candidate)
+
+        room = _longest(lambda size: fits(start + size), guess, len(self.text) - start)
+        if not room:
+            return None
+        # Rendering can make a shorter text longer, so a better cut is checked too.
+        cuts = (cut for cut in self._cuts(start, start + room) if fits(cut))
+        end = next(cuts, start + room)
+        return piece(end), end, room
+
+    def _cuts(self, start: int, limit: int) -> list[int]:
+        """Better places than `limit`, best first, that leave the piece at least a third full."""
+        if limit == len(self.text):
+            return []
+        least, frame = start + (limit - start) // 3, self._frame_around(limit)
+        index = bisect_right(self.blocks, limit)
+        block = self.blocks[index - 1] if index else 0
+        line = self.text.rfind("\n", start, limit) + 1
+        cuts = [block] if block > least else []
+        if frame:
+            # Lines of code and rows stay whole where they can, and a frame is never left empty.
+            if line > max(start, frame.start) and line < frame.end:
+                cuts.append(line)
+            elif line >= frame.end and (last := self.text.rfind("\n", start, frame.end - 1) + 1) > frame.start:
+                cuts.append(last)
+            elif frame.opens > start:
+                cuts.append(frame.opens)
+        sentence = max(self.text.rfind(mark, start, limit) + len(mark) for mark in (". ", "! ", "? ", "。"))
+        word = self.text.rfind(" ", start, limit) + 1
+        return [cut for cut in cuts + [cut for cut in (line, sentence, word) if cut > max(least, 2)] if cut > start]
+
+    def _framed(self, start: int, end: int) -> str:
+        piece = self.text[start:end]
+        if not piece.strip():
+            return ""
+        if (frame := self._frame_around(start)) and frame.start <= start <= frame.end:
+            piece = frame.head + piece
+        if (frame := self._frame_around(end)) and frame.foot and frame.start <= end <= frame.end:
+            return piece + ("" if piece.endswith("\n") else "\n") + frame.foot
+        return piece.rstrip()
+
+    def _frame_around(self, place: int) -> _Frame | None:
+        index = bisect_right(self.frame_starts, place - 1)
+        return self.frames[index - 1] if index and place < self.frames[index - 1].closes else None
+
+    def _skip_blank_lines(self, start: int) -> int:
+        frame = self._frame_around(start)
+        if frame and frame.foot:
+            return start
+        visible = self._next_visible(start)
+        return visible if visible == len(self.text) else max(start, self.text.rfind("\n", start, visible) + 1)
+
+    def _next_visible(self, start: int) -> int:
+        found = re.compile(r"\S").search(self.text, start)
+        return found.start() if found else len(self.text)
+
+
+def _longest(fits: Callable[[int], bool], guess: int, most: int) -> int:
+    """A size that fits, within 2% of the largest, or 0. It gallops from the guess, since pieces are much alike."""
+    good, bad = 0, most + 1
+    size, step = min(guess, most), guess // 50 + 1
+    while bad - good > good // 50 + 1:
+        if fits(size):
+            good = size
+        else:
+            bad = size
+        size = min(good + step, most) if bad > most else bad - step if not good else 0
+        if not good < size < bad:
+            size = (good + bad) // 2
+        step *= 4
+    return good
+
+
+def _outline(text: str) -> tuple[list[int], list[_Frame]]:
+    """Where blocks begin, except after a heading, and the frames."""
+    from markdown_it import MarkdownIt
+
+    lines = _LINE.findall(text)
+    offsets = [0, *accumulate(map(len, lines))]
+    blocks, frames, after_heading = [], [], False
+    for token in MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline").parse(text):
+        if not token.map:
+            continue
+        first, last = token.map[0], min(token.map[1], len(lines))
+        if token.level == 0 or (token.level == 1 and token.type == "list_item_open"):
+            blocks += [] if after_heading else [offsets[first]]
+            after_heading = token.type == "heading_open"
+        if token.type == "fence":
+            frames.append(_fence(lines[first:last], offsets[first : last + 1], token.markup, token.content))
+        elif token.type == "table_open":
+            head = _margin(lines[first], r"[\s>]*(?:(?:[-+*]|\d+[.)])\s+)?") + lines[first + 1]
+            frames.append(_Frame(offsets[first], offsets[first + 2], offsets[last], offsets[last], head, ""))
+    return blocks, frames
+
+
+def _fence(lines: Sequence[str], offsets: Sequence[int], marker: str, code: str) -> _Frame:
+    head = _margin(lines[0], "[^`~]*")
+    is_closed = len(lines) - 1 > code.count("\n") + (bool(code) and not code.endswith("\n"))
+    end = offsets[-2] if is_closed else offsets[-1]
+    foot = head[: head.index(marker)] + marker
+    # Indented by four or more, a fence outside its list would be read as code.
+    return _Frame(offsets[0], offsets[1], end, offsets[-1], re.sub(r"^ {4,}", "", head), foot)
+
+
+def _margin(line: str, margin: str) -> str:
+    """The line with its list marker turned into spaces, so that repeating it adds no item."""
+    return re.sub(f"^{margin}", lambda found: re.sub(r"[^>\s]", " ", found[0]), line)
