@@ -22,7 +22,7 @@ def encode(event: Event) -> tuple[str, bytes]:
 def decode(tag: str, body: bytes) -> Event:
     try:
         event: Event = _builder(EVENTS[tag])(json.loads(to_text(body)))
-    except (KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise StoreError(
             f"A stored {tag} event is damaged, or was written by a newer Threadhand. "
             "Upgrade Threadhand, or restore a backup."

@@ -2,14 +2,14 @@
 
 import asyncio
 import fcntl
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection, exc
 from sqlalchemy.ext.asyncio import AsyncEngine
-from sqlalchemy.util import greenlet_spawn
+from sqlalchemy.util import await_only, greenlet_spawn
 
 from bot.store import schema
 from bot.store.engines import LOCK_SECONDS, server_engine, sqlite_engine
@@ -18,6 +18,13 @@ from bot.store.failures import StoreError, explain
 T = TypeVar("T")
 Work = Callable[[Connection], T]
 """Written as plain calls. SQLAlchemy runs it in a greenlet that yields to the event loop at each statement."""
+
+_REPEATABLE = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+_SNAPSHOT = {
+    "sqlite": ("BEGIN",),
+    "postgresql": (_REPEATABLE, "SET LOCAL idle_in_transaction_session_timeout = 0"),
+    "mysql": (_REPEATABLE, "START TRANSACTION WITH CONSISTENT SNAPSHOT"),
+}
 
 
 class Database:
@@ -58,6 +65,16 @@ class Database:
     async def write(self, work: Work[T]) -> T:
         """Commits unless `work` raises or rolls back. Begin with a change: SQLite takes its lock there."""
         return await self._run(self._writer, work, commit=True)
+
+    async def snapshot(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+        """A read that sees one moment, however long it takes, and may use another database meanwhile."""
+
+        def frozen(connection: Connection) -> T:
+            for statement in _SNAPSHOT[connection.dialect.name]:
+                connection.exec_driver_sql(statement)
+            return await_only(work(connection))
+
+        return await self.read(frozen)
 
     async def scrub(self) -> None:
         """Empties SQLite's write-ahead file, which still holds what was just deleted."""

@@ -1,0 +1,154 @@
+"""The audit trail and usage totals, for the command line and for chat. Days are in UTC unless a zone is given."""
+
+import csv
+import io
+import json
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time, tzinfo
+from typing import Literal
+
+from bot.agent.log import LedgerLine
+from bot.errors import UsageProblem
+from bot.store.ledger import Ledger, PlacedLine
+
+_PLACE = ("time", "kind", "session", "platform", "channel")
+_DETAILS = (
+    *("seq", "call", "tool", "asker", "asker_name", "decider", "decider_name"),
+    *("arguments", "final_arguments", "outcome", "basis"),
+)
+AUDIT_COLUMNS = _PLACE + _DETAILS
+
+
+@dataclass(frozen=True)
+class Period:
+    since: float = 0
+    until: float | None = None
+
+
+ALL_TIME = Period()
+
+
+def parse_period(since: str | None, until: str | None, zone: tzinfo = UTC) -> Period:
+    """Takes ISO dates or times. A last day counts whole."""
+    start = _moment(since, time.min, zone) if since else 0
+    end = _moment(until, time.max, zone) if until else None
+    if end is not None and end < start:
+        raise UsageProblem(f"The period ends ({until}) before it starts ({since or 1970}). Swap the two.")
+    return Period(start, end)
+
+
+def _moment(text: str, time_of_day: time, zone: tzinfo) -> float:
+    typed = text.strip().upper()
+    try:
+        if len(typed) <= len("2025-01-31"):
+            return datetime.combine(date.fromisoformat(typed), time_of_day, zone).timestamp()
+        moment = datetime.fromisoformat(typed)
+    except ValueError:
+        raise UsageProblem(f"{text!r} is not a date. Write it like 2025-01-31 or 2025-01-31T14:00.") from None
+    return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
+
+
+async def audit(
+    ledger: Ledger,
+    format: Literal["jsonl", "csv"] = "jsonl",
+    *,
+    period: Period = ALL_TIME,
+    person: str = "",
+    tool: str = "",
+) -> AsyncIterator[str]:
+    """Every call and every click, oldest first: one record at a time, with its line end."""
+    if format == "csv":
+        yield _csv_line(AUDIT_COLUMNS)
+    kinds = ("call", "decision")
+    async for placed in ledger.lines(since=period.since, until=period.until, person=person, tool=tool, kinds=kinds):
+        record = _audit_record(placed)
+        yield _csv_line(record.values()) if format == "csv" else json.dumps(record) + "\n"
+
+
+def _audit_record(placed: PlacedLine) -> dict[str, object]:
+    line = placed.line
+    when = datetime.fromtimestamp(line.at, UTC).isoformat(timespec="milliseconds")
+    place = (when, line.kind, placed.session, placed.platform, placed.channel)
+    record: dict[str, object] = dict(zip(_PLACE, place, strict=True))
+    record |= {name: getattr(line, name) for name in _DETAILS}
+    return record | {"final_arguments": line.final_arguments or line.arguments}
+
+
+def _csv_line(cells: Iterable[object]) -> str:
+    buffer = io.StringIO()
+    # Quoted, so that a spreadsheet which splits at semicolons finds no new cell inside one.
+    csv.writer(buffer, quoting=csv.QUOTE_ALL).writerow(_inert(str(cell)) for cell in cells)
+    return buffer.getvalue()
+
+
+_CONTROLS = {code: f"\\u{code:04x}" for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) != "\n"}
+
+
+def _inert(cell: str) -> str:
+    """Keeps a spreadsheet from running it, and a terminal from obeying it."""
+    text = cell.translate(_CONTROLS).encode(errors="backslashreplace").decode()
+    return f"'{text}" if text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text
+
+
+@dataclass
+class Total:
+    replies: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    known_cost: float = 0
+    unpriced: int = 0
+    """How many of the replies have no known cost."""
+
+    @property
+    def cost(self) -> float | None:
+        return None if self.unpriced else self.known_cost
+
+    @property
+    def cost_text(self) -> str:
+        if self.unpriced and not self.known_cost:
+            return "unknown"
+        dollars = "<$0.01" if 0 < self.known_cost < 0.01 else f"${self.known_cost:,.2f}"
+        return f"{dollars} + unknown" if self.unpriced else dollars
+
+    def add(self, line: LedgerLine) -> None:
+        self.replies += 1
+        self.input_tokens += line.input_tokens
+        self.output_tokens += line.output_tokens
+        self.known_cost += line.cost or 0
+        self.unpriced += line.cost is None
+
+
+@dataclass
+class UsageReport:
+    total: Total = field(default_factory=Total)
+    by_person: dict[str, Total] = field(default_factory=lambda: defaultdict(Total))
+    """By id."""
+    by_channel: dict[tuple[str, str], Total] = field(default_factory=lambda: defaultdict(Total))
+    """By platform and channel."""
+    by_day: dict[date, Total] = field(default_factory=lambda: defaultdict(Total))
+    names: dict[str, str] = field(default_factory=dict)
+    """Each person's latest name."""
+
+    def tables(self) -> dict[str, list[tuple[str, Total]]]:
+        """Labelled rows under each heading: people and channels dearest first, days in order. Labels are plain text."""
+        people = [(f"{self.names[id]} ({id})", total) for id, total in self.by_person.items()]
+        channels = [(f"{platform} {channel}", total) for (platform, channel), total in self.by_channel.items()]
+        return {
+            "Person": sorted(people, key=lambda row: -row[1].known_cost),
+            "Channel": sorted(channels, key=lambda row: -row[1].known_cost),
+            "Day": [(day.isoformat(), total) for day, total in self.by_day.items()],
+        }
+
+
+async def usage(ledger: Ledger, *, period: Period = ALL_TIME, person: str = "", zone: tzinfo = UTC) -> UsageReport:
+    report = UsageReport()
+    async for placed in ledger.lines(since=period.since, until=period.until, person=person, kinds=("spend",)):
+        line = placed.line
+        report.names[line.asker] = line.asker_name
+        report.total.add(line)
+        report.by_person[line.asker].add(line)
+        report.by_channel[placed.platform, placed.channel].add(line)
+        report.by_day[datetime.fromtimestamp(line.at, zone).date()].add(line)
+    return report
