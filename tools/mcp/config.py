@@ -37,9 +37,9 @@ class _Section(BaseModel):
 
 class OAuthClient(_Section):
     client_id: str = ""
-    client_secret: str = Field("", repr=False)
+    client_secret: str = Field(default="", repr=False)
     client_metadata_url: str = ""
-    callback_port: int = Field(0, ge=0, le=65535)
+    callback_port: int = Field(default=0, ge=0, le=65535)
 
 
 class Entry(_Section):
@@ -47,11 +47,11 @@ class Entry(_Section):
     transport: Literal["stdio", "http", "sse", "websocket"]
     scope: Literal["shared", "thread"]
     command: Trimmed = ""
-    args: tuple[Text, ...] = Field((), repr=False)
-    env: dict[Trimmed, Text] = Field({}, repr=False)
+    args: tuple[Text, ...] = Field(default=(), repr=False)
+    env: dict[Trimmed, Text] = Field(default={}, repr=False)
     cwd: str = ""
-    url: Trimmed = Field("", repr=False)
-    headers: dict[Trimmed, Trimmed] = Field({}, repr=False)
+    url: Trimmed = Field(default="", repr=False)
+    headers: dict[Trimmed, Trimmed] = Field(default={}, repr=False)
     oauth: OAuthClient = OAuthClient()
     trusted: bool = False
     timeout: Seconds = 120
@@ -94,7 +94,9 @@ def _servers(path: Path) -> Json:
         if path.stat().st_size > MAX_BYTES:
             raise ToolError(f"{path} is larger than {MAX_BYTES:,} bytes. Keep only the server entries in it.")
         text = path.read_text(encoding="utf-8-sig")
-        document = json5.loads(text, allow_duplicate_keys=False) if text.strip() else {}
+        if not text.strip():  # More often a save gone wrong than a wish to stop every server.
+            raise ToolError(f"{path} is empty. {SHAPE}")
+        document = json5.loads(text, allow_duplicate_keys=False)
     except UnicodeError:
         raise ToolError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:

@@ -11,7 +11,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tools.mcp.config import Entry
 from tools.mcp.listing import Listed
@@ -71,7 +71,8 @@ class Link:
 
     async def opened(self) -> None:
         """Returns when the attempt to connect is over, however it went."""
-        await asyncio.wait([self._session, self.task], return_when=asyncio.FIRST_COMPLETED)
+        ends: list[asyncio.Future[Any]] = [self._session, self.task]
+        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
 
     def close(self, *, drain: bool) -> None:
         """With `drain`, calls in flight finish first."""

@@ -23,7 +23,7 @@ def offered(description: str, schema: Json) -> tuple[str, Json]:
     shown = {"type": "object", "properties": {}} | json.loads(json.dumps(schema))
     shown.pop("$schema", None)
     try:
-        Draft202012Validator.check_schema(shown, format_checker=None)
+        Draft202012Validator.check_schema(shown, format_checker=None)  # type: ignore[arg-type]
         if (
             shown["type"] == "object"
             and not REFUSED_AT_TOP & shown.keys()
@@ -55,7 +55,7 @@ def check_arguments(schema: Json, arguments: Json) -> None:
     checker = validators.extend(dialect, {"pattern": _pattern})  # type: ignore[no-untyped-call]
     faults = []
     try:
-        dialect.check_schema(schema, format_checker=None)
+        dialect.check_schema(schema, format_checker=None)  # type: ignore[call-arg]
         # An empty registry fetches nothing.
         for error in islice(checker(schema, registry=Registry()).iter_errors(arguments), 5):
             faults.append(f"{'.'.join(map(str, error.absolute_path)) or 'arguments'}: {error.message[:300]}")

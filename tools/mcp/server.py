@@ -161,7 +161,6 @@ class Server:
         def fill(text: str) -> str:
             return text.replace(WORKSPACE, str(thread.folders.root))
 
-        thread.folders.create()
         return thread.sandbox.command(
             [os.path.expanduser(fill(entry.command)), *map(fill, entry.args)],
             cwd=thread.folders.root / fill(entry.cwd),
