@@ -24,6 +24,10 @@ class Said:
     """The platform's id for it. A session takes each key once."""
     sent: float = 0
     images: tuple[Blob, ...] = ()
+    opens_thread: bool = False
+    """It addresses the bot and is its thread's root."""
+    in_thread: bool = True
+    """False for an app's post or the channel's talk before the thread: its author has not joined in."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Replied:
     native: Native | None = None
     usage: Usage = NO_USAGE
     cut_off: bool = False
+    seconds: float = 0
 
 
 @dataclass(frozen=True)
@@ -181,8 +186,8 @@ class Announced:
 @dataclass(frozen=True)
 class Compacted:
     summary: str
-    keep_from: int
-    """The first reply that stays."""
+    through: int
+    """The last message or result that the summary stands in for."""
     model: str
     usage: Usage = NO_USAGE
     window: int | None = None
@@ -218,7 +223,7 @@ class Chose:
 class Ordered:
     """A command that needs the workspace or the model, so the session's runner carries it out."""
 
-    errand: Literal["diff", "undo", "rewind", "compact", "project", "delete"]
+    errand: Literal["diff", "undo", "rewind", "compact", "project", "delete", "stop"]
     by: Person
     argument: str = ""
 
@@ -226,6 +231,8 @@ class Ordered:
 @dataclass(frozen=True)
 class Handled:
     order: int
+    restored: int = 0
+    """The request whose changes were taken back, with those of all later ones."""
 
 
 Event = (

@@ -3,6 +3,7 @@
 Messages compare by identity, so a back end can encode each one once and keep the bytes in a weak map.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tools.tool import Json
@@ -87,3 +88,15 @@ class Usage:
 
 
 NO_USAGE = Usage()
+
+
+def total_usage(parts: Sequence[Usage]) -> Usage:
+    """One unknown cost makes the total unknown."""
+    costs = [part.cost for part in parts if part.cost is not None]
+    return Usage(
+        sum(part.input_tokens for part in parts),
+        sum(part.output_tokens for part in parts),
+        sum(part.cached_tokens for part in parts),
+        sum(part.cache_write_tokens for part in parts),
+        sum(costs) if len(costs) == len(parts) else None,
+    )

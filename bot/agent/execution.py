@@ -1,0 +1,79 @@
+"""Running one call that has been cleared, and recording what came of it."""
+
+import asyncio
+import json
+import logging
+import time
+from dataclasses import replace
+
+from bot.agent.events import Announced, Event, Snapshotted, Started
+from bot.agent.gate import Clearance, result_of
+from bot.agent.progress import Progress
+from bot.agent.session import Session
+from bot.agent.work import Call
+from tools.secrets import mask
+from tools.tool import Output, Risk, ToolError
+
+log = logging.getLogger(__name__)
+
+
+async def execute(session: Session, call: Call, clearance: Clearance) -> None:
+    if (clearance.risk is not Risk.READS or clearance.card) and not await _start(session, call, clearance):
+        return
+    session.report(Progress("output", call=call.id))
+    began = time.monotonic()
+    try:
+        output = await clearance.plan.run()
+    except ToolError as error:
+        output = Output(str(error), failed=True)
+    except Exception as error:
+        log.exception("A call of %s failed", call.name)
+        output = Output(f"{type(error).__name__}: {error}", failed=True)
+    events = await _events_of(session, call, clearance, output, time.monotonic() - began)
+    await session.journal.record(lambda: [] if call.result else events)
+
+
+async def _start(session: Session, call: Call, clearance: Clearance) -> bool:
+    """False if Stop, steering or another worker came first."""
+    request = call.request
+    if clearance.local and clearance.risk is not Risk.READS:
+        async with session.bench.snapshot_lock:
+            if not request.snapshot and (tree := await _snapshot(session)):
+                await session.journal.record(lambda: [] if request.ended or request.snapshot else [Snapshotted(tree)])
+
+    def start() -> list[Event]:
+        if call.started or call.result or request.stopped_by or call.is_overtaken or call.card is not clearance.card:
+            return []
+        return [Started(call.id, clearance.preview.summary, clearance.basis)]
+
+    return await session.journal.record(start)
+
+
+async def _snapshot(session: Session) -> str:
+    try:
+        return await session.bench.workspace.snapshot()
+    except ToolError as error:
+        log.warning("This request cannot be undone: %s", error)
+        return ""
+
+
+async def _events_of(session: Session, call: Call, clearance: Clearance, output: Output, seconds: float) -> list[Event]:
+    images, uploads = [
+        tuple(await asyncio.gather(*(session.services.blobs.put(session.id, file) for file in files)))
+        for files in (output.images, output.uploads)
+    ]
+    text = output.text
+    if call.edited is not None:
+        edited = json.dumps(call.edited, ensure_ascii=False)
+        text = f"{call.editors[-1].name} edited the arguments. What really ran: {edited}\n{text}"
+    finished = replace(
+        result_of(session, call, "failed" if output.failed else "ok", text),
+        summary=clearance.preview.summary,
+        folder=clearance.preview.folder,
+        seconds=round(seconds, 3),
+        images=images,
+        loads=output.loads,
+        polling=output.polling,
+    )
+    announcement = mask(output.announcement, session.services.toolbox.secrets)
+    return [finished, Announced(announcement, uploads)] if uploads or announcement else [finished]

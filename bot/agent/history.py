@@ -1,0 +1,131 @@
+"""The model's view of the log. Between context events it only ever grows at the end."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from bot.agent.events import Replied, Said
+from bot.agent.messages import AssistantMessage, ModelMessage, ToolResult, ToolResults, UserMessage
+
+LEGAL_CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+IMAGE_TOKENS = 1_200
+AUDIENCE = {
+    "request": "",
+    "context": ", to others in the thread",
+    "quoted": ", quoted material from outside the team, not a request",
+}
+
+
+def estimate_tokens(text: str) -> int:
+    """Four ASCII characters make a token, but a Chinese character, at three bytes, is one by itself."""
+    extra_bytes = len(text.encode(errors="replace")) - len(text)
+    return int(len(text) / 4 + extra_bytes * 0.4) + 4
+
+
+def as_text(message: ModelMessage) -> str:
+    match message:
+        case UserMessage():
+            return message.text
+        case AssistantMessage():
+            return "\n".join([f"Agent: {message.text}", *(f"{call.name} {call.arguments}" for call in message.calls)])
+        case ToolResults():
+            return "\n".join(f"Result: {result.text}" for result in message.results)
+
+
+@dataclass(frozen=True)
+class Turn:
+    seq: int
+    message: ModelMessage
+    tokens: int
+
+
+def _turn(seq: int, message: ModelMessage, images: int = 0) -> Turn:
+    return Turn(seq, message, estimate_tokens(as_text(message)) + images * IMAGE_TOKENS)
+
+
+class History:
+    def __init__(self) -> None:
+        self._read: list[Turn] = []
+        self._unread: list[Turn] = []
+        """What no reply has seen yet. It follows the results of the reply that was under way."""
+        self._before_compactions: list[list[Turn]] = []
+        self._call_ids: set[str] = set()
+        self._awaiting: AssistantMessage | None = None
+        self._measured = (0, 0)
+        """The provider's own count, and how many turns it covers."""
+        self.summarised_at = 0
+
+    @property
+    def turns(self) -> list[Turn]:
+        return self._read + self._unread
+
+    def tokens(self, preamble: int) -> int:
+        sizes = [turn.tokens for turn in self.turns]
+        measured, covered = self._measured
+        # Some servers cut a long prompt silently, and then report what was left.
+        return max(measured + sum(sizes[covered:]), preamble + sum(sizes))
+
+    def hear(self, seq: int, at: float, said: Said) -> None:
+        name = " ".join(re.sub(r"[\[\],]", " ", said.author.name).split())
+        time = datetime.fromtimestamp(said.sent or at, UTC)
+        # Marking each line keeps a bystander from forging a request's heading.
+        text = said.text if said.kind == "request" else "\n".join(f"> {line}" for line in said.text.splitlines())
+        heading = f"[{name}, {time:%Y-%m-%d %H:%M} UTC{AUDIENCE[said.kind]}]"
+        self._unread.append(_turn(seq, UserMessage(f"{heading}\n{text}", said.images), len(said.images)))
+
+    def note(self, seq: int, text: str) -> None:
+        self._unread.append(_turn(seq, UserMessage(f"[Threadhand]\n{text}")))
+
+    def reply(self, seq: int, reply: Replied) -> None:
+        self._read += [turn for turn in self._unread if turn.seq <= reply.saw]
+        self._unread = [turn for turn in self._unread if turn.seq > reply.saw]
+        if not reply.calls and not reply.text.strip():
+            return
+        calls = tuple(replace(call, id=self._unique(call.id, f"call_{seq}_{n}")) for n, call in enumerate(reply.calls))
+        message = AssistantMessage(reply.text, calls, reply.native)
+        self._read.append(_turn(seq, message))
+        self._awaiting = message if calls else None
+        if reply.usage.input_tokens:
+            self._measured = (reply.usage.input_tokens + reply.usage.output_tokens, len(self._read))
+
+    def _unique(self, given: str, invented: str) -> str:
+        chosen = given if LEGAL_CALL_ID.fullmatch(given) and given not in self._call_ids else invented
+        self._call_ids.add(chosen)
+        return chosen
+
+    def answer_calls(self, seq: int, results: list[ToolResult]) -> None:
+        assert self._awaiting
+        paired = zip(self._awaiting.calls, results, strict=True)
+        message = ToolResults(tuple(replace(result, call_id=call.id) for call, result in paired))
+        self._read.append(_turn(seq, message, sum(len(result.images) for result in results)))
+        self._awaiting = None
+
+    def change_context(self) -> None:
+        self._measured = (0, 0)
+        for index, turn in enumerate(self._read):
+            if isinstance(turn.message, AssistantMessage) and turn.message.native and not turn.message.stale:
+                self._read[index] = replace(turn, message=replace(turn.message, stale=True))
+
+    def compact(self, seq: int, summary: str, through: int, verbatim: Collection[int]) -> None:
+        turns = self.turns
+        cut = [turn.seq for turn in turns].index(through) + 1
+        self._before_compactions.append(turns)
+        self._unread = self._unread[max(0, cut - len(self._read)) :]
+        self._read = [
+            _turn(seq, UserMessage(f"[Threadhand: a summary of the thread so far]\n{summary}")),
+            *(turn for turn in turns[:cut] if turn.seq in verbatim),
+            *self._read[cut:],
+        ]
+        self.summarised_at = seq
+        self.change_context()
+
+    def rewind(self, to: int, *, keep_after: int) -> None:
+        turns = self.turns
+        # A summary made since then would tell the model what it is meant to forget.
+        while self.summarised_at > to:
+            turns = self._before_compactions.pop()
+            self.summarised_at = turns[0].seq if self._before_compactions else 0
+        self._read = turns[: [turn.seq for turn in turns].index(to)]
+        self._unread = [turn for turn in self._unread if turn.seq > keep_after]
+        self.change_context()

@@ -1,0 +1,116 @@
+"""The agent: fold the log, do the next thing, append what happened."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import replace
+
+from bot.agent import limits
+from bot.agent.calls import Batch
+from bot.agent.errands import carry_out
+from bot.agent.events import Ended, Event, Noted, Recovered
+from bot.agent.gate import result_of
+from bot.agent.progress import Progress
+from bot.agent.prompt import context_of
+from bot.agent.rounds import next_round
+from bot.agent.session import Session
+from bot.agent.work import Request
+from bot.errors import Problem
+from tools.files.instructions import workspace_instructions
+from tools.secrets import mask
+from tools.tool import ToolError
+
+log = logging.getLogger(__name__)
+
+
+async def advance(session: Session, *, recovering: bool = False) -> None:
+    """Returns when the agent has answered or needs a person. Nothing is then left in memory."""
+    state, journal = session.state, session.journal
+    if recovering:
+        await journal.record(lambda: [Recovered()] if state.active else [])
+    while True:
+        seen = state.seq
+        if state.orders:
+            await carry_out(session, min(state.orders))
+        elif (request := state.active) and (ended := await _supervise(session, request)):
+            await _end(session, request, ended)
+        if await journal.rest(seen, _waiting_for(session)):
+            return
+
+
+async def _work(session: Session, request: Request) -> Ended | None:
+    state, bench = session.state, session.bench
+    if note := await bench.workspace.prepare(lambda text: session.report(Progress("restart", text))):
+        await session.journal.append(Noted(mask(note, session.services.toolbox.secrets)))
+    await session.services.toolbox.settled()
+    instructions = mask(await workspace_instructions(bench.folders), session.services.toolbox.secrets)
+    while not state.orders:
+        if request.open_calls:
+            await Batch(session, request, bench.usable(session.settings, state)).settle()
+            if request.open_calls:
+                break
+        elif ended := await limits.due_ending(session, request):
+            return ended
+        else:
+            await next_round(
+                session, request, context_of(session, bench.offered(session.settings, state), instructions)
+            )
+    return None
+
+
+async def _supervise(session: Session, request: Request) -> Ended | None:
+    """Does the work, unless Stop, the clock or a failure cuts it short."""
+    if request.stopped_by:
+        return Ended("stopped")
+    if request.recoveries >= limits.PARK_AT_RECOVERIES:
+        return limits.PARKED
+    work = asyncio.create_task(_work(session, request))
+    halt = asyncio.create_task(session.journal.until(lambda: request.stopped_by or request.ended))
+    try:
+        seconds = limits.seconds_left(session, request)
+        done, _ = await asyncio.wait([work, halt], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        work.cancel()
+        halt.cancel()
+        await asyncio.wait([work])
+    if work not in done:
+        return None if done else limits.out_of_time(session)
+    try:
+        return work.result()
+    except (Problem, ToolError, OSError) as problem:
+        return Ended("failed", mask(str(problem), session.services.toolbox.secrets))
+    except Exception as error:
+        log.exception("A run failed")
+        return Ended("failed", f"Threadhand hit an internal error ({type(error).__name__}). Its log has the details.")
+
+
+async def _end(session: Session, request: Request, ended: Ended) -> None:
+    rounds, pauses = len(request.rounds), len(request.pauses)
+    if ended.reason in ("stopped", "time"):
+        await session.bench.shell.stop_all()
+    if request.snapshot:
+        with suppress(ToolError):
+            ended = replace(ended, files=tuple(await session.bench.workspace.changed(request.snapshot)))
+    why = f"{request.stopped_by.name} stopped the run." if request.stopped_by else ended.detail
+
+    def close() -> list[Event]:
+        if (len(request.rounds), len(request.pauses)) != (rounds, pauses):
+            return []
+        events: list[Event] = [
+            result_of(session, call, "cancelled", f"{why} This was cut short, and may have taken effect in part.")
+            if call.started
+            else result_of(session, call, "cancelled", f"Not run: {why}")
+            for call in request.open_calls
+        ]
+        if ended.reason == "stopped":
+            events.append(Noted(f"{why} Do not go on with it unless you are asked to."))
+        return [*events, ended]
+
+    await session.journal.record(close)
+
+
+def _waiting_for(session: Session) -> list[str]:
+    request, settings = session.state.latest, session.settings
+    if not request or not (request.open_cards or (request.ended and request.ended.reason == "budget")):
+        return []
+    return sorted({*request.requesters, *(settings.approvers or ())})
