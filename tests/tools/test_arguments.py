@@ -1,0 +1,73 @@
+import pytest
+from pydantic import Field
+
+from tools.arguments import Arguments, define
+from tools.habits import usual_call
+from tools.tool import CallContext, Plan, Preview, Risk, ToolError
+
+
+class Example(Arguments):
+    path: str
+    ignore_case: bool = False
+    limit: int | None = Field(None, ge=1, description="Lines")
+
+
+async def show(arguments, context):
+    return Plan(Preview(str(arguments)), None)
+
+
+def example():
+    return define("example", "An example.", Example, Risk.READS, show)
+
+
+def test_the_schema_is_compact_and_built_once():
+    assert example().parameters is example().parameters
+    assert example().parameters == {
+        "type": "object",
+        "properties": {
+            "path": {"type": "string"},
+            "ignore_case": {"type": "boolean"},
+            "limit": {"type": "integer", "minimum": 1, "description": "Lines"},
+        },
+        "required": ["path"],
+    }
+
+
+async def test_habits_and_nulls_are_accepted():
+    plan = await example().plan({"filePath": "a", "ignoreCase": None, "limit": "3"}, CallContext())
+    assert plan.preview.summary == "path='a' ignore_case=False limit=3"
+
+
+@pytest.mark.parametrize(
+    ("given", "problem"),
+    [
+        ({}, "`path` is required"),
+        ({"path": "a", "colour": 1}, "there is no argument `colour`"),
+        ({"path": "a", "filePath": "b"}, "there is no argument `filePath`"),
+        ({"path": "a", "limit": 0}, "`limit`: Input should be greater than or equal to 1"),
+        ({"path": "\ud83d"}, "an argument holds half of a surrogate pair. Write the whole character"),
+    ],
+)
+async def test_a_bad_argument_is_named(given, problem):
+    with pytest.raises(ToolError) as raised:
+        await example().plan(given, CallContext())
+    assert str(raised.value) == f"Bad arguments: {problem}. example takes: path, ignore_case, limit."
+
+
+@pytest.mark.parametrize(
+    ("call", "usual"),
+    [
+        (("execute_command", {"command": "ls", "workingDirectory": "a"}), ("run_shell", {"command": "ls", "cwd": "a"})),
+        (
+            ("edit_file", {"filePath": "a", "content": "", "replaceEntireFile": True}),
+            ("write_file", {"path": "a", "content": "", "overwrite": True}),
+        ),
+        (("edit_file", {"path": "a", "content": "x"}), ("write_file", {"path": "a", "content": "x"})),
+        (("edit_file", {"oldText": "a", "content": "x"}), ("edit_file", {"old_text": "a", "content": "x"})),
+        (("list_directory", {"directoryPath": "a"}), ("list_directory", {"path": "a"})),
+        (("server__read", {"filePath": "a"}), ("server__read", {"filePath": "a"})),
+    ],
+)
+def test_usual_call(call, usual):
+    assert usual_call(*call) == usual
+    assert usual_call(*usual) == usual

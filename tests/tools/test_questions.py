@@ -1,0 +1,20 @@
+import pytest
+
+from tools.questions import question_tool
+from tools.tool import CallContext, Preview, ToolError
+
+
+async def test_the_preview_is_the_question():
+    plan = await question_tool().plan({"question": "Which?", "choices": ["A", " A", "", "B"]}, CallContext())
+    assert plan.preview == Preview("Which?", "Which?", choices=("A", "B"))
+    assert "Nobody can answer" in (await plan.run()).text
+
+
+async def test_without_choices_the_answer_is_free_text():
+    assert (await question_tool().plan({"question": "Why?"}, CallContext())).preview.choices == ()
+
+
+@pytest.mark.parametrize("choices", [list("abcdef"), ["a" * 76]])
+async def test_choices_must_fit_buttons(choices):
+    with pytest.raises(ToolError, match="at most 5 choices"):
+        await question_tool().plan({"question": "Which?", "choices": choices}, CallContext())
