@@ -59,15 +59,35 @@ def test_a_previewed_diff_applies_to_exactly_the_new_text(before, after):
         assert apply(parse(hunks(before.encode(), after.encode()).decode()), before) == after
 
 
-@given(st.lists(st.sampled_from("kkkkkdi"), min_size=1, max_size=40), st.sampled_from(["\n", "\r\n"]), st.integers(0, 99))
+@given(
+    st.lists(st.sampled_from("kkkkkdi"), min_size=1, max_size=40), st.sampled_from(["\n", "\r\n"]), st.integers(0, 99)
+)
 def test_wrong_numbers_and_counts_do_not_matter(fates, ending, wrong):
     before = ["top", *(f"line {n}" for n, fate in enumerate(fates) if fate != "i")]
     after = ["top", *(f"line {n}" for n, fate in enumerate(fates) if fate != "d"), "end"]
-    patch = re.sub("@@.*@@", f"@@ -{wrong},1 +3,{wrong} @@", "\n".join(difflib.unified_diff(before, after, "f", "f", lineterm="")))
+    patch = re.sub(
+        "@@.*@@", f"@@ -{wrong},1 +3,{wrong} @@", "\n".join(difflib.unified_diff(before, after, "f", "f", lineterm=""))
+    )
     assert apply(parse(patch), ending.join(before) + ending) == ending.join(after) + ending
 
 
-PIECES = ["@@", "@@ -2 @@", "@@ -0,0", "--- a", "+++ a", '--- "\\777"', "\\ No", " a", "-a", "+b", "-", "+", "", "```", "\r"]
+PIECES = [
+    "@@",
+    "@@ -2 @@",
+    "@@ -0,0",
+    "--- a",
+    "+++ a",
+    '--- "\\777"',
+    "\\ No",
+    " a",
+    "-a",
+    "+b",
+    "-",
+    "+",
+    "",
+    "```",
+    "\r",
+]
 
 
 @settings(max_examples=400)

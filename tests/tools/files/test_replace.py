@@ -23,7 +23,7 @@ def edit(text, old, new, occurrence=None, replace_all=False):
         ("foobar\nfoo\n", "foo ", "x", "foobar\nx\n"),
         ("if a:\n    b\n\n    c\n", "b\n\nc\n", "b\n\nif d:\n  e\n", "if a:\n    b\n\n    if d:\n      e\n"),
         ("a\n  b", "    a\n      b\n", "    c\n      d\n", "c\n  d"),
-        ("“a” \"a\"", '"a"', "b", "“a” b"),
+        ('“a” "a"', '"a"', "b", "“a” b"),
     ],
 )
 def test_forgiving_matches(text, old, new, expected):

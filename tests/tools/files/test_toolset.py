@@ -173,7 +173,9 @@ async def test_a_file_changed_since_its_preview_is_not_written(desk):
     with pytest.raises(ToolError, match="changed after the preview"):
         await plan.run()
     assert (file.read_text(), os.listdir(desk.root)) == ("text!", ["f"])
-    assert (await desk.plan("edit_file", path="f", **CALLS["edit_file"])).preview.fingerprint != plan.preview.fingerprint
+    assert (
+        await desk.plan("edit_file", path="f", **CALLS["edit_file"])
+    ).preview.fingerprint != plan.preview.fingerprint
 
 
 async def test_writing_and_patching(desk):

@@ -1,0 +1,47 @@
+from dataclasses import replace
+
+import pytest
+
+from tools.files.toolset import file_tools
+from tools.folders import Folders
+from tools.shell.sandbox import Sandbox
+from tools.tool import CallContext
+
+
+class Desk:
+    """A workspace and its file tools."""
+
+    def __init__(self, base, *, sandboxed=False):
+        self.folders = Folders.under(base)
+        self.folders.create()
+        self.root = self.folders.root
+        self.tools = {tool.name: tool for tool in file_tools(self.folders, Sandbox(self.folders, enabled=sandboxed))}
+        self.context = CallContext()
+
+    def use(self, **context):
+        self.context = replace(self.context, **context)
+
+    def put(self, name, text):
+        file = self.root / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(text.encode())
+        return file
+
+    async def plan(self, tool, **arguments):
+        return await self.tools[tool].plan(arguments, self.context)
+
+    async def call(self, tool, **arguments):
+        return await (await self.plan(tool, **arguments)).run()
+
+    async def text(self, tool, **arguments):
+        return (await self.call(tool, **arguments)).text
+
+
+@pytest.fixture
+def desk(tmp_path):
+    return Desk(tmp_path)
+
+
+@pytest.fixture
+def sandboxed_desk(tmp_path):
+    return Desk(tmp_path, sandboxed=True)
