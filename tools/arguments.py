@@ -6,13 +6,23 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
-from pydantic_core import ErrorDetails, core_schema
+from pydantic_core import ErrorDetails, PydanticSerializationError, core_schema, to_json
 
 from tools.habits import respell
 from tools.tool import CallContext, Json, Plan, Risk, Tool, ToolError
 
 Model = TypeVar("Model", bound=BaseModel)
 PROBLEMS_SHOWN = 8
+
+
+def check_characters(given: Mapping[str, Any]) -> None:
+    """JSON can spell half of an emoji, which no file, command or server takes. Raises ValueError."""
+    try:
+        to_json(dict(given), fallback=str)
+    except PydanticSerializationError as error:
+        if "surrogate" in str(error):
+            raise ValueError("an argument holds half of a surrogate pair. Write the whole character") from None
+        raise ValueError("the arguments are nested too deeply") from None
 
 
 class Arguments(BaseModel):
@@ -25,6 +35,7 @@ class Arguments(BaseModel):
     def _accept_habits(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return given
+        check_characters(given)
         fields = cls.model_fields
         return {
             key: value

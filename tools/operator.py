@@ -19,7 +19,7 @@ from tools.habits import BUILT_IN_ARGUMENTS
 from tools.tool import CallContext, Json, Output, Plan, Preview, Risk, Tool, ToolError
 
 Marked = TypeVar("Marked")
-_RESERVED = {*BUILT_IN_ARGUMENTS, "execute_command"}
+_RESERVED = {*BUILT_IN_ARGUMENTS, "execute_command", "find_tools"}
 
 
 def read_only(function: Marked) -> Marked:

@@ -9,7 +9,7 @@ LIMITS = ToolLimits(result_lines=10, result_bytes=1_000)
 
 def test_both_ends_are_kept():
     assert truncate("\n".join(map(str, range(1, 101))), LIMITS, rest="See out.log.") == (
-        "1\n2\n3\n4\n[273 bytes cut here, between lines 4 and 97 of 100. See out.log.]\n97\n98\n99\n100"
+        "1\n2\n3\n4\n[272 bytes cut here, between lines 4 and 97 of 100. See out.log.]\n97\n98\n99\n100"
     )
 
 

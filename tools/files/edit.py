@@ -124,6 +124,7 @@ def _hint(place: Place, text: str, wanted: str, context: CallContext) -> str:
     # This runs before any approval, so it must not show a guarded file.
     if not context.may_read(place.shown):
         return ""
-    masked = "\n".join(mask(line, context.secrets) for line in text.split("\n")) if context.secrets else text
+    # A secret of several lines is masked line by line, so that line numbers hold.
+    masked = mask(text, [line for secret in context.secrets for line in secret.splitlines()])
     nearest = nearest_lines(masked, wanted)
     return f" The nearest lines:\n{nearest}" if nearest else ""

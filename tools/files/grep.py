@@ -33,8 +33,10 @@ SECONDS = 30
 _FLAGS = (
     *("--no-config", "--no-ignore-global", "--no-messages", "--no-mmap", "--hidden", "--crlf", "--sort=path"),
     *("--null", "--with-filename", "--no-heading", "--line-number", "--column", "--byte-offset"),
-    *("--max-columns=1", "--no-context-separator", "--color=never"),
+    *("--max-columns=1", "--line-buffered", "--no-context-separator", "--color=never"),
 )
+# ripgrep holds a whole line in memory, and has no limit of its own.
+_BOUNDED = ("/bin/sh", "-c", 'ulimit -c 0; ulimit -d 262144 2>/dev/null; exec "$@"', "sh")
 _POSITION = re.compile(rb"([^\0]+)\0(\d+)(?::(\d+):|-)(\d+)[:-]")
 
 
@@ -63,10 +65,10 @@ async def plan_grep(folders: Folders, sandbox: Sandbox, arguments: GrepArguments
 
     async def run() -> Output:
         await asyncio.to_thread(_check, top)
-        hits, timed_out = await _search(folders, sandbox, top, arguments, context)
+        hits, stopped = await _search(folders, sandbox, top, arguments, context)
         page, more = await asyncio.to_thread(fit, _show(hits, context), context.limits, MOST_LINES)
-        if more or timed_out or len(hits) > MOST_LINES:
-            cause = f"Stopped after {SECONDS} s" if timed_out else f"Only the first {len(page)} lines"
+        if more or stopped or len(hits) > MOST_LINES:
+            cause = stopped or f"Only the first {len(page)} lines"
             page.append(f"[{cause}. Narrow `pattern`, `path` or `glob` for the rest.]")
         return Output("\n".join(page) or "No matches. Binary and git-ignored files are not searched.")
 
@@ -86,7 +88,7 @@ def _argv(top: Place, arguments: GrepArguments) -> list[str]:
     globs = [arguments.glob] if arguments.glob else []
     globs += [f"!{name}/" for name in SKIPPED_FOLDERS if name not in (arguments.glob or "").split("/")]
     return [
-        *("rg", *_FLAGS, *(f"--glob={glob}" for glob in globs)),
+        *(*_BOUNDED, "rg", *_FLAGS, *(f"--glob={glob}" for glob in globs)),
         "--ignore-case" if arguments.ignore_case else "--case-sensitive",
         f"--context={min(arguments.context, MOST_LINES // 3)}",
         *("--regexp", arguments.pattern, "--", os.path.join(".", *top.parts)),
@@ -95,7 +97,8 @@ def _argv(top: Place, arguments: GrepArguments) -> list[str]:
 
 async def _search(
     folders: Folders, sandbox: Sandbox, top: Place, arguments: GrepArguments, context: CallContext
-) -> tuple[list[_Hit], bool]:
+) -> tuple[list[_Hit], str]:
+    """The hits, and why the search stopped early if it did."""
     command = sandbox.command(_argv(top, arguments), cwd=folders.root if top.in_workspace else folders.scratch)
     with explained("ripgrep"):
         process = await asyncio.create_subprocess_exec(
@@ -109,7 +112,7 @@ async def _search(
         )
     assert process.stdout is not None
     hits: list[_Hit] = []
-    timed_out = False
+    stopped = ""
     try:
         async with asyncio.timeout(SECONDS):
             while len(hits) <= MOST_LINES and (record := await process.stdout.readline()):
@@ -120,15 +123,17 @@ async def _search(
                     else:
                         await asyncio.sleep(0)
     except TimeoutError:
-        timed_out = True
+        stopped = f"Stopped after {SECONDS} s"
     finally:
         if process.returncode is None and not process.stdout.at_eof():
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
         _, complaint = await process.communicate()
-    if complaint and not hits and not timed_out and process.returncode:
+    if b"memory allocation" in complaint:
+        stopped = "Stopped at a line that is too long to search"
+    if complaint and not hits and not stopped and process.returncode:
         raise ToolError(f"The search failed. {complaint.decode(errors='replace').strip()}")
-    return hits, timed_out
+    return hits, stopped
 
 
 def _show(hits: list[_Hit], context: CallContext) -> Iterator[str]:

@@ -58,7 +58,8 @@ def walk(
 
 
 def _patterns(glob: str) -> list[list[str]]:
-    waiting, patterns = [glob], []
+    waiting = [glob]
+    patterns: list[list[str]] = []
     while waiting:
         if len(waiting) + len(patterns) > MOST_PATTERNS or len(glob) > 1_000:
             raise ToolError(f"A glob has at most 1,000 characters and {MOST_PATTERNS} alternatives.")

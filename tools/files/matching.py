@@ -95,8 +95,8 @@ def nearest_lines(text: str, wanted: str) -> str:
         matcher.set_seq1(bare(lines[number][:400])[:200])
         return measure()
 
-    words = set(re.findall(r"\w+", anchor))
-    sharing = (number for number, line in enumerate(lines) if any(word in line for word in words))
+    words = re.compile("|".join(re.findall(r"\w+", anchor)))
+    sharing = (number for number, line in enumerate(lines) if words.search(line))
     candidates = range(len(lines)) if len(lines) <= _HINT_LINES_SEARCHED else islice(sharing, _HINT_LINES_SEARCHED)
     likely = nlargest(20, candidates, key=lambda number: likeness(number, matcher.quick_ratio))
     best = max(likely, key=lambda number: likeness(number, matcher.ratio), default=None)

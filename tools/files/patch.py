@@ -132,6 +132,8 @@ def apply(patch: Patch, text: str) -> str:
             position += line[0] != "+"
         if position == count and hunk.unterminated:
             terminated = hunk.unterminated == {"-"}
+    if at < count and not terminated and whole != text:
+        return "".join(pieces) + text[starts[at] :]
     result = "".join(pieces) + whole[starts[at] :]
     return result if terminated else result.removesuffix("\n").removesuffix("\r")
 

@@ -97,6 +97,8 @@ def open_folder(place: Place, *, create: bool = False) -> Iterator[int]:
     folder = os.open(place.base, FOLDER_FLAGS)
     try:
         for name in place.parts:
+            if name == "..":  # Some places are named by another program.
+                raise PermissionError(errno.EACCES, "it leads out of its folder")
             if create:
                 with suppress(FileExistsError):
                     os.mkdir(name, dir_fd=folder)

@@ -31,9 +31,13 @@ class _Match(NamedTuple):
 
 def replace(text: str, old: str, new: str, *, occurrence: int | None, replace_all: bool, most: int) -> str:
     """`most` bounds the result's length."""
+    if "\r\n" in old and "\r\n" not in text:
+        old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
     finders: list[Callable[[str, str, str, bool], Iterator[_Match]]] = [_exact]
-    finders += [partial(_by_column, normalise) for normalise in (str, straight, trimmed)]
-    for find in (*finders, _shifted):
+    # Each loose way takes a pass over every line, and none forgives a different word.
+    if max(straight(old).split(), key=len, default="") in straight(text):
+        finders += [*(partial(_by_column, normalise) for normalise in (str, straight, trimmed)), _shifted]
+    for find in finders:
         matches = find(text, old, new, replace_all)
         if first := next(matches, None):
             matches = chain([first], matches)

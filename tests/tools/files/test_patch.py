@@ -20,6 +20,7 @@ from tools.tool import ToolError
         ("a\nb\nc\n", "@@\n-c\n+z\n@@\n-a\n+x\n", "x\nb\nz\n"),
         ("a\nb\nc\n", "@@\n-a\n+x\n b\n@@\n b\n-c\n+z\n", "x\nb\nz\n"),
         ("-- a\nb\n", "@@\n--- a\n+++ c\n b\n", "++ c\nb\n"),
+        ("a\nb\r", "@@\n-a\n+x\n", "x\nb\r"),
         ("a\nb\n", "@@ -1,0 +2 @@\n+x\n", "a\nx\nb\n"),
     ],
 )

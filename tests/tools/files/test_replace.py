@@ -16,6 +16,7 @@ def edit(text, old, new, occurrence=None, replace_all=False):
         ("a\r\nb\r\nc\n", "a\nb", "x\ny", "x\r\ny\r\nc\n"),
         ("a\r\nb\r\n", "\nb", "\nx", "a\r\nx\r\n"),
         ("a\r\nb\r\n", "a\r\nb", "a\nb", "a\nb\r\n"),
+        ("a\nb\n", "a\r\nb", "x\r\ny", "x\ny\n"),
         ("“hi” ‘x’，", '"hi"', '"yo", "it"', "“yo”, “it” ‘x’，"),
         ("say('it’s a')", "say('it's a')", "say('it's b')", "say('it’s b')"),
         ('x = "a"', "“a”", "“b” + “c”", 'x = "b" + "c"'),

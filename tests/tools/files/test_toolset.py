@@ -1,14 +1,19 @@
+import asyncio
 import io
 import json
 import os
+import threading
 import tracemalloc
 import zipfile
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tools.clock import clock_tool
 from tools.files.attachments import receive
 from tools.files.instructions import workspace_instructions
+from tools.files.places import Place, open_file
 from tools.habits import BUILT_IN_ARGUMENTS
 from tools.questions import question_tool
 from tools.secrets import MASK
@@ -208,3 +213,76 @@ async def test_instructions(desk):
     (desk.root / "AGENTS.md").unlink()
     desk.put("AGENTS.md", "\ufeffUse tabs.\r\n" + "x" * 40_000)
     assert await workspace_instructions(desk.folders) == "Use tabs.\n[AGENTS.md goes on: use read_file with offset=2.]"
+
+
+def test_a_place_cannot_climb_out(desk):
+    (desk.folders.private / "f").write_text("text")
+    with pytest.raises(PermissionError):
+        open_file(Place(str(desk.root), ("..", "private", "f"), in_workspace=True))
+
+
+@pytest.mark.parametrize("tool", CALLS)
+async def test_a_link_to_a_file_outside_is_refused_even_if_the_file_is_absent(desk, tool):
+    (desk.root / "link").symlink_to(desk.folders.home / "absent")
+    with pytest.raises(ToolError, match="outside the workspace"):
+        await desk.plan(tool, path="link", **CALLS[tool])
+
+
+async def test_an_edit_through_a_link_inside_keeps_the_link(desk):
+    file = desk.put("d/f", "text")
+    (desk.root / "link").symlink_to("d/f")
+    await desk.call("edit_file", path="link", **CALLS["edit_file"])
+    assert (file.read_text(), (desk.root / "link").is_symlink()) == ("x", True)
+
+
+async def test_half_an_emoji_is_refused(desk):
+    with pytest.raises(ToolError, match="half of a surrogate pair"):
+        await desk.plan("write_file", path="f", content="\ud83d")
+
+
+@pytest.mark.needs("bwrap")
+async def test_grep_in_the_sandbox_stops_at_an_endless_line(sandboxed_desk):
+    desk = sandboxed_desk
+    desk.put("a", "hit\n")
+    assert await desk.text("grep", pattern="hit") == "a:1:hit"
+    with (desk.root / "b").open("wb") as file:
+        for _ in range(160):
+            file.write(b"x" * 1_000_000)
+    found = await desk.text("grep", pattern="hit")
+    (desk.root / "b").unlink()
+    assert found.startswith("a:1:hit\n[Stopped at a line that is too long to search. Narrow")
+
+
+async def test_a_diff_of_ten_megabytes_is_whole_and_made_off_the_loop(desk):
+    class Secrets(tuple):
+        """Masking is the last step of a preview."""
+
+        def __iter__(self):
+            threads.add(threading.current_thread())
+            return super().__iter__()
+
+    threads = set()
+    desk.use(secrets=Secrets([SECRET]))
+    file = desk.put("f", f"{'a' * 99}\n" * 100_000)
+    plan = await desk.plan("write_file", path="f", content=f"{'b' * 99}\n" * 100_000, overwrite=True)
+    assert plan.preview.summary == "f +100000 −100000"
+    assert plan.preview.body.count(f"+{'b' * 99}\n") == 100_000
+    assert threads
+    assert threading.current_thread() not in threads
+    await plan.run()
+    assert file.read_bytes() == (b"b" * 99 + b"\n") * 100_000
+
+
+LINES = st.lists(
+    st.tuples(st.text("ab ，’\t\x0c", max_size=5), st.sampled_from(["\n", "\r\n"])).map("".join), max_size=4
+)
+
+
+@settings(max_examples=40)
+@given(bom=st.sampled_from(["", "\ufeff"]), head=LINES, tail=LINES, ending=st.sampled_from(["\n", "\r\n"]))
+@pytest.mark.parametrize("edit", [{"old_text": "OLD\n", "new_text": "新\nNEW\n"}, {"patch": "@@\n-OLD\n+新\n+NEW\n"}])
+def test_the_file_on_disk_has_exactly_the_expected_bytes(desk, edit, bom, head, tail, ending):
+    head, tail = bom + "".join(head), "".join(tail) + "no newline"
+    file = desk.put("f", f"{head}OLD{ending}{tail}")
+    asyncio.run(desk.call("edit_file", path="f", **edit))
+    assert file.read_bytes() == f"{head}新{ending}NEW{ending}{tail}".encode()
