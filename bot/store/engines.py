@@ -1,5 +1,7 @@
 """Turns `database_url` into connections. What differs between databases is set here."""
 
+import logging
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,9 +17,9 @@ LOCK_SECONDS = 10
 CONNECT_SECONDS = 10
 QUEUE_SECONDS = 30
 
-# Scheme: dialect, driver, the extra that installs it, and the options that its URL may carry.
-_POSTGRES = ("postgresql", "asyncpg", "postgres", ("host", "port", "sslmode"))
-_MYSQL = ("mysql", "aiomysql", "mysql", ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "charset"))
+# Scheme: dialect, driver, and the options that its URL may carry.
+_POSTGRES = ("postgresql", "asyncpg", ("host", "port", "sslmode"))
+_MYSQL = ("mysql", "asyncmy", ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "charset"))
 _SERVERS = {"postgres": _POSTGRES, "postgresql": _POSTGRES, "mysql": _MYSQL, "mariadb": _MYSQL}
 
 _PRAGMAS = (
@@ -41,7 +43,7 @@ def locate(home: Path, url: str | None) -> URL:
         return URL.create("sqlite+aiosqlite")
     try:
         parsed = make_url(text)
-        dialect, driver, extra, options = _SERVERS[parsed.get_backend_name().lower()]
+        dialect, driver, options = _SERVERS[parsed.get_backend_name().lower()]
     except (exc.ArgumentError, ValueError, KeyError):
         raise UsageProblem(
             "The database URL must be `memory`, or like postgresql://user:password@host/name or "
@@ -56,7 +58,7 @@ def locate(home: Path, url: str | None) -> URL:
     if unknown := sorted(set(parsed.query) - set(options)):
         raise UsageProblem(f"The database URL has the option {unknown[0]}. It can take only {', '.join(options)}.")
     if not find_spec(driver):
-        raise StoreError(f"This database needs the {driver} driver. Run: pip install 'threadhand[{extra}]'")
+        raise StoreError(f"This database needs the {driver} driver. Run: {sys.executable} -m pip install {driver}")
     return parsed.set(drivername=f"{dialect}+{driver}")
 
 
@@ -68,6 +70,8 @@ def sqlite_engine(url: URL, lock_seconds: float) -> AsyncEngine:
         pool_size=1,
         max_overflow=0,
         pool_timeout=QUEUE_SECONDS,
+        # Closing a connection already ends its transaction; this would be one more trip to the driver's thread.
+        pool_reset_on_return=None,
         hide_parameters=True,
         connect_args={"timeout": lock_seconds},
     )
@@ -95,6 +99,8 @@ def server_engine(url: URL, lock_seconds: float) -> AsyncEngine:
         }
         url = url.difference_update_query(["sslmode"])
     else:
+        # It would log a warning for each row that `insert_new` finds already there.
+        logging.getLogger("asyncmy").setLevel(logging.ERROR)
         wait = max(1, round(lock_seconds))
         arguments = {
             "connect_timeout": CONNECT_SECONDS,

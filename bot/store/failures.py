@@ -15,6 +15,10 @@ _CURES = {
     ("locked", "lock timeout", "lock wait"): "Another program holds a lock on it. Close that program, then try again.",
     ("not a database", "malformed"): "The file is damaged. Move it away, and restore a backup in its place.",
     ("max_allowed_packet",): "Raise max_allowed_packet on the server.",
+    # The server hangs up on an oversized statement, often before the driver has read why.
+    ("packet sequence", "lost connection", "gone away"): (
+        "Check that the server is running, and that its max_allowed_packet holds the largest message."
+    ),
     ("authentication", "access denied"): "Check the user, the password and the database's name in database_url.",
     ("does not exist", "unknown database"): "Create it on the server, or correct database_url.",
     ("readonly", "read-only", "permission denied", "unable to open"): "Let Threadhand's user read and write it.",

@@ -1,0 +1,68 @@
+import pytest
+
+from bot.agent import events as e
+from bot.agent.log import LedgerLine, Thread
+from bot.agent.messages import Blob, Native, ToolCall, ToolSchema, Usage
+from bot.agent.rules import Rule
+from tools.tool import Preview
+
+DANA = e.Person("U1", "Dana")
+SAM = e.Person("U2", "Sam")
+THREAD = Thread("slack", "C1", "1.5")
+AWKWARD = "👩‍💻 \x00 \ud800 \udc00\ud83d\ude00 '\"\\ %s :x \r\n"
+
+on_servers = pytest.mark.parametrize("kind", ["postgres", "mariadb"])
+on_lasting = pytest.mark.parametrize("kind", ["sqlite", "postgres", "mariadb"])
+
+_BLOB = Blob("ab/cd", "a.png", "image/png")
+_USAGE = Usage(10, 2, 3, 4, 0.25)
+_RULE = Rule("allow", "run_shell", "src/*", "git status", ("approve",))
+_PREVIEW = Preview("ls", "ls -l", "bash", "src", "ls -l", ("a", "b"), "f00", ("yes", "no"))
+
+# In the order of frozen_events.txt. Add to both, and change no line of that file.
+EVENTS = [
+    e.Said(DANA, "hello", "context", "k1", 1.5, (_BLOB,), True, False),
+    e.ContextSet("m", "Be brief.", (ToolSchema("grep", "Searches.", {"required": ["pattern"]}),)),
+    e.Replied(2, "m", "Looking.", (ToolCall("c1", "grep", "{"),), Native("m", {"a": [None]}), _USAGE, True, 0.5),
+    e.Asked("3.0", "approval", {"command": "ls"}, _PREVIEW, ("careful",), "note", ("approve", "reject"), _RULE, True),
+    e.Decided(4, SAM, "edit", "why", {"command": "pwd"}),
+    e.Granted(SAM, _RULE, "C1"),
+    e.Granted(SAM, None),
+    e.Revoked(6, SAM),
+    e.Admitted("U3", "approver", SAM),
+    e.Admitted("U3", None, SAM),
+    e.Started("3.0", "ls", "rule"),
+    e.Finished("3.0", "ok", "é 👍", "ls", 0.25, "src", (_BLOB,), ("a__b",), True),
+    e.Snapshotted("abc"),
+    e.Stopped(DANA),
+    e.Ended("budget", "spent", ("a.py",), 5.0),
+    e.Resumed(SAM, 5.0),
+    e.Recovered(),
+    e.Noted("note"),
+    e.Announced("**done**", (_BLOB,), "raw"),
+    e.Compacted("summary", 12, "m", _USAGE, 8192),
+    e.Rewound(1),
+    e.Cleared(),
+    e.Chose("mode", "auto", DANA),
+    e.Ordered("rewind", DANA, "2"),
+    e.Handled(24, 1),
+    e.Erased(),
+]
+
+
+def spend(cost, *, at=1.0, asker=DANA):
+    return LedgerLine("spend", 1, at, asker.id, asker.name, model="m", input_tokens=10, output_tokens=2, cost=cost)
+
+
+async def add(store, *events, session="s", at=1.0, ledger=()):
+    seq = (await store.sessions.get(session)).seq
+    entries = [e.Entry(seq + number, at, event) for number, event in enumerate(events, 1)]
+    return await store.log.append(session, entries, ledger)
+
+
+async def events_of(store, session="s"):
+    return [entry.event for entry in await store.log.read(session)]
+
+
+async def lines_of(store, **wanted):
+    return [placed.line async for placed in store.ledger.lines(**wanted)]

@@ -1,0 +1,94 @@
+import asyncio
+import sys
+
+import pytest
+from sqlalchemy.util import await_only
+
+from bot.agent.events import Noted
+from bot.store.store import StoreError
+from bot.store.tables import sessions
+from tests.store.samples import add, events_of, on_lasting, on_servers, spend
+
+WRITER = """
+import asyncio, pathlib, sys
+from bot.agent.events import Entry, Noted
+from bot.agent.log import LedgerLine
+from bot.store.store import open_store
+async def main():
+    store = await open_store(pathlib.Path(sys.argv[1]), sys.argv[2])
+    for seq in range(1, 100_000):
+        await store.log.append("s", [Entry(seq, 1, Noted("x"))], [LedgerLine("spend", seq, 1, "U1", "", cost=1)])
+        print(seq, flush=True)
+asyncio.run(main())
+"""
+
+
+@on_lasting
+async def test_an_acknowledged_append_survives_kill_9(store, connect, tmp_path, url):
+    await store.close()
+    command = (sys.executable, "-c", WRITER, tmp_path, url or "")
+    process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+    output = await process.stdout.readuntil(b"\n20\n")
+    process.kill()
+    acknowledged = int((output + (await process.communicate())[0]).split()[-1])
+    store = await connect(url)
+    assert await add(store, Noted("x"), ledger=[spend(1)]) or await add(store, Noted("x"), ledger=[spend(1)])
+    assert len(await events_of(store)) == await store.log.spent() > acknowledged
+
+
+@on_lasting
+async def test_a_locked_database_is_explained_and_still_read(store, connect, url):
+    impatient = await connect(url, lock_seconds=0.05)
+
+    async def meanwhile():
+        with pytest.raises(StoreError, match="Another program holds a lock"):
+            await add(impatient, Noted("refused"))
+
+    def hold(connection):
+        connection.execute(sessions.update().values(updated=2))
+        await_only(meanwhile())
+
+    await store.database.write(hold)
+    assert await add(impatient, Noted("stored"))
+    assert await events_of(store) == [Noted("stored")]
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "memory"])
+async def test_a_full_disk_is_explained_and_does_no_damage(store):
+    async def pragma(text):
+        return await store.database.write(lambda connection: connection.exec_driver_sql(f"PRAGMA {text}").scalar())
+
+    await add(store, Noted("before"))
+    await pragma("max_page_count = 40")
+    with pytest.raises(StoreError, match="disk is full. Free some disk space"):
+        await add(store, Noted("x" * 1_000_000), ledger=[spend(1)])
+    await pragma("max_page_count = 4000")
+    assert await add(store, Noted("after"))
+    assert await events_of(store) == [Noted("before"), Noted("after")]
+    assert (await store.log.spent(), await pragma("integrity_check")) == (0, "ok")
+
+
+@on_servers
+async def test_an_idle_connection_closed_by_the_server_goes_unnoticed(store, server):
+    assert await server.drop_connections()
+    assert await add(store, Noted("x"))
+
+
+@on_servers
+async def test_a_server_restart(store, server):
+    await add(store, Noted("before"))
+    await asyncio.to_thread(server.stop)
+    try:
+        with pytest.raises(StoreError, match="Check that the server is running"):
+            await add(store, Noted("refused"))
+    finally:
+        await asyncio.to_thread(server.start)
+    assert await add(store, Noted("after"))
+    assert await events_of(store) == [Noted("before"), Noted("after")]
+
+
+@pytest.mark.parametrize("kind", ["mariadb"])
+async def test_an_event_past_the_packet_limit_is_explained(store):
+    with pytest.raises(StoreError, match="max_allowed_packet"):
+        await add(store, Noted("x" * 17_000_000))
+    assert await add(store, Noted("x"))
