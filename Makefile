@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Through the environment, so that the pins also reach the build backend.
+INSTALL := PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt \
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+
+.PHONY: run test lint docs bench chaos
+
+run: .venv/installed
+	@$(BIN)/threadhand $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/python -m tests.docs.generate
+
+bench: .venv/installed-dev
+	$(BIN)/python -m tests.bench $(ARGS)
+
+chaos: .venv/installed-dev
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Threadhand needs Python 3.11 or newer. Name one, as in: make run PYTHON=python3.11" >&2; exit 2; }
+	@$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Threadhand into .venv" >&2
+	@$(INSTALL) .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Threadhand and its development tools into .venv" >&2
+	@$(INSTALL) '.[postgres,mysql,cluster,dev]'
+	@touch .venv/installed $@

@@ -1,0 +1,71 @@
+import ast
+import subprocess
+import sys
+import tomllib
+from importlib.metadata import packages_distributions, requires
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tests.packaging.installs import ROOT, install_from_git, install_from_wheel
+
+PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+RUNTIME = PYPROJECT["project"]["dependencies"]
+EXTRAS = PYPROJECT["project"]["optional-dependencies"]
+
+
+def product_files(folder):
+    found = (path for package in ("bot", "tools") for path in (folder / package).rglob("*"))
+    return {path.relative_to(folder) for path in found if path.is_file() and "__pycache__" not in path.parts}
+
+
+def needed_by(lines, extras=()):
+    for requirement in map(Requirement, lines):
+        if not requirement.marker or any(requirement.marker.evaluate({"extra": extra}) for extra in ("", *extras)):
+            yield requirement
+
+
+@pytest.mark.parametrize(
+    "install", [install_from_wheel, pytest.param(install_from_git, marks=pytest.mark.needs("git"))]
+)
+def test_an_install_is_whole_and_stands_apart_from_the_checkout(install, tmp_path):
+    program = install(tmp_path)
+    (packages,) = program.parents[1].glob("lib/*/site-packages")
+    assert product_files(packages) == product_files(ROOT)
+    probe = "import bot, sys, tools; print(bot.__file__, tools.__file__, *sys.path, sep='\\n')"
+    places = subprocess.check_output([program.with_name("python"), "-c", probe], cwd=tmp_path, text=True).splitlines()
+    assert places[:2] == [str(packages / package / "__init__.py") for package in ("bot", "tools")]
+    assert str(ROOT) not in places
+    assert program.is_file()
+
+
+def test_whatever_the_product_imports_is_declared():
+    imported = set()
+    for file in product_files(ROOT):
+        for node in ast.walk(ast.parse((ROOT / file).read_bytes())) if file.suffix == ".py" else ():
+            if isinstance(node, ast.Import):
+                imported.update(alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                imported.add(node.module.partition(".")[0])
+    lines = RUNTIME + [line for extra, lines in EXTRAS.items() if extra != "dev" for line in lines]
+    declared = {canonicalize_name(Requirement(line).name) for line in lines}
+    provided = {name for name, by in packages_distributions().items() if declared & set(map(canonicalize_name, by))}
+    assert imported - provided - sys.stdlib_module_names == {"bot", "tools"}
+
+
+@pytest.mark.skipif(sys.platform != "linux" or sys.version_info[:2] != (3, 11), reason="the pins are for Linux, 3.11")
+def test_whatever_gets_installed_is_pinned():
+    lines = (ROOT / "constraints.txt").read_text().splitlines()
+    pins = dict(line.split("==") for line in lines if not line.startswith("#"))
+    waiting = list(needed_by(RUNTIME + [line for lines in EXTRAS.values() for line in lines]))
+    seen = set()
+    while waiting:
+        requirement = waiting.pop()
+        name = canonicalize_name(requirement.name)
+        # pip comes with Python.
+        if requirement not in seen and name != "pip":
+            seen.add(requirement)
+            assert name in pins, f"add {name} to constraints.txt"
+            assert pins[name] in requirement.specifier, f"constraints.txt does not satisfy {requirement}"
+            waiting += needed_by(requires(name) or (), requirement.extras)
