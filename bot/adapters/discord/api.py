@@ -1,0 +1,114 @@
+"""Reaching Discord's REST API, and what its refusals mean."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+import aiohttp
+import discord
+import yarl
+from discord.gateway import DiscordWebSocket
+from discord.http import Route
+
+from bot.chat.platform import Gone, PlatformError, TryLater
+
+API_URL = "https://discord.com/api/v10"
+GATEWAY_URL = "wss://gateway.discord.gg/"
+PORTAL = "https://discord.com/developers/applications"
+WRONG_TOKEN = (
+    f"Discord refused DISCORD_TOKEN. Press Reset Token on the Bot page at {PORTAL}, then run `threadhand setup`."
+)
+SHORT_WAIT_SECONDS = 2
+
+UNKNOWN_CHANNEL, UNKNOWN_MESSAGE, TOO_MANY_OLD_EDITS = 10003, 10008, 30046
+ARCHIVED, THREAD_EXISTS = 50083, 160004
+CURES = {
+    40005: "The file is larger than this server allows.",
+    50001: "Let the bot's role view this channel.",
+    50007: "Allow direct messages from this server's members.",
+    50013: "Give the bot's role its permissions in this channel; `threadhand doctor` lists them.",
+    160002: "Give the bot's role Read Message History in this channel.",
+    160005: "Unlock the thread, or start a new one.",
+    160006: "Close some of the server's active threads.",
+    200000: "Exempt the bot's role from the server's AutoMod rule.",
+}
+
+
+def clean_token(pasted: str) -> str:
+    token = pasted.strip().removeprefix("Bot ").strip()
+    if token.startswith(("xox", "xapp-")):
+        raise PlatformError(f"That is a Slack token. DISCORD_TOKEN takes the one from the Bot page at {PORTAL}.")
+    if not re.fullmatch(r"[!-~]+", token):
+        raise PlatformError(f"DISCORD_TOKEN is empty or holds stray characters. Copy it from the Bot page at {PORTAL}.")
+    return token
+
+
+def point_at(environ: Mapping[str, str]) -> None:
+    """discord.py keeps its addresses in class attributes, for the whole process."""
+    Route.BASE = environ.get("DISCORD_API_URL", "").strip().rstrip("/") or API_URL
+
+
+def use_gateway(environ: Mapping[str, str], advertised: str) -> None:
+    """`advertised` is the address that the API gave."""
+    url = yarl.URL(environ.get("DISCORD_GATEWAY_URL", "").strip())
+    if not url:
+        url = yarl.URL(advertised)
+        if Route.BASE != API_URL and url.host == yarl.URL(GATEWAY_URL).host:
+            raise PlatformError(f"DISCORD_API_URL is set, so set DISCORD_GATEWAY_URL too ({GATEWAY_URL} is Discord's).")
+    DiscordWebSocket.DEFAULT_GATEWAY = url
+
+
+def impatience() -> aiohttp.TraceConfig:
+    """Makes an outage or a long rate limit a `TryLater` at once. discord.py would sit out half a minute of
+    either, five times over, and a call cancelled during a global limit would block all later ones."""
+
+    async def inspect(_session: object, _context: object, ended: aiohttp.TraceRequestEndParams) -> None:
+        response = ended.response
+        if response.status >= 500:
+            response.close()
+            raise TryLater(f"Discord is having trouble (HTTP {response.status}).")
+        if response.status == 429:
+            header = response.headers.get("Retry-After", "")
+            seconds = float(header) if header.replace(".", "", 1).isdecimal() else 60
+            if seconds > SHORT_WAIT_SECONDS or "X-RateLimit-Global" in response.headers:
+                response.close()
+                raise TryLater(f"Discord asks for a pause of {seconds:.0f} s.", seconds)
+
+    trace = aiohttp.TraceConfig()
+    trace.on_request_end.append(inspect)
+    return trace
+
+
+@asynccontextmanager
+async def calling(seconds: float = 20) -> AsyncIterator[None]:
+    """Bounds the calls inside it, and turns their failures into the platform contract's."""
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except discord.RateLimited as error:
+        raise TryLater(f"Discord asks for a pause of {error.retry_after:.0f} s.", error.retry_after) from error
+    except discord.LoginFailure as error:
+        raise PlatformError(WRONG_TOKEN) from error
+    except discord.HTTPException as error:
+        raise _meaning(error) from error
+    except aiohttp.InvalidURL as error:
+        raise PlatformError(f"{error.url} is not an address. Check DISCORD_API_URL.") from error
+    except (aiohttp.ClientError, OSError) as error:
+        raise TryLater(f"Discord cannot be reached: {str(error) or 'no answer in time'}.") from error
+
+
+def _meaning(error: discord.HTTPException) -> PlatformError | TryLater:
+    if error.status == 429 or error.status >= 500 or error.code == TOO_MANY_OLD_EDITS:
+        return TryLater(f"Discord is busy (HTTP {error.status}).")
+    if error.status == 401:
+        return PlatformError(WRONG_TOKEN)
+    if error.code in (UNKNOWN_CHANNEL, UNKNOWN_MESSAGE):
+        return Gone("The Discord message or its channel was deleted.")
+    reason = " ".join(error.text.split())[:300] or f"HTTP {error.status}"
+    return PlatformError(f"Discord refused: {reason} ({error.code}). {CURES.get(error.code, '')}".strip())
+
+
+def reads_messages(application: discord.AppInfo) -> bool:
+    """Whether the message-content intent is switched on."""
+    return application.flags.gateway_message_content or application.flags.gateway_message_content_limited

@@ -1,0 +1,117 @@
+"""One gateway session: Discord's events go to the listener."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from weakref import WeakValueDictionary
+
+import discord
+
+from bot.adapters.discord import incoming, slash
+from bot.adapters.discord.api import calling, impatience
+from bot.adapters.discord.directory import Directory, can_root_threads
+from bot.adapters.discord.interactions import Interactions
+from bot.chat.platform import CommandSpec, Listener, PlatformError, TryLater
+
+logger = logging.getLogger(__name__)
+
+RETRY_SECONDS = (1, 2, 5, 15, 60, 300)
+
+
+class Client(discord.Client):
+    def __init__(
+        self, listener: Listener, commands: Sequence[CommandSpec], home_guilds: Collection[str], *, reads_all: bool
+    ) -> None:
+        # Or each start warns that voice libraries are missing.
+        discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
+        super().__init__(
+            intents=discord.Intents(guilds=True, guild_messages=True, dm_messages=True, message_content=reads_all),
+            allowed_mentions=discord.AllowedMentions.none(),
+            guild_ready_timeout=0.2,
+            max_ratelimit_timeout=30,
+            max_messages=None,
+            http_trace=impatience(),
+        )
+        self.directory = Directory(self, home_guilds)
+        self.online = False
+        self._listener = listener
+        self._commands = commands
+        self._interactions = Interactions(self.directory, listener)
+        self._turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
+        self._syncing: asyncio.Task[None] | None = None
+
+    @property
+    def bot_id(self) -> int:
+        assert self.user
+        return self.user.id
+
+    async def before_identify_hook(self, shard_id: int | None, *, initial: bool = False) -> None:
+        if not initial:
+            # The platform paces new sessions; discord.py would start one every 5 s.
+            raise TryLater("Discord ended the session.")
+
+    async def close(self) -> None:
+        self.online = False
+        if self._syncing:
+            self._syncing.cancel()
+        await super().close()
+
+    async def on_connect(self) -> None:
+        self._syncing = self._syncing or asyncio.create_task(_persist("register /threadhand", self._sync))
+
+    async def on_ready(self) -> None:
+        self.online = True
+        logger.info("Connected to Discord as %s", self.user)
+        await _persist("catch up", self._listener.connected)
+
+    async def on_resumed(self) -> None:
+        self.online = True
+
+    async def on_disconnect(self) -> None:
+        self.online = False
+
+    async def on_interaction(self, interaction: discord.Interaction) -> None:
+        await self._interactions.answer(interaction)
+
+    async def on_message(self, message: discord.Message) -> None:
+        if not incoming.is_heard(message, self.bot_id):
+            return
+        # Each event has its own task, and a look-up must not let a thread's later message overtake.
+        roots = isinstance(message.channel, discord.TextChannel) and can_root_threads(message.channel)
+        async with self._turns.setdefault(message.id if roots else message.channel.id, asyncio.Lock()):
+            await _persist("take in a message", lambda: self._hear(message))
+
+    async def _hear(self, message: discord.Message) -> None:
+        async with calling():
+            channel = message.channel
+            if isinstance(channel, discord.PartialMessageable):
+                found = await self.directory.channel(channel.id)
+            else:
+                found = channel
+            author = await self.directory.member(message.author, getattr(found, "guild", None))
+        reads_all = self.intents.message_content
+        await self._listener.hear(incoming.heard(message, found, author, self.bot_id, reads_all=reads_all))
+
+    async def _sync(self) -> None:
+        assert self.application_id
+        async with calling():
+            await slash.sync(self, self.application_id, self._commands)
+
+
+async def _persist(aim: str, attempt: Callable[[], Awaitable[None]]) -> None:
+    """Discord never sends an event again, so the retries are ours."""
+    for seconds in RETRY_SECONDS:
+        try:
+            await attempt()
+        except PlatformError as refusal:
+            logger.error("Could not %s. %s", aim, refusal)
+            return
+        except TryLater as delay:
+            logger.warning("Could not %s yet. %s", aim, delay)
+            await asyncio.sleep(delay.seconds or seconds)
+        except Exception:
+            logger.exception("Could not %s on Discord", aim)
+            await asyncio.sleep(seconds)
+        else:
+            return
+    logger.error("Gave up trying to %s on Discord", aim)

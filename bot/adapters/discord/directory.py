@@ -1,0 +1,94 @@
+"""Who is who and what is where on Discord."""
+
+from collections.abc import Collection
+
+import discord
+
+from bot.adapters.discord.outgoing import is_id
+from bot.agent.events import Person
+from bot.agent.log import Thread
+from bot.chat.platform import Member
+
+NAME = "discord"
+Channel = discord.abc.GuildChannel | discord.abc.PrivateChannel | discord.Thread
+User = discord.User | discord.Member
+
+
+def thread_of(channel: Channel) -> Thread:
+    if isinstance(channel, discord.Thread):
+        return Thread(NAME, str(channel.parent_id), str(channel.id))
+    return Thread(NAME, str(channel.id))
+
+
+def can_root_threads(channel: Channel) -> bool:
+    if not isinstance(channel, discord.TextChannel):
+        return False
+    # Until its server has arrived over the gateway, the bot's permissions are not known.
+    if channel.guild.unavailable or channel.guild.me is None:
+        return True
+    allowed = channel.permissions_for(channel.guild.me)
+    return allowed.create_public_threads and allowed.send_messages_in_threads
+
+
+class Directory:
+    def __init__(self, client: discord.Client, home_guilds: Collection[str]) -> None:
+        self._client = client
+        self._home_guilds = [int(guild) for guild in home_guilds if is_id(guild)]
+
+    async def channel(self, channel_id: int | str) -> Channel:
+        """Archived threads and direct conversations are not in the gateway's cache."""
+        return self._client.get_channel(int(channel_id)) or await self._client.fetch_channel(int(channel_id))
+
+    async def existing(self, channel_id: int | str) -> Channel | None:
+        try:
+            return await self.channel(channel_id)
+        except discord.NotFound:
+            return None
+
+    async def member(self, user: User, guild: discord.Guild | None) -> Member:
+        """Direct messages and history come without membership, which is then looked up."""
+        if user.bot:
+            return Member(Person(str(user.id), user.display_name), at_home=False, is_app=True)
+        if not isinstance(user, discord.Member):
+            homes = (self._client.get_guild(home) for home in self._home_guilds)
+            for candidate in [guild] if guild else filter(None, homes):
+                if found := await _membership(candidate, user.id):
+                    user = found
+                    break
+        guest = isinstance(user, discord.Member) and user.flags.guest
+        at_home = isinstance(user, discord.Member) and user.guild.id in self._home_guilds and not guest
+        return Member(Person(str(user.id), user.display_name), at_home=at_home, guest=guest)
+
+    async def roles(self, user_id: str, among: Collection[str]) -> set[str]:
+        wanted = [int(role) for role in among if is_id(role)]
+        held: set[str] = set()
+        for guild in self._client.guilds:
+            if any(map(guild.get_role, wanted)) and (member := await _membership(guild, int(user_id))):
+                held.update(str(role.id) for role in member.roles)
+        return held.intersection(among)
+
+    async def link(self, thread: Thread, viewer_id: int) -> str | None:
+        try:
+            parent = await self._client.fetch_channel(int(thread.channel))
+            if isinstance(parent, discord.DMChannel):
+                return parent.jump_url if any(user.id == viewer_id for user in parent.recipients) else None
+            if not isinstance(parent, discord.abc.GuildChannel):
+                return None
+            allowed = parent.permissions_for(await parent.guild.fetch_member(viewer_id))
+            if not (allowed.view_channel and allowed.read_message_history):
+                return None
+            inner = await self.existing(thread.id) if thread.id else None
+            if not isinstance(inner, discord.Thread):
+                return f"{parent.jump_url}/{thread.id}".rstrip("/")
+            if inner.is_private() and not allowed.manage_threads:
+                await inner.fetch_member(viewer_id)
+            return inner.jump_url
+        except (discord.NotFound, discord.Forbidden):
+            return None
+
+
+async def _membership(guild: discord.Guild, user_id: int) -> discord.Member | None:
+    try:
+        return await guild.fetch_member(user_id)
+    except discord.NotFound:
+        return None

@@ -1,0 +1,115 @@
+"""Discord's messages as `Heard`."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import discord
+
+from bot.adapters.discord.directory import NAME, Channel, can_root_threads, thread_of
+from bot.agent.log import Thread
+from bot.chat.platform import Attachment, Heard, Member
+
+WITHHELD = (
+    "Discord hides messages that do not mention me: mention me, or switch on Message Content Intent "
+    "on the Bot page of the Developer Portal and restart me."
+)
+MENTION = re.compile(r"<@[!&]?(\d+)>")
+MARKUP = re.compile(r"<(?:(@[!&]?|#)(\d+)|a?(:\w+:)\d+|t:(\d{1,11})(?::\w)?|(/[\w -]+):\d+|(https?://[^\s<>]+))>")
+SPOKEN = (
+    discord.MessageType.default,
+    discord.MessageType.reply,
+    # Another app's answers to its commands.
+    discord.MessageType.chat_input_command,
+    discord.MessageType.context_menu_command,
+)
+
+
+def is_heard(message: discord.Message, bot_id: int) -> bool:
+    return message.type in SPOKEN and message.author.id != bot_id
+
+
+def heard(message: discord.Message, channel: Channel, author: Member, bot_id: int, *, reads_all: bool) -> Heard:
+    guild = getattr(channel, "guild", None)
+    # Typing the bot's name often picks its role, which has the same name.
+    own = {str(bot_id)} | ({str(guild.self_role.id)} if guild and guild.self_role else set())
+    named = MENTION.findall(message.content)
+    replied = message.reference.resolved if message.reference and message.type is discord.MessageType.reply else None
+    replied = replied if isinstance(replied, discord.Message) else None
+    to_bot = replied is not None and replied.author.id == bot_id
+    to_other = replied is not None and replied.author.id not in (bot_id, message.author.id)
+    pinged = {str(target.id) for target in (*message.mentions, *message.role_mentions)}
+
+    typed = message.content.strip()
+    opening = MENTION.match(typed)
+    if opening and opening[1] in own:
+        typed = typed[opening.end() :].lstrip()
+    parts = [typed, *_extras(message)]
+    files = [*message.attachments, *(file for forward in message.message_snapshots for file in forward.attachments)]
+    hidden = not (reads_all or guild is None or message.content or any(parts) or files or message.stickers)
+    starts_post = isinstance(channel, discord.Thread) and channel.id == message.id
+    if not hidden and not typed.startswith("!"):
+        if isinstance(channel, discord.Thread) and starts_post:
+            parts.append(f"Title of the post: {channel.name}")
+        if replied and not to_bot:
+            parts.append(_quoted(f"In reply to {replied.author.display_name}", [replied.content, *_extras(replied)]))
+
+    return Heard(
+        thread=Thread(NAME, str(channel.id), str(message.id)) if can_root_threads(channel) else thread_of(channel),
+        id=str(message.id),
+        sent=message.created_at.timestamp(),
+        author=author,
+        text=_plain("\n".join(filter(None, parts)), [*message.mentions, *(replied.mentions if replied else ())], guild),
+        top_level=starts_post or not isinstance(channel, discord.Thread),
+        direct=guild is None,
+        mentions_bot=to_bot or not own.isdisjoint(pinged),
+        opens_with_other_mention=opening[1] not in own if opening else to_other,
+        mentioned=tuple(dict.fromkeys(target for target in named if target not in own)),
+        attachments=tuple(
+            Attachment(file.filename, file.size, (file.content_type or "").partition(";")[0], file.url)
+            for file in files
+        ),
+        withheld=WITHHELD if hidden else "",
+    )
+
+
+def _extras(message: discord.Message | discord.MessageSnapshot) -> Iterator[str]:
+    for embed in message.embeds:
+        # The other kinds are previews of links, whose text the author did not write.
+        if embed.type == "rich":
+            fields = (f"{field.name}: {field.value}" for field in embed.fields)
+            yield from filter(None, (embed.author.name, embed.title, embed.url, embed.description, *fields))
+            yield embed.footer.text or ""
+    for component in message.components:
+        yield from _displayed(component)
+    if isinstance(message, discord.Message):
+        for forward in message.message_snapshots:
+            yield _quoted("Forwarded", [forward.content, *_extras(forward)])
+
+
+def _displayed(component: discord.Component) -> Iterator[str]:
+    if isinstance(component, discord.TextDisplay):
+        yield component.content
+    elif isinstance(component, discord.Container | discord.SectionComponent):
+        for child in component.children:
+            yield from _displayed(child)
+
+
+def _quoted(heading: str, parts: list[str]) -> str:
+    rows = [f"> {row}" for part in parts for row in part.splitlines()]
+    return "\n".join([f"{heading}:", *rows]) if rows else ""
+
+
+def _plain(text: str, people: list[discord.User | discord.Member], guild: discord.Guild | None) -> str:
+    names = {person.id: person.display_name for person in people}
+
+    def readable(found: re.Match[str]) -> str:
+        sigil, target, emoji, seconds, command, url = found.groups()
+        if seconds:
+            return datetime.fromtimestamp(int(seconds), UTC).strftime("%Y-%m-%d %H:%M UTC")
+        if not sigil:
+            return str(emoji or command or url)
+        thing = guild and (guild.get_role(int(target)) or guild.get_channel_or_thread(int(target)))
+        return f"{sigil[0]}{thing.name if thing else names.get(int(target), target)}"
+
+    return MARKUP.sub(readable, text)

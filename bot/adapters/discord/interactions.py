@@ -1,0 +1,135 @@
+"""Clicks, forms and slash commands. Discord wants a first response within 3 s, and takes only one."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import discord
+from discord import InteractionType, app_commands
+
+from bot.adapters.discord import outgoing
+from bot.adapters.discord.api import calling
+from bot.adapters.discord.directory import Channel, Directory, thread_of
+from bot.adapters.discord.slash import ASK
+from bot.agent.log import Thread
+from bot.chat.display import Button, Correction, Form, Message, Response, line, say
+from bot.chat.platform import Listener, Member
+from bot.errors import Problem
+
+logger = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 2
+"""The rest of the 3 s is for the trips to and from Discord."""
+HELD_FORM = "held-form:"
+MAX_HELD_FORMS = 100
+
+
+class Interactions:
+    def __init__(self, directory: Directory, listener: Listener) -> None:
+        self._directory = directory
+        self._listener = listener
+        self._held_forms: dict[str, Form] = {}
+
+    async def answer(self, interaction: discord.Interaction) -> None:
+        if interaction.type is InteractionType.autocomplete:
+            await self._complete(interaction)
+            return
+        # The work goes on whatever becomes of the response: a click counts even if Discord stopped waiting.
+        work = asyncio.create_task(self._ask_listener(interaction))
+        try:
+            await asyncio.wait([work], timeout=PATIENCE_SECONDS)
+            if not work.done():
+                async with calling():
+                    await _defer(interaction)
+            response = await work
+            async with calling():
+                await self._respond(interaction, response)
+        except Problem as problem:
+            logger.warning("A Discord interaction went unanswered. %s", problem)
+            await work
+
+    async def _origin(self, interaction: discord.Interaction) -> tuple[Member, Thread]:
+        async with calling():
+            channel = interaction.channel
+            if not isinstance(channel, Channel):
+                channel = await self._directory.channel(interaction.channel_id or 0)
+            return await self._directory.member(interaction.user, interaction.guild), thread_of(channel)
+
+    async def _ask_listener(self, interaction: discord.Interaction) -> Response:
+        data: Mapping[str, Any] = interaction.data or {}
+        action = data.get("custom_id", "").partition(":")[2]
+        try:
+            if action.startswith(HELD_FORM):
+                return self._held_forms.get(action) or say("That form has expired. Open it again from where it began.")
+            member, where = await self._origin(interaction)
+            if interaction.type is InteractionType.component:
+                return await self._listener.press(member, where, action, tuple(data.get("values", ())))
+            if interaction.type is InteractionType.modal_submit:
+                return await self._listener.submit(member, where, action, _form_values(data))
+            name, value = _subcommand(data)
+            text = value if name == ASK else f"{name} {value}".strip()
+            return await self._listener.slash(member, where, text, direct=not interaction.guild_id, task=name == ASK)
+        except Problem as problem:
+            return say(str(problem))
+        except Exception:
+            logger.exception("A Discord interaction failed")
+            return say("That failed on my side; the bot's log says why. Please try again.")
+
+    async def _respond(self, interaction: discord.Interaction, response: Response) -> None:
+        first = not interaction.response.is_done()
+        if response is None:
+            if first:
+                await _defer(interaction)
+            if interaction.message is None:
+                await interaction.delete_original_response()
+            return
+        if isinstance(response, Form):
+            if first and interaction.type is not InteractionType.modal_submit:
+                await interaction.response.send_modal(outgoing.modal(response))
+                return
+            response = self._hold(response, interaction.id)
+        elif isinstance(response, Correction):
+            response = Message((line(response.problem),), (response.retry,))
+        send = interaction.response.send_message if first else interaction.followup.send
+        await send(
+            outgoing.content(response, interaction.client),
+            view=outgoing.components(response),
+            ephemeral=True,
+            suppress_embeds=True,
+            allowed_mentions=discord.AllowedMentions.none(),
+        )
+
+    def _hold(self, form: Form, interaction_id: int) -> Message:
+        """A form can only be the first response to a click or a command, so offer a fresh click."""
+        action = f"{HELD_FORM}{interaction_id}"
+        self._held_forms[action] = form
+        if len(self._held_forms) > MAX_HELD_FORMS:
+            del self._held_forms[next(iter(self._held_forms))]
+        return Message((line(form.title),), (Button("Open the form", action, "primary"),))
+
+    async def _complete(self, interaction: discord.Interaction) -> None:
+        name, typed = _subcommand(interaction.data or {})
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                found = await self._listener.suggest(*await self._origin(interaction), name, typed)
+        except (TimeoutError, Problem):
+            found = []
+        choices = [app_commands.Choice(name=text, value=text) for text in found if 0 < len(text) <= 100]
+        async with calling():
+            await interaction.response.autocomplete(choices[:25])
+
+
+async def _defer(interaction: discord.Interaction) -> None:
+    """Silent where there is a message to leave as it is; otherwise a private "thinking" placeholder."""
+    await interaction.response.defer(ephemeral=True, thinking=interaction.message is None)
+
+
+def _subcommand(data: Mapping[str, Any]) -> tuple[str, str]:
+    chosen = data["options"][0]
+    return chosen["name"], next((str(option["value"]) for option in chosen.get("options", ())), "")
+
+
+def _form_values(data: Mapping[str, Any]) -> dict[str, str]:
+    inputs = (label["component"] for label in data["components"])
+    return {field["custom_id"]: field.get("value") or "".join(field.get("values") or ()) for field in inputs}

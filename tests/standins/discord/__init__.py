@@ -1,0 +1,3 @@
+from tests.standins.discord.standin import DiscordStandIn
+
+__all__ = ["DiscordStandIn"]

@@ -1,0 +1,224 @@
+"""Discord on loopback: what people do there, and the server that the bot talks to."""
+
+import mimetypes
+import re
+
+from aiohttp import web
+
+from tests.standins.chat import ChatStandIn, Place, Sent
+from tests.standins.discord.gateway import Gateway
+from tests.standins.discord.interactions import AUTOCOMPLETE, COMMAND, COMPONENT, SUBMIT, Interactions, chosen, filled
+from tests.standins.discord.rest import Rest, replying_to
+from tests.standins.discord.rules import BUTTON, SELECT
+from tests.standins.discord.screen import Screen, items
+from tests.standins.discord.traffic import FAULTS, Fault, Traffic
+from tests.standins.discord.world import (
+    DIRECT,
+    FORUM,
+    MEMBER_OVERWRITE,
+    PRIVATE_THREAD,
+    ROLE_OVERWRITE,
+    TEXT,
+    VIEW,
+    World,
+)
+
+TOKEN = "stand-in.discord.token"
+
+
+class DiscordStandIn(ChatStandIn):
+    """`fail` also takes the operations `login`, `commands`, `thread`, `look_up` and `interaction`."""
+
+    name = "discord"
+
+    def __init__(self, *, message_content=True):
+        self.refusals = []
+        self.world = World()
+        self.bot_id = self.world.bot
+        self.gateway = Gateway(self.world, TOKEN, self.refusals, message_content=message_content)
+        self.traffic = Traffic(self.gateway, self.refusals, lambda: self.rate_limited)
+        self._screen = Screen(self.world)
+        self.rest = Rest(self.world, self.gateway, self._screen)
+        self.interactions = Interactions(self.world, self.gateway, self._screen)
+        self._said = {}
+
+    async def __aenter__(self):
+        app = web.Application(client_max_size=25 * 1024 * 1024)
+        app.router.add_get("/gateway", self.gateway.serve)
+        app.router.add_get("/attachments/{attachment}/{name}", self.traffic.route("download", self.rest.download))
+        for method, path, operation, handler in (*self.rest.routes(), *self.interactions.routes()):
+            app.router.add_route(method, f"/api/v10{path}", self.traffic.route(operation, handler))
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        address = f"127.0.0.1:{self._runner.addresses[0][1]}"
+        self.rest.url, self.gateway.url = f"http://{address}", f"ws://{address}/gateway"
+        self.env = {
+            "DISCORD_TOKEN": TOKEN,
+            "DISCORD_API_URL": f"{self.rest.url}/api/v10",
+            "DISCORD_GATEWAY_URL": self.gateway.url,
+            "THREADHAND_GUILDS": self.world.guild_id,
+        }
+        return self
+
+    async def __aexit__(self, *_):
+        self.gateway.drop()
+        await self._runner.cleanup()
+
+    @property
+    def connected(self):
+        return self.gateway.connected
+
+    def person(self, name, *, guest=False, member=True):
+        """Somebody who is no `member` can only write direct messages."""
+        return self.world.add_user(name, guest=guest, member=member)
+
+    def group(self, name, members):
+        role = next((key for key, role in self.world.roles.items() if role["name"] == name), None)
+        if role is None:
+            role = self.world.add_role(name)
+            self.gateway.dispatch(
+                "GUILD_ROLE_CREATE", {"guild_id": self.world.guild_id, "role": self.world.roles[role]}
+            )
+        for person, member in self.world.members.items():
+            member["roles"] = [held for held in member["roles"] if held != role] + [role] * (person in members)
+        return role
+
+    def channel(self, name, *, members=None, bot=True, kind=TEXT, denied=0):
+        """`denied` holds the permission bits that the bot lacks here."""
+        known = (each for each in self.world.channels.values() if each.get("name") == name and "parent_id" not in each)
+        channel = next(known, None)
+        event = "CHANNEL_UPDATE" if channel else "CHANNEL_CREATE"
+        channel = channel or self.world.add_channel(kind, name=name, bitrate=64000, user_limit=0)
+        overwrites = [(self.bot_id, MEMBER_OVERWRITE, VIEW if bot else 0, denied if bot else VIEW)]
+        if members is not None:
+            overwrites.append((self.world.guild_id, ROLE_OVERWRITE, 0, VIEW))
+            overwrites += [(member, MEMBER_OVERWRITE, VIEW, 0) for member in members]
+        channel["permission_overwrites"] = [
+            {"id": target, "type": sort, "allow": str(allow), "deny": str(deny)}
+            for target, sort, allow, deny in overwrites
+        ]
+        self.gateway.dispatch(event, channel)
+        return Place(channel["id"])
+
+    def forum(self, name):
+        """Each message at its top level starts a post."""
+        return self.channel(name, kind=FORUM)
+
+    def private_thread(self, place, members):
+        thread = self.world.add_thread(place.channel, self.world.new_id(), "private", members[0], PRIVATE_THREAD)
+        self.world.thread_members[thread["id"]] = {self.bot_id, *members}
+        self.gateway.dispatch("THREAD_CREATE", thread)
+        return self.world.place(thread)
+
+    def direct(self, person):
+        return Place(self.world.direct(person)["id"])
+
+    def thread_name(self, place):
+        """None while the thread does not exist."""
+        return self.world.channels.get(place.thread, {}).get("name")
+
+    def archive(self, place, *, locked=False):
+        thread = self.world.channels[place.thread]
+        thread["thread_metadata"] |= {"archived": True, "locked": locked}
+        self.gateway.dispatch("THREAD_UPDATE", thread)
+
+    def _enter(self, person, place):
+        """Somebody who writes under a message that has no thread starts one."""
+        parent = self.world.channels[place.channel]
+        if not place.thread or parent["type"] == DIRECT:
+            return parent
+        return self.world.channels.get(place.thread) or self.rest.start_thread(parent, place.thread, "thread", person)
+
+    async def say(self, person, place, text, *, mention=False, files=None, reply_to=None, title="Help", **fields):
+        """`title` names a forum's post. `fields` go into the message's payload as they are."""
+        world, channel = self.world, self._enter(person, place)
+        if channel["type"] == FORUM:
+            channel = self.rest.start_thread(channel, world.new_id(), title, person)
+            fields["id"] = channel["id"]
+        self.rest.wake(channel)
+        content = f"<@{self.bot_id}> {text}".rstrip() if mention else text
+        message = world.new_message(channel, person, content, **fields)
+        named = dict.fromkeys(re.findall(r"<@[!&]?(\d+)>", content))
+        message["content"] = re.sub(r"<@(\d+)>", lambda at: f"<@&{at[1]}>" if at[1] in world.roles else at[0], content)
+        if reply_to:
+            message |= replying_to(world.messages[channel["id"]][reply_to.id])
+            named[message["referenced_message"]["author"]["id"]] = None
+        message["mentions"] = [world.users[target] for target in named if target in world.users]
+        message["mention_roles"] = [target for target in named if target in world.roles]
+        for name, data in (files or {}).items():
+            media_type = mimetypes.guess_type(name)[0]
+            message["attachments"].append(self.rest.attach(name, data, content_type=media_type))
+        self._said[message["id"]] = self.rest.store(message)
+        await self.gateway.flushed()
+        answered_in = Place(channel["id"], message["id"]) if channel["type"] == TEXT else world.place(channel)
+        return Sent(message["id"], answered_in)
+
+    async def app_says(self, place, text):
+        return await self.say(self.world.other_app, place, "", embeds=[{"type": "rich", "description": text}])
+
+    async def redeliver(self, sent):
+        self.gateway.announce(self._said[sent.id])
+        await self.gateway.flushed()
+
+    async def slash(self, person, place, text, *, task=False):
+        return (await self._command(COMMAND, person, place, f"ask {text}" if task else text or "help")).reaction
+
+    async def suggestions(self, person, place, text):
+        """What Discord offers while `/threadhand TEXT` is being typed."""
+        return (await self._command(AUTOCOMPLETE, person, place, text)).choices
+
+    async def _command(self, kind, person, place, text):
+        if self.connected:
+            await self.until(lambda: self.rest.commands)
+        name, _, value = text.partition(" ")
+        data = {}
+        for command in self.rest.commands:
+            offered = {each["name"]: each.get("options", []) for each in command["options"]}
+            assert name in offered, f"Discord offers only {list(offered)}"
+            assert offered[name] or not value, f"{name} takes no argument"
+            typing = {"focused": True} if kind == AUTOCOMPLETE else {}
+            options = [{"type": 3, "name": each["name"], "value": value} | typing for each in offered[name]]
+            subcommand = {"type": 1, "name": name, "options": options if value or typing else []}
+            data = {"id": command["id"], "name": command["name"], "type": 1, "options": [subcommand]}
+        channel = self._enter(person, place)
+        assert not channel.get("thread_metadata", {}).get("archived"), "An archived thread takes no commands"
+        return await self.interactions.start(kind, person, channel, data)
+
+    async def click(self, person, shown, label):
+        assert label in shown.buttons, f"No {label} among {shown.buttons} under {shown.text!r}"
+        button = items(shown.raw, BUTTON)[shown.buttons.index(label)]
+        return await self._use(person, shown, {"component_type": BUTTON, "custom_id": button["custom_id"]})
+
+    async def pick(self, person, shown, labels, *, picker=0):
+        select = items(shown.raw, SELECT)[picker]
+        data = {"component_type": SELECT, "custom_id": select["custom_id"], "values": chosen(select, labels)}
+        return await self._use(person, shown, data)
+
+    async def _use(self, person, shown, data):
+        channel = self.world.channels[shown.raw["channel_id"]]
+        return (await self.interactions.start(COMPONENT, person, channel, data, shown.raw)).reaction
+
+    async def submit(self, person, form, values=None):
+        origin, data = form.raw["origin"], filled(form, values or {})
+        channel = self.world.channels[origin["channel_id"]]
+        return (await self.interactions.start(SUBMIT, person, channel, data, origin.get("message"))).reaction
+
+    def shown(self, place=None):
+        return [shown for shown in self._screen.lasting.values() if place in (None, shown.place)]
+
+    def whispers(self, person):
+        return [shown for listener, shown in self._screen.whispers if listener == person]
+
+    def delete(self, shown):
+        """Also takes what `say` returned."""
+        self._screen.lasting.pop(shown.id, None)
+        for messages in self.world.messages.values():
+            messages.pop(shown.id, None)
+
+    def fail(self, operation, how, *, times=1, seconds=1.0):
+        assert how in FAULTS, f"The faults are {FAULTS}"
+        self.traffic.faults[operation] = Fault(how, times, seconds)
+
+    async def drop_sockets(self, *, resumable=True):
+        self.gateway.drop(resumable=resumable)
