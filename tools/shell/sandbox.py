@@ -64,10 +64,11 @@ class Sandbox:
     ) -> None:
         self.enabled = enabled
         self.network = network or not enabled
+        self.hidden = (*hide, folders.private)
+        self.secrets = tuple(env.values())
         self._folders = folders
         self._read = read
         self._env = env
-        self._hide = hide
 
     def command(
         self,
@@ -75,10 +76,11 @@ class Sandbox:
         *,
         cwd: Path,
         env: Mapping[str, str] | None = None,
+        read: Sequence[Path] = (),
         write: Sequence[Path] = (),
         own_session: bool = False,
     ) -> Command:
-        """`write` opens more folders to this command. `own_session`: the caller detaches it from the terminal."""
+        """`read` and `write` open more folders to it. `own_session`: the caller detaches it from the terminal."""
         self._folders.create()
         environment = {**self._environment(), **(env or {})}
         if not self.enabled:
@@ -86,7 +88,8 @@ class Sandbox:
         wrapper = [program("bwrap") or "/usr/bin/bwrap", *_ISOLATION]
         wrapper += ["--share-net"] if self.network else []
         wrapper += [] if own_session else ["--new-session"]
-        return Command([*wrapper, *self._mounts(write), "--chdir", str(cwd), "--", *argv], environment, Path("/"))
+        wrapper += self._mounts(read, write)
+        return Command([*wrapper, "--chdir", str(cwd), "--", *argv], environment, Path("/"))
 
     def _environment(self) -> dict[str, str]:
         environment = _DEFAULTS | {name: os.environ[name] for name in _INHERITED if name in os.environ}
@@ -96,10 +99,10 @@ class Sandbox:
         environment["PATH"] = os.pathsep.join([*search, str(self._folders.home / ".local/bin")])
         return {**environment, **self._env, "HOME": str(self._folders.home), "SCRATCH": str(self._folders.scratch)}
 
-    def _mounts(self, write: Sequence[Path]) -> list[str]:
+    def _mounts(self, read: Sequence[Path], write: Sequence[Path]) -> list[str]:
         folders = self._folders
         own = (folders.root, folders.scratch, folders.home)
-        hidden = [path.resolve() for path in (*self._hide, folders.private) if path.exists()]
+        hidden = [path.resolve() for path in self.hidden if path.exists()]
         tools = toolchains(self._env.get("PATH") or os.environ.get("PATH", ""), Path.home(), own)
 
         sources: dict[Path, Path] = {}
@@ -108,8 +111,8 @@ class Sandbox:
             source = path.resolve()
             if source.exists() and not (within(path, *own, *sources) or within(source, *hidden)):
                 sources[path], mounts[path] = source, ("--ro-bind", source)
-        for path in (*own, *write):
-            sources[path], mounts[path] = path.resolve(), ("--bind", path)
+        for path in (*read, *own, *write):
+            sources[path], mounts[path] = path.resolve(), ("--ro-bind" if path in read else "--bind", path)
 
         for path, source in sources.items():
             for secret in hidden:
