@@ -1,6 +1,7 @@
 """Finds the keys in a server's entry. Masking every value would also blank out ports, paths and `true`."""
 
 import re
+from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
 SECRET_NAME = re.compile(r"key|token|secret|passw|pwd|auth(?!or\b)|cred|cookie|signature|(\b|_)(pat|sig|pass)\b", re.I)
@@ -27,3 +28,10 @@ def keys_in(label: str, value: str) -> set[str]:
     if re.fullmatch(r"[\w-]+", label) and SECRET_NAME.search(label) and not url:
         found |= {value, re.sub(r"(?i)^(bearer|basic|token)\s+", "", value)}
     return {key for key in found if len(key) >= SHORTEST}
+
+
+def hide(failure: str, keys: Iterable[str]) -> str:
+    """Failures tend to quote a key, so here even one that is too short to mask in every result goes."""
+    for key in sorted(keys, key=len, reverse=True):
+        failure = failure.replace(key, "[hidden]")
+    return failure

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from tools.mcp.config import Entry
 from tools.mcp.listing import Listed
+from tools.mcp.tether import FLOOD
 from tools.mcp.tokens import TokenFile
 from tools.shell.sandbox import Command
 from tools.tool import CallContext, Json, ToolError
@@ -56,7 +57,7 @@ class Link:
         self._changed = asyncio.Event()  # Listing from inside the SDK's handler would deadlock.
         self._calls = 0
         self._last_used = time.monotonic()
-        self._lost: ConnectionError | None = None
+        self._lost: Exception | None = None
         self._cause = "It was shut down."
         # A form does not say which call it belongs to, so a server that may send one gets a call at a time.
         self._turn = asyncio.Lock() if entry.scope == "thread" else nullcontext()
@@ -82,6 +83,10 @@ class Link:
         if self._starting and not self._starting.expired() and not (drain and self._calls):
             self._starting.reschedule(0)
         self._wake.set()
+
+    def _flooded(self) -> None:
+        self._lost = self._lost or ToolError(FLOOD)
+        self.close(drain=False)
 
     async def call(self, name: str, arguments: Json, context: CallContext) -> Json:
         self._calls += 1
@@ -159,6 +164,8 @@ class Link:
             self.closing = True
             if error and not isinstance(self._lost, ConnectionAbortedError):
                 stderr = await asyncio.to_thread(report.read_text, errors="replace")
+                if stderr.endswith(FLOOD) or isinstance(self._lost, ToolError):
+                    error, stderr = ToolError(FLOOD), ""
                 self._cause = self._on_failure(wire.explain(error, self._entry), stderr)
 
     async def _connect(self, report: Path) -> None:
@@ -168,7 +175,7 @@ class Link:
         if entry.command:
             address = wire.local(await asyncio.to_thread(self._command), report)
         else:
-            address = wire.remote(entry, self._tokens)
+            address = await wire.remote(entry, self._tokens, on_flood=self._flooded)
         if self.closing and (self._lost or not self._calls):
             return
         try:

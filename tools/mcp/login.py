@@ -14,6 +14,7 @@ from pydantic import AnyUrl
 
 from tools.mcp import wire
 from tools.mcp.config import Entry, read_config
+from tools.mcp.keys import hide
 from tools.mcp.oauth import with_token
 from tools.mcp.tokens import Login, TokenFile
 from tools.tool import ToolError
@@ -45,10 +46,7 @@ async def login(home: Path, environ: Mapping[str, str], server: str, show: Calla
     finally:
         await runner.cleanup()
     if isinstance(outcome, BaseException):
-        cause = _explain(outcome, entry)
-        for secret in config.secrets:
-            cause = cause.replace(secret, "[hidden]")
-        raise ToolError(f"The login to {server} failed. {cause}")
+        raise ToolError(f"The login to {server} failed. {hide(_explain(outcome, entry), config.secrets)}")
     await tokens.write(outcome)
 
 
@@ -89,7 +87,7 @@ class _Flow:
             client_metadata_url=entry.oauth.client_metadata_url or None,
         )
         self._context = context = provider.context
-        address = wire.remote(entry, tokens, provider)
+        address = await wire.remote(entry, tokens, provider)
         async with wire.connect(entry, address) as session:
             await session.list_tools()
         if not context.current_tokens or not context.client_info:

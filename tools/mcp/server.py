@@ -10,13 +10,15 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tools.arguments import check_characters
 from tools.folders import Folders
 from tools.mcp.config import WORKSPACE, Entry
+from tools.mcp.keys import hide
 from tools.mcp.link import Link
 from tools.mcp.listing import Listed, difference
 from tools.mcp.results import to_output
@@ -102,6 +104,10 @@ class Server:
     async def _plan(self, tool: Listed, thread: Thread, given: Mapping[str, Any], context: CallContext) -> Plan:
         from tools.mcp.schemas import check_arguments
 
+        try:
+            check_characters(given)  # The SDK would fail to write them, and end the session for every thread.
+        except ValueError as error:
+            raise ToolError(f"Invalid arguments: {error}.") from None
         body = json.dumps(dict(given), indent=2, ensure_ascii=False)
         arguments = json.loads(body)
         await asyncio.to_thread(check_arguments, tool.own_schema, arguments)
@@ -123,8 +129,10 @@ class Server:
         try:
             result = await link.call(tool.own_name, arguments, context)
         except ToolError as error:
-            return Output(str(error), failed=True)
-        return await asyncio.to_thread(to_output, result, tool.name, context.limits.upload_bytes)
+            output = Output(str(error), failed=True)
+        else:
+            output = await asyncio.to_thread(to_output, result, tool.name, context.limits.upload_bytes)
+        return replace(output, text=hide(output.text, self._around.secrets)) if output.failed else output
 
     def _link(self, thread: Thread | None) -> Link:
         owner = thread.session if thread else None
@@ -135,7 +143,7 @@ class Server:
             partial(self._command, thread),
             self._tokens,
             on_tools=partial(self._take_tools, owner),
-            on_failure=self._take_failure,
+            on_failure=partial(self._take_failure, owner),
             idle_seconds=self._around.idle_seconds if owner else math.inf,
             form_seconds=self._around.form_seconds,
         )
@@ -168,20 +176,21 @@ class Server:
         )
 
     def _take_tools(self, owner: str | None, tools: tuple[Listed, ...]) -> None:
-        self.cause = ""
         # A thread's instance is within that thread's reach, so it has no say in what other threads are told.
         if owner is None and not self._retired:
-            change, self.listed = difference(self.listed, tools), tools
+            change, self.listed, self.cause = difference(self.listed, tools), tools, ""
             if change and self.tried.is_set():
                 self._around.on_change(f"The tools of {self.entry.name} changed. {change}")
 
-    def _take_failure(self, cause: str, stderr: str) -> str:
-        for secret in sorted(self._around.secrets, key=len, reverse=True):
-            cause, stderr = cause.replace(secret, "[hidden]"), stderr.replace(secret, "[hidden]")
+    def _take_failure(self, owner: str | None, cause: str, stderr: str) -> str:
+        cause, stderr = hide(cause, self._around.secrets), hide(stderr, self._around.secrets)
         if self.entry.scope == "thread" and ("No such file" in stderr or "Cannot find module" in stderr):
             cause += " Install the program where the sandbox sees it, or add its folder to sandbox_read."
-        self.cause = f"{cause} Its last output: {stderr.strip()[-600:]}" if stderr.strip() else cause
-        return self.cause
+        if stderr.strip():
+            cause += f" Its last output: {stderr.strip()[-600:]}"
+        if owner is None:  # What a thread's instance printed is for that thread alone.
+            self.cause = cause
+        return cause
 
     async def _keep_available(self) -> None:
         pause = 1

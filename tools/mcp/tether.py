@@ -1,6 +1,6 @@
 """The program between the bot and a stdio server. It needs the standard library only.
 
-It gives the server an exact environment, keeps the end of its stderr in a file,
+It gives the server an exact environment, keeps the end of its stderr in a file, bounds its messages,
 and takes the server's process group down when the server or the bot is gone.
 """
 
@@ -11,9 +11,13 @@ import subprocess
 import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 VARIABLE = "THREADHAND_LAUNCH"
 KEPT_BYTES = 8_000
+MESSAGE_BYTES = 40_000_000
+"""Room for a file of 25 MB in base64."""
+FLOOD = f"It sent a message of over {MESSAGE_BYTES:,} bytes. Ask it for less at a time."
 
 
 def keep_tail(descriptor: int, report: Path) -> None:
@@ -24,27 +28,43 @@ def keep_tail(descriptor: int, report: Path) -> None:
             report.write_bytes(tail)
 
 
+def relay(messages: IO[bytes], flooded: threading.Event) -> None:
+    with suppress(OSError), open(1, "wb", closefd=False) as bot:
+        while line := messages.readline(MESSAGE_BYTES + 1):
+            if len(line) > MESSAGE_BYTES:
+                flooded.set()
+                return
+            bot.write(line)
+            bot.flush()
+
+
 def main() -> None:
     launch = json.loads(os.environ[VARIABLE])
     report = Path(launch["report"])
     try:
-        server = subprocess.Popen(launch["argv"], env=launch["env"], cwd=launch["cwd"], stderr=subprocess.PIPE)
+        server = subprocess.Popen(
+            launch["argv"], env=launch["env"], cwd=launch["cwd"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        )
     except (OSError, ValueError) as error:
         report.write_text(str(error))
         return
     assert server.stderr
+    flooded = threading.Event()
+    relayer = threading.Thread(target=relay, args=(server.stdout, flooded), daemon=True)
+    relayer.start()
     reader = threading.Thread(target=keep_tail, args=(server.stderr.fileno(), report), daemon=True)
     reader.start()
     waiter = threading.Thread(target=server.wait, daemon=True)
     waiter.start()
-    while waiter.is_alive() and os.getppid() == launch["bot"]:
+    while waiter.is_alive() and os.getppid() == launch["bot"] and not flooded.is_set():
         waiter.join(0.5)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     os.killpg(os.getpid(), signal.SIGTERM)
     waiter.join(2)
     reader.join(1)
+    relayer.join(1)
     with suppress(OSError), report.open("a") as file:
-        file.write(f"\n(exit status {server.returncode})")
+        file.write(f"\n{FLOOD}" if flooded.is_set() else f"\n(exit status {server.returncode})")
     os.killpg(os.getpid(), signal.SIGKILL)
 
 

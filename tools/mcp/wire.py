@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, cast
@@ -24,6 +25,7 @@ from tools.mcp.config import Entry
 from tools.mcp.listing import Listed, describe
 from tools.mcp.oauth import StoredLogin
 from tools.mcp.tokens import TokenFile
+from tools.mcp.web import bounded_client, trust
 from tools.shell.sandbox import Command
 from tools.tool import Json, ToolError
 
@@ -102,13 +104,22 @@ def local(command: Command, report: Path) -> Json:
     }
 
 
-def remote(entry: Entry, tokens: TokenFile, auth: httpx.Auth | None = None) -> Json:
+async def remote(
+    entry: Entry, tokens: TokenFile, auth: httpx.Auth | None = None, on_flood: Callable[[], None] = lambda: None
+) -> Json:
     if entry.transport == "websocket":
         return {"url": entry.url}
     if auth is None and "authorization" not in map(str.lower, entry.headers) and not urlsplit(entry.url).username:
         auth = StoredLogin(tokens)
-    # Calls have their own deadline, and a quiet stream is not a dead one.
-    return {"url": entry.url, "headers": entry.headers, "auth": auth, "timeout": 30, "sse_read_timeout": None}
+    await asyncio.to_thread(trust)
+    return {
+        "url": entry.url,
+        "headers": entry.headers,
+        "auth": auth,
+        "httpx_client_factory": partial(bounded_client, on_flood),
+        "timeout": 30,
+        "sse_read_timeout": None,  # Calls have their own deadline, and a quiet stream is not a dead one.
+    }
 
 
 @asynccontextmanager
@@ -170,6 +181,8 @@ def explain(error: BaseException, entry: Entry) -> str:
             return f'{host} answered HTTP 404. Check "url" and "type" in mcp.json.'
         case McpError() | ConnectionError() | anyio.ClosedResourceError() | anyio.BrokenResourceError() if not host:
             return f'It stopped: {str(error).lower() or "the connection closed"}. Check "command", "args" and "env".'
+    if "message too big" in str(error):
+        return 'It sent a message of over 1 MiB, the limit of a websocket. Ask it for less, or use an HTTP "url".'
     detail = (str(error).splitlines() or [type(error).__name__])[0]
     if not host:
         return f"It does not speak MCP as expected: {detail}"

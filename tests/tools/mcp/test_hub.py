@@ -97,6 +97,8 @@ async def test_only_a_trusted_servers_hints_count_and_arguments_are_checked_firs
     assert len(plan.preview.summary) == 80
     with pytest.raises(ToolError, match="table: 7 is not of type 'string'"):
         await tools["lab__drop_table"].plan({"table": 7}, CallContext())
+    with pytest.raises(ToolError, match="half of a surrogate pair"):
+        await tools["lab__drop_table"].plan({"table": "\ud83d"}, CallContext())
 
 
 async def test_a_timeout_tells_the_server_and_spares_other_threads(rig):
@@ -216,3 +218,22 @@ async def test_forms_reach_the_caller_of_a_thread_server_only(rig):
         "Not booked: cancel.",
     ]
     assert (await rig.call("shared__book", answering({}))).text == "This client shows no forms."
+
+
+async def test_the_failure_of_one_threads_server_is_told_to_that_thread_alone(rig):
+    await rig.start(lab=lab_entry(scope="thread"))
+    assert "fatal trouble" in (await rig.call("lab__die")).text
+    assert (rig.status("lab").state, rig.status("lab").cause) == ("ready", "")
+    assert (await rig.call("lab__echo", text="back")).text == "back"
+
+
+async def test_a_short_key_is_hidden_in_a_failure(rig):
+    await rig.start(raw=raw_entry() | {"env": {"API_KEY": "hunter22"}})
+    result = await rig.call("raw__odd", content=[{"type": "text", "text": "bad key hunter22"}], isError=True)
+    assert (result.failed, result.text) == (True, "bad key [hidden]")
+
+
+@pytest.mark.parametrize("revision", ["2025-03-26", "2025-06-18"])
+async def test_the_revisions_between_the_oldest_and_the_newest(rig, revision):
+    await rig.start(raw=raw_entry(revision))
+    assert (await rig.call("raw__odd", content=[{"type": "text", "text": "hi"}])).text == "hi"

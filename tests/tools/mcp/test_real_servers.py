@@ -20,6 +20,12 @@ async def test_a_page_written_by_the_filesystem_server_is_photographed_by_the_br
     assert page.exists(), written
     assert (await rig.call("files__read_text_file", thread="two", path=str(page))).failed
 
+    assert (await rig.call("files__read_text_file", path=str(rig.home / "mcp.json"))).failed
+
+    # The browser has no rule of its own about files: it is the sandbox that hides the home.
+    hidden = await rig.call("browser__new_page", url=(rig.home / "mcp.json").as_uri(), timeout=90_000)
+    assert "ERR_FILE_NOT_FOUND" in hidden.text
+
     opened = await rig.call("browser__new_page", url=page.as_uri(), timeout=90_000)
     tab = re.search(r"(\d+): Harbour House", opened.text)
     assert tab, opened.text

@@ -87,3 +87,12 @@ async def test_a_key_in_the_url_is_used_and_never_shown(rig, caplog, capfd):
     assert failure.failed
     assert MAPS_KEY in rig.hub.secrets
     assert MAPS_KEY not in f"{failure} {rig.hub.servers()} {caplog.text} {capfd.readouterr()}"
+
+
+async def test_a_message_past_the_limit_costs_only_its_call(rig, lab):
+    await rig.start(lab=lab[0])
+    assert (await rig.call("lab__flood", size=1_000_000)).text == "x" * 1_000_000
+    result = await rig.call("lab__flood", size=41_000_000)
+    assert result.failed
+    assert "It sent a message of over" in result.text
+    assert (await rig.call("lab__echo", text="back")).text == "back"

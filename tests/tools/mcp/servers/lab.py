@@ -100,6 +100,12 @@ def shapes() -> types.CallToolResult:
     return types.CallToolResult.model_validate({"content": blocks, "structuredContent": {"count": 6}})
 
 
+@server.tool(structured_output=False)
+def flood(size: int) -> str:
+    """Return this many characters."""
+    return "x" * size
+
+
 @server.tool()
 def fail() -> str:
     """Raise an error."""
