@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_SPAN = re.compile(r"\*\*[^*\n]+\*\*|`[^`\n]+`|\[[^\[\]\n]+\]\([^()\s]+\)")
+_LIST_MARKERS = re.compile(r"(?: *(?:[-+*]|\d+[.)]) {1,4})*")
+_LONGEST_SPAN = 500
 _FIRST_GUESS = 2_000
 
 
@@ -20,6 +23,18 @@ class _Frame:
     closes: int
     head: str
     foot: str
+    margin: str = ""
+    """What each line of code starts with, inside a quote or a list."""
+
+
+@dataclass(frozen=True)
+class _Item:
+    """A list item. Without its marker, what is indented under it would be read as code."""
+
+    opens: int
+    closes: int
+    indent: int
+    parent: "_Item | None"
 
 
 def split_markdown(text: str, fits: Callable[[str], bool]) -> list[str]:
@@ -34,8 +49,9 @@ def split_markdown(text: str, fits: Callable[[str], bool]) -> list[str]:
 class _Splitter:
     def __init__(self, text: str, fits: Callable[[str], bool]) -> None:
         self.text, self.fits = text, fits
-        self.blocks, self.frames = _outline(text)
+        self.blocks, self.frames, self.items = _outline(text)
         self.frame_starts = [frame.opens for frame in self.frames]
+        self.item_starts = [item.opens for item in self.items]
 
     def split(self) -> list[str]:
         pieces, start, guess = [], 0, _FIRST_GUESS
@@ -54,23 +70,27 @@ class _Splitter:
     def _next(self, start: int, guess: int, *, framed: bool) -> tuple[str, int, int] | None:
         """The piece, where it ends, and how much room there was."""
 
+        def settled(end: int) -> int:
+            return self._past_fence(end) if framed else end
+
         def piece(end: int) -> str:
-            return self._framed(start, end) if framed else self.text[start:end].rstrip()
+            return self._framed(start, settled(end)) if framed else self.text[start:end].rstrip()
 
         def fits(end: int) -> bool:
             return not (candidate := piece(end)) or self.fits(candidate)
 
         room = _longest(lambda size: fits(start + size), guess, len(self.text) - start)
-        if not room:
+        frame = self._frame_around(start) if framed else None
+        if not room or (frame and start + room < frame.end and 4 * room < len(frame.head)):
             return None
         # Rendering can make a shorter text longer, so a better cut is checked too.
         cuts = (cut for cut in self._cuts(start, start + room) if fits(cut))
         end = next(cuts, start + room)
-        return piece(end), end, room
+        return piece(end), settled(end), room
 
     def _cuts(self, start: int, limit: int) -> list[int]:
         """Better places than `limit`, best first, that leave the piece at least a third full."""
-        if limit == len(self.text):
+        if (limit := self._past_fence(limit)) == len(self.text):
             return []
         least, frame = start + (limit - start) // 3, self._frame_around(limit)
         index = bisect_right(self.blocks, limit)
@@ -79,25 +99,40 @@ class _Splitter:
         cuts = [block] if block > least else []
         if frame:
             # Lines of code and rows stay whole where they can, and a frame is never left empty.
-            if line > max(start, frame.start) and line < frame.end:
+            if line > max(start, frame.start):
                 cuts.append(line)
-            elif line >= frame.end and (last := self.text.rfind("\n", start, frame.end - 1) + 1) > frame.start:
-                cuts.append(last)
             elif frame.opens > start:
                 cuts.append(frame.opens)
         sentence = max(self.text.rfind(mark, start, limit) + len(mark) for mark in (". ", "! ", "? ", "。"))
         word = self.text.rfind(" ", start, limit) + 1
-        return [cut for cut in cuts + [cut for cut in (line, sentence, word) if cut > max(least, 2)] if cut > start]
+        spans = [] if frame else list(_SPAN.finditer(self.text, max(start, line), limit + _LONGEST_SPAN))
+        whole = [next((s.start() for s in spans if s.start() < cut < s.end()), cut) for cut in (sentence, word)]
+        return [cut for cut in cuts + [cut for cut in (line, *whole, word) if cut > max(least, 2)] if cut > start]
+
+    def _past_fence(self, end: int) -> int:
+        """A fence or a table's header is never cut, and a closing fence stays with the last line of code."""
+        frame = self._frame_around(end)
+        if frame is None:
+            return end
+        return frame.closes if max(end, frame.start) >= frame.end else max(end, frame.start)
 
     def _framed(self, start: int, end: int) -> str:
-        piece = self.text[start:end]
-        if not piece.strip():
+        if not self.text[start:end].strip():
             return ""
-        if (frame := self._frame_around(start)) and frame.start <= start <= frame.end:
-            piece = frame.head + piece
-        if (frame := self._frame_around(end)) and frame.foot and frame.start <= end <= frame.end:
-            return piece + ("" if piece.endswith("\n") else "\n") + frame.foot
-        return piece.rstrip()
+        head = foot = piece = ""
+        if (frame := self._frame_around(start)) and frame.start <= start:
+            head = frame.head + ("" if self.text[start - 1] in "\r\n" else frame.margin)
+        if (frame := self._frame_around(end)) and frame.foot:
+            foot = ("" if self.text[end - 1] == "\n" else "\n") + frame.foot
+        index = bisect_right(self.item_starts, start - 1)
+        item = self.items[index - 1] if index else None
+        while item and start < end:
+            if (stop := min(item.closes, end)) > start:
+                part = head + self.text[start:stop] + (foot if stop == end else "")
+                piece += re.sub(rf"(?m)^ {{0,{item.indent}}}", "", part)
+                head, start = "", stop
+            item = item.parent
+        return (piece + (head + self.text[start:end] + foot if start < end else "")).rstrip()
 
     def _frame_around(self, place: int) -> _Frame | None:
         index = bisect_right(self.frame_starts, place - 1)
@@ -131,13 +166,14 @@ def _longest(fits: Callable[[int], bool], guess: int, most: int) -> int:
     return good
 
 
-def _outline(text: str) -> tuple[list[int], list[_Frame]]:
-    """Where blocks begin, except after a heading, and the frames."""
+def _outline(text: str) -> tuple[list[int], list[_Frame], list[_Item]]:
+    """Where blocks begin, except after a heading; the frames; the list items."""
     from markdown_it import MarkdownIt
 
     lines = _LINE.findall(text)
     offsets = [0, *accumulate(map(len, lines))]
     blocks, frames, after_heading = [], [], False
+    items: list[_Item] = []
     for token in MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline").parse(text):
         if not token.map:
             continue
@@ -147,19 +183,24 @@ def _outline(text: str) -> tuple[list[int], list[_Frame]]:
             after_heading = token.type == "heading_open"
         if token.type == "fence":
             frames.append(_fence(lines[first:last], offsets[first : last + 1], token.markup, token.content))
+        elif token.type == "list_item_open":
+            parent = items[-1] if items else None
+            while parent and parent.closes <= offsets[first]:
+                parent = parent.parent
+            markers = _LIST_MARKERS.match(lines[first])
+            items.append(_Item(offsets[first], offsets[last], markers.end() if markers else 0, parent))
         elif token.type == "table_open":
             head = _margin(lines[first], r"[\s>]*(?:(?:[-+*]|\d+[.)])\s+)?") + lines[first + 1]
             frames.append(_Frame(offsets[first], offsets[first + 2], offsets[last], offsets[last], head, ""))
-    return blocks, frames
+    return blocks, frames, items
 
 
 def _fence(lines: Sequence[str], offsets: Sequence[int], marker: str, code: str) -> _Frame:
     head = _margin(lines[0], "[^`~]*")
     is_closed = len(lines) - 1 > code.count("\n") + (bool(code) and not code.endswith("\n"))
     end = offsets[-2] if is_closed else offsets[-1]
-    foot = head[: head.index(marker)] + marker
-    # Indented by four or more, a fence outside its list would be read as code.
-    return _Frame(offsets[0], offsets[1], end, offsets[-1], re.sub(r"^ {4,}", "", head), foot)
+    margin = head[: head.index(marker)]
+    return _Frame(offsets[0], offsets[1], end, offsets[-1], head, margin + marker, margin)
 
 
 def _margin(line: str, margin: str) -> str:

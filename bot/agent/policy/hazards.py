@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
-from bot.agent.policy.programs import arguments, has_flag, program, resembles
+from bot.agent.policy.programs import arguments, has_flag, program
 from bot.agent.policy.shell import Command
+from bot.agent.policy.spellings import resembles
 
 _TARGETS = {
     r"\.git|\.gitconfig|\.gitmodules|\.githooks|\.husky|\.pre-commit-config\.yaml": "git can run commands from it",
@@ -16,18 +18,19 @@ _TARGETS = {
     r"|(azure|bitbucket)-pipelines\.yml": "CI runs it",
 }
 _RISKY = {re.compile(rf"(?:^|/)({names})(?:/|$)", re.IGNORECASE): why for names, why in _TARGETS.items()}
+_USUAL_TARGETS = (".git", ".github", ".vscode", ".claude", ".env", ".env.local", ".bashrc", ".zshrc", ".profile")
 
 _DESTRUCTIVE = {
-    "deletes whole folders": ("rm -r", "rm -R", "rm --recursive"),
+    "deletes whole folders": ("rm -r",),
     "destroys data": ("shred", "wipefs", "truncate", "dropdb", "rsync --delete"),
-    "changes a whole folder's permissions": ("chmod -R", "chmod --recursive", "chown -R", "chown --recursive"),
+    "changes a whole folder's permissions": ("chmod -R", "chown -R"),
     "discards uncommitted work": (
-        *("git reset --hard", "git clean -f", "git clean --force", "git restore", "git checkout .", "git checkout --"),
-        *("git checkout -f", "git checkout --force", "git stash drop", "git stash clear"),
+        *("git reset --hard", "git clean -f", "git restore", "git checkout .", "git checkout --"),
+        *("git checkout -f", "git stash drop", "git stash clear"),
     ),
     "rewrites or deletes history": (
-        *("git push -f", "git push --force", "git push --force-with-lease", "git push --mirror", "git push -d"),
-        *("git push --delete", "git branch -D", "git filter-branch", "git filter-repo"),
+        *("git push --force", "git push --mirror", "git push --delete"),
+        *("git branch -D", "git filter-branch", "git filter-repo"),
     ),
     "deletes infrastructure": (
         *("terraform destroy", "kubectl delete", "helm uninstall", "docker system prune", "docker volume rm"),
@@ -46,6 +49,13 @@ def risky_targets(paths: Iterable[str], verb: str) -> list[str]:
     return [f"{verb} {re.sub(r'[^A-Za-z0-9._/-]', '?', name[:40])}: {why}." for why, name in found.items()]
 
 
+def names_matching(patterns: Iterable[str]) -> list[str]:
+    """The risky names that the shell may make of `.e*` or `.{env,x}`. Its wildcards never match a leading dot."""
+    parts = {part for pattern in patterns for part in pattern.split("/") if re.match(r"\{?\.", part)}
+    globs = {re.sub(r"\{.*\}", "*", part) for part in parts if re.search(r"[*?\[{]", part)}
+    return [name for name in _USUAL_TARGETS if any(fnmatchcase(name, glob) for glob in globs)]
+
+
 def changes_git_config(command: Command) -> bool:
     reading = has_flag(arguments(command), "-l", "--list", "--get", "--get-all", "--get-regexp")
     return resembles(command, ["git", "config"]) == "yes" and len(command) > 3 and not reading
@@ -58,8 +68,6 @@ def destruction(command: Command) -> str:
         for prefix, effect in _PREFIXES:
             if resembles(command, prefix) == "yes":
                 return f"Destructive: {' '.join(prefix)} {effect}."
-    if name == "git" and "push" in words and any(word.startswith(("+", ":")) for word in words):
-        return "Destructive: this git push rewrites or deletes history."
     if name == "find" and "-delete" in words:
         return "Destructive: find -delete deletes every match."
     if name.startswith("mkfs") or (name == "dd" and any(word.startswith("of=") for word in words)):

@@ -5,9 +5,10 @@ import shlex
 from functools import cached_property
 
 from bot.agent.policy import hazards, paths
-from bot.agent.policy.programs import Match, arguments, has_flag, program, resembles, runs_anything, see_through
-from bot.agent.policy.readonly import only_reads
-from bot.agent.policy.shell import Command, Word, parse
+from bot.agent.policy.programs import arguments, has_flag, program, runs_anything, see_through
+from bot.agent.policy.readonly import has_unsafe_flag, only_reads
+from bot.agent.policy.shell import Command, Word, is_too_long, parse
+from bot.agent.policy.spellings import Match, resembles
 from bot.agent.rules import Rule
 
 _NEEDS_SUBCOMMAND = frozenset("git gh npm pnpm yarn pip uv cargo go docker kubectl helm terraform aws gcloud".split())
@@ -15,6 +16,7 @@ _NEEDS_SUBCOMMAND = frozenset("git gh npm pnpm yarn pip uv cargo go docker kubec
 
 class Line:
     def __init__(self, text: str, folder: str) -> None:
+        self.too_long = is_too_long(text)
         self.written = parse(text)
         self.seen = see_through(self.written, len(text))
         self.folders, self._knows_folders = paths.folders_of(self.seen, folder)
@@ -35,6 +37,8 @@ class Line:
         prefix = shlex.split(rule.command)
         if not prefix or [word.text for word in command[: len(prefix)]] != prefix:
             return False
+        if has_unsafe_flag(command) and not has_unsafe_flag(command[: len(prefix)]):
+            return False
         if not rule.path:
             return True
         rest = command[len(prefix) :]
@@ -49,7 +53,8 @@ class Line:
         named = paths.named(words, self.folders) + (self.folders if changing else [])
         if any(map(hazards.changes_git_config, changing)):
             named.append(".git/config")
-        return hazards.risky_targets(named, "May change")
+        patterns = (word.text for word in words if not word.literal)
+        return hazards.risky_targets([*named, *hazards.names_matching(patterns)], "May change")
 
     @cached_property
     def destruction(self) -> list[str]:
@@ -74,7 +79,7 @@ class Line:
 
 def prefix_to_offer(command: Command) -> str:
     """The program with its subcommand, or nothing if a rule for it would allow just about anything."""
-    if runs_anything(command):
+    if runs_anything(command) or has_unsafe_flag(command):
         return ""
     words = [word.text for word in command]
     length = 3 if words[1:2] in (["run"], ["run-script"]) else 2
@@ -85,5 +90,5 @@ def prefix_to_offer(command: Command) -> str:
 
 def _searches_folders(command: Command) -> bool:
     name = program(command)
-    recursive = name == "grep" and has_flag(arguments(command), "-r", "-R", "--recursive")
+    recursive = name in ("grep", "egrep", "fgrep") and has_flag(arguments(command), "-r", "-R", "--recursive")
     return recursive or name == "rg" or resembles(command, ["git", "grep"]) == "yes"

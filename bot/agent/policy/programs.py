@@ -1,16 +1,16 @@
-"""Programs that run other programs, and how a rule's words are found in a command."""
+"""Programs that run other programs."""
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
 from bot.agent.policy.shell import Command, Script, Word, parse
 
-Match = Literal["yes", "maybe", "no"]
-
-_SHELLS = frozenset("sh bash dash zsh ksh ash csh tcsh fish su script".split())
-_INTERPRETER = re.compile(r"(python|pypy|node|nodejs|deno|bun|tsx|ruby|perl|php|lua|rscript|pwsh|osascript)[\d.]*")
-_SCRIPTABLE = frozenset("awk gawk mawk sed find eval".split())
+_SHELLS = frozenset("sh bash dash zsh ksh mksh rbash ash csh tcsh fish nu su script".split())
+_INTERPRETER = re.compile(
+    r"(i?python|pypy|node|nodejs|deno|bun|tsx|ts-node|ruby|irb|perl|php|lua|luajit|r|rscript|julia|java|jshell|groovy"
+    r"|elixir|tclsh|expect|pwsh|powershell|osascript)([\d.]+t?)?(\.exe)?"
+)
+_SCRIPTABLE = frozenset("awk gawk mawk nawk sed find eval vi vim nvim emacs gdb tmux screen sqlite3 psql mysql".split())
 _REDEFINING = frozenset("source . alias trap hash enable shopt let mapfile readarray fc parallel".split())
 _WRAPPERS = frozenset(
     """sudo doas env command builtin exec time timeout nice ionice nohup setsid stdbuf xargs watch strace ltrace
@@ -20,6 +20,7 @@ _WRAPPERS_WITH_OPERAND = frozenset("ssh flock chroot taskset runuser".split())
 _RUNNERS = frozenset(
     [(tool, "run") for tool in ("uv", "poetry", "pipenv", "pipx", "pdm", "hatch", "conda")]
     + [(tool, verb) for tool in ("npm", "pnpm", "yarn", "bundle") for verb in ("exec", "dlx", "x")]
+    + [("git", "foreach")]
 )
 _UNKNOWN = Word("", literal=False)
 
@@ -86,8 +87,12 @@ def _inner(command: Command) -> Iterator[Command | str | None]:
             yield None
     elif name in _WRAPPERS or name in _WRAPPERS_WITH_OPERAND:
         yield from _wrapped(name, (*rest, _UNKNOWN) if name == "xargs" else rest)
-    elif words and (name, words[0]) in _RUNNERS:
-        yield from _wrapped(name, rest[1:])
+    elif verbs := [index for index, word in enumerate(words) if (name, word) in _RUNNERS]:
+        yield from _wrapped(name, rest[verbs[0] + 1 :])
+    elif name == "git" and (("rebase" in words and has_flag(words, "-x", "--exec")) or {"bisect", "run"} <= {*words}):
+        yield None
+    elif name == "uv" and words[:1] == ["pip"]:
+        yield rest
     elif name == "find":
         starts = (index for index, word in enumerate(words) if word in ("-exec", "-execdir", "-ok", "-okdir"))
         yield from (tuple(_UNKNOWN if word.text == "{}" else word for word in rest[start + 1 :]) for start in starts)
@@ -119,26 +124,3 @@ def _wrapped(name: str, rest: Command) -> Iterator[Command | str | None]:
         if not may_be_value and (operands := operands - 1) < 0:
             return
         may_be_value = False
-
-
-def resembles(command: Command, prefix: Sequence[str]) -> Match:
-    """For deny and ask rules: the program in any folder, options in any order, other options in between."""
-    if program(command) != prefix[0].rpartition("/")[2].lower():
-        return "no"
-    unsure: Match = "no" if all(word.literal for word in command) else "maybe"
-    wanted = [word for word in prefix[1:] if not word.startswith("-")]
-    after_option = False
-    for index, word in enumerate(command[1:], 1):
-        if not wanted:
-            break
-        if word.text == wanted[0]:
-            wanted.pop(0)
-        elif not (after_option or word.text.startswith(("-", "+"))):
-            return "no" if all(word.literal for word in command[: index + 1]) else "maybe"
-        after_option = word.text.startswith("-")
-    words = arguments(command)
-    for flag in (word for word in prefix[1:] if word.startswith("-")):
-        parts = [flag] if flag.startswith("--") else [f"-{letter}" for letter in flag[1:]]
-        if flag not in words and not all(has_flag(words, part) for part in parts):
-            return unsure
-    return unsure if wanted else "yes"

@@ -31,8 +31,16 @@ def only_reads(command: Command) -> bool:
         case "uniq":
             return all(word.startswith("-") and word not in ("-", "--") for word in words)
         case _ if name in UNSAFE_FLAGS:
-            return not has_flag(words, *UNSAFE_FLAGS[name])
+            return not has_unsafe_flag(command)
     return name in OPENS_NO_FILE or name in READS_FILES
+
+
+def has_unsafe_flag(command: Command) -> bool:
+    """A reader that is made to write or to run something. Allowing `rg` does not allow `rg --pre`."""
+    name, words = command[0].text, arguments(command)
+    if name == "git":
+        return bool(words) and words[0] in GIT_READS and has_flag(words, *_GIT_UNSAFE)
+    return has_flag(words, *UNSAFE_FLAGS.get(name, ()))
 
 
 def _git_only_reads(words: list[str]) -> bool:

@@ -7,9 +7,9 @@ from fnmatch import fnmatchcase
 
 from bot.agent.policy import hazards, paths
 from bot.agent.policy.line import Line, prefix_to_offer
-from bot.agent.policy.programs import Match
 from bot.agent.policy.readonly import OPENS_NO_FILE, only_reads
 from bot.agent.policy.shell import Command, Word
+from bot.agent.policy.spellings import Match
 from bot.agent.rules import ALL_CHOICES, Action, Choice, Rule
 from bot.settings.schema import Mode
 from tools.tool import Preview, Risk, Tool
@@ -87,6 +87,8 @@ class Policy:
             return Ruling("ask", f"{reason}: {describe_rule(rule)}", warnings, choices)
         if exposed or risky or tool.always_asks:
             return Ruling("ask", "no sandbox" if exposed else "risky target" if risky else "always asks", warnings)
+        if line and line.too_long:
+            return Ruling("ask", "too long to check", warnings)
         if reason := self._reason_to_run(call):
             return Ruling("allow", reason, warnings)
 

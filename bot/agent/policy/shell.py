@@ -8,6 +8,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tree_sitter import Node
 
+LONGEST_LINE = 20_000
+MOST_MARKS = 1_000
+"""The grammar's recovery from errors takes quadratic time, and cannot be interrupted."""
+
 _LITERAL = re.compile(
     rb"""(?![#~])(?:[^\s'"\\$`*?\[{~;&|<>()]|(?<![=:])~|\{\}(?!\S)|\\[^\n]|'[^']*+'|"(?:[^"\\$`]|\\[^\n]|\$(?="))*+")++"""
 )
@@ -55,7 +59,14 @@ class Script:
     """It may run something that `commands` does not list."""
 
 
+def is_too_long(line: str) -> bool:
+    return len(line) > LONGEST_LINE or sum(map(line.count, "|&;(<$`{[")) > MOST_MARKS
+
+
 def parse(line: str) -> Script:
+    if is_too_long(line):
+        return Script(plain=False, opaque=True)
+
     import tree_sitter_bash
     from tree_sitter import Language, Parser
 
