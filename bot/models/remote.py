@@ -1,0 +1,113 @@
+"""One model at one endpoint, and one try at a reply."""
+
+import asyncio
+import json
+from contextlib import aclosing
+from dataclasses import replace
+from pathlib import Path
+
+from bot.agent.messages import Native
+from bot.agent.model import Completion, ContextOverflow, Prompt
+from bot.agent.progress import Progress, Report
+from bot.models.anthropic import Messages
+from bot.models.chat_completions import ChatCompletions
+from bot.models.connection import Connection
+from bot.models.encoder import Encoder
+from bot.models.endpoint import Endpoint
+from bot.models.failures import Refusal, Unavailable, explain
+from bot.models.prices import Tariff
+from bot.models.responses import Responses
+from bot.models.wire import Backend, Draft, Reader, whole
+from bot.settings.schema import ModelSettings
+
+DRAIN_SECONDS = 1
+"""Reading a stream to its very end keeps the connection for the next round, but is not worth a wait."""
+
+
+def _backend(endpoint: Endpoint, settings: ModelSettings) -> Backend:
+    if endpoint.provider == "anthropic":
+        return Messages(settings)
+    return Responses(settings) if endpoint.provider == "openai" else ChatCompletions(settings)
+
+
+class RemoteModel:
+    def __init__(self, name: str, settings: ModelSettings, endpoint: Endpoint, blobs: Path, stall: float) -> None:
+        self.name, self.endpoint = name, endpoint
+        self.tariff = Tariff(endpoint, settings.price)
+        self._window = settings.context_window
+        self._connection = Connection(endpoint, stall)
+        self._backend = _backend(endpoint, settings)
+        self._maker = f"{endpoint.provider}:{endpoint.model}"
+        fields = json.loads(json.dumps(settings.extra_body, default=str)) | {"model": endpoint.model, "stream": True}
+        self._encoder = Encoder(self._backend, self._maker, fields, blobs)
+        self._is_warm = False
+
+    @property
+    def context_window(self) -> int | None:
+        return self._window or self.tariff.context_window
+
+    async def warm(self) -> None:
+        await self._connection.open()
+        await asyncio.to_thread(lambda: self.tariff.listing)
+        self._is_warm = True
+
+    async def aclose(self) -> None:
+        await self._connection.aclose()
+
+    async def complete(self, prompt: Prompt, report: Report) -> Completion:
+        """A request that is refused for something that can be left out or reworded is sent again at once."""
+        if not self._is_warm:
+            await self.warm()
+        while True:
+            habits, draft = frozenset(self._backend.habits), Draft(report)
+            try:
+                return await self._stream(await self._encoder.body(prompt), draft)
+            except Refusal as refusal:
+                error = explain(refusal, self.endpoint)
+                # llama.cpp refuses an image with a 500.
+                is_about_form = refusal.status in (None, 400, 404, 415, 422, 500)
+                if isinstance(error, ContextOverflow) or not is_about_form:
+                    raise error from refusal
+                if not self._encoder.adapt(prompt, refusal.text[:5000], habits):
+                    raise error from refusal
+                if draft.text:
+                    report(Progress("restart"))
+
+    async def _stream(self, body: bytes, draft: Draft) -> Completion:
+        reader = self._backend.reader(draft)
+        try:
+            await self._read(body, reader)
+            if not draft.finished:
+                cure = "Try again. A local server may need a larger context."
+                raise Unavailable("The model's reply ended before it was complete", cure)
+            native = reader.close()
+            text, calls = whole("".join(draft.text)), tuple(call.finished() for call in draft.calls)
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
+            cure = "Try again, or check that provider matches the server."
+            raise Unavailable("The model's reply could not be read", cure) from error
+        usage = replace(draft.usage, cost=self.tariff.cost(draft.usage))
+        return Completion(self.name, text, calls, Native(self._maker, native) if native else None, usage, draft.cut_off)
+
+    async def _read(self, body: bytes, reader: Reader) -> None:
+        ended = False
+        try:
+            async with (
+                asyncio.timeout(None) as drain,
+                aclosing(self._connection.stream(self._backend.path, body)) as events,
+            ):
+                async for data in events:
+                    if not ended and (ended := self._feed(reader, data)):
+                        drain.reschedule(asyncio.get_running_loop().time() + DRAIN_SECONDS)
+        except (TimeoutError, Unavailable):
+            if not ended:
+                raise
+
+    def _feed(self, reader: Reader, data: str) -> bool:
+        """True at the stream's last event."""
+        if data.strip() == "[DONE]":
+            return True
+        event = json.loads(data)
+        if error := event.get("error"):
+            raise Refusal(error)
+        reader.feed(event)
+        return event.get("type") in self._backend.last_events

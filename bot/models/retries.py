@@ -1,0 +1,72 @@
+"""Trying again, and then trying another model."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+
+from bot.agent.model import Completion, ContextOverflow, Model, ModelError, Prompt
+from bot.agent.progress import Progress, Report
+from bot.errors import Problem
+from bot.models.failures import Unavailable, Unreachable
+
+FIRST_WAIT = 0.5
+LONGEST_BACKOFF = 30
+LONGEST_WAIT = 120
+"""A service that asks for more patience than this counts as unavailable."""
+OUTAGE_SECONDS = 120
+"""For this long after a fallback, rounds do not sit through the retries again."""
+
+
+class Retrying:
+    def __init__(self, model: Model, retries: int, fallback: Callable[[], Model] | None = None) -> None:
+        self._model, self._retries, self._fallback = model, retries, fallback
+        self._has_answered = False
+        self._outage_until = 0.0
+
+    @property
+    def name(self) -> str:
+        return self._model.name
+
+    @property
+    def context_window(self) -> int | None:
+        return self._model.context_window
+
+    async def complete(self, prompt: Prompt, report: Report) -> Completion:
+        try:
+            return await self._persist(prompt, report)
+        except Unavailable as error:
+            if not self._fallback:
+                raise
+            failure = error
+        self._outage_until = time.monotonic() + OUTAGE_SECONDS
+        try:
+            fallback = self._fallback()
+            report(Progress("restart", f"{failure.cause}. Asking {fallback.name} instead"))
+            return await fallback.complete(prompt, report)
+        except ContextOverflow as overflow:
+            # Without the window, which is not this model's.
+            raise ContextOverflow(str(overflow)) from overflow
+        except Problem as error:
+            raise ModelError(f"{failure.cause}. The fallback failed too: {error}") from error
+
+    async def _persist(self, prompt: Prompt, report: Report) -> Completion:
+        retries = 0 if time.monotonic() < self._outage_until else self._retries
+        tries, backoff = 0, FIRST_WAIT
+        while True:
+            try:
+                completion = await self._model.complete(prompt, report)
+            except Unavailable as error:
+                if isinstance(error, Unreachable) and not self._has_answered:
+                    retries = min(retries, 2)  # More likely a wrong address than an outage.
+                if (tries := tries + 1) > retries:
+                    raise
+                wait = backoff * random.uniform(0.75, 1.25) if error.wait is None else error.wait
+                if wait > LONGEST_WAIT:
+                    raise Unavailable(error.cause, f"Try again in {wait / 60:.0f} minutes.") from error
+                report(Progress("restart", f"{error.cause}. Retry {tries} of {retries} in {max(wait, 1):.0f} s"))
+                backoff = min(backoff * 2, LONGEST_BACKOFF)
+            else:
+                self._has_answered, self._outage_until = True, 0.0
+                return completion
+            await asyncio.sleep(wait)

@@ -1,0 +1,148 @@
+"""What the three APIs have in common: the shape of a back end, and the parts of a message."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from bot.agent.messages import AssistantMessage, Blob, ModelMessage, ToolCall, ToolSchema, Usage
+from bot.agent.model import ModelError
+from bot.agent.progress import Progress, Report
+from tools.tool import Json
+
+DECLINED = "The model's service declined to answer. Reword the request, or choose another model."
+
+Pictures = Mapping[Blob, str]
+"""Each image that can be shown, in base64. The others get a note."""
+
+
+@dataclass
+class DraftCall:
+    id: str = ""
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+
+    def finished(self) -> ToolCall:
+        arguments = whole("".join(self.arguments))
+        return ToolCall(whole(self.id), whole(self.name), arguments if arguments.strip() else "{}")
+
+
+@dataclass
+class Draft:
+    """A reply while it streams in."""
+
+    report: Report
+    text: list[str] = field(default_factory=list)
+    calls: list[DraftCall] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    finished: bool = False
+    """The service said why the reply ended. Without that it may have lost its tail."""
+    cut_off: bool = False
+
+    def say(self, text: str) -> None:
+        if text:
+            self.text.append(text)
+            self.report(Progress("text", whole(text)))
+
+    def think(self, text: str) -> None:
+        if text:
+            self.report(Progress("thinking", whole(text)))
+
+    def decline(self) -> None:
+        raise ModelError(DECLINED)
+
+
+class Reader(Protocol):
+    def feed(self, event: Json) -> None: ...
+
+    def close(self) -> Json:
+        """Completes the draft, and returns what must go back to this model with the message."""
+        ...
+
+
+class Backend(Protocol):
+    """One API's formats, for one model. It does no I/O."""
+
+    path: str
+    last_events: tuple[str, ...]
+
+    def head(self, system: str, tools: Sequence[ToolSchema]) -> Json:
+        """The request without its conversation. The last key holds the list that the conversation extends."""
+        ...
+
+    def encode(self, message: ModelMessage, native: Json, pictures: Pictures) -> list[Json]: ...
+
+    def unsigned(self, native: Json) -> Json:
+        """What may still be sent once the conversation before the message has changed."""
+        ...
+
+    def mark_cache(self, messages: Sequence[ModelMessage], encoded: list[bytes]) -> None: ...
+
+    def adapt(self, refusal: str) -> str | None:
+        """The habit of this server that a refusal reveals, for `habits`."""
+        ...
+
+    habits: set[str]
+
+    def reader(self, draft: Draft) -> Reader: ...
+
+
+def to_bytes(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode(errors="replace")
+
+
+def whole(text: str) -> str:
+    """Joins the halves of an emoji that came in two chunks, and replaces a half that stayed alone."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def legal_name(call: ToolCall) -> str:
+    """A name that a model made up would get every later request refused."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
+
+
+def parsed_arguments(call: ToolCall) -> Json:
+    """So would arguments that are no JSON object. The call's result tells the model what was wrong."""
+    try:
+        arguments = json.loads(call.arguments)
+        to_bytes(arguments)
+    except (ValueError, RecursionError):
+        return {}
+    return arguments if isinstance(arguments, dict) else {}
+
+
+def legal_arguments(call: ToolCall) -> str:
+    return call.arguments if parsed_arguments(call) else "{}"
+
+
+def with_notes(text: str, images: Sequence[Blob], pictures: Pictures) -> str:
+    notes = [f"[The image {image.name} cannot be shown to this model.]" for image in images if image not in pictures]
+    return "\n".join([text, *notes])
+
+
+def data_url(image: Blob, pictures: Pictures) -> str:
+    return f"data:{image.media_type};base64,{pictures[image]}"
+
+
+def in_order(message: AssistantMessage, native: Json) -> Iterator[str | ToolCall | Json]:
+    """Text, calls and reasoning in the order in which the model made them.
+
+    In `native["layout"]` a number stands for that much text, None for the next call, and a dict for itself.
+    """
+    text, calls = message.text, list(message.calls)
+    layout = native.get("layout", [])
+    texts_left = sum(isinstance(entry, int) for entry in layout)
+    for entry in layout:
+        if isinstance(entry, int):
+            texts_left -= 1
+            part, text = (text[:entry], text[entry:]) if texts_left else (text, "")
+            if part.strip():
+                yield part
+        elif entry is not None:
+            yield entry
+        elif calls:
+            yield calls.pop(0)
+    if text.strip():
+        yield text
+    yield from calls

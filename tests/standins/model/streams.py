@@ -1,0 +1,152 @@
+"""A reply as each API streams it. PAUSE marks where a reply is held or breaks."""
+
+from tests.standins.model.rules import prefixes, sign
+
+PAUSE = object()
+
+
+def pieces(text):
+    size = max(8, len(text) // 8)
+    return [text[start : start + size] for start in range(0, len(text), size)]
+
+
+def _chunk(request, delta, finish=None):
+    choice = {"index": 0, "delta": delta, "finish_reason": finish}
+    return {
+        "id": "chat-1",
+        "object": "chat.completion.chunk",
+        "created": 1,
+        "model": request.model,
+        "choices": [choice],
+    }
+
+
+def _chat_thinking(request, thinking, flavour):
+    for piece in pieces(thinking) or [""]:
+        if flavour == "openrouter":
+            yield {"reasoning": piece, "reasoning_details": [{"type": "reasoning.text", "index": 0, "text": piece}]}
+        else:
+            yield {"reasoning_content" if flavour in ("deepseek", "llama.cpp") else "reasoning": piece}
+    if flavour == "openrouter":
+        signature = sign(request.model, thinking)
+        yield {"reasoning_details": [{"type": "reasoning.text", "index": 0, "signature": signature}]}
+
+
+def _chat_calls(request, calls, flavour):
+    for index, call in enumerate(calls):
+        whole = {"type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        if flavour == "bare":
+            yield whole
+        elif flavour == "ollama":
+            yield whole | {"id": call.id, "index": 0}
+        elif flavour == "gemini":
+            signed = {"extra_content": {"google": {"thought_signature": sign(request.model, call.name)}}}
+            yield whole | {"id": call.id} | ({} if index else signed)
+        else:
+            yield {"index": index, "id": call.id, "type": "function", "function": {"name": call.name, "arguments": ""}}
+            yield from ({"index": index, "function": {"arguments": piece}} for piece in pieces(call.arguments))
+
+
+def chat(request, reply, flavour):
+    if flavour == "openrouter":
+        yield b": OPENROUTER PROCESSING\n\n"
+    yield _chunk(request, {"role": "assistant", "content": None})
+    if reply.thinking is not None:
+        yield from (_chunk(request, delta) for delta in _chat_thinking(request, reply.thinking, flavour))
+    yield from (_chunk(request, {"content": piece}) for piece in pieces(reply.text))
+    yield PAUSE
+    yield from (_chunk(request, {"tool_calls": [entry]}) for entry in _chat_calls(request, reply.calls, flavour))
+    finish = "tool_calls" if reply.calls and flavour != "gemini" else "stop"
+    yield _chunk(request, {}, "length" if reply.cut_off else finish)
+    if request.json.get("stream_options", {}).get("include_usage"):
+        usage = {
+            "prompt_tokens": reply.input_tokens,
+            "completion_tokens": reply.output_tokens,
+            "total_tokens": reply.input_tokens + reply.output_tokens,
+            "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
+        }
+        yield _chunk(request, {}) | {"choices": [], "usage": usage}
+    yield b"data: [DONE]\n\n"
+
+
+def responses(request, reply, flavour):
+    output = []
+
+    def item(begun, kind, text, done):
+        place = {"output_index": len(output)}
+        yield {"type": "response.output_item.added", "item": begun} | place
+        for piece in pieces(text):
+            yield {"type": f"response.{kind}.delta", "item_id": begun.get("id"), "delta": piece} | place
+        output.append(begun | done)
+        yield {"type": "response.output_item.done", "item": output[-1]} | place
+
+    response = {"id": "resp_1", "object": "response", "model": request.model, "status": "in_progress", "output": []}
+    yield {"type": "response.created", "response": response}
+    if reply.thinking is not None:
+        begun = {"type": "reasoning", "id": f"rs_{len(request.messages)}", "summary": []}
+        done = {"summary": [{"type": "summary_text", "text": reply.thinking}]}
+        if "reasoning.encrypted_content" in request.json.get("include", ()):
+            begun["encrypted_content"], done["encrypted_content"] = "partial", sign(request.model, begun["id"])
+        yield from item(begun, "reasoning_summary_text", reply.thinking, done)
+    if reply.text:
+        begun = {"type": "message", "id": "msg_1", "role": "assistant", "content": []}
+        yield from item(begun, "output_text", reply.text, {"content": [{"type": "output_text", "text": reply.text}]})
+    yield PAUSE
+    for call in reply.calls:
+        begun = {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": ""}
+        begun |= {} if flavour == "llama.cpp" else {"id": f"fc_{call.id}"}
+        yield from item(begun, "function_call_arguments", call.arguments, {"arguments": call.arguments})
+    usage = {
+        "input_tokens": reply.input_tokens,
+        "output_tokens": reply.output_tokens,
+        "input_tokens_details": {"cached_tokens": reply.cached_tokens},
+    }
+    status = "incomplete" if reply.cut_off else "completed"
+    details = {"reason": "max_output_tokens"} if reply.cut_off else None
+    ended = {"status": status, "output": output, "usage": usage, "incomplete_details": details}
+    yield {"type": f"response.{status}", "response": response | ended}
+
+
+def anthropic(request, reply, flavour):
+    indexes = iter(range(len(reply.calls) + 2))
+
+    def block(begun, deltas):
+        index = next(indexes)
+        yield {"type": "content_block_start", "index": index, "content_block": begun}
+        yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+        yield {"type": "content_block_stop", "index": index}
+
+    usage = {
+        "input_tokens": reply.input_tokens - reply.cached_tokens,
+        "cache_read_input_tokens": reply.cached_tokens,
+        "cache_creation_input_tokens": 0,
+        "output_tokens": 1,
+    }
+    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": request.model, "content": []}
+    yield {"type": "message_start", "message": message | {"usage": usage}}
+    yield {"type": "ping"}
+    if reply.thinking is not None:
+        *_, prefix = prefixes(request.json)
+        deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(reply.thinking)]
+        deltas.append({"type": "signature_delta", "signature": f"{sign(request.model, reply.thinking)}.{prefix}"})
+        yield from block({"type": "thinking", "thinking": "", "signature": ""}, deltas)
+    if reply.text:
+        deltas = [{"type": "text_delta", "text": piece} for piece in pieces(reply.text)]
+        yield from block({"type": "text", "text": ""}, deltas)
+    yield PAUSE
+    for call in reply.calls:
+        begun = {"type": "tool_use", "id": call.id, "name": call.name} | (
+            {} if flavour == "llama.cpp" else {"input": {}}
+        )
+        yield from block(begun, [{"type": "input_json_delta", "partial_json": part} for part in pieces(call.arguments)])
+    reason = "max_tokens" if reply.cut_off else "tool_use" if reply.calls else "end_turn"
+    yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": reply.output_tokens}}
+    yield {"type": "message_stop"}
+
+
+STREAMS = {"openai-compatible": chat, "openai": responses, "anthropic": anthropic}
+OVERLOAD_EVENTS = {
+    "openai-compatible": {"error": {"code": 502, "message": "Overloaded"}},
+    "openai": {"type": "response.failed", "response": {"error": {"code": "server_error", "message": "Overloaded"}}},
+    "anthropic": {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}},
+}
