@@ -18,7 +18,7 @@ from pydantic_core import to_jsonable_python
 
 from bot.errors import UsageProblem
 from bot.settings import loading
-from bot.settings.keys import KEYS, PLATFORM_VARIABLES, PREFIX, SERVICE_KEYS, from_text, type_at
+from bot.settings.keys import KEYS, PLATFORM_VARIABLES, PREFIX, SERVICE_KEYS, dotted, from_text, type_at
 from bot.settings.loading import Layer
 from bot.settings.secrets import SECRET_NAME, URL_SECRET, configured_secrets
 
@@ -38,7 +38,7 @@ def describe(flags: Mapping[str, object] = {}) -> list[tuple[str, str, str]]:
     for key in KEYS:
         for path, value in _leaves((key,), getattr(settings, key)):
             origin = loading.origin_of(path, layers) or "default"
-            rows.append((".".join(path), _shown(path[-1], value, secrets), origin))
+            rows.append((dotted(path), _shown(path[-1], value, secrets), origin))
     for name in (*PLATFORM_VARIABLES, *SERVICE_KEYS):
         if value := settings.environ.get(name):
             origin = "the environment" if os.environ.get(name) else str(settings.home / ".env")
@@ -64,14 +64,15 @@ def _set(home: Path, key: str, text: str) -> str:
         if re.search(r"\s", text):
             raise UsageProblem(f"{name} cannot hold spaces or line breaks. Paste the value alone.")
         _save_variable(home, name, text)
-        return _report(name, text, home / ".env", name if os.environ.get(name) else "")
+        return _report(name, text, home / ".env", _set_outside(name))
 
-    first, *rest = name.removeprefix(PREFIX).split(".")
+    # A name with a dot in it is quoted, as in TOML: models."gpt-4.1".model
+    first, *rest = [part.strip('"') for part in re.findall(r'"[^"]+"|[^.]+', name.removeprefix(PREFIX))] or [""]
     path = [first.lower().replace("-", "_"), *rest]
-    key, variable = ".".join(path), PREFIX + path[0].upper()
+    key, variable = dotted(path), PREFIX + path[0].upper()
     is_secret = type_at(path, "config set") is SecretStr or URL_SECRET.search(text) is not None
     saved = loading.parse_dotenv(loading.read_text(home / ".env"), home / ".env")
-    overriding = variable if os.environ.get(variable) else ""
+    overriding = _set_outside(variable)
 
     # A value that .env already holds is changed there, or the change would have no effect.
     if not rest and (is_secret or saved.get(variable)):
@@ -81,19 +82,24 @@ def _set(home: Path, key: str, text: str) -> str:
             _save_config(home, path, None, saved)
         return _report(key, text, home / ".env", overriding)
     overriding = overriding or (f"{variable} in .env" if saved.get(variable) else "")
-    if text and path[0] == "models" and path[2:] == ["api_key"]:
+    if path[0] == "models" and path[2:] == ["api_key"]:
         holder = re.sub(r"\W", "_", f"MODEL_{path[1]}_API_KEY", flags=re.ASCII).upper()
         _save_variable(home, holder, text)
         _save_config(home, path, None, saved)
-        _save_config(home, [*path[:2], "api_key_env"], holder, saved)
+        if text or holder in saved:
+            _save_config(home, [*path[:2], "api_key_env"], holder if text else None, saved)
         return _report(key, text, home / ".env", overriding)
     _save_config(home, path, from_text(path, text, "config set") if text else None, saved)
     return _report(key, text, home / "config.toml", overriding)
 
 
+def _set_outside(variable: str) -> str:
+    return f"{variable} in the environment" if os.environ.get(variable) else ""
+
+
 def _report(key: str, text: str, file: Path, overriding: str) -> str:
     line = f"Saved {key} in {file}." if text else f"Removed {key} from {file}."
-    return f"{line} But {overriding} is set in the environment, and overrides it." if overriding else line
+    return f"{line} But {overriding} overrides it." if overriding else line
 
 
 def _check(home: Path, path: list[str], layers: list[Layer], saved: dict[str, str]) -> None:
@@ -104,7 +110,8 @@ def _check(home: Path, path: list[str], layers: list[Layer], saved: dict[str, st
         loading.validate(layers, home, {})
     except ValidationError as error:
         for fault in loading.faults(error):
-            if list(fault["loc"][: len(path)]) == path or (not fault["loc"] and path[0] in fault["msg"]):
+            place = list(fault["loc"])
+            if place[: len(path)] == path or place == [*path[:2], "[key]"] or (not place and path[0] in fault["msg"]):
                 raise UsageProblem(f"{loading.explain(fault, layers)} Nothing was saved.") from None
 
 

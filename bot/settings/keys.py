@@ -25,7 +25,8 @@ KeyPath = Sequence[str | int]
 
 def dotted(path: KeyPath) -> str:
     """People count a list's items from 1."""
-    return "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in path).removeprefix(".")
+    parts = (f"[{part + 1}]" if isinstance(part, int) else f'."{part}"' if "." in part else f".{part}" for part in path)
+    return "".join(parts).removeprefix(".")
 
 
 def type_at(path: KeyPath, origin: str) -> Any:

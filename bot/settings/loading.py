@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,16 @@ _EXPECTED = {
     "model_type": "it must be a table",
     "dataclass_type": "it must be a table",
     "missing": "it is required",
+    "bool_parsing": "it must be true or false",
+}
+
+# Pasted from a page or a chat. The line itself is never shown, since it may hold a secret.
+_SLIPS = {
+    r"^\s*```": "Remove the ``` lines around the settings.",
+    r"[^\S \t]|[\u200b\ufeff]": "The line holds a no-break or invisible space. Type it again with plain spaces.",
+    r"=[\s\[]*[“”‘’„]": "The value is in typographic quotes. Use straight ones.",
+    r"=\s*(True|False|TRUE|FALSE)\b": "Write true or false in small letters.",
+    r'"[^"]*\\': "In double quotes a backslash starts an escape. Use single quotes.",
 }
 
 
@@ -97,10 +108,19 @@ def parse_config(text: str, path: Path) -> dict[str, Any]:
         values = tomllib.loads(text + "\n")
     except tomllib.TOMLDecodeError as error:
         cause = str(error).replace("at end of document", f"at line {len(text.splitlines())}, the end")
-        raise UsageProblem(f'{path} is not valid TOML: {cause}. A setting is written as key = "text".') from None
+        raise UsageProblem(f"{path} is not valid TOML: {cause}. {_cure(text, cause)}") from None
     for key in values.keys() & (Settings.model_fields.keys() - KEYS):
         type_at([key], str(path))
     return values
+
+
+def _cure(text: str, cause: str) -> str:
+    if "overwrite" in cause or "twice" in cause:
+        return "It is set twice: keep one."
+    place = re.search(r"at line (\d+)", cause)
+    line = f"{text}\n".split("\n")[int(place[1]) - 1] if place else ""
+    cures = (cure for slip, cure in _SLIPS.items() if re.search(slip, line))
+    return next(cures, 'A setting is written as key = "text".')
 
 
 def variable_name(written: str) -> str:
@@ -155,7 +175,7 @@ def origin_of(path: KeyPath, layers: Sequence[Layer]) -> str:
 
 def explain(fault: ErrorDetails, layers: Sequence[Layer]) -> str:
     """Never shows the value, which may be a secret in the wrong place."""
-    path = fault["loc"]
+    path = [part for part in fault["loc"] if part != "[key]"]
     cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if not path:
         origins = dict.fromkeys(origin_of([key], layers) for key in cause.split() if key in KEYS)

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -61,6 +62,14 @@ def _absolute(path: Path) -> Path:
     return path
 
 
+def _check_id(text: str) -> str:
+    """A name in an id's place would match nothing, and a channel would go without its stricter settings."""
+    if not text or re.search(r"^[@#<]|[\s,;]", text):
+        raise ValueError("it must be one id, such as U012ABCDEF or C034GHIJKL, not a name or a mention")
+    return text.upper() if re.fullmatch(r"[cdgsuw]0[a-z\d]{7,}", text, re.IGNORECASE) else text
+
+
+Id = Annotated[str, AfterValidator(_check_id)]
 CheckedRule = Annotated[Rule, BeforeValidator(_lower_rule), AfterValidator(_check_rule)]
 AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
 
@@ -150,7 +159,7 @@ class ChannelSettings(Table):
     sandbox_network: bool | None = None
     sandbox_read: tuple[AbsolutePath, ...] | None = None
     sandbox_env: tuple[str, ...] | None = None
-    approvers: tuple[str, ...] | None = None
+    approvers: tuple[Id, ...] | None = None
     self_approval: bool | None = None
 
 
@@ -199,13 +208,13 @@ class Settings(ModelSettings):
     """`manual`: reads run, the rest asks. `auto`: all runs, except what a rule asks about or denies."""
     rules: tuple[CheckedRule, ...] = ()
     """Allow, ask or deny by tool, path or command prefix. The strictest wins."""
-    users: tuple[str, ...] = ()
+    users: tuple[Id, ...] = ()
     """User, group or role ids that may use the bot, or `*`."""
-    approvers: tuple[str, ...] | None = None
+    approvers: tuple[Id, ...] | None = None
     """Who may approve. Unset: `users`."""
-    admins: tuple[str, ...] = ()
+    admins: tuple[Id, ...] = ()
     """Who may let others in, loosen a mode and reload."""
-    guilds: tuple[str, ...] = ()
+    guilds: tuple[Id, ...] = ()
     """The Discord servers whose members `*` covers."""
     self_approval: bool = True
     """`false`: a second person must approve."""
@@ -222,7 +231,7 @@ class Settings(ModelSettings):
     """More paths that commands may read."""
     sandbox_env: tuple[str, ...] = ()
     """Variables given to commands, and masked in their output."""
-    channels: dict[str, ChannelSettings] = {}
+    channels: dict[Id, ChannelSettings] = {}
     """A channel's own settings, by its id."""
 
     database_url: SecretStr | None = None

@@ -1,4 +1,5 @@
 """What a shell line means for rules, worked out once a call."""
+# ruff: noqa: SIM905
 
 import re
 import shlex

@@ -1,4 +1,5 @@
 """Programs that run other programs."""
+# ruff: noqa: SIM905
 
 import re
 from collections.abc import Iterator, Sequence
@@ -77,20 +78,11 @@ def _inner(command: Command) -> Iterator[Command | str | None]:
     """Commands and shell lines that it may run. None, last: something that cannot be known."""
     name, rest, words = program(command), command[1:], arguments(command)
     if name in _SHELLS or name == "eval":
-        if name == "eval":
-            yield " ".join(words)
-        elif has_flag(words, "-c", "--command"):
-            yield from (word for word in words if not word.startswith("-"))
-        if not all(word.literal for word in rest) or not (name == "eval" or has_flag(words[:1], "-c")):
-            yield None
-        elif any(re.search(r"\{\}", word) for word in words):
-            yield None
+        yield from _shell_lines(name, command)
     elif name in _WRAPPERS or name in _WRAPPERS_WITH_OPERAND:
         yield from _wrapped(name, (*rest, _UNKNOWN) if name == "xargs" else rest)
     elif verbs := [index for index, word in enumerate(words) if (name, word) in _RUNNERS]:
         yield from _wrapped(name, rest[verbs[0] + 1 :])
-    elif name == "git" and (("rebase" in words and has_flag(words, "-x", "--exec")) or {"bisect", "run"} <= {*words}):
-        yield None
     elif name == "uv" and words[:1] == ["pip"]:
         yield rest
     elif name == "find":
@@ -101,10 +93,27 @@ def _inner(command: Command) -> Iterator[Command | str | None]:
             yield rest[1:]
         elif not words or words[0] == "eval" or (words[0].startswith("-") and words != ["--version"]):
             yield None
-    elif name in _REDEFINING or (name == "git" and any(word.startswith("alias.") for word in words)):
+    elif _hides_commands(name, words):
         yield None
-    elif name.endswith("awk") and any("system" in word or "|" in word for word in words):
+
+
+def _shell_lines(name: str, command: Command) -> Iterator[str | None]:
+    words = arguments(command)
+    if name == "eval":
+        yield " ".join(words)
+    elif has_flag(words, "-c", "--command"):
+        yield from (word for word in words if not word.startswith("-"))
+    is_inline = name == "eval" or has_flag(words[:1], "-c")
+    # find and xargs put a name in the place of {}.
+    if not is_inline or any(not word.literal or "{}" in word.text for word in command):
         yield None
+
+
+def _hides_commands(name: str, words: list[str]) -> bool:
+    if name == "git":
+        runs = ("rebase" in words and has_flag(words, "-x", "--exec")) or {"bisect", "run"} <= {*words}
+        return runs or any(word.startswith("alias.") for word in words)
+    return name in _REDEFINING or (name.endswith("awk") and any("system" in word or "|" in word for word in words))
 
 
 def _wrapped(name: str, rest: Command) -> Iterator[Command | str | None]:

@@ -1,4 +1,5 @@
 """Commands that only read, provided that they have none of the flags that write or run something."""
+# ruff: noqa: SIM905
 
 from bot.agent.policy.programs import arguments, has_flag
 from bot.agent.policy.shell import Command

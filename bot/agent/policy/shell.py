@@ -1,4 +1,5 @@
 """A shell line as commands and words, with an honest account of what could not be made out."""
+# ruff: noqa: SIM905
 
 import re
 from dataclasses import dataclass, field

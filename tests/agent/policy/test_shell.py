@@ -75,7 +75,8 @@ def test_what_a_deny_rule_lets_through_never_runs_the_denied_command(bash):
 
 def test_noise_never_breaks_the_policy():
     dice = random.Random(3)
-    pieces = [*NOISE, *WORDS, *"env sh -c eval find -exec xargs -I cd git rm python -m uv run \0 \ud800 .[ /".split()]
+    special = "env sh -c eval find -exec xargs -I cd git rm python -m uv run \0 \ud800 .[ /"
+    pieces = [*NOISE, *WORDS, *special.split()]
     rules = [Rule("allow", command="aa", path="x"), Rule("ask", command="git push"), Rule("deny", path="a/**/b")]
     for _ in range(2_000):
         line = dice.choice(["", " "]).join(dice.choices(pieces, k=dice.randint(1, 12)))
