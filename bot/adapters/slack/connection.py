@@ -1,0 +1,137 @@
+"""Keeps a Socket Mode connection open.
+
+The SDK's own client tries a revoked token for ever, does not report reconnections, and closes a
+socket before its successor is open, which loses the clicks in between.
+"""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+import aiohttp
+from slack_bolt.async_app import AsyncApp, AsyncBoltRequest
+
+from bot.adapters.slack.api import Api, Json, reaching
+from bot.chat.platform import PlatformError, TryLater
+
+logger = logging.getLogger(__name__)
+
+Socket = aiohttp.ClientWebSocketResponse[Any]
+
+FIRST_PAUSE_SECONDS = 0.2
+LONGEST_PAUSE_SECONDS = 30
+STEADY_SECONDS = 5
+HANDOVER_SECONDS = 15
+
+
+class Backoff:
+    def __init__(self) -> None:
+        self._seconds = FIRST_PAUSE_SECONDS
+
+    def reset(self) -> None:
+        self._seconds = FIRST_PAUSE_SECONDS
+
+    async def wait(self, delay: TryLater) -> None:
+        seconds = max(self._seconds, delay.seconds or 0)
+        logger.warning("%s Connecting again in %.1f s.", delay, seconds)
+        await asyncio.sleep(seconds)
+        self._seconds = min(self._seconds * 2, LONGEST_PAUSE_SECONDS)
+
+
+class Connection:
+    def __init__(self, api: Api, session: aiohttp.ClientSession, heartbeat_seconds: float) -> None:
+        self._api = api
+        self._session = session
+        self._heartbeat_seconds = heartbeat_seconds
+        self._sockets: set[Socket] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    @property
+    def is_open(self) -> bool:
+        return any(not socket.closed for socket in self._sockets)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """The work ends with `run`."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._reap)
+        return task
+
+    async def run(self, app: AsyncApp, after_gap: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        backoff = Backoff()
+        try:
+            while True:
+                try:
+                    socket = await self._open(after_gap)
+                    opened = time.monotonic()
+                    reason = await self._read(socket, app)
+                    self.spawn(self._retire(socket, app))
+                    if reason == "link_disabled":
+                        raise PlatformError("Socket Mode is off. Switch it on at https://api.slack.com/apps.")
+                    if time.monotonic() - opened > STEADY_SECONDS:
+                        backoff.reset()
+                    if reason not in ("warning", "refresh_requested"):
+                        raise TryLater("The connection to Slack was lost.")
+                except TryLater as delay:
+                    await backoff.wait(delay)
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, *(socket.close() for socket in self._sockets), return_exceptions=True)
+
+    async def _open(self, after_gap: Callable[[], Coroutine[Any, Any, None]]) -> Socket:
+        address = (await self._api.call("apps.connections.open"))["url"]
+        async with reaching():
+            socket = await self._session.ws_connect(
+                address,
+                heartbeat=self._heartbeat_seconds,
+                proxy=self._api.client.proxy,
+                timeout=aiohttp.ClientWSTimeout(ws_close=1),
+            )
+        if not self.is_open:
+            self.spawn(after_gap())
+        self._sockets.add(socket)
+        return socket
+
+    async def _read(self, socket: Socket, app: AsyncApp) -> str:
+        """Returns Slack's reason for ending it, if it gave one."""
+        async for frame in socket:
+            if frame.type is not aiohttp.WSMsgType.TEXT or not frame.data.startswith("{"):
+                continue
+            envelope = json.loads(frame.data)
+            if envelope.get("type") == "disconnect":
+                return str(envelope.get("reason"))
+            if envelope.get("num_connections", 0) > len(self._sockets):
+                logger.warning(
+                    "This Slack app has another connection. If a second bot runs, each gets half the events."
+                )
+            if "envelope_id" in envelope:
+                self.spawn(_dispatch(envelope, socket, app))
+        return ""
+
+    async def _retire(self, socket: Socket, app: AsyncApp) -> None:
+        """Slack goes on using a socket for about 10 s after its warning."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(HANDOVER_SECONDS):
+                while await self._read(socket, app):
+                    pass
+        await socket.close()
+        self._sockets.discard(socket)
+
+    def _reap(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            logger.error("Handling something from Slack failed", exc_info=error)
+
+
+async def _dispatch(envelope: Json, socket: Socket, app: AsyncApp) -> None:
+    response = await app.async_dispatch(AsyncBoltRequest(mode="socket_mode", body=envelope["payload"]))
+    if response.status == 200:
+        payload = {"payload": json.loads(response.body)} if response.body else {}
+        # Slack sends an event again if its socket closed first.
+        with suppress(ConnectionError):
+            await socket.send_json({"envelope_id": envelope["envelope_id"], **payload})

@@ -1,0 +1,111 @@
+"""Who and what Slack's ids stand for."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+from bot.adapters.slack.api import Api, Json, Refused
+from bot.agent.events import Person
+from bot.chat.platform import Member
+from bot.errors import Problem
+
+NAME = "slack"
+FRESH_SECONDS = 300
+GROUPS_FRESH_SECONDS = 60
+MAX_REMEMBERED = 5_000
+
+
+@dataclass(frozen=True)
+class Identity:
+    user_id: str
+    bot_id: str
+    team_id: str
+    enterprise_id: str
+    url: str
+    name: str
+
+
+class Directory:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._identity: Identity | None = None
+        self._answers: dict[tuple[str, ...], tuple[float, asyncio.Task[Json]]] = {}
+
+    async def identity(self) -> Identity:
+        if self._identity is None:
+            who = await self._api.call("auth.test")
+            self._identity = Identity(
+                who["user_id"], who["bot_id"], who["team_id"], who.get("enterprise_id") or "", who["url"], who["user"]
+            )
+        return self._identity
+
+    async def member(self, user_id: str) -> Member:
+        bot = await self.identity()
+        try:
+            user = (await self._remembered("users.info", FRESH_SECONDS, user=user_id))["user"]
+        except Refused as refusal:
+            if refusal.code not in ("user_not_found", "user_not_visible"):
+                raise
+            return Member(Person(user_id, user_id), at_home=False, guest=True)
+        profile, grid = user.get("profile", {}), user.get("enterprise_user", {})
+        name = profile.get("display_name") or profile.get("real_name") or user.get("name") or user_id
+        in_workspace = bot.team_id in (user.get("team_id"), *grid.get("teams", ()))
+        in_organisation = in_workspace or (bool(bot.enterprise_id) and grid.get("enterprise_id") == bot.enterprise_id)
+        is_app = bool(user.get("is_bot")) or user_id == "USLACKBOT"
+        limited = is_app or any(user.get(flag) for flag in ("is_restricted", "is_ultra_restricted", "deleted"))
+        return Member(Person(user_id, name), in_workspace and not limited, guest=not in_organisation, is_app=is_app)
+
+    async def name(self, id: str) -> str:
+        """Of a person, group or channel. A name is not worth failing for, so the id may stand in."""
+        try:
+            if id.startswith("S"):
+                return next((group["handle"] for group in await self.groups() if group["id"] == id), id)
+            if id.startswith(("C", "G")):
+                return str((await self.channel(id) or {}).get("name", id))
+            return (await self.member(id)).person.name
+        except Problem:
+            return id
+
+    async def groups(self) -> list[Json]:
+        """Slack allows 20 of these calls a minute, so the list is kept until an event says that it changed."""
+        answer = await self._remembered("usergroups.list", GROUPS_FRESH_SECONDS, include_users="true")
+        return list(answer["usergroups"])
+
+    def forget_groups(self) -> None:
+        self._answers.pop(("usergroups.list", "true"), None)
+
+    async def channel(self, id: str) -> Json | None:
+        """None if the bot cannot see it."""
+        try:
+            return dict((await self._remembered("conversations.info", FRESH_SECONDS, channel=id))["channel"])
+        except Refused as refusal:
+            if refusal.code != "channel_not_found":
+                raise
+            return None
+
+    async def can_see(self, viewer: Member, channel_id: str) -> bool:
+        channel = await self.channel(channel_id)
+        if channel is None:
+            return False
+        if channel.get("is_im"):
+            return bool(channel.get("user") == viewer.person.id)
+        if viewer.at_home and not channel.get("is_private"):
+            return True
+        try:
+            members = self._api.pages("conversations.members", "members", channel=channel_id, limit=1000)
+            return viewer.person.id in [member async for member in members]
+        except Refused as refusal:
+            if refusal.code != "channel_not_found":
+                raise
+            return False
+
+    async def _remembered(self, method: str, seconds: float, **arguments: str) -> Json:
+        """Callers that ask at once share one call. A failure is not remembered."""
+        key, now = (method, *arguments.values()), time.monotonic()
+        expires, call = self._answers.pop(key, (0, None))
+        if call is None or expires < now or (call.done() and (call.cancelled() or call.exception())):
+            expires, call = now + seconds, asyncio.create_task(self._api.call(method, **arguments))
+        self._answers[key] = expires, call
+        if len(self._answers) > MAX_REMEMBERED:
+            del self._answers[next(iter(self._answers))]
+        return await asyncio.shield(call)

@@ -1,0 +1,91 @@
+"""Uploads and downloads."""
+
+import asyncio
+import io
+
+import aiohttp
+from yarl import URL
+
+from bot.adapters.slack import outgoing
+from bot.adapters.slack.api import Api, lacking, raise_if_passing, reaching
+from bot.agent.log import Thread
+from bot.chat.platform import Attachment, PlatformError
+from tools.tool import File
+
+TRANSFER_SECONDS = 120
+SHARING_SECONDS = 60
+MAX_REDIRECTS = 4
+
+
+async def upload(api: Api, thread: Thread, file: File, key: str) -> str:
+    """Returns the id of the message that shows it."""
+    if not file.data:
+        raise PlatformError(f"{file.name} is empty, and Slack takes no empty files.")
+    slot = await api.call("files.getUploadURLExternal", filename=file.name, length=len(file.data))
+    # The address is signed, so this carries no token.
+    async with (
+        reaching(TRANSFER_SECONDS),
+        aiohttp.ClientSession() as session,
+        session.post(slot["upload_url"], data=io.BytesIO(file.data), proxy=api.client.proxy) as response,
+    ):
+        raise_if_passing(response.status, response.headers)
+        if response.status != 200:
+            raise PlatformError(f"Slack refused {file.name} (HTTP {response.status}).")
+    await api.call(
+        "files.completeUploadExternal",
+        files=[{"id": slot["file_id"], "title": file.name}],
+        channel_id=thread.channel,
+        thread_ts=thread.id or None,
+        blocks=[outgoing.marker(key)],
+    )
+    # Slack shares the file later, and a message posted meanwhile would stand above it.
+    pause = 0.1
+    async with reaching(SHARING_SECONDS):
+        while True:
+            await asyncio.sleep(pause)
+            shares = (await api.call("files.info", file=slot["file_id"]))["file"].get("shares", {})
+            for channels in shares.values():
+                if channels.get(thread.channel):
+                    return str(channels[thread.channel][0]["ts"])
+            pause = min(pause * 2, 3)
+
+
+async def download(api: Api, attachment: Attachment, max_bytes: int) -> bytes:
+    if attachment.size > max_bytes:
+        raise _too_large(attachment, max_bytes)
+    address = attachment.source
+    if "/" not in address:
+        file = (await api.call("files.info", file=address))["file"]
+        address = file.get("url_private_download") or file.get("url_private") or ""
+    try:
+        url = URL(address)
+    except ValueError:
+        url = URL()
+    async with reaching(TRANSFER_SECONDS), aiohttp.ClientSession() as session:
+        for _ in range(MAX_REDIRECTS):
+            if not api.is_slack(url):
+                raise PlatformError(f"{attachment.name} is not stored in Slack. Attach the file itself.")
+            request = session.get(url, headers=api.authorization, allow_redirects=False, proxy=api.client.proxy)
+            async with request as response:
+                if "Location" not in response.headers:
+                    return await _content(response, attachment, max_bytes)
+                url = url.join(URL(response.headers["Location"]))
+    raise PlatformError(f"Slack keeps redirecting the download of {attachment.name}. Attach it again.")
+
+
+async def _content(response: aiohttp.ClientResponse, attachment: Attachment, max_bytes: int) -> bytes:
+    raise_if_passing(response.status, response.headers)
+    if response.status != 200:
+        raise PlatformError(f"Slack refused {attachment.name} (HTTP {response.status}). Attach it again.")
+    data = bytearray()
+    async for chunk in response.content.iter_any():
+        data += chunk
+        if len(data) > max_bytes:
+            raise _too_large(attachment, max_bytes)
+    if response.content_type == "text/html" and not response.content_disposition and len(data) != attachment.size:
+        raise PlatformError(f"Slack sent its sign-in page for {attachment.name}. {lacking('files:read')}")
+    return bytes(data)
+
+
+def _too_large(attachment: Attachment, max_bytes: int) -> PlatformError:
+    return PlatformError(f"{attachment.name} is larger than the limit of {max_bytes:,} bytes.")

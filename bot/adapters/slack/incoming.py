@@ -1,0 +1,88 @@
+"""A Slack message, from an event or from the history, as a `Heard`."""
+
+import asyncio
+import re
+
+from bot.adapters.slack.api import Json
+from bot.adapters.slack.directory import NAME, Directory, Identity
+from bot.adapters.slack.plaintext import MENTION, REFERENCE, markup_of, plain
+from bot.agent.events import Person
+from bot.agent.log import Thread
+from bot.chat.platform import Attachment, Heard, Member
+
+MAX_NAMED = 20
+"""Each name may cost a call, of which Slack allows 100 a minute."""
+
+_SPOKEN = (None, "file_share", "thread_broadcast", "me_message", "bot_message")
+_OPENS_WITH_MENTION = re.compile(r"\s*<(@|!(subteam|here|channel|everyone))")
+
+
+def is_own(message: Json, bot: Identity) -> bool:
+    return message.get("user") == bot.user_id or message.get("bot_id") == bot.bot_id
+
+
+def is_heard(message: Json, bot: Identity) -> bool:
+    has_author = message.get("user") or message.get("bot_id")
+    return bool(has_author) and message.get("subtype") in _SPOKEN and not is_own(message, bot)
+
+
+def is_direct(channel: str) -> bool:
+    # `app_mention` and the history give no `channel_type`.
+    return channel.startswith("D")
+
+
+def thread_of(channel: str, message: Json) -> Thread:
+    if is_direct(channel) and _is_top_level(message):
+        return Thread(NAME, channel)
+    return Thread(NAME, channel, message.get("thread_ts") or message["ts"])
+
+
+async def heard(channel: str, message: Json, directory: Directory) -> Heard:
+    bot = await directory.identity()
+    author = await _author(message, directory)
+    # Only what the author typed can address the bot, not a message that they forward.
+    typed = message.get("text") or ""
+    mentioned = dict.fromkeys(MENTION.findall(typed))
+    opening = re.compile(rf"\A\s*<@{bot.user_id}(\|[^<>]*)?>[,:]?\s*")
+    markup = opening.sub("", markup_of(message, by_app=author.is_app))
+    return Heard(
+        thread=thread_of(channel, message),
+        id=message["ts"],
+        sent=float(message["ts"]),
+        author=author,
+        text=await readable(markup, directory),
+        top_level=_is_top_level(message),
+        direct=is_direct(channel),
+        mentions_bot=bot.user_id in mentioned,
+        opens_with_other_mention=bool(_OPENS_WITH_MENTION.match(typed)) and not opening.match(typed),
+        mentioned=tuple(id for id in mentioned if id != bot.user_id),
+        attachments=tuple(map(_attachment, message.get("files") or ())),
+    )
+
+
+async def readable(markup: str, directory: Directory) -> str:
+    ids = list(dict.fromkeys(REFERENCE.findall(markup)))[:MAX_NAMED]
+    names = await asyncio.gather(*map(directory.name, ids))
+    return plain(markup, dict(zip(ids, names, strict=True))).strip()
+
+
+def _is_top_level(message: Json) -> bool:
+    return message.get("thread_ts") in (None, message["ts"])
+
+
+async def _author(message: Json, directory: Directory) -> Member:
+    if not message.get("bot_id"):
+        return await directory.member(message["user"])
+    # An app that posts with a person's token names that person in `user`, but is not them.
+    name = message.get("username") or message.get("bot_profile", {}).get("name") or "an app"
+    return Member(Person(message["bot_id"], name), at_home=False, is_app=True)
+
+
+def _attachment(file: Json) -> Attachment:
+    """A file from another organisation comes as a stub, with an id in place of an address."""
+    return Attachment(
+        name=file.get("name") or file.get("title") or file["id"],
+        size=file.get("size") or 0,
+        media_type=file.get("mimetype") or "application/octet-stream",
+        source=file.get("url_private_download") or file.get("url_private") or file["id"],
+    )

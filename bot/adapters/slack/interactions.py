@@ -1,0 +1,156 @@
+"""Clicks, forms and the slash command. Slack wants each acknowledged within 3 s, and never sends one again."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import astuple, dataclass
+from typing import Any
+
+from slack_sdk.webhook.async_client import AsyncWebhookClient
+
+from bot.adapters.slack import incoming, outgoing
+from bot.adapters.slack.api import Api, Json, Refused, reaching
+from bot.adapters.slack.directory import NAME, Directory
+from bot.adapters.slack.plaintext import MENTION, escape
+from bot.agent.log import Thread
+from bot.chat.display import Correction, Form, Message, Response, line, say
+from bot.chat.platform import Listener, Member, PlatformError
+from bot.errors import Problem
+
+logger = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 2.2
+"""The rest of the 3 s is for the trips to and from Slack."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    user: str
+    channel: str
+    spot: outgoing.Spot
+    trigger: str = ""
+    response_url: str = ""
+
+    @property
+    def thread(self) -> Thread:
+        return Thread(NAME, self.channel, self.spot.thread)
+
+    @property
+    def metadata(self) -> str:
+        """A submitted form names no channel, so the form carries it."""
+        return json.dumps([self.channel, *astuple(self.spot)])
+
+
+class Interactions:
+    """Each method returns when it is time to acknowledge. Slower work goes on in the background."""
+
+    def __init__(
+        self,
+        api: Api,
+        directory: Directory,
+        listener: Listener,
+        spawn: Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]],
+    ) -> None:
+        self._api = api
+        self._directory = directory
+        self._listener = listener
+        self._spawn = spawn
+
+    async def click(self, body: Json) -> None:
+        control = body["actions"][0]
+        spot = outgoing.spot_of(control["block_id"])
+        origin = Origin(body["user"]["id"], body["channel"]["id"], spot, body["trigger_id"], body["response_url"])
+        action, picked = outgoing.untagged(control["action_id"]), _picked(control)
+        await self._answer(origin, lambda member: self._listener.press(member, origin.thread, action, picked))
+
+    async def slash(self, body: Json) -> None:
+        origin = Origin(body["user_id"], body["channel_id"], outgoing.Spot(), body["trigger_id"], body["response_url"])
+
+        async def ask(member: Member) -> Response:
+            # The command also works between two people, where the bot is not.
+            direct = incoming.is_direct(origin.channel) and await self._directory.channel(origin.channel) is not None
+            # Ids stay, as they do in Discord's commands: `allow` needs them.
+            markup = MENTION.sub(lambda mention: escape(f"<@{mention[1]}>"), body.get("text", ""))
+            text = await incoming.readable(markup, self._directory)
+            return await self._listener.slash(member, origin.thread, text, direct=direct, task=False)
+
+        await self._answer(origin, ask)
+
+    async def submit(self, body: Json) -> Json:
+        """Returns what the acknowledgement carries."""
+        view = body["view"]
+        place, _, action = view["private_metadata"].partition("\n")
+        channel, *spot = json.loads(place)
+        origin = Origin(body["user"]["id"], channel, outgoing.Spot(*spot), body["trigger_id"])
+        inputs = {name: block["value"] for name, block in view["state"]["values"].items()}
+        values = {name: held.get("value") or "".join(_picked(held)) for name, held in inputs.items()}
+        acknowledgement: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+
+        async def ask(member: Member) -> Response:
+            response = await self._listener.submit(member, origin.thread, action, values)
+            if acknowledgement.done():
+                return response
+            if isinstance(response, Correction) and response.field in values:
+                errors = {response.field: response.problem[:2_000]}
+                acknowledgement.set_result({"response_action": "errors", "errors": errors})
+            elif isinstance(response, Form):
+                acknowledgement.set_result({"response_action": "update", "view": _modal(response, origin)})
+            else:
+                return response
+            return None
+
+        await self._answer(origin, ask)
+        return {} if acknowledgement.cancel() else acknowledgement.result()
+
+    async def _answer(self, origin: Origin, ask: Callable[[Member], Awaitable[Response]]) -> None:
+        await asyncio.wait([self._spawn(self._work(origin, ask))], timeout=PATIENCE_SECONDS)
+
+    async def _work(self, origin: Origin, ask: Callable[[Member], Awaitable[Response]]) -> None:
+        try:
+            response = await ask(await self._directory.member(origin.user))
+            if isinstance(response, Form):
+                await self._api.call("views.open", trigger_id=origin.trigger, view=_modal(response, origin))
+                return
+        except Problem as problem:
+            response = say(str(problem))
+        except Exception:
+            logger.exception("A Slack interaction failed")
+            response = say("That failed on my side; the bot's log says why. Please try again.")
+        if isinstance(response, Correction):
+            response = Message((line(response.problem),), (response.retry,))
+        if response is not None:
+            try:
+                await whisper(self._api, origin, response)
+            except Problem as problem:
+                logger.warning("A Slack interaction went unanswered. %s", problem)
+
+
+async def whisper(api: Api, origin: Origin, message: Message) -> None:
+    content = outgoing.as_post(message, "", origin.spot)
+    # Only this address reaches a channel that the bot has not joined, but it does not reach into threads.
+    if origin.response_url and not origin.spot.shown_in:
+        hook = AsyncWebhookClient(origin.response_url, retry_handlers=[], logger=api.client.logger)
+        async with reaching():
+            answer = await hook.send_dict(content | {"response_type": "ephemeral", "replace_original": False})
+        if answer.status_code != 200:
+            raise PlatformError(f"Slack refused the answer (HTTP {answer.status_code}).")
+        return
+    try:
+        thread = origin.spot.shown_in or None
+        await api.call("chat.postEphemeral", channel=origin.channel, user=origin.user, thread_ts=thread, **content)
+    except Refused as refusal:
+        if refusal.code not in ("not_in_channel", "channel_not_found", "user_not_in_channel"):
+            raise
+        # Controls would act on the wrong conversation from there.
+        words = outgoing.as_post(Message(message.blocks), "", outgoing.Spot())
+        await api.call("chat.postMessage", channel=origin.user, **words)
+
+
+def _modal(form: Form, origin: Origin) -> Json:
+    return outgoing.modal(form, f"{origin.metadata}\n{form.action}")
+
+
+def _picked(control: Json) -> tuple[str, ...]:
+    options = control.get("selected_options") or [control.get("selected_option")]
+    return tuple(outgoing.untagged(option["value"]) for option in options if option)

@@ -1,0 +1,39 @@
+"""Makes untrusted Markdown harmless in Slack's `markdown` block.
+
+Slack has no switch for mentions, and an entity would show as such inside code. So each thing that
+could ping is broken by an invisible character, which reads the same in prose, in code and in a table.
+"""
+
+import re
+
+INVISIBLE = "\u200b"
+
+_PINGS = re.compile(
+    r"<(?=[@#]\w|!(?:here|channel|everyone|group|subteam|date)|\\[@#!]|&(?:#|commat;|excl;|num;))"
+    r"|@(?=(?:here|channel|everyone|group)\b)",
+    re.IGNORECASE,
+)
+_LINKS = re.compile(r":(?=//)|\](?=[(:])|\w(?=\.[^\W\d_]{2})")
+_OWN_BLOCK = re.compile(r"^ {0,3}(?:#{1,6}\s|```|~~~|!\[|[-*_=|: ]{3,}$)", re.MULTILINE)
+
+
+def without_pings(markdown: str) -> str:
+    return _PINGS.sub(rf"\g<0>{INVISIBLE}", markdown)
+
+
+def without_links(markdown: str) -> str:
+    """For edits, which have no switch for link previews."""
+    return _LINKS.sub(rf"\g<0>{INVISIBLE}", markdown)
+
+
+def most_blocks(markdown: str) -> int:
+    """Slack turns headings, rules, tables and code into blocks of their own, with prose between them."""
+    return 1 + 2 * len(_OWN_BLOCK.findall(markdown))
+
+
+def longest_table(markdown: str) -> int:
+    longest = rows = 0
+    for line in markdown.splitlines():
+        rows = rows + 1 if line.lstrip().startswith("|") else 0
+        longest = max(longest, rows)
+    return longest

@@ -1,0 +1,92 @@
+"""The Bolt app: which payload goes where, and when it is acknowledged."""
+
+import asyncio
+import logging
+import re
+from typing import Any
+from weakref import WeakValueDictionary
+
+from slack_bolt import BoltResponse
+from slack_bolt.async_app import AsyncAck, AsyncApp
+from slack_bolt.authorization import AuthorizeResult
+
+from bot.adapters.slack import incoming
+from bot.adapters.slack.api import Api, Json
+from bot.adapters.slack.directory import Directory, Identity
+from bot.adapters.slack.interactions import Interactions
+from bot.agent.log import Thread
+from bot.chat.platform import Listener
+from bot.errors import Problem
+
+logger = logging.getLogger(__name__)
+
+MAX_ACCEPTED = 2_000
+
+
+class Events:
+    def __init__(self, directory: Directory, listener: Listener) -> None:
+        self._directory = directory
+        self._listener = listener
+        self._turns: WeakValueDictionary[Thread, asyncio.Lock] = WeakValueDictionary()
+        self._accepted: dict[tuple[str, str], None] = {}
+
+    async def receive(self, event: Json) -> None:
+        if event["type"].startswith("subteam_"):
+            self._directory.forget_groups()
+        # An edit that holds a mention fires `app_mention` anew.
+        if event["type"] not in ("message", "app_mention") or "edited" in event:
+            return
+        if not incoming.is_heard(event, await self._directory.identity()):
+            return
+        channel = event["channel"]
+        # Taking turns keeps a thread's messages in order, and a mention's two events apart.
+        async with self._turns.setdefault(incoming.thread_of(channel, event), asyncio.Lock()):
+            if (channel, event["ts"]) in self._accepted:
+                return
+            await self._listener.hear(await incoming.heard(channel, event, self._directory))
+            self._accepted[channel, event["ts"]] = None
+            if len(self._accepted) > MAX_ACCEPTED:
+                del self._accepted[next(iter(self._accepted))]
+
+
+def bolt_app(api: Api, bot: Identity, events: Events, interactions: Interactions) -> AsyncApp:
+    async def authorize() -> AuthorizeResult:
+        return AuthorizeResult(enterprise_id=None, team_id=bot.team_id, bot_user_id=bot.user_id, bot_id=bot.bot_id)
+
+    async def on_event(event: Json) -> None:
+        await events.receive(event)
+
+    async def on_click(ack: AsyncAck, body: Json) -> None:
+        await interactions.click(body)
+        await ack()
+
+    async def on_slash(ack: AsyncAck, body: Json) -> None:
+        await interactions.slash(body)
+        await ack()
+
+    async def on_submit(ack: AsyncAck, body: Json) -> None:
+        await ack(**await interactions.submit(body))
+
+    async def on_error(error: Exception) -> BoltResponse:
+        trace: Any = not isinstance(error, Problem) and error
+        logger.warning("A Slack event was left unacknowledged. %s", error, exc_info=trace)
+        return BoltResponse(status=500)
+
+    app = AsyncApp(
+        name="threadhand",
+        client=api.client,
+        logger=api.client.logger,
+        authorize=authorize,
+        # By default Bolt acknowledges an event before its listener has run, and a crash then loses it.
+        process_before_response=True,
+        request_verification_enabled=False,
+        attaching_conversation_kwargs_enabled=False,
+    )
+    # An event that no listener matches is never acknowledged.
+    anything = re.compile("")
+    app.event(anything)(on_event)
+    app.block_action(anything)(on_click)
+    app.command(anything)(on_slash)
+    app.view_submission(anything)(on_submit)
+    app.error(on_error)
+    return app

@@ -1,0 +1,3 @@
+from tests.standins.slack.standin import SlackStandIn
+
+__all__ = ["SlackStandIn"]
