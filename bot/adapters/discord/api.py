@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import aiohttp
 import discord
@@ -20,12 +21,14 @@ WRONG_TOKEN = (
     f"Discord refused DISCORD_TOKEN. Press Reset Token on the Bot page at {PORTAL}, then run `threadhand setup`."
 )
 SHORT_WAIT_SECONDS = 2
+REQUESTS_A_SECOND = 48
+"""Discord allows a bot 50, not counting the answers to interactions."""
 
 UNKNOWN_CHANNEL, UNKNOWN_MESSAGE, TOO_MANY_OLD_EDITS = 10003, 10008, 30046
 ARCHIVED, THREAD_EXISTS = 50083, 160004
 CURES = {
     40005: "The file is larger than this server allows.",
-    50001: "Let the bot's role view this channel.",
+    50001: "Add the bot or its role to this channel, under Edit Channel > Permissions.",
     50007: "Allow direct messages from this server's members.",
     50013: "Give the bot's role its permissions in this channel; `threadhand doctor` lists them.",
     160002: "Give the bot's role Read Message History in this channel.",
@@ -80,6 +83,26 @@ def impatience() -> aiohttp.TraceConfig:
     return trace
 
 
+def pacing() -> aiohttp.TraceConfig:
+    """Keeps all threads together under the global limit, which discord.py only learns of by breaking it.
+    A request holds its slot until a second after its answer, so delays on the way cannot bunch requests up."""
+    slots = asyncio.Semaphore(REQUESTS_A_SECOND)
+
+    async def take(_session: object, context: SimpleNamespace, started: aiohttp.TraceRequestStartParams) -> None:
+        if {"interactions", "webhooks"}.isdisjoint(started.url.parts):
+            context.holds_slot = await slots.acquire()
+
+    async def give_back(_session: object, context: SimpleNamespace, _ended: object) -> None:
+        if vars(context).pop("holds_slot", False):
+            asyncio.get_running_loop().call_later(1, slots.release)
+
+    trace = impatience()
+    trace.on_request_start.append(take)
+    trace.on_request_end.insert(0, give_back)
+    trace.on_request_exception.append(give_back)
+    return trace
+
+
 @asynccontextmanager
 async def calling(seconds: float = 20) -> AsyncIterator[None]:
     """Bounds the calls inside it, and turns their failures into the platform contract's."""
@@ -92,8 +115,8 @@ async def calling(seconds: float = 20) -> AsyncIterator[None]:
         raise PlatformError(WRONG_TOKEN) from error
     except discord.HTTPException as error:
         raise _meaning(error) from error
-    except aiohttp.InvalidURL as error:
-        raise PlatformError(f"{error.url} is not an address. Check DISCORD_API_URL.") from error
+    except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError) as error:
+        raise PlatformError("DISCORD_API_URL must start with http:// or https:// and name a host.") from error
     except (aiohttp.ClientError, OSError) as error:
         raise TryLater(f"Discord cannot be reached: {str(error) or 'no answer in time'}.") from error
 
@@ -103,6 +126,8 @@ def _meaning(error: discord.HTTPException) -> PlatformError | TryLater:
         return TryLater(f"Discord is busy (HTTP {error.status}).")
     if error.status == 401:
         return PlatformError(WRONG_TOKEN)
+    if error.status == 404 and not error.code:
+        return PlatformError("Discord's API is not at that address. DISCORD_API_URL must end in /api/v10.")
     if error.code in (UNKNOWN_CHANNEL, UNKNOWN_MESSAGE):
         return Gone("The Discord message or its channel was deleted.")
     reason = " ".join(error.text.split())[:300] or f"HTTP {error.status}"

@@ -2,25 +2,37 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from weakref import WeakValueDictionary
 
 import discord
+from discord.gateway import DiscordWebSocket, KeepAliveHandler
+from discord.http import Route
 
 from bot.adapters.discord import incoming, slash
-from bot.adapters.discord.api import calling, impatience
+from bot.adapters.discord.api import API_URL, calling, pacing
 from bot.adapters.discord.directory import Directory, can_root_threads
 from bot.adapters.discord.interactions import Interactions
 from bot.chat.platform import CommandSpec, Listener, PlatformError, TryLater
+from bot.errors import Problem
 
 logger = logging.getLogger(__name__)
 
-RETRY_SECONDS = (1, 2, 5, 15, 60, 300)
+RETRY_SECONDS = (1, 2, 5, 15, 30, *[60] * 30)
+TRIES_AFTER_A_BUG = 3
+"""A message that can never be taken in must not hold up its thread for long."""
 
 
 class Client(discord.Client):
     def __init__(
-        self, listener: Listener, commands: Sequence[CommandSpec], home_guilds: Collection[str], *, reads_all: bool
+        self,
+        listener: Listener,
+        commands: Sequence[CommandSpec],
+        home_guilds: Collection[str],
+        *,
+        reads_all: bool,
+        silence_seconds: float,
     ) -> None:
         # Or each start warns that voice libraries are missing.
         discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
@@ -30,7 +42,8 @@ class Client(discord.Client):
             guild_ready_timeout=0.2,
             max_ratelimit_timeout=30,
             max_messages=None,
-            http_trace=impatience(),
+            heartbeat_timeout=silence_seconds,
+            http_trace=pacing(),
         )
         self.directory = Directory(self, home_guilds)
         self.online = False
@@ -54,9 +67,16 @@ class Client(discord.Client):
         self.online = False
         if self._syncing:
             self._syncing.cancel()
+        # discord.py leaves the heartbeat running for a socket that never got as far as a session.
+        for thread in threading.enumerate():
+            if isinstance(thread, KeepAliveHandler) and thread.ws._connection is self._connection:
+                thread.stop()
         await super().close()
 
     async def on_connect(self) -> None:
+        if Route.BASE != API_URL:
+            # Through a proxy, the address for resuming would still be Discord's own.
+            self.ws.gateway = DiscordWebSocket.DEFAULT_GATEWAY
         self._syncing = self._syncing or asyncio.create_task(_persist("register /threadhand", self._sync))
 
     async def on_ready(self) -> None:
@@ -100,17 +120,20 @@ class Client(discord.Client):
 
 async def _persist(aim: str, attempt: Callable[[], Awaitable[None]]) -> None:
     """Discord never sends an event again, so the retries are ours."""
+    bugs = 0
     for seconds in RETRY_SECONDS:
         try:
             await attempt()
         except PlatformError as refusal:
             logger.error("Could not %s. %s", aim, refusal)
             return
-        except TryLater as delay:
-            logger.warning("Could not %s yet. %s", aim, delay)
-            await asyncio.sleep(delay.seconds or seconds)
+        except Problem as problem:
+            logger.warning("Could not %s yet. %s", aim, problem)
+            await asyncio.sleep((problem.seconds if isinstance(problem, TryLater) else None) or seconds)
         except Exception:
             logger.exception("Could not %s on Discord", aim)
+            if (bugs := bugs + 1) == TRIES_AFTER_A_BUG:
+                break
             await asyncio.sleep(seconds)
         else:
             return

@@ -10,7 +10,8 @@ from discord import InteractionType, app_commands
 
 from bot.adapters.discord import outgoing
 from bot.adapters.discord.api import calling
-from bot.adapters.discord.directory import Channel, Directory, thread_of
+from bot.adapters.discord.directory import Directory, thread_of
+from bot.adapters.discord.parts import parts
 from bot.adapters.discord.slash import ASK
 from bot.agent.log import Thread
 from bot.chat.display import Button, Correction, Form, Message, Response, line, say
@@ -32,9 +33,12 @@ class Interactions:
         self._held_forms: dict[str, Form] = {}
 
     async def answer(self, interaction: discord.Interaction) -> None:
-        if interaction.type is InteractionType.autocomplete:
-            await self._complete(interaction)
-            return
+        try:
+            await (self._complete if interaction.type is InteractionType.autocomplete else self._race)(interaction)
+        except Problem as problem:
+            logger.warning("A Discord interaction went unanswered. %s", problem)
+
+    async def _race(self, interaction: discord.Interaction) -> None:
         # The work goes on whatever becomes of the response: a click counts even if Discord stopped waiting.
         work = asyncio.create_task(self._ask_listener(interaction))
         try:
@@ -45,15 +49,12 @@ class Interactions:
             response = await work
             async with calling():
                 await self._respond(interaction, response)
-        except Problem as problem:
-            logger.warning("A Discord interaction went unanswered. %s", problem)
+        finally:
             await work
 
     async def _origin(self, interaction: discord.Interaction) -> tuple[Member, Thread]:
         async with calling():
-            channel = interaction.channel
-            if not isinstance(channel, Channel):
-                channel = await self._directory.channel(interaction.channel_id or 0)
+            channel = interaction.channel or await self._directory.channel(interaction.channel_id or 0)
             return await self._directory.member(interaction.user, interaction.guild), thread_of(channel)
 
     async def _ask_listener(self, interaction: discord.Interaction) -> Response:
@@ -91,14 +92,15 @@ class Interactions:
             response = self._hold(response, interaction.id)
         elif isinstance(response, Correction):
             response = Message((line(response.problem),), (response.retry,))
-        send = interaction.response.send_message if first else interaction.followup.send
-        await send(
-            outgoing.content(response, interaction.client),
-            view=outgoing.components(response),
-            ephemeral=True,
-            suppress_embeds=True,
-            allowed_mentions=discord.AllowedMentions.none(),
-        )
+        for part in parts(response):
+            send = interaction.followup.send if interaction.response.is_done() else interaction.response.send_message
+            await send(
+                outgoing.content(part, interaction.client),
+                view=outgoing.components(part),
+                ephemeral=True,
+                suppress_embeds=True,
+                allowed_mentions=discord.AllowedMentions.none(),
+            )
 
     def _hold(self, form: Form, interaction_id: int) -> Message:
         """A form can only be the first response to a click or a command, so offer a fresh click."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import assert_never
 from urllib.parse import quote
 
@@ -21,6 +22,7 @@ SPECIAL = re.compile(
     re.MULTILINE,
 )
 EMPHASIS = {"strong": "**", "em": "*", "s": "~~"}
+MAX_NESTING = 20
 
 
 def render(blocks: Sequence[Block], mention: Callable[[str], str]) -> str:
@@ -39,10 +41,24 @@ def _block(block: Block, mention: Callable[[str], str]) -> str:
         case Code(code, language):
             return _opened(code, language) + (GAP if not code or code.endswith(("`", "\n")) else "") + "```"
         case Markdown(source):
-            parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
-            return _blocks(SyntaxTreeNode(parser.parse(source)))
+            return _markdown(source)
         case _:
             assert_never(block)
+
+
+@cache
+def _parser() -> MarkdownIt:
+    # A link's definition stays as text: the link may be in another message of a split answer.
+    options = {"html": False, "maxNesting": MAX_NESTING}
+    return MarkdownIt("commonmark", options).enable(["table", "strikethrough"]).disable("reference")
+
+
+def _markdown(source: str) -> str:
+    tokens = _parser().parse(source)
+    # The parser drops blocks that lie deeper than its limit, and puts no limit on emphasis.
+    if any(inner.level >= MAX_NESTING - 1 for token in tokens for inner in (token, *(token.children or ()))):
+        return literal(source)
+    return _blocks(SyntaxTreeNode(tokens))
 
 
 def _span(span: Span, mention: Callable[[str], str]) -> str:

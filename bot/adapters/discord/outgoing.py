@@ -10,6 +10,8 @@ from bot.adapters.discord.markup import GAP, literal, render
 from bot.chat.display import Field, Form, Line, Message, Option, Ping
 
 MAX_CONTENT = 2000
+MAX_SOURCE = 3 * MAX_CONTENT
+"""Longer text is not worth parsing to see whether it shrinks enough."""
 MARK_DIGITS = "\u2061\u2062\u2063\u2064"
 MARK_LENGTH = 16
 STYLES = {
@@ -39,6 +41,8 @@ def shortened(text: str, limit: int) -> str:
 
 
 def fits(message: Message) -> bool:
+    if sum(len(block.text) for block in message.blocks if not isinstance(block, Line)) > MAX_SOURCE:
+        return False
     longest = render(message.blocks, lambda target: f"<@&{target}>")
     # Discord does not say how it counts an emoji, so take the larger count.
     length = len(longest.encode("utf-16-le", "surrogatepass")) // 2
@@ -53,7 +57,7 @@ def content(message: Message, client: discord.Client) -> str:
         return f"<@&{target}>" if _is_role(int(target), client) else f"<@{target}>"
 
     text = render(message.blocks, mention)
-    return text if text.strip() else GAP
+    return text.encode(errors="replace").decode() if text.strip() else GAP
 
 
 def pings(message: Message, client: discord.Client) -> discord.AllowedMentions:

@@ -10,11 +10,12 @@ from typing import Any
 
 import aiohttp
 import discord
-from discord.http import Route
 
 from bot.adapters.discord import api, incoming, outgoing
 from bot.adapters.discord.client import Client
 from bot.adapters.discord.directory import NAME, Channel, can_root_threads
+from bot.adapters.discord.parts import parts
+from bot.adapters.discord.session import stay_connected
 from bot.agent.log import Thread
 from bot.chat.display import Message
 from bot.chat.platform import (
@@ -34,11 +35,11 @@ from tools.tool import File
 logger = logging.getLogger(__name__)
 
 MAX_BACKOFF_SECONDS = 120
-SPARE_SESSIONS = 10
 MAX_SKIPPED = 500
 """How many of its own and of system messages a look through the history passes over."""
 CLOCK_SLACK_SECONDS = 300
 TRANSFER_SECONDS = 120
+READY_SECONDS = 5
 
 
 class DiscordPlatform:
@@ -51,8 +52,10 @@ class DiscordPlatform:
         upload_bytes=10 * 1024 * 1024,
     )
 
-    def __init__(self, settings: Settings, commands: Sequence[CommandSpec]) -> None:
+    def __init__(self, settings: Settings, commands: Sequence[CommandSpec], *, silence_seconds: float = 60) -> None:
+        """A socket that answers no heartbeat for `silence_seconds` is replaced."""
         self._settings = settings
+        self._silence_seconds = silence_seconds
         self._commands = commands
         self._client: Client | None = None
 
@@ -62,7 +65,9 @@ class DiscordPlatform:
 
     def attach(self, listener: Listener, *, reads_all: bool = True) -> Client:
         """Makes the client that calls go through from now on. It has yet to log in."""
-        self._client = Client(listener, self._commands, self._settings.guilds, reads_all=reads_all)
+        self._client = Client(
+            listener, self._commands, self._settings.guilds, reads_all=reads_all, silence_seconds=self._silence_seconds
+        )
         return self._client
 
     async def run(self, listener: Listener) -> None:
@@ -82,7 +87,7 @@ class DiscordPlatform:
                         continue
                     if not reads_all:
                         logger.warning(incoming.WITHHELD)
-                    await self._stay_connected(client)
+                    await stay_connected(client, self._settings.environ)
             except TryLater as delay:
                 if time.monotonic() - began > MAX_BACKOFF_SECONDS:
                     backoff = 1
@@ -91,32 +96,15 @@ class DiscordPlatform:
                 await asyncio.sleep(seconds)
                 backoff = min(backoff * 2, MAX_BACKOFF_SECONDS)
 
-    async def _stay_connected(self, client: Client) -> None:
-        """Resumes dropped sockets, and raises once the session is lost."""
-        async with api.calling():
-            gateway = await client.http.request(Route("GET", "/gateway/bot"))
-        api.use_gateway(self._settings.environ, gateway["url"])
-        # Discord resets the token after 1,000 sessions in a day. Its own count also covers a crash loop.
-        allowance = gateway["session_start_limit"]
-        if allowance["remaining"] <= SPARE_SESSIONS:
-            raise TryLater("The bot has nearly used up today's Discord sessions.", allowance["reset_after"] / 1000)
-        try:
-            await client.connect(reconnect=False)
-        except discord.ConnectionClosed as closed:
-            if closed.code == 4004:
-                raise PlatformError(api.WRONG_TOKEN) from closed
-            if closed.code in (4010, 4011, 4012, 4013):
-                raise PlatformError(f"Discord's gateway refuses this bot (close code {closed.code}).") from closed
-        # discord.py raises AttributeError when its first socket closes before the greeting.
-        except (OSError, aiohttp.ClientError, discord.DiscordException, AttributeError) as error:
-            raise TryLater(f"Discord's gateway cannot be reached: {str(error) or 'no answer in time'}.") from error
-        raise TryLater("Discord closed the connection.")
-
     @asynccontextmanager
     async def _calling(self, seconds: float = 20) -> AsyncIterator[Client]:
         client = self._client
         if client is None or client.application is None or client.is_closed():
             raise TryLater("Discord is not connected.")
+        if not client.is_ready():
+            # Until the servers have arrived, a role would be taken for a user, and its members for strangers.
+            async with api.calling(READY_SECONDS):
+                await client.wait_until_ready()
         try:
             async with api.calling(seconds):
                 yield client
@@ -177,13 +165,15 @@ class DiscordPlatform:
         async with self._calling() as client:
             if confidential and not to.direct:
                 private = await client.create_dm(discord.Object(int(to.author.person.id)))
-                await private.send(**_sendable(message, client))
+                for part in parts(message):
+                    await private.send(**_sendable(part, client))
                 return
             home = await client.directory.channel(to.thread.channel)
             inside = not to.top_level or isinstance(home, discord.ForumChannel)
             channel = client.get_partial_messageable(int(to.thread.id) if inside else home.id)
             original = discord.MessageReference(message_id=int(to.id), channel_id=channel.id, fail_if_not_exists=False)
-            await channel.send(**_sendable(message, client), reference=original, silent=True)
+            for part in parts(message):
+                await channel.send(**_sendable(part, client), reference=original, silent=True)
 
     async def open_thread(self, channel: str, root: Message) -> Thread:
         async with self._calling() as client:

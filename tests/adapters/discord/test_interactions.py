@@ -115,3 +115,18 @@ async def test_commands_are_registered_only_when_they_change(chat, listener):
         async with running(chat, listener, commands):
             await chat.until(lambda calls=calls: chat.traffic.calls["commands"] == calls)
         assert chat.rest.registrations == registrations
+
+
+async def test_a_long_private_answer_comes_in_parts(chat, listener, dana, card):
+    rows = [f"command {number}: what it does, at some length" for number in range(150)]
+    listener.response = Message(tuple(map(line, rows)), (Button("More", "more"),))
+    reaction = await chat.slash(dana, card.place, "help")
+    await chat.until(lambda: reaction.message.buttons == ["More"])
+    assert reaction.text.splitlines() == rows
+    assert chat.shown() == [card]
+
+
+async def test_a_click_counts_even_if_its_answer_is_lost(chat, listener, dana, card):
+    chat.fail("interaction", "500")
+    assert not (await chat.click(dana, card, "Approve")).acknowledged
+    assert [act[2] for act in listener.acts] == ["approve:1"]

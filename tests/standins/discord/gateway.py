@@ -47,9 +47,9 @@ class Gateway:
     def __init__(self, world, token, refusals, *, message_content):
         self._world, self._refusals = world, refusals
         self.token, self.message_content = token, message_content
-        self.url = ""
+        self.url = self.resume_url = ""
         self.heartbeat_seconds = 41.25
-        self.identifies = self.resumes = 0
+        self.identifies = self.resumes = self.heartbeats = 0
         self.sessions = {}
         self.sockets = set()
 
@@ -112,6 +112,7 @@ class Gateway:
         """Returns a close code to refuse the frame."""
         op, data = frame["op"], frame["d"]
         if op == HEARTBEAT:
+            self.heartbeats += 1
             return socket.send(HEARTBEAT_ACK)
         if op not in (IDENTIFY, RESUME):
             return None
@@ -132,7 +133,7 @@ class Gateway:
             "user": world.users[world.bot],
             "guilds": [{"id": world.guild_id, "unavailable": True}],
             "session_id": session_id,
-            "resume_gateway_url": self.url,
+            "resume_gateway_url": self.resume_url or self.url,
             "application": {"id": world.bot, "flags": 0},
         }
         session.dispatch("READY", ready)

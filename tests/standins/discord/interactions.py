@@ -20,6 +20,8 @@ FIRST_RESPONSES = {
 }
 DEADLINE_SECONDS, TOKEN_SECONDS = 3, 15 * 60
 LATE_SECONDS = 1.5
+LONG_ANSWER = 800
+"""An answer this long may be continued in a follow-up."""
 
 
 @dataclass
@@ -82,6 +84,10 @@ class Interactions:
         elif pending.first == DEFERRED_UPDATE and pending.age > LATE_SECONDS:
             # A late deferral may have an answer behind it. A prompt one is the answer.
             await _wait(lambda: pending.reaction.message or not self._gateway.connected, 5)
+        while (part := pending.reaction.message) and len(part.raw["content"]) > LONG_ANSWER and not part.buttons:
+            await _wait(lambda: pending.reaction.message is not part, 1)
+            if pending.reaction.message is part:
+                break
         return pending
 
     def _callback(self, request):
@@ -130,7 +136,11 @@ class Interactions:
         rules.check_message(body)
         fields = {"components": body.get("components") or [], "flags": body.get("flags", 0)}
         message = self._world.new_message(pending.payload["channel"], self._world.bot, body["content"], **fields)
-        pending.reaction.message = shown = self._screen.show(message, body)
+        shown = self._screen.show(message, body)
+        if earlier := pending.reaction.message:
+            # The parts of a long answer read as one.
+            shown.text = f"{earlier.text}\n{shown.text}"
+        pending.reaction.message = shown
         if not message["flags"] & EPHEMERAL:
             self._screen.lasting[shown.id] = shown
         return message
