@@ -15,7 +15,8 @@ from bot.agent.messages import (
     Usage,
     UserMessage,
 )
-from bot.models.failures import Refusal, Unavailable
+from bot.agent.model import ModelError
+from bot.models.failures import DECLINED, GAVE_UP, Refusal, Unavailable
 from bot.models.wire import (
     Draft,
     DraftCall,
@@ -140,11 +141,11 @@ class MessagesReader:
 
     def _finish(self, reason: str) -> None:
         if reason == "refusal":
-            self._draft.decline()
+            raise ModelError(DECLINED)
         if reason == "model_context_window_exceeded":
             raise Refusal(reason)
         if reason == "schema_enforcement_failed":
-            raise Unavailable("The model's service gave up in the middle of the reply")
+            raise Unavailable(GAVE_UP)
         self._draft.finished, self._draft.cut_off = True, reason == "max_tokens"
 
     def close(self) -> Json:

@@ -1,5 +1,6 @@
 """The models that the operator lists, by name."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,6 +26,7 @@ class Catalog:
 
     def get(self, name: str = "") -> Model:
         """No name means the default. Raises UsageProblem for a model that is not listed or not set up."""
+        name = name or self._default()
         if name not in self._models:
             remote, retries, other = self._remote(name), self._settings.model_retries, self._settings.fallback_model
             fallback = (lambda: Retrying(self._remote(other), retries)) if other not in ("", remote.name) else None
@@ -42,11 +44,9 @@ class Catalog:
         has_budget = self._settings.thread_budget or self._settings.daily_budget
         for name in self._all_names() or [""]:
             if not self._remote(name).tariff.is_known and has_budget:
-                table = (
-                    "price"
-                    if name == self._default() and name not in self._settings.models
-                    else f'models."{name}".price'
-                )
+                key = name if re.fullmatch(r"[\w-]+", name) else f'"{name}"'
+                is_default = name == self._default() and name not in self._settings.models
+                table = "price" if is_default else f"models.{key}.price"
                 raise UsageProblem(
                     f"A budget is set, but the price of {name} is unknown. Set {table}.input and {table}.output, "
                     "in US dollars for a million tokens, or remove the budget."
@@ -83,7 +83,7 @@ class Catalog:
         return self._remotes[name]
 
     def entry(self, name: str = "") -> ModelSettings:
-        """A model that names no other service is at the default model's, and shares its key."""
+        """A model with no service or key of its own is at the default model's service, and shares its key."""
         settings, default = self._settings, self._default()
         name = name or default
         if name == default and name not in settings.models:
@@ -92,19 +92,15 @@ class Catalog:
             raise UsageProblem(f"The model {name} is not listed. Switch with `model` to: {', '.join(self.names())}.")
         entry = settings.models.get(name) or ModelSettings()
         entry = entry.model_copy(update={"model": entry.model or name})
-        if entry.base_url:
-            is_shared = entry.base_url == settings.base_url
-        else:
-            is_shared = entry.provider is None or entry.provider == self._main_provider()
-        if not is_shared:
+        if entry.api_key or entry.api_key_env or entry.base_url not in ("", settings.base_url):
             return entry
-        shared: dict[str, object] = {"provider": entry.provider or settings.provider, "base_url": settings.base_url}
-        if not (entry.api_key or entry.api_key_env):
-            shared |= {"api_key": settings.api_key, "api_key_env": settings.api_key_env}
-            if not settings.base_url and (settings.api_key or settings.api_key_env):
-                # The key is for the default model's service, whatever this model's name suggests.
-                shared["base_url"] = resolve(settings, settings.environ).base_url
-        return entry.model_copy(update=shared)
+        if not entry.base_url and entry.provider not in (None, self._main_provider()):
+            return entry
+        shared = {key: getattr(settings, key) for key in ("base_url", "api_key", "api_key_env")}
+        if not settings.base_url and (settings.api_key or settings.api_key_env):
+            # The key is for the default model's service, whatever this model's name suggests.
+            shared["base_url"] = resolve(settings, settings.environ).base_url
+        return entry.model_copy(update=shared | {"provider": entry.provider or settings.provider})
 
     def _main_provider(self) -> str | None:
         with suppress(UsageProblem):

@@ -4,7 +4,8 @@ import json
 from collections import defaultdict
 
 from bot.agent.messages import Usage
-from bot.models.failures import Unavailable
+from bot.agent.model import ModelError
+from bot.models.failures import DECLINED, GAVE_UP, Unavailable
 from bot.models.wire import Draft, DraftCall, whole
 from tools.tool import Json
 
@@ -63,9 +64,9 @@ class ChatReader:
             self._read_delta(choice.get("delta") or {})
             if reason := choice.get("finish_reason"):
                 if reason in FAILED or "MALFORMED" in reason:
-                    raise Unavailable("The model's service gave up in the middle of the reply")
+                    raise Unavailable(GAVE_UP)
                 if reason.startswith("content_filter"):
-                    self._draft.decline()
+                    raise ModelError(DECLINED)
                 self._draft.finished = True
                 self._draft.cut_off |= reason in ("length", "model_length")
 

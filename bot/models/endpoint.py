@@ -61,18 +61,17 @@ def resolve(settings: ModelSettings, environ: Mapping[str, str]) -> Endpoint:
 def _choose(settings: ModelSettings, moved: list[Service], found: list[Service]) -> Service:
     if settings.provider in ("openai", "anthropic"):
         return OPENAI if settings.provider == "openai" else ANTHROPIC
-    usable = [service for service in SERVICES if not (settings.provider and service is ANTHROPIC)]
-    makers = [service for service in usable if settings.model.lower().startswith(service.model_prefixes)]
+    makers = [service for service in SERVICES if settings.model.lower().startswith(service.model_prefixes)]
     if settings.api_key or settings.api_key_env:
-        # Another service's variable says nothing about where this key belongs.
-        named = [service for service in usable if service.key_variable and service.key_variable == settings.api_key_env]
-        choices = named + [service for service in moved if service in usable] + makers
+        # Another service's key says nothing about where this one belongs.
+        named = [service for service in SERVICES if service.key_variable == (settings.api_key_env or None)]
+        choices = named + moved + makers
     else:
-        found = [service for service in moved + found if service in usable]
-        choices = [service for service in makers if service in found] + found + makers
-    if not choices:
-        raise UsageProblem(NOT_SET_UP)
-    return choices[0]
+        choices = [service for service in makers if service in moved + found] + moved + makers + found
+    for service in choices:
+        if not (settings.provider and service is ANTHROPIC):
+            return service
+    raise UsageProblem(NOT_SET_UP)
 
 
 def _check_address(url: str, source: str) -> None:

@@ -3,10 +3,14 @@
 import json
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from bot.agent.model import ContextOverflow, ModelError
 from bot.models.endpoint import Endpoint
+
+DECLINED = "The model's service declined to answer. Reword the request, or choose another model."
+GAVE_UP = "The model's service gave up in the middle of the reply"
 
 NO_CREDIT = re.compile(r"insufficient[_ ](quota|balance|credits)|credit balance|billing_(error|hard_limit)", re.I)
 BAD_KEY = re.compile(r"authentication_error|invalid[_ ]api[_ ]key|API_KEY_INVALID|valid API key|key not valid", re.I)
@@ -58,7 +62,7 @@ class Refusal(Exception):
     status: int | None = None
     wait: float | None = None
 
-    @property
+    @cached_property
     def text(self) -> str:
         return self.body if isinstance(self.body, str) else json.dumps(self.body)
 
@@ -88,7 +92,9 @@ def explain(refusal: Refusal, endpoint: Endpoint) -> ModelError:
     if status is None and isinstance(refusal.body, dict) and isinstance(refusal.body.get("code"), int):
         status = refusal.body["code"]
     is_page = refusal.message.lstrip().startswith("<")
-    said = ("" if is_page else one_line(refusal.message, endpoint)) or f"HTTP {status}"
+    said = ("" if is_page else one_line(refusal.message, endpoint)) or (
+        f"HTTP {status}" if status else "no reason given"
+    )
     if status == 402 or NO_CREDIT.search(text):
         return ModelError(f"The account at {endpoint.address} has no credit left ({said}). Add credit, then try again.")
     if status == 401 or BAD_KEY.search(text):

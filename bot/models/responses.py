@@ -12,7 +12,8 @@ from bot.agent.messages import (
     Usage,
     UserMessage,
 )
-from bot.models.failures import Refusal
+from bot.agent.model import ModelError
+from bot.models.failures import DECLINED, Refusal
 from bot.models.wire import (
     Draft,
     DraftCall,
@@ -134,7 +135,7 @@ class ResponsesReader:
 
     def _finish(self, response: Json, *, cut_off: bool) -> None:
         if (response.get("incomplete_details") or {}).get("reason") == "content_filter":
-            self._draft.decline()
+            raise ModelError(DECLINED)
         if self._open_call:
             self._items.append(self._open_call)
         self._items = self._items or response.get("output") or []

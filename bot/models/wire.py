@@ -7,11 +7,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from bot.agent.messages import AssistantMessage, Blob, ModelMessage, ToolCall, ToolSchema, Usage
-from bot.agent.model import ModelError
 from bot.agent.progress import Progress, Report
 from tools.tool import Json
-
-DECLINED = "The model's service declined to answer. Reword the request, or choose another model."
 
 Pictures = Mapping[Blob, str]
 """Each image that can be shown, in base64. The others get a note."""
@@ -49,9 +46,6 @@ class Draft:
         if text:
             self.report(Progress("thinking", whole(text)))
 
-    def decline(self) -> None:
-        raise ModelError(DECLINED)
-
 
 class Reader(Protocol):
     def feed(self, event: Json) -> None: ...
@@ -66,6 +60,8 @@ class Backend(Protocol):
 
     path: str
     last_events: tuple[str, ...]
+    habits: set[str]
+    """What this server has turned out to demand or refuse."""
 
     def head(self, system: str, tools: Sequence[ToolSchema]) -> Json:
         """The request without its conversation. The last key holds the list that the conversation extends."""
@@ -82,8 +78,6 @@ class Backend(Protocol):
     def adapt(self, refusal: str) -> str | None:
         """The habit of this server that a refusal reveals, for `habits`."""
         ...
-
-    habits: set[str]
 
     def reader(self, draft: Draft) -> Reader: ...
 
