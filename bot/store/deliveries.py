@@ -8,7 +8,9 @@ from bot.store.database import Database
 from bot.store.rows import insert_new
 from bot.store.tables import deliveries
 
-_LOAD = select(deliveries.c["key", "message_id", "digest", "since"]).where(deliveries.c.session == bindparam("session"))
+_LOAD = select(*deliveries.c["key", "message_id", "digest", "since"]).where(
+    deliveries.c.session == bindparam("session")
+)
 _UPDATE = deliveries.update().where(deliveries.c.session == bindparam("of"), deliveries.c["key"] == bindparam("view"))
 
 

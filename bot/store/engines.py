@@ -53,13 +53,25 @@ def locate(home: Path, url: str | None) -> URL:
         raise UsageProblem("The database URL has more than one @. Write an @ in the password as %40.")
     if not parsed.database:
         raise UsageProblem("The database URL names no database. Add its name after the host, as in /threadhand.")
-    if not 0 <= (parsed.port or 0) <= 65535:
-        raise UsageProblem("The database URL's port must be between 1 and 65535.")
     if unknown := sorted(set(parsed.query) - set(options)):
         raise UsageProblem(f"The database URL has the option {unknown[0]}. It can take only {', '.join(options)}.")
+    _check_values(parsed)
     if not find_spec(driver):
         raise StoreError(f"This database needs the {driver} driver. Run: {sys.executable} -m pip install {driver}")
     return parsed.set(drivername=f"{dialect}+{driver}")
+
+
+def _check_values(url: URL) -> None:
+    port = url.query.get("port", str(url.port or 0))
+    for name, value in url.query.items():
+        if not isinstance(value, str):
+            raise UsageProblem(f"The database URL has the option {name} more than once. Keep one.")
+        if name.startswith("ssl_") and not Path(value).is_file():
+            raise UsageProblem(f"The database URL's {name}, {value}, is not a file. Give the file's full path.")
+        if name == "host" and ":" in value:
+            raise UsageProblem("The database URL's host option takes no port. Give that as port=5432.")
+    if not (str(port).isdecimal() and int(str(port)) <= 65535):
+        raise UsageProblem("The database URL's port must be a number between 1 and 65535.")
 
 
 def sqlite_engine(url: URL, lock_seconds: float) -> AsyncEngine:
@@ -105,6 +117,10 @@ def server_engine(url: URL, lock_seconds: float) -> AsyncEngine:
         arguments = {
             "connect_timeout": CONNECT_SECONDS,
             "charset": "utf8mb4",
+            # As text, the driver would send it in Latin-1.
+            "password": (url.password or "").encode(),
+            # MySQL 8's default login needs this where there is no TLS.
+            "allow_public_key_retrieval": True,
             "init_command": f"SET innodb_lock_wait_timeout = {wait}, lock_wait_timeout = {wait}",
         }
     return create_async_engine(

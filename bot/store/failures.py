@@ -19,6 +19,7 @@ _CURES = {
     ("packet sequence", "lost connection", "gone away"): (
         "Check that the server is running, and that its max_allowed_packet holds the largest message."
     ),
+    ("certificate", "[ssl", "ssl upgrade"): "Check the server's TLS settings, and the ssl options in database_url.",
     ("authentication", "access denied"): "Check the user, the password and the database's name in database_url.",
     ("does not exist", "unknown database"): "Create it on the server, or correct database_url.",
     ("readonly", "read-only", "permission denied", "unable to open"): "Let Threadhand's user read and write it.",

@@ -21,7 +21,7 @@ _DECODED_IN_PLACE = 200
 
 # Built once: making a statement costs more than running it.
 _READ = (
-    select(tables.entries.c["seq", "at", "tag", "body"])
+    select(*tables.entries.c["seq", "at", "tag", "body"])
     .where(tables.entries.c.session == bindparam("session"), tables.entries.c.seq > bindparam("after"))
     .order_by(tables.entries.c.seq)
 )

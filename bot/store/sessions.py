@@ -107,7 +107,7 @@ class Sessions:
         return await self._database.read(lambda connection: [_session(row) for row in connection.execute(query)])
 
     async def _marked(self, marker: Column[bool], platforms: Collection[str]) -> list[str]:
-        query = select(sessions.c["updated", "id"]).where(sessions.c.platform.in_(platforms), marker == true())
+        query = select(sessions.c.updated, sessions.c.id).where(sessions.c.platform.in_(platforms), marker == true())
         rows = await self._database.read(lambda connection: connection.execute(query).all())
         # Sorted here, because ORDER BY would draw the query away from the marker's index.
         return [row.id for row in sorted(rows)]

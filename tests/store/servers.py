@@ -120,7 +120,8 @@ class MariaDB(Server):
         return ["--no-defaults", f"--datadir={self.folder}/data", "--innodb-log-file-size=32M", "--debug-no-sync"]
 
     def install(self):
-        (self.folder / "init.sql").write_text(f"GRANT ALL ON *.* TO bot@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';\n")
+        grant = f"GRANT ALL ON *.* TO bot@'127.0.0.1' IDENTIFIED BY '{PASSWORD}' WITH GRANT OPTION;\n"
+        (self.folder / "init.sql").write_text(grant)
         return [find_program("mariadb-install-db"), *self.options(), "--skip-test-db", "--skip-name-resolve"]
 
     def serve(self):

@@ -1,4 +1,5 @@
 import asyncio
+import subprocess
 import sys
 
 import pytest
@@ -20,6 +21,40 @@ async def main():
         await store.log.append("s", [Entry(seq, 1, Noted("x"))], [LedgerLine("spend", seq, 1, "U1", "", cost=1)])
         print(seq, flush=True)
 asyncio.run(main())
+"""
+
+FILLER = """
+import asyncio, contextlib, pathlib, sys
+from bot.agent.events import Noted
+from bot.store.store import StoreError, open_store
+from bot.store.transfer import backup
+from tests.store.samples import DANA, THREAD, add, events_of, spend
+async def main(home):
+    store = await open_store(home, None)
+    await store.sessions.create("s", THREAD, DANA)
+    await add(store, Noted("before"))
+    with contextlib.suppress(OSError):
+        (home / "filler").write_bytes(bytes(9_000_000))
+    for work in (
+        add(store, Noted("x" * 100_000), ledger=[spend(1)]),
+        add(store, Noted("x" * 5_000_000), ledger=[spend(1)]),
+        backup(store, home / "backup.db"),
+        open_store(home / "other", None),
+    ):
+        try:
+            await work
+        except StoreError as error:
+            print(error)
+    assert await events_of(store) == [Noted("before")]
+    (home / "filler").unlink()
+    await add(store, Noted("after"))
+    await store.close()
+    for folder, expected in {home: [Noted("before"), Noted("after")], home / "other": []}.items():
+        store = await open_store(folder, None)
+        assert (await events_of(store), await store.log.spent()) == (expected, 0)
+        await store.close()
+    assert not list(home.glob("*backup*"))
+asyncio.run(main(pathlib.Path(sys.argv[1])))
 """
 
 
@@ -60,12 +95,20 @@ async def test_a_full_disk_is_explained_and_does_no_damage(store):
 
     await add(store, Noted("before"))
     await pragma("max_page_count = 40")
-    with pytest.raises(StoreError, match="disk is full. Free some disk space"):
+    with pytest.raises(StoreError, match=r"disk is full\. Free some disk space"):
         await add(store, Noted("x" * 1_000_000), ledger=[spend(1)])
     await pragma("max_page_count = 4000")
     assert await add(store, Noted("after"))
     assert await events_of(store) == [Noted("before"), Noted("after")]
     assert (await store.log.spent(), await pragma("integrity_check")) == (0, "ok")
+
+
+@pytest.mark.needs("bwrap")
+def test_a_real_file_system_fills_up_and_is_freed(tmp_path):
+    small_disk = ["bwrap", "--dev-bind", "/", "/", "--size", "4000000", "--tmpfs", tmp_path]
+    done = subprocess.run([*small_disk, sys.executable, "-c", FILLER, tmp_path], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert ["space" in line for line in done.stdout.splitlines()] == [True] * 4, done.stdout
 
 
 @on_servers

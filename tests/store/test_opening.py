@@ -92,6 +92,10 @@ async def test_a_damaged_file_is_explained_and_left_alone(connect, tmp_path):
         ("postgres://bot:hunter2@127.0.0.1:port/x", "must be `memory`"),
         ("postgres://bot:hunter2@127.0.0.1:99999/x", "port"),
         ("postgres://bot:a@hunter2@127.0.0.1/x", "%40"),
+        ("postgres://bot:hunter2@/x?host=/absent&port=abc", "port"),
+        ("postgres://bot:hunter2@/x?host=/absent:abc", "takes no port"),
+        ("postgres://bot:hunter2@/x?host=/absent&sslmode=require&sslmode=disable", "sslmode more than once"),
+        ("mysql://bot:hunter2@/x?unix_socket=/absent&ssl_ca=/absent.pem", "absent.pem, is not a file"),
         ("mysql://bot:hunter2@127.0.0.1", "names no database"),
         ("mysql://bot@127.0.0.1/x?password=hunter2", "option password"),
     ],
@@ -113,5 +117,11 @@ async def test_a_refused_login_is_explained_without_the_password(connect, server
 @pytest.mark.parametrize("kind", ["postgres"])
 async def test_sslmode_is_obeyed(connect, url):
     await connect(f" {url}?sslmode=disable\n")
-    with pytest.raises(StoreError, match="SSL"):
+    with pytest.raises(StoreError, match="SSL.*TLS settings"):
         await connect(f"{url}?sslmode=require")
+
+
+@pytest.mark.parametrize("kind", ["mariadb"])
+async def test_a_password_may_hold_any_letter(connect, server, url):
+    await server.execute("GRANT ALL ON *.* TO other@'127.0.0.1' IDENTIFIED BY 'é@ж'")
+    await connect(url.replace(f"bot:{PASSWORD}", "other:é%40ж"))
