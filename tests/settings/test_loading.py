@@ -4,6 +4,9 @@ import pytest
 
 from bot.agent.rules import Rule
 from bot.errors import UsageProblem
+from bot.models.endpoint import resolve
+from bot.models.services import SERVICES
+from bot.settings.keys import SERVICE_KEYS
 from bot.settings.loading import load_settings
 
 EXAMPLE = (Path(__file__).parents[2] / "config/config.toml").read_text()
@@ -61,6 +64,26 @@ def test_a_key_stays_with_its_own_model(home):
     settings = load(home, config)
     assert (settings.api_key.get_secret_value(), settings.models["other"].api_key) == ("main", None)
     assert load(home, OPENAI_API_KEY="for-openai").api_key is None
+
+
+@pytest.mark.parametrize(
+    ("config", "key"),
+    [
+        ('provider = "openai"', "for-openai"),
+        ('provider = "anthropic"', "for-anthropic"),
+        ('base_url = "https://api.deepseek.com"', "for-deepseek"),
+        ('base_url = "http://localhost:11434/v1"', ""),
+        ('provider = "anthropic"\nbase_url = "https://api.anthropic.com.example"', ""),
+    ],
+)
+def test_a_saved_key_serves_its_own_service_only(home, config, key):
+    dotenv = "OPENAI_API_KEY=for-openai\nanthropic_api_key=for-anthropic\nDEEPSEEK_API_KEY=for-deepseek"
+    settings = load(home, config, dotenv)
+    assert resolve(settings, settings.environ).key == key
+
+
+def test_every_service_has_its_key_listed():
+    assert set(SERVICE_KEYS) == {service.key_variable for service in SERVICES} - {""}
 
 
 def test_a_channel_replaces_values_and_adds_rules(home):

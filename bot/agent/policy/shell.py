@@ -22,7 +22,7 @@ _BETWEEN_WORDS = re.compile(rb"(?:[ \t]|\\\n)++")
 _BETWEEN_COMMANDS = re.compile(rb"(?:[ \t\n]|\\\n)*+")
 _HARMLESS_REDIRECT = re.compile(rb"[12]?>&[12]|(?:[12&]?>>?|<)[ ]*/dev/null")
 # Where the grammar and bash are known to part ways: odd white space, and a word continued on the next line.
-_MISREAD = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\x85\ufeff\ud800-\udfff]|[^\S \t\n]|(?<![ \t])\\\n")
+_MISREAD = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\x85\ufeff\ud800-\udfff]|[^\S \t\n]|(?<![ \t])\\\n|\\[ \t]\\\n")
 
 _JOINS = frozenset(["program", "list", "pipeline", "redirected_statement"])
 _PLAIN = _JOINS | {"command", "file_redirect", "comment", "&&", "||", "|", ";"}
@@ -115,7 +115,7 @@ def _is_join(parent: "Node", left: "Node", right: "Node", source: bytes) -> bool
         return False
     new_line = b"\n" in gap.replace(b"\\\n", b"")
     if parent.type == "redirected_statement":
-        return not new_line and (bool(gap) or source[right.start_byte] in b"<>&")
+        return not new_line and (bool(gap) or source.startswith((b"<", b">", b"&"), right.start_byte))
     if not right.is_named:
         return not new_line
     return new_line or not left.is_named or right.type == "comment"

@@ -73,6 +73,11 @@ def test_what_a_deny_rule_lets_through_never_runs_the_denied_command(bash):
         assert ("bb", "x") not in {words[:2] for words in bash(line)[0]}, line
 
 
+@pytest.mark.parametrize("line", ["aa x\\ \\\ny", "aa | aa -o | aa ${{} bb"])
+def test_lines_that_the_grammar_misreads_are_not_trusted(line):
+    assert parse(line).opaque
+
+
 def test_noise_never_breaks_the_policy():
     dice = random.Random(3)
     special = "env sh -c eval find -exec xargs -I cd git rm python -m uv run \0 \ud800 .[ /"
