@@ -117,7 +117,7 @@ async def test_a_refused_login_is_explained_without_the_password(connect, server
 @pytest.mark.parametrize("kind", ["postgres"])
 async def test_sslmode_is_obeyed(connect, url):
     await connect(f" {url}?sslmode=disable\n")
-    with pytest.raises(StoreError, match="SSL.*TLS settings"):
+    with pytest.raises(StoreError, match=r"SSL.*TLS settings"):
         await connect(f"{url}?sslmode=require")
 
 
