@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -50,19 +51,24 @@ def _mend(part: Any, root: Json) -> None:
 
 def check_arguments(schema: Json, arguments: Json) -> None:
     """Raises ToolError. What a broken schema or a remote `$ref` would check is left to the server."""
-    dialect = validators.validator_for({"$schema": str(schema.get("$schema"))}, Draft202012Validator)
-    schema = {key: value for key, value in schema.items() if key != "$schema"}
-    checker = validators.extend(dialect, {"pattern": _pattern})  # type: ignore[no-untyped-call]
     faults = []
     try:
-        dialect.check_schema(schema, format_checker=None)  # type: ignore[call-arg]
-        # An empty registry fetches nothing.
-        for error in islice(checker(schema, registry=Registry()).iter_errors(arguments), 5):
+        for error in islice(_checker(json.dumps(schema)).iter_errors(arguments), 5):
             faults.append(f"{'.'.join(map(str, error.absolute_path)) or 'arguments'}: {error.message[:300]}")
     except (SchemaError, Unresolvable, RecursionError, re.error):
         pass
     if faults:
         raise ToolError(f"Invalid arguments. {'; '.join(faults)}. Correct them and call again.")
+
+
+@lru_cache(maxsize=256)
+def _checker(encoded: str) -> Any:
+    """Checking the schema itself takes longer than a call."""
+    schema = json.loads(encoded)
+    dialect = validators.validator_for({"$schema": str(schema.pop("$schema", None))}, Draft202012Validator)
+    dialect.check_schema(schema, format_checker=None)  # type: ignore[call-arg]
+    checker = validators.extend(dialect, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+    return checker(schema, registry=Registry())  # An empty registry fetches nothing.
 
 
 def _pattern(validator: object, pattern: str, value: object, schema: Json) -> Iterator[ValidationError]:
