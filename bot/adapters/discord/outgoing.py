@@ -7,11 +7,12 @@ import discord
 from discord import ui
 
 from bot.adapters.discord.markup import GAP, literal, render
-from bot.chat.display import Field, Form, Line, Message, Option, Ping
+from bot.chat.display import Block, Code, Field, Form, Line, Message, Option, Ping
 
 MAX_CONTENT = 2000
-MAX_SOURCE = 3 * MAX_CONTENT
-"""Longer text is not worth parsing to see whether it shrinks enough."""
+MAX_SOURCE, MAX_CELLS = 4000, 1000
+"""More is not worth rendering to see whether it shrinks enough."""
+TABLE_RULE = re.compile(r"[-|:> \t]+")
 MARK_DIGITS = "\u2061\u2062\u2063\u2064"
 MARK_LENGTH = 16
 STYLES = {
@@ -41,13 +42,28 @@ def shortened(text: str, limit: int) -> str:
 
 
 def fits(message: Message) -> bool:
-    if sum(len(block.text) for block in message.blocks if not isinstance(block, Line)) > MAX_SOURCE:
+    if any(map(_is_hopeless, message.blocks)):
         return False
     longest = render(message.blocks, lambda target: f"<@&{target}>")
     # Discord does not say how it counts an emoji, so take the larger count.
     length = len(longest.encode("utf-16-le", "surrogatepass")) // 2
     rows = len(message.pickers) + (len(message.buttons) + 4) // 5
     return length + MARK_LENGTH <= MAX_CONTENT and rows <= 5
+
+
+def _is_hopeless(block: Block) -> bool:
+    if isinstance(block, Line):
+        return any(
+            len(span if isinstance(span, str) else getattr(span, "text", "")) > MAX_SOURCE for span in block.spans
+        )
+    if len(block.text) > MAX_SOURCE or isinstance(block, Code):
+        return len(block.text) > MAX_SOURCE
+    # The parser fills every short row of a table up to the header's width.
+    columns = cells = 0
+    for row in block.text.split("\n"):
+        columns = max(columns, row.count("|") if TABLE_RULE.fullmatch(row) else 0) if row.strip() else 0
+        cells += columns
+    return cells > MAX_CELLS
 
 
 def content(message: Message, client: discord.Client) -> str:

@@ -59,6 +59,11 @@ def test_markdown_keeps_its_words(text):
     assert rendered(Markdown(f"x{text}".replace("```", ""))).count("word") >= text.count("word")
 
 
+def test_a_table_of_very_many_empty_cells_does_not_fit():
+    head = "|a" * 50 + "\n" + "|-" * 50 + "\n"
+    assert [fits(Message((Markdown(head + "|b\n" * rows),))) for rows in (5, 50)] == [True, False]
+
+
 def test_an_emoji_counts_twice_toward_the_limit():
     assert [fits(Message((line(text),))) for text in ("a" * 1984, "a" * 1985, "😀" * 993)] == [True, False, False]
 

@@ -6,7 +6,7 @@ import time
 
 from tests.standins.discord import rules
 from tests.standins.discord.rules import Refusal
-from tests.standins.discord.screen import EPHEMERAL, SUPPRESS_EMBEDS
+from tests.standins.discord.screen import EPHEMERAL, KEY_MARK, SUPPRESS_EMBEDS
 from tests.standins.discord.world import (
     ATTACH,
     DIRECT,
@@ -35,7 +35,7 @@ class Rest:
         self.download_headers = []
         self.closed_to_direct = set()
         self._nonces = {}
-        self._just_opened = set()
+        self._opened = set()
 
     def routes(self):
         messages = "/channels/{channel}/messages"
@@ -100,7 +100,7 @@ class Rest:
 
     def _open_direct(self, request):
         channel = self._world.direct(str(request.body["recipient_id"]))
-        self._just_opened.add(channel["id"])
+        self._opened.add(channel["id"])
         return channel
 
     def _register(self, request):
@@ -202,8 +202,7 @@ class Rest:
             self._screen.whispers.append((original["author"]["id"], shown))
             if body.get("allowed_mentions", {"replied_user": True}).get("replied_user"):
                 shown.pinged.add(original["author"]["id"])
-        elif channel["id"] in self._just_opened:
-            self._just_opened.remove(channel["id"])
+        elif channel["id"] in self._opened and not KEY_MARK.search(message["content"]):
             self._screen.whispers.append((channel["recipients"][0]["id"], shown))
         else:
             self._screen.lasting[shown.id] = shown
