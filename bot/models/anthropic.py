@@ -134,7 +134,7 @@ class MessagesReader:
 
     def _count(self, holder: Json) -> None:
         usage = holder.get("usage") or {}
-        self._usage.update({key: count for key, count in usage.items() if count and isinstance(count, int)})
+        self._usage.update({key: count for key, count in usage.items() if count and type(count) is int})
         cached, written = self._usage["cache_read_input_tokens"], self._usage["cache_creation_input_tokens"]
         read = self._usage["input_tokens"] + cached + written
         self._draft.usage = Usage(read, self._usage["output_tokens"], cached, written)

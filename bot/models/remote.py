@@ -17,7 +17,7 @@ from bot.models.endpoint import Endpoint
 from bot.models.failures import Refusal, Unavailable, explain
 from bot.models.prices import Tariff
 from bot.models.responses import Responses
-from bot.models.wire import Backend, Draft, Reader, whole
+from bot.models.wire import Backend, Draft, Reader, to_bytes, whole
 from bot.settings.schema import ModelSettings
 
 DRAIN_SECONDS = 1
@@ -81,6 +81,7 @@ class RemoteModel:
                 cure = "Try again. A local server may need a larger context."
                 raise Unavailable("The model's reply ended before it was complete", cure)
             native = reader.close()
+            to_bytes(native)  # What cannot be sent back must not enter the log.
             text, calls = whole("".join(draft.text)), tuple(call.finished() for call in draft.calls)
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
             cure = "Try again, or check that provider matches the server."
