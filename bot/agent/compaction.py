@@ -38,7 +38,7 @@ async def compact(session: Session, *, keep: int, window: int | None = None) -> 
         return False
     session.report(Progress("restart", "Summarising earlier rounds to make room"))
     name = session.settings.summary_model
-    model = session.services.model(name) if name else session.model
+    model = session.services.models.get(name) if name else session.model
     room = window or session.window or ASSUMED_WINDOW
     summary = await _summarise(model, old, room, (model.context_window or room) if name else room)
     compacted = Compacted(summary.text, old[-1].seq, summary.model, summary.usage, window)

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Literal, Protocol
 
 from bot.agent.events import Entry
+
+TERMINAL = "terminal"
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,13 @@ class Thread:
     """In the terminal, the folder."""
     id: str = ""
     """Empty for a channel's or direct conversation's top level."""
+
+    @property
+    def session(self) -> str:
+        """The id of the session that lives here. A terminal's is its own, and can be taken to any folder."""
+        if self.platform == TERMINAL:
+            return self.id
+        return sha256(f"{self.platform}:{self.channel}:{self.id}".encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

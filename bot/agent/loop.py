@@ -30,6 +30,7 @@ async def advance(session: Session, *, recovering: bool = False) -> None:
         await journal.record(lambda: [Recovered()] if state.active else [])
     while True:
         seen = state.seq
+        await session.refit()
         if state.orders:
             await carry_out(session, min(state.orders))
         elif (request := state.active) and (ended := await _supervise(session, request)):

@@ -49,3 +49,11 @@ class Model(Protocol):
     async def complete(self, prompt: Prompt, report: Report) -> Completion:
         """Streams one reply. Cancelling it closes the stream."""
         ...
+
+
+class Models(Protocol):
+    def get(self, name: str) -> Model: ...
+
+    def names(self) -> Sequence[str]:
+        """Those that a thread may switch to."""
+        ...

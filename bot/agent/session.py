@@ -1,16 +1,15 @@
 """What a running session is made of."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from bot.agent.blobs import Blobs
 from bot.agent.journal import Journal, Journals
 from bot.agent.log import Thread
-from bot.agent.model import Model
+from bot.agent.model import Model, Models
 from bot.agent.progress import Report
 from bot.agent.state import State
 from bot.agent.toolbox import Toolbox
-from bot.agent.workbench import Workbench
+from bot.agent.workbench import Workbench, Workbenches
 from bot.settings.schema import Settings
 
 
@@ -19,13 +18,19 @@ class Services:
     """Shared by all sessions. `reload` replaces parts, so read them when they are needed."""
 
     settings: Settings
-    model: Callable[[str], Model]
+    models: Models
     toolbox: Toolbox
     journals: Journals
     blobs: Blobs
+    benches: Workbenches
+
+    async def session(self, thread: Thread, report: Report) -> "Session":
+        journal = await self.journals.open(thread.session)
+        bench = await self.benches.get(thread, self.settings.for_channel(thread.channel), journal.state)
+        return Session(thread, journal, self, bench, report)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Session:
     thread: Thread
     journal: Journal
@@ -47,9 +52,13 @@ class Session:
 
     @property
     def model(self) -> Model:
-        return self.services.model(self.state.choice("model") or self.settings.model)
+        return self.services.models.get(self.state.choice("model") or self.settings.model)
 
     @property
     def window(self) -> int | None:
         model = self.model
         return self.state.windows.get(model.name) or model.context_window
+
+    async def refit(self) -> None:
+        """Takes up a changed project or changed sandbox settings. Call it only while no tool runs."""
+        self.bench = await self.services.benches.get(self.thread, self.settings, self.state)

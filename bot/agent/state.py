@@ -55,12 +55,12 @@ class State:
         return self.choices[key].value if key in self.choices else ""
 
     def apply(self, entry: ev.Entry) -> None:
-        before = (self.latest, self.undoable if isinstance(entry.event, ev.Ended | ev.Chose) else None)
         self._fold(entry.seq, entry.at, entry.event)
         self.seq = entry.seq
-        for request in (*before, self.latest):
-            if request:
-                request.touched = entry.seq
+        if self.latest and isinstance(entry.event, ev.Replied | ev.Finished | ev.Decided | ev.Resumed):
+            self.latest.busy_since = entry.at
+        elif self.latest:
+            self.latest.busy_since = self.latest.busy_since or entry.at
 
     def _fold(self, seq: int, at: float, event: ev.Event) -> None:  # noqa: C901 (one case an event)
         match event:
@@ -121,7 +121,7 @@ class State:
             case ev.Ordered():
                 self.orders[seq] = event
             case ev.Handled():
-                self._handle(seq, event)
+                self._handle(event)
             case _:
                 assert_never(event)
 
@@ -160,7 +160,7 @@ class State:
 
     def _ask(self, seq: int, asked: ev.Asked) -> None:
         call = self.calls[asked.call]
-        self.cards[seq] = Card(seq, call, asked)
+        self.cards[seq] = Card(seq, call, asked, not call.request.open_cards)
         call.cards.append(self.cards[seq])
         if asked.kind == "approval":
             call.edited = None if asked.arguments == call.original else asked.arguments
@@ -213,12 +213,10 @@ class State:
         for request in self.requests:
             request.forgotten = True
 
-    def _handle(self, seq: int, handled: ev.Handled) -> None:
+    def _handle(self, handled: ev.Handled) -> None:
         self.orders.pop(handled.order, None)
         if not handled.restored:
             return
         for request in self.requests:
             if request.snapshot and request.seq >= handled.restored:
-                request.snapshot, request.undone, request.touched = "", True, seq
-        if self.undoable:
-            self.undoable.touched = seq
+                request.snapshot, request.undone = "", True

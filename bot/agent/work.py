@@ -16,6 +16,8 @@ class Card:
     seq: int
     call: "Call"
     asked: Asked
+    opens_batch: bool
+    """No other card was open when it was raised."""
     decision: Decided | None = None
 
     @property
@@ -99,8 +101,6 @@ class Request:
     messages: dict[int, Said]
     """The request itself, then whatever steered it."""
     requesters: dict[str, Person]
-    touched: int = 0
-    """The last entry that changed how it looks."""
     rounds: list[Round] = field(default_factory=list)
     usage: list[Usage] = field(default_factory=list)
     pauses: list[Pause] = field(default_factory=list)
@@ -114,6 +114,8 @@ class Request:
     seconds: float = 0
     """Working time, without waits for people."""
     last_work_at: float = 0
+    busy_since: float = 0
+    """When the work that `seconds` does not count yet began."""
     rounds_before: int = 0
     seconds_before: float = 0
     """What had been used when it was last resumed."""

@@ -1,0 +1,222 @@
+"""What becomes of a message: a request, steering, an answer, a command, context or nothing."""
+
+import asyncio
+import logging
+from collections import deque
+from dataclasses import replace
+from weakref import WeakValueDictionary
+
+from bot.agent.events import Admitted, Announced, Decided, Event, Said
+from bot.agent.log import Thread
+from bot.agent.state import State
+from bot.chat.access import CODE_FILE, how_to_get_access, is_admin_code, needs_first_admin
+from bot.chat.commands.table import parse_typed, run_command
+from bot.chat.display import Message, Mono, say
+from bot.chat.intake import background, take_in
+from bot.chat.office import Office, Refusal, Visit
+from bot.chat.platform import Heard, Platform, PlatformError, TryLater
+from bot.errors import Problem
+
+log = logging.getLogger(__name__)
+
+ASIDE = "!aside"
+MISSED_MESSAGES = 200
+REMEMBERED = 10_000
+WHISPER_TRIES = 3
+WELCOME = "You are now this bot's admin. Mention me with a task, or let others in with `!allow @name`."
+NEEDS_MENTION = Announced("Several people are here now, so mention me when you want me. I still read along.")
+
+
+def request_events(state: State, said: Said) -> list[Event]:
+    """An addressed message answers an open question if there is one. Otherwise it asks or steers."""
+    if any(order.errand == "delete" for order in state.orders.values()):
+        raise Refusal("This conversation is being erased. Send that again in a moment.")
+    cards = state.active.open_cards if state.active else []
+    if question := next((card for card in cards if card.asked.kind == "question"), None):
+        return [replace(said, kind="answer"), Decided(question.seq, said.author, "reply", said.text)]
+    return [said]
+
+
+def check_length(text: str, most: int) -> None:
+    if len(text) > most:
+        raise Refusal(
+            f"That is {len(text):,} characters, and the limit is {most:,} (max_message_characters). "
+            "Put it in a file instead."
+        )
+
+
+class Inbox:
+    def __init__(self, office: Office, platform: Platform) -> None:
+        self._office, self._platform = office, platform
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._sent: dict[str, deque[float]] = {}
+        self._gapless: dict[str, None] = {}
+        """Sessions known to have missed nothing since the last connection."""
+        self._whispers: set[asyncio.Task[None]] = set()
+
+    def suspect_gaps(self) -> None:
+        self._gapless.clear()
+
+    async def hear(self, heard: Heard) -> None:
+        async with self._locks.setdefault(heard.thread.session, asyncio.Lock()):
+            try:
+                await self._fill_gap(heard.thread, before=heard.id)
+                await self._take(heard)
+            except Problem as problem:
+                self._gapless.pop(heard.thread.session, None)
+                if heard.mentions_bot or heard.direct:
+                    self._whisper(heard, say(f"⚠️ I could not take that message in. {problem}"))
+                raise
+
+    async def catch_up(self, thread: Thread) -> None:
+        async with self._locks.setdefault(thread.session, asyncio.Lock()):
+            await self._fill_gap(thread)
+
+    def check_pace(self, person: str, sent: float) -> None:
+        most = self._office.services.settings.max_messages_per_minute
+        times = self._sent.pop(person, None) or deque()
+        self._sent[person] = times
+        if len(self._sent) > REMEMBERED:
+            del self._sent[next(iter(self._sent))]
+        while times and times[0] < sent - 60:
+            times.popleft()
+        if len(times) >= most:
+            raise Refusal(f"That is over {most} messages in a minute (max_messages_per_minute). Wait, then resend it.")
+        times.append(sent)
+
+    async def admit_first_admin(self, visit: Visit, text: str) -> bool:
+        home, team = visit.settings.home, visit.team
+        if not is_admin_code(home, text):
+            return False
+        admission = [Admitted(visit.person.id, "admin", visit.person)]
+        won = await team.record(lambda: admission * needs_first_admin(visit.settings, team.state.admitted.values()))
+        (home / CODE_FILE).unlink(missing_ok=True)
+        return won
+
+    async def _fill_gap(self, thread: Thread, before: str = "") -> None:
+        session = thread.session
+        if session in self._gapless:
+            return
+        row = await self._office.store.sessions.get(session)
+        if row and row.cursor and not row.erased:
+            try:
+                missed = await self._platform.history(thread, after=row.cursor, before=before, limit=MISSED_MESSAGES)
+            except PlatformError as problem:
+                log.warning("Cannot catch up on a thread: %s", problem)
+                missed = []
+            except Problem:
+                if not before:
+                    raise
+                return  # The message in hand matters more than those that may have been missed.
+            for heard in missed:
+                if heard.thread == thread:
+                    await self._take(heard)
+        self._gapless[session] = None
+        if len(self._gapless) > REMEMBERED:
+            del self._gapless[next(iter(self._gapless))]
+
+    async def _take(self, heard: Heard) -> None:
+        called = (heard.mentions_bot or heard.direct) and not heard.author.is_app
+        if not called and not await self._office.store.sessions.get(heard.thread.session):
+            return
+        state = (await self._office.services.journals.open(heard.thread.session)).state
+        has_joined = state.requests or state.began_with_bot
+        if heard.id in state.heard or heard.sent <= state.erased_at or not (called or has_joined):
+            return
+        visit = await self._office.visit(self._platform, heard.author, heard.thread)
+        await visit.enter()
+        visit.mentioned = heard.mentioned
+        visit.receipt = Said(visit.person, "", "command", heard.id, heard.sent, in_thread=False)
+        try:
+            answer = await self._route(visit, heard)
+        except Refusal as refusal:
+            answer = say(str(refusal))
+        if visit.receipt:
+            await visit.record(list)
+        if answer:
+            self._whisper(heard, answer)
+
+    async def _route(self, visit: Visit, heard: Heard) -> Message | None:
+        state, text = visit.state, heard.text.strip()
+        command = None if heard.author.is_app else parse_typed(text, "!")
+        if not command and not _is_addressed(state, heard):
+            await self._overhear(visit, heard)
+            return None
+        self.check_pace(visit.person.id, heard.sent)
+        if await self.admit_first_admin(visit, text):
+            await visit.record(lambda: [Announced(WELCOME)])
+            return None
+        if not visit.roles.user:
+            if state.requests:
+                await self._overhear(visit, heard)
+            return how_to_get_access(heard.author)
+        check_length(text, visit.settings.max_message_characters)
+        opens_thread = heard.id == heard.thread.id or heard.direct
+        if command:
+            assert visit.receipt
+            visit.receipt = replace(visit.receipt, opens_thread=opens_thread)
+            answer = await run_command(visit, command, "!")
+            if answer and command.is_confidential:
+                self._whisper(heard, answer, confidential=True)
+                return None
+            return answer
+        if not text and not heard.attachments and heard.top_level and heard.direct:
+            return say("Tell me what to do, or type ", Mono("!help"), ".")
+        await self._request(visit, heard, opens_thread)
+        return None
+
+    async def _request(self, visit: Visit, heard: Heard, opens_thread: bool) -> None:
+        state, earlier = visit.state, []
+        if not state.requests and not (heard.direct and heard.top_level):
+            earlier = await background(visit, self._platform, heard.id, new_thread=heard.top_level)
+        said, *troubles = await take_in(visit, heard, "request")
+        assert isinstance(said, Said)
+        said = replace(said, text=said.text or "(A mention, with no words: see above.)", opens_thread=opens_thread)
+
+        def events() -> list[Event]:
+            if heard.id in state.heard:
+                return []
+            return [*earlier, *_on_joining(state, heard), *request_events(state, said), *troubles]
+
+        await visit.journal.record(events)
+        visit.receipt = None
+
+    async def _overhear(self, visit: Visit, heard: Heard) -> None:
+        events = await take_in(visit, heard, "context" if visit.roles.user else "quoted")
+        state = visit.state
+        await visit.journal.record(lambda: [] if heard.id in state.heard else [*events, *_on_joining(state, heard)])
+        visit.receipt = None
+
+    def _whisper(self, to: Heard, message: Message, *, confidential: bool = False) -> None:
+        """Apart from the message's own handling, so that its acknowledgement does not wait."""
+
+        async def send() -> None:
+            for _ in range(WHISPER_TRIES):
+                try:
+                    await self._platform.whisper(to, message, confidential=confidential)
+                except TryLater as delay:
+                    await asyncio.sleep(delay.seconds or 3)
+                    continue
+                except PlatformError as problem:
+                    log.warning("Could not answer %s: %s", to.author.person.id, problem)
+                break
+
+        task = asyncio.create_task(send())
+        self._whispers.add(task)
+        task.add_done_callback(self._whispers.discard)
+
+
+def _is_addressed(state: State, heard: Heard) -> bool:
+    if heard.author.is_app or heard.text.lstrip()[: len(ASIDE)].lower() == ASIDE:
+        return False
+    if heard.mentions_bot:
+        return True
+    if state.choice("muted") or heard.withheld:
+        return False
+    is_alone = state.began_with_bot and state.speakers <= {heard.author.person.id}
+    return heard.direct or (is_alone and not heard.opens_with_other_mention)
+
+
+def _on_joining(state: State, heard: Heard) -> list[Event]:
+    is_second = len(state.speakers) == 1 and heard.author.person.id not in state.speakers and not heard.author.is_app
+    return [NEEDS_MENTION] if is_second and state.began_with_bot and not heard.direct else []

@@ -1,0 +1,47 @@
+"""A view is one thing that a thread shows: a status, a card, an answer."""
+
+from collections.abc import Awaitable, Callable, Container, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from bot.agent.blobs import Blobs
+from bot.agent.state import State
+from bot.chat.display import Message
+from bot.chat.live import Live
+from bot.chat.views.text import Fits
+from bot.settings.schema import Settings
+from tools.tool import File
+
+Upload = Callable[[], Awaitable[File]]
+Part = Message | Upload
+
+
+@dataclass(frozen=True)
+class Scene:
+    """All that a session's views are made from."""
+
+    session: str
+    state: State
+    settings: Settings
+    live: Live
+    fits: Fits
+    blobs: Blobs
+    posted: Container[str] = ()
+
+    def action(self, verb: str, *arguments: object) -> str:
+        return ":".join(map(str, (verb, self.session, *arguments)))
+
+
+@dataclass(frozen=True)
+class View:
+    key: str
+    seq: int
+    """Its place in the thread."""
+    version: str
+    """Changes whenever its last part must be edited. The other parts never change."""
+    parts: Callable[[str], Sequence[Part]]
+    """Takes the reason why an upload was refused, if one was."""
+    pace: Literal["urgent", "paced", "live"] = "urgent"
+    """A `live` view changes by the second, so it has no version."""
+    expendable: bool = False
+    """It only closes a message that is there, and is not worth a post of its own."""

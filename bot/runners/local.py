@@ -1,0 +1,89 @@
+"""One task for each active session, in this process."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Collection
+from functools import partial
+
+from bot.agent.loop import advance
+from bot.agent.progress import Progress
+from bot.agent.session import Services, Session
+from bot.errors import Problem
+from bot.store.sessions import Sessions
+
+log = logging.getLogger(__name__)
+
+LONGEST_BACKOFF = 30
+
+
+class LocalRunner:
+    def __init__(self, services: Services, sessions: Sessions, report: Callable[[str, Progress], None]) -> None:
+        self._services, self._sessions, self._report = services, sessions, report
+        self._most = services.settings.max_runs
+        self._slots = asyncio.Semaphore(self._most)
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._woken: set[str] = set()
+        self._draining = False
+
+    async def start(self, platforms: Collection[str]) -> None:
+        for session in await self._sessions.runnable(platforms):
+            self.wake(session, recovering=True)
+
+    def wake(self, session: str, *, recovering: bool = False) -> None:
+        if self._draining:
+            return
+        self._woken.add(session)
+        if session not in self._tasks:
+            self._tasks[session] = asyncio.create_task(self._keep_advancing(session, recovering))
+
+    async def drain(self, seconds: float) -> None:
+        self._draining = True
+        if tasks := list(self._tasks.values()):
+            await asyncio.wait(tasks, timeout=seconds)
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    async def _keep_advancing(self, session: str, recovering: bool) -> None:
+        backoff = 1
+        try:
+            while session in self._woken:
+                self._woken.discard(session)
+                try:
+                    await self._advance(session, recovering)
+                    recovering = False
+                except Exception as error:
+                    # A run's own failures are in its log by now, so this is nearly always the database.
+                    log.error("A run is held up: %s", error, exc_info=not isinstance(error, Problem))
+                    self._report(session, Progress("restart", f"Held up, and trying again. {error}"))
+                    await asyncio.sleep(backoff)
+                    backoff, recovering = min(backoff * 2, LONGEST_BACKOFF), True
+                    self._woken.add(session)
+        finally:
+            del self._tasks[session]
+
+    async def _advance(self, id: str, recovering: bool) -> None:
+        row = await self._sessions.get(id)
+        assert row
+        session = await self._services.session(row.thread, partial(self._report, id))
+        has_slot = await self._take_slot(session)
+        try:
+            await advance(session, recovering=recovering)
+        finally:
+            if has_slot:
+                self._slots.release()
+
+    async def _take_slot(self, session: Session) -> bool:
+        """False if the request was stopped while it waited: ending it needs no slot."""
+        if not self._slots.locked():
+            return await self._slots.acquire()
+        session.report(Progress("restart", f"Waiting its turn: {self._most} runs are under way (max_runs)."))
+        state = session.state
+        slot = asyncio.create_task(self._slots.acquire())
+        stop = asyncio.create_task(session.journal.until(lambda: state.active and state.active.stopped_by))
+        try:
+            done, _ = await asyncio.wait([slot, stop], return_when=asyncio.FIRST_COMPLETED)
+            return slot in done or slot.done()
+        finally:
+            slot.cancel()
+            stop.cancel()

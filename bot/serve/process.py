@@ -1,0 +1,61 @@
+"""What a long-running process does besides its work."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from bot.app import App
+from bot.errors import Problem
+from tools.tool import ToolError
+from tools.workspace.cleanup import pack_idle
+
+log = logging.getLogger(__name__)
+
+TIDY_EVERY_SECONDS = 3_600
+
+
+@contextmanager
+def stop_signal() -> Iterator[asyncio.Event]:
+    """Set by SIGTERM or Ctrl-C. A second one ends the process at once, which loses nothing."""
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+    signals = (signal.SIGTERM, signal.SIGINT)
+
+    def restore() -> None:
+        for number in signals:
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL)
+
+    def stop() -> None:
+        stopping.set()
+        restore()
+
+    for number in signals:
+        loop.add_signal_handler(number, stop)
+    try:
+        yield stopping
+    finally:
+        restore()
+
+
+async def warn_of_problems(app: App) -> None:
+    settings, toolbox = app.services.settings, app.services.toolbox
+    if toolbox.sandbox_problem and settings.sandbox == "auto":
+        log.warning("There is no sandbox, so every command will ask. %s", toolbox.sandbox_problem)
+    for problem in toolbox.problems:
+        log.warning("%s", problem)
+    try:
+        log.info("The model is %s.", app.catalog.get(settings.model).name)
+    except Problem as problem:
+        log.warning("%s", problem)
+
+
+async def tidy_workspaces(app: App) -> None:
+    while True:
+        await asyncio.sleep(TIDY_EVERY_SECONDS)
+        settings = app.services.settings
+        try:
+            await pack_idle(settings.home / "workspaces", settings.workspace_idle_days * 86_400)
+        except (ToolError, OSError) as error:
+            log.warning("Idle workspaces could not be packed: %s", error)
