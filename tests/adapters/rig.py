@@ -4,12 +4,13 @@ import asyncio
 import os
 from contextlib import asynccontextmanager, suppress
 
-from bot.chat.display import say
+from bot.chat.display import Button, Message, line, say
 from bot.chat.platform import CommandSpec
 from bot.settings.loading import load_settings
 from tests.standins.chat import Place
 
 COMMANDS = (CommandSpec("help", "Lists the commands"), CommandSpec("model", "Switches the model", "name"))
+CARD = Message((line("Run it?"),), (Button("Approve", "approve:7", "primary"), Button("Edit", "edit:7")))
 
 
 class Ear:

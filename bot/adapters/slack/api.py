@@ -128,7 +128,7 @@ class Api:
             raise PlatformError("SLACK_API_URL must start with http:// or https://. Unset it to reach Slack itself.")
         given = {name: value for name, value in arguments.items() if value is not None}
         # Slack's reading methods take no JSON.
-        body: Json = {"json" if method.startswith(("chat.", "views.", "files.complete")) else "data": given}
+        body: Json = {"json" if method.startswith(("chat.", "views.")) else "data": given}
         try:
             async with reaching():
                 response = await self.client.api_call(method, headers=self.authorization, **body)

@@ -2,6 +2,8 @@
 
 import asyncio
 import io
+import json
+from contextlib import suppress
 
 import aiohttp
 from yarl import URL
@@ -9,41 +11,61 @@ from yarl import URL
 from bot.adapters.slack import outgoing
 from bot.adapters.slack.api import Api, lacking, raise_if_passing, reaching
 from bot.agent.log import Thread
-from bot.chat.platform import Attachment, PlatformError
+from bot.chat.platform import Attachment, PlatformError, TryLater
 from tools.tool import File
 
 TRANSFER_SECONDS = 120
 SHARING_SECONDS = 60
+SETTLING_SECONDS = 4
 MAX_REDIRECTS = 4
 
 
-async def upload(api: Api, thread: Thread, file: File, key: str) -> str:
-    """Returns the id of the message that shows it."""
-    if not file.data:
-        raise PlatformError(f"{file.name} is empty, and Slack takes no empty files.")
-    slot = await api.call("files.getUploadURLExternal", filename=file.name, length=len(file.data))
-    # The address is signed, so this carries no token.
-    async with (
-        reaching(TRANSFER_SECONDS),
-        aiohttp.ClientSession() as session,
-        session.post(slot["upload_url"], data=io.BytesIO(file.data), proxy=api.client.proxy) as response,
-    ):
-        raise_if_passing(response.status, response.headers)
-        if response.status != 200:
-            raise PlatformError(f"Slack refused {file.name} (HTTP {response.status}).")
-    await api.call(
-        "files.completeUploadExternal",
-        files=[{"id": slot["file_id"], "title": file.name}],
-        channel_id=thread.channel,
-        thread_ts=thread.id or None,
-        blocks=[outgoing.marker(key)],
-    )
-    # Slack shares the file later, and a message posted meanwhile would stand above it.
-    pause = 0.1
-    async with reaching(SHARING_SECONDS):
+class Uploads:
+    """Slack shares a file some time after the call that asks for it."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._unseen: dict[tuple[Thread, str], str] = {}
+
+    async def send(self, thread: Thread, file: File, key: str) -> str:
+        """Returns the id of the message that shows it."""
+        if not file.data:
+            raise PlatformError(f"{file.name} is empty, and Slack takes no empty files.")
+        slot = await self._api.call("files.getUploadURLExternal", filename=file.name, length=len(file.data))
+        # The address is signed, so this carries no token.
+        async with (
+            reaching(TRANSFER_SECONDS),
+            aiohttp.ClientSession() as session,
+            session.post(slot["upload_url"], data=io.BytesIO(file.data), proxy=self._api.client.proxy) as response,
+        ):
+            raise_if_passing(response.status, response.headers)
+            if response.status != 200:
+                raise PlatformError(f"Slack refused {file.name} (HTTP {response.status}).")
+        try:
+            await self._api.call(
+                "files.completeUploadExternal",
+                files=json.dumps([{"id": slot["file_id"], "title": file.name}]),
+                channel_id=thread.channel,
+                thread_ts=thread.id or None,
+                blocks=json.dumps([outgoing.marker(key)]),
+            )
+            async with reaching(SHARING_SECONDS):
+                return await self._shared(thread, slot["file_id"])
+        except TryLater:
+            self._unseen[thread, key] = slot["file_id"]
+            raise
+
+    async def settle(self, thread: Thread, key: str) -> None:
+        """Gives an upload whose outcome is unknown a moment to appear, so that it is not sent twice."""
+        if file_id := self._unseen.pop((thread, key), None):
+            with suppress(TimeoutError, PlatformError):
+                await asyncio.wait_for(self._shared(thread, file_id), SETTLING_SECONDS)
+
+    async def _shared(self, thread: Thread, file_id: str) -> str:
+        pause = 0.1
         while True:
             await asyncio.sleep(pause)
-            shares = (await api.call("files.info", file=slot["file_id"]))["file"].get("shares", {})
+            shares = (await self._api.call("files.info", file=file_id))["file"].get("shares", {})
             for channels in shares.values():
                 if channels.get(thread.channel):
                     return str(channels[thread.channel][0]["ts"])

@@ -10,7 +10,7 @@ INVISIBLE = "\u200b"
 
 _PINGS = re.compile(
     r"<(?=[@#]\w|!(?:here|channel|everyone|group|subteam|date)|\\[@#!]|&(?:#|commat;|excl;|num;))"
-    r"|@(?=(?:here|channel|everyone|group)\b)",
+    r"|(?<![^\W_])@(?=(?:here|channel|everyone)(?![^\W_]))",
     re.IGNORECASE,
 )
 _LINKS = re.compile(r":(?=//)|\](?=[(:])|\w(?=\.[^\W\d_]{2})")

@@ -41,7 +41,9 @@ def mark(key: str) -> str:
 
 
 def marker(key: str) -> Json:
-    return {"type": "context", "block_id": mark(key), "elements": [_label(markup.INVISIBLE, 1)]}
+    """Carries the key where no other block can."""
+    blank = {"type": "rich_text_section", "elements": [_text(markup.INVISIBLE)]}
+    return {"type": "rich_text", "block_id": mark(key), "elements": [blank]}
 
 
 def is_marked(message: Json, key: str) -> bool:

@@ -41,6 +41,7 @@ class SlackPlatform:
         self._api = Api(BOT_TOKEN, environ.get(BOT_TOKEN.variable, ""), environ)
         self._socket_api = Api(APP_TOKEN, environ.get(APP_TOKEN.variable, ""), environ)
         self._directory = Directory(self._api)
+        self._uploads = files.Uploads(self._api)
         self._heartbeat_seconds = heartbeat_seconds
         self._connection: Connection | None = None
 
@@ -96,9 +97,10 @@ class SlackPlatform:
         return str(sent["ts"])
 
     async def upload(self, thread: Thread, file: File, key: str, *, title: str = "") -> str:
-        return await files.upload(self._api, thread, file, key)
+        return await self._uploads.send(thread, file, key)
 
     async def find(self, thread: Thread, key: str, since: float) -> str | None:
+        await self._uploads.settle(thread, key)
         bot = await self._directory.identity()
         async for message in self._messages(thread, since - CLOCK_SLACK_SECONDS):
             if incoming.is_own(message, bot) and outgoing.is_marked(message, key):

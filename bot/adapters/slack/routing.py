@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import re
-from typing import Any
 from weakref import WeakValueDictionary
 
 from slack_bolt import BoltResponse
@@ -68,7 +67,7 @@ def bolt_app(api: Api, bot: Identity, events: Events, interactions: Interactions
         await ack(**await interactions.submit(body))
 
     async def on_error(error: Exception) -> BoltResponse:
-        trace: Any = not isinstance(error, Problem) and error
+        trace = None if isinstance(error, Problem) else error
         logger.warning("A Slack event was left unacknowledged. %s", error, exc_info=trace)
         return BoltResponse(status=500)
 

@@ -192,4 +192,4 @@ class Reading:
                 id = element.get("user_id") or element.get("usergroup_id") or element["range"]
                 self.pinged.add(id)
                 return f"@{self.names.get(id, id)}"
-        return element.get("text", "")
+        return element.get("text", "").strip("\u200b")
