@@ -90,7 +90,7 @@ class Catalog:
             return settings.model_copy(update={"model": name})
         if name not in self._all_names():
             raise UsageProblem(f"The model {name} is not listed. Switch with `model` to: {', '.join(self.names())}.")
-        entry = settings.models.get(name) or ModelSettings()
+        entry = settings.models.get(name) or ModelSettings.model_validate({})
         entry = entry.model_copy(update={"model": entry.model or name})
         if entry.api_key or entry.api_key_env or entry.base_url not in ("", settings.base_url):
             return entry
