@@ -12,7 +12,6 @@ from bot.agent.session import Services
 from bot.agent.toolbox import Toolbox
 from bot.agent.workbench import Workbenches
 from bot.chat.office import Office
-from bot.errors import UsageProblem
 from bot.models.catalog import Catalog
 from bot.settings.loading import load_settings
 from bot.settings.schema import Settings
@@ -25,7 +24,7 @@ SET_AT_START = ("database_url", "temporal_address", "health_port", "health_host"
 class App:
     def __init__(self, settings: Settings, store: Store, flags: Mapping[str, object]) -> None:
         self._flags = flags
-        self._catalogs = [_catalog(settings)]
+        self._catalogs = [Catalog(settings, settings.home / "blobs")]
         self.store = store
         toolbox = Toolbox(settings)
         blobs = Blobs(settings.home / "blobs")
@@ -39,8 +38,10 @@ class App:
     async def reload(self) -> list[str]:
         """Reads the settings and tools again, and says what changed. Bad settings raise, and change nothing."""
         before, settings = self.services.settings, await asyncio.to_thread(load_settings, self._flags)
+        catalog = Catalog(settings, self.services.blobs.folder)
+        await _check_prices(catalog, settings)
         # Replies that are streaming keep the catalog that they began with.
-        self._catalogs.append(await asyncio.to_thread(_catalog, settings))
+        self._catalogs.append(catalog)
         self.services.settings, self.services.models = settings, self.catalog
         changed = [key for key, value in settings if key != "environ" and value != getattr(before, key)]
         lines = [f"Changed settings: {', '.join(changed)}."] if changed else []
@@ -55,17 +56,10 @@ class App:
             await catalog.aclose()
 
 
-def _catalog(settings: Settings) -> Catalog:
-    catalog = Catalog(settings, settings.home / "blobs")
+async def _check_prices(catalog: Catalog, settings: Settings) -> None:
     if settings.thread_budget or settings.daily_budget:
-        others = (settings.summary_model, settings.fallback_model, *(own.model for own in settings.channels.values()))
-        for name in filter(None, (*catalog.names(), *others)):
-            if not catalog.is_priced(name):
-                raise UsageProblem(
-                    f"A budget is set, but the price of {name} is unknown. Give that model a price, such as "
-                    "price = { input = 1.0, output = 4.0 } in dollars for a million tokens, or remove the budget."
-                )
-    return catalog
+        await catalog.warm()
+        catalog.check()
 
 
 async def store_of(settings: Settings) -> Store:
@@ -82,6 +76,7 @@ async def open_app(
         stack.push_async_callback(store.close)
         app = App(settings, store, flags)
         stack.push_async_callback(app.aclose)
+        await _check_prices(app.catalog, settings)
         await store.sessions.create(TEAM, Thread(TEAM_PLATFORM, ""), Person("", ""))
         await app.services.toolbox.start(patience=mcp_patience)
         yield app

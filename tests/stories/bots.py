@@ -1,0 +1,70 @@
+"""`serve`, in this process for speed or as a real one that can be killed."""
+
+import asyncio
+import gc
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from bot.serve.gateway import serve_until
+from bot.settings.loading import load_settings
+
+PROGRAM = Path(sys.executable).with_name("threadhand")
+
+
+class InProcess:
+    def __init__(self):
+        self._stopping = asyncio.Event()
+        self._task = None
+
+    async def start(self):
+        self._stopping.clear()
+        self._task = asyncio.create_task(serve_until(self._stopping, load_settings()))
+
+    def check(self):
+        if self._task.done():
+            self._task.result()
+            raise AssertionError("serve has ended")
+
+    async def kill(self):
+        """As near to a crash as a task comes: nothing is drained."""
+        if self._task:
+            self._task.cancel()
+            with suppress(asyncio.CancelledError):
+                await self._task
+            self._task = None
+            gc.unfreeze()
+
+
+class Process:
+    def __init__(self, home, program=PROGRAM, command="serve"):
+        self._argv, self._home = (program, command), home
+        self._log = home.with_name(f"{home.name}-{command}-{id(self)}.log")
+        self.process = None
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    async def start(self):
+        environ = os.environ | {"THREADHAND_HOME": str(self._home)}
+        with self._log.open("ab") as log:
+            self.process = await asyncio.create_subprocess_exec(
+                *self._argv,
+                env=environ,
+                cwd=self._home.parent,
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+    def check(self):
+        assert self.process.returncode is None, self.log
+
+    async def kill(self, how=signal.SIGKILL):
+        if self.process and self.process.returncode is None:
+            self.process.send_signal(how)
+            return await self.process.wait()
+        return None

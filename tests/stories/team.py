@@ -1,0 +1,111 @@
+"""A team with a bot: three people, a channel, a scripted model and a home."""
+
+import tomlkit
+
+from bot.agent.log import Thread
+from tests.stories.bots import InProcess
+
+RECEIPTS = ("✅ Done", "⏹️ Stopped", "⚠️ Failed", "⏸️ Paused ·")
+
+
+class Team:
+    def __init__(self, chat, model, home):
+        self.chat, self.model, self.home = chat, model, home
+        self.dana, self.sam, self.ada = (chat.person(name) for name in ("dana", "sam", "ada"))
+        self.channel = chat.channel("general")
+        self.settings = {"users": [self.dana, self.sam], "admins": [self.ada], **model.settings_for()}
+        self.environ = dict(chat.env)
+        self.bot = InProcess()
+
+    def configure(self, **settings):
+        self.settings |= settings
+        kept = {key: value for key, value in self.settings.items() if value is not None}
+        (self.home / "config.toml").write_text(tomlkit.dumps(kept))
+        (self.home / ".env").write_text("".join(f"{name}={value}\n" for name, value in self.environ.items()))
+
+    async def start(self, **settings):
+        self.configure(**settings)
+        await self.bot.start()
+        await self.until(lambda: self.bot.check() or self.chat.connected, 90)
+
+    async def kill(self):
+        await self.bot.kill()
+        await self.until(lambda: not self.chat.connected)
+
+    async def restart(self, **settings):
+        await self.kill()
+        await self.start(**settings)
+
+    async def until(self, probe, seconds=60):
+        return await self.chat.until(probe, seconds)
+
+    async def ask(self, text, place=None, *, by=None, files=None):
+        """Mentions the bot, and returns the thread."""
+        return (await self.chat.say(by or self.dana, place or self.channel, text, mention=True, files=files)).place
+
+    async def sees(self, place, text, *, button=None, seconds=60):
+        """The newest message of the bot's there that holds the text."""
+
+        def probe():
+            shown = [each for each in self.chat.shown(place) if text in each.text]
+            return next((each for each in reversed(shown) if not button or button in each.buttons), None)
+
+        return await self.until(probe, seconds)
+
+    async def card(self, place, text=""):
+        return await self.sees(place, text, button="Reject")
+
+    async def file(self, place, suffix):
+        def probe():
+            files = [item for shown in self.chat.shown(place) for item in shown.files.items()]
+            return next(([data] for name, data in reversed(files) if name.endswith(suffix)), None)
+
+        return (await self.until(probe))[0]
+
+    async def settled(self, place, requests=1, seconds=60):
+        """Waits for so many receipts, and returns the last."""
+
+        def probe():
+            receipts = [shown for shown in self.chat.shown(place) if shown.text.startswith(RECEIPTS)]
+            return len(receipts) >= requests and receipts[-1]
+
+        return await self.until(probe, seconds)
+
+    async def turn(self, text, *replies, place=None, by=None):
+        """A whole request that needs nobody's decision."""
+        done = sum(shown.text.startswith(RECEIPTS) for shown in self.chat.shown(place)) if place else 0
+        self.model.script(*replies)
+        place = await self.ask(text, place, by=by)
+        await self.settled(place, done + 1)
+        return place
+
+    async def whispered(self, place, text, *, by=None, mention=False):
+        """Says something, and returns the quiet answer."""
+        person = by or self.dana
+        before = len(self.chat.whispers(person))
+        await self.chat.say(person, place, text, mention=mention)
+        return (await self.until(lambda: self.chat.whispers(person)[before:]))[0]
+
+    async def decide(self, card, label, values=None, *, by=None):
+        """Clicks a button that opens a form, and submits that."""
+        reaction = await self.chat.click(by or self.dana, card, label)
+        assert reaction.form, reaction.text
+        return await self.chat.submit(by or self.dana, reaction.form, values)
+
+    def texts(self, place):
+        return [shown.text for shown in self.chat.shown(place)]
+
+    def session(self, place):
+        return Thread(self.chat.name, place.channel, place.thread).session
+
+    def workspace(self, place):
+        return self.home / "workspaces" / self.session(place) / "work"
+
+    @property
+    def prompt(self):
+        """All that the model was last sent."""
+        return self.model.requests[-1].text
+
+    @property
+    def results(self):
+        return self.model.requests[-1].results
