@@ -52,6 +52,7 @@ class Job:
         """Why it was stopped."""
         self._started = time.monotonic()
         self._ended: float | None = None
+        self._launched = asyncio.Event()
         self._stopping = asyncio.Event()
         self._input: asyncio.StreamWriter | None = None
         self._task = asyncio.create_task(self._run(sandbox, cwd, env))
@@ -80,8 +81,9 @@ class Job:
             await self.stop("the request was stopped")
             raise
 
-    def send(self, text: str) -> None:
+    async def send(self, text: str) -> None:
         """Empty text closes the input."""
+        await self._launched.wait()
         if not self.running or self._input is None or self._input.is_closing():
             raise ToolError("That process takes no more input. Start it again with run_shell.")
         if self._input.transport.get_write_buffer_size():
@@ -123,6 +125,7 @@ class Job:
                     command, stdin=asyncio.subprocess.PIPE, stdout=DEVNULL, stderr=output.theirs, pass_fds=[code.theirs]
                 ) as process:
                     self._input = process.stdin
+                    self._launched.set()
                     await self._outlast(process)
             if self.code is None:
                 self.code = process.returncode or 1
@@ -130,6 +133,7 @@ class Job:
             self.stopped = str(error).rstrip(".")
         finally:
             self._ended = time.monotonic()
+            self._launched.set()
 
     async def _outlast(self, process: asyncio.subprocess.Process) -> None:
         waits = [asyncio.create_task(process.wait()), asyncio.create_task(self._stopping.wait())]

@@ -161,7 +161,7 @@ class Shell:
                 if action == "wait":
                     await job.wait(WAIT_SECONDS, context.progress, for_background=True)
                 elif action == "input":
-                    job.send(text)
+                    await job.send(text)
                     await job.wait(1, context.progress, for_background=True)
                 elif action == "stop":
                     await job.stop("you asked")

@@ -22,7 +22,8 @@ _CACHES = (".cache", ".npm/_cacache", ".local/share/pnpm/store")
 async def pack_idle(workspaces: Path, idle_seconds: float) -> int:
     """Returns how many were packed. Only download caches are dropped."""
     packed = 0
-    for base in await asyncio.to_thread(lambda: [base for base in workspaces.glob("*") if _due(base, idle_seconds)]):
+    due = await asyncio.to_thread(lambda: [path for path in workspaces.glob("*") if _due(path, idle_seconds)])
+    for base in due:
         try:
             packed += await _pack(base, idle_seconds)
         except (ToolError, OSError) as error:

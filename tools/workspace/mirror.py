@@ -43,6 +43,8 @@ class Mirror:
         """Gives the default branch, if there is one. Nobody else changes the mirror during the block."""
         if not is_url(self._source) and not Path(self._source).is_dir():
             raise ToolError(f"The project {self.name} is not a folder or a git URL. Correct the `project` setting.")
+        if not is_url(self._source) and Path(self._source).resolve() in [path.resolve() for path in self._hidden]:
+            raise ToolError(f"The project {self.name} is the bot's own folder, with its keys. Choose another.")
         async with locked(self.repository.path.with_suffix(".lock")):
             self.repository.configure()
             for stale in (*self.repository.path.glob("*.lock"), *self.repository.path.glob("refs/**/*.lock")):

@@ -116,13 +116,21 @@ class Worktree:
                     lists.append([])
             if len(lists[1]) > self._budget.files:
                 raise self._too_large(f"it has over {self._budget.files:,} new files")
-            nested = {name for name in lists[1] if name.endswith(b"/")} - opened
+            replaced = await asyncio.to_thread(self._now_repositories, lists[0])
+            nested = {name for name in (*lists[1], *replaced) if name.endswith(b"/")} - opened
             if not nested:
                 return lists
             # Git looks inside a nested repository once it knows a file there. This one is then found missing.
             opened |= nested
             entries = (b"100644 %s\t%s.threadhand" % (_EMPTY_BLOB, folder) for folder in nested)
             await self._run('"$0" update-index -z --index-info', stdin=_joined(entries))
+
+    def _now_repositories(self, changed: list[bytes]) -> list[bytes]:
+        """Git does not list a repository that has taken a file's place as new."""
+        paths = {name: os.path.join(os.fsencode(self._root), name) for name in changed}
+        return [
+            name + b"/" for name, path in paths.items() if os.path.lexists(path + b"/.git") and not os.path.islink(path)
+        ]
 
     def _classify(self, changed: list[bytes], new: list[bytes]) -> tuple[list[bytes], list[bytes], list[bytes]]:
         root, known = os.fsencode(self._root.resolve()), set(changed)

@@ -1,0 +1,98 @@
+import asyncio
+import re
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from tools.folders import Folders
+from tools.shell.sandbox import Sandbox
+from tools.shell.shell import Shell
+from tools.tool import CallContext
+
+
+class Bench:
+    def __init__(self, folders, sandbox, **limits):
+        folders.create()
+        self.folders = folders
+        self.shell = Shell(folders, sandbox, **limits)
+
+    async def call(self, name, context=None, **arguments):
+        tool = next(tool for tool in self.shell.tools() if tool.name == name)
+        return await (await tool.plan(arguments, context or CallContext())).run()
+
+    async def run(self, command, context=None, **arguments):
+        return await self.call("run_shell", context, command=command, **{"timeout": 120, **arguments})
+
+    async def printed(self, command):
+        output = await self.run(command)
+        assert not output.failed, output.text
+        return output.text.rpartition("\n[")[0]
+
+    async def start(self, command, *, until=""):
+        """The id of the process that `command` becomes, once it has printed `until`."""
+        text = (await self.run(command, timeout=0)).text
+        name = process_id(text)
+        async with asyncio.timeout(60):
+            while until not in text:
+                await asyncio.sleep(0.02)
+                text += (await self.call("process", id=name, action="read")).text
+        return name
+
+
+def process_id(text):
+    return re.search(r"as process (\w+)", text)[1]
+
+
+async def eventually(condition):
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.02)
+
+
+class Sleeper:
+    """A command whose processes can be counted from outside the sandbox."""
+
+    def __init__(self):
+        self._seconds = f"200.{uuid.uuid4().int % 10**12}"
+
+    def __str__(self):
+        return f"sleep {self._seconds}"
+
+    def count(self):
+        found = 0
+        for path in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                found += (path / "cmdline").read_bytes() == f"sleep\0{self._seconds}\0".encode()
+        return found
+
+
+@pytest.fixture
+def sleeper():
+    return Sleeper()
+
+
+@pytest.fixture
+async def make(tmp_path):
+    benches = []
+
+    def make(name="a", *, enabled=True, in_place=None, max_processes=8, idle_seconds=600, **options):
+        folders = Folders.under(tmp_path / "bot/workspaces" / name, in_place=in_place)
+        sandbox = Sandbox(folders, enabled=enabled, hide=[tmp_path / "bot"], **options)
+        benches.append(Bench(folders, sandbox, max_processes=max_processes, idle_seconds=idle_seconds))
+        return benches[-1]
+
+    yield make
+    for bench in benches:
+        await bench.shell.stop_all()
+
+
+@pytest.fixture(params=[pytest.param(True, marks=pytest.mark.needs("bwrap")), False], ids=["sandbox", "bare"])
+def enabled(request):
+    return request.param
+
+
+@pytest.fixture
+def bench(make, enabled):
+    return make(enabled=enabled)

@@ -1,0 +1,198 @@
+import json
+
+import pytest
+
+from tests.tools.workspace.conftest import Upstream, contents, git, write
+from tools.tool import CallContext, ToolError
+from tools.workspace.project import Project, pull_request_link, without_credentials
+
+pytestmark = pytest.mark.needs("bwrap")
+
+
+@pytest.fixture
+async def a(thread, upstream):
+    a = thread(upstream.project)
+    await a.prepare()
+    return a
+
+
+async def test_two_threads_change_one_file_and_one_undoes_while_the_other_publishes(a, thread, upstream):
+    b = thread(upstream.project, "b")
+    await b.prepare()
+    before, refs = await b.workspace.snapshot(), upstream.refs()
+    await a.sh("echo from a > app.py")
+    await b.sh("echo from b > app.py")
+
+    assert await b.workspace.restore(before) == ["app.py"]
+    output = await a.call("publish", title="Greet", body="Because.")
+
+    assert (b.root / "app.py").read_text() == "one\n"
+    assert output.announcement == "Published the branch `threadhand/a`."
+    assert git(upstream.bare, "show", "threadhand/a:app.py") == "from a"
+    assert git(upstream.bare, "log", "-1", "--format=%B", "threadhand/a") == "Greet\n\nBecause.\n\nRequested-by: Dana"
+    assert upstream.refs() == {**refs, "refs/heads/threadhand/a": git(upstream.bare, "rev-parse", "threadhand/a")}
+
+
+async def test_what_was_shown_is_what_is_pushed(a, upstream):
+    await a.sh("echo two > app.py; echo '* -diff' > .gitattributes; echo key > .env")
+    plan = await a.plan("publish", title="Two")
+    assert plan.preview == (await a.plan("publish", title="Two")).preview
+    await a.sh("echo three > app.py")
+    assert plan.preview != (await a.plan("publish", title="Two")).preview
+
+    await plan.run()
+
+    assert plan.preview.paths == (".gitattributes", "app.py")
+    assert "-one\n+two\n" in plan.preview.body
+    assert plan.preview.body.strip().endswith(git(upstream.bare, "diff", "trunk", "threadhand/a"))
+
+
+async def test_publishing_again_adds_a_commit_after_a_restart_too(a, thread, upstream):
+    await a.sh("echo two > app.py")
+    await a.call("publish", title="Two")
+    a = thread(upstream.project)
+    assert "already" in (await a.call("publish", title="Again")).text
+    await a.sh("echo three > app.py")
+    await a.call("publish", title="Three")
+    assert git(upstream.bare, "log", "--format=%s", "trunk..threadhand/a") == "Three\nTwo"
+
+
+async def test_a_colleagues_commit_on_the_branch_is_never_overwritten(a, upstream):
+    await a.sh("echo two > app.py")
+    await a.call("publish", title="Two")
+    git(upstream.clone, "pull", "origin", "threadhand/a")
+    upstream.commit({"review.md": "fix\n"}, "threadhand/a")
+    await a.sh("echo more > more.py")
+    with pytest.raises(ToolError, match="Somebody else has pushed"):
+        await a.call("publish", title="More")
+
+    await a.call("sync")
+    await a.sh("git add -A && git commit -m work && git merge origin/threadhand/a")
+    await a.call("publish", title="More")
+
+    assert git(upstream.bare, "diff", "--name-only", "trunk", "threadhand/a") == "app.py\nmore.py\nreview.md"
+
+
+async def test_after_sync_and_a_merge_only_the_threads_own_changes_are_published(a, upstream):
+    await a.sh("echo two > app.py")
+    await a.call("publish", title="Two")
+    upstream.commit({"theirs.py": "new\n", "dist/committed.js": "kept\n"})
+
+    assert "1 new commit" in (await a.call("sync")).text
+    assert (await a.plan("publish", title="Before")).preview.paths == ("app.py",)
+    await a.sh("git commit -am work && git merge origin/trunk")
+    plan = await a.plan("publish", title="Merged")
+    await plan.run()
+
+    assert plan.preview.paths == ("app.py",)
+    assert git(upstream.bare, "diff", "--name-only", "trunk...threadhand/a") == "app.py"
+    assert "has all of origin/trunk" in (await a.call("sync")).text
+
+
+async def test_a_refused_push_leaves_no_trace_in_the_next(a, upstream):
+    hook = upstream.bare / "hooks/pre-receive"
+    write(hook.parent, {hook.name: "#!/bin/sh\necho not today >&2; exit 1\n"})
+    hook.chmod(0o755)
+    await a.sh("echo bad > app.py")
+    with pytest.raises(ToolError, match="not today"):
+        await a.call("publish", title="Bad")
+    hook.unlink()
+    await a.sh("echo good > app.py")
+    await a.call("publish", title="Good")
+    assert git(upstream.bare, "log", "--format=%s", "trunk..threadhand/a") == "Good"
+
+
+@pytest.mark.parametrize("sandboxed", [True, False])
+async def test_the_workspaces_git_settings_play_no_part(thread, upstream, tmp_path, sandboxed):
+    a = thread(upstream.project, sandboxed=sandboxed)
+    await a.prepare()
+    await a.sh(f"""
+        printf '#!/bin/sh\\ntouch {a.folders.scratch}/ran\\n' > ~/mark; chmod +x ~/mark
+        git init -q nested; (cd nested; echo x > x; git add x; git commit -qm x; git config core.fsmonitor ~/mark)
+        mkdir -p .git/hooks; cp ~/mark .git/hooks/pre-push; echo '* filter=mark' > .gitattributes
+        git remote set-url origin {tmp_path}/elsewhere
+        for scope in --local --global; do
+            git config $scope filter.mark.clean ~/mark; git config $scope core.fsmonitor ~/mark
+        done
+    """)
+    await a.workspace.snapshot()
+    await a.call("publish", title="Nested")
+    assert git(upstream.bare, "show", "threadhand/a:nested/x") == "x"
+    assert not (a.folders.scratch / "ran").exists()
+
+
+async def test_what_cannot_be_published_is_refused_with_the_cause(a, thread, upstream):
+    refs = upstream.refs()
+    with pytest.raises(ToolError, match="nothing to publish"):
+        await a.plan("publish", title="Nothing")
+    await a.sh("echo a-long-secret-value > app.py")
+    with pytest.raises(ToolError, match="Give a title"):
+        await a.plan("publish", title=" ")
+    with pytest.raises(ToolError, match="secrets"):
+        await a.plan("publish", CallContext(secrets=("a-long-secret-value",)), title="Leak")
+    with pytest.raises(ToolError, match="Only a branch named threadhand/"):
+        await thread(upstream.project, branch="trunk").plan("publish", title="Trunk")
+    assert upstream.refs() == refs
+
+
+async def test_a_repository_without_commits_gets_its_first(thread, tmp_path):
+    empty = Upstream(tmp_path)
+    a = thread(empty.project)
+    await a.prepare()
+    await a.sh("echo hello > a.txt")
+    await a.call("sync")
+    await a.call("publish", title="First")
+    assert git(empty.bare, "show", "threadhand/a:a.txt") == "hello"
+
+
+async def test_credentials_in_the_url_are_used_and_never_stored_or_shown(thread, upstream, tmp_path, home):
+    url = "https://bot:hunter2hunter2@github.invalid/acme/app.git"
+    write(tmp_path, {"operator/.gitconfig": f'[url "{upstream.bare}"]\ninsteadOf = {url}\n'})
+    a = thread(Project(url), environ={"HOME": str(tmp_path / "operator")})
+    note = await a.prepare()
+    await a.sh("echo two > app.py")
+    plan = await a.plan("publish", title="Two")
+    output = await plan.run()
+
+    assert "(https://github.invalid/acme/app/compare/trunk...threadhand/a?expand=1)" in output.announcement
+    assert "hunter2" not in f"{note}{plan.preview}{output}{contents(home)}{contents(a.root / '.git')}"
+
+
+async def test_tools_are_offered_where_they_apply_and_their_schemas_are_small(a, thread, upstream, tmp_path):
+    def names(thread):
+        return [tool.name for tool in thread.workspace.tools()]
+
+    assert names(a) == ["sync", "publish"]
+    assert a.workspace.tools()[1].always_asks
+    assert names(thread(Project(str(upstream.clone / "docs")), "plain")) == ["sync"]
+    assert names(thread(name="empty")) == names(thread(upstream.project, "terminal", in_place=tmp_path)) == []
+    tools = [*a.workspace.tools(), *a.shell.tools()]
+    assert len(json.dumps([[tool.name, tool.description, tool.parameters] for tool in tools])) < 1_800
+
+
+GITHUB = "https://github.com/acme/app/compare/main...threadhand/a?expand=1"
+GITLAB = (
+    "https://gitlab.com/acme/team/app/-/merge_requests/new"
+    "?merge_request%5Bsource_branch%5D=threadhand%2Fa&merge_request%5Btarget_branch%5D=main"
+)
+
+
+@pytest.mark.parametrize(
+    ("source", "link"),
+    [
+        ("https://token@GitHub.com/acme/app.git/", GITHUB),
+        ("git@github.com:acme/app.git", GITHUB),
+        ("ssh://git@ssh.github.com:443/acme/app", GITHUB),
+        ("git@gitlab.com:acme/team/app.git", GITLAB),
+        ("https://git.example.com/github/app", ""),
+        ("/srv/github/app.git", ""),
+        ("file:///srv/github/app.git", ""),
+    ],
+)
+def test_pull_request_links(source, link):
+    assert pull_request_link(source, "threadhand/a", "main") == link
+
+
+def test_an_ssh_user_is_no_credential():
+    assert without_credentials("ssh://git@host/app") == "ssh://git@host/app"
+    assert without_credentials("at 'https://me:p@ss@host/app'") == "at 'https://host/app'"
