@@ -104,7 +104,8 @@ class Origin:
             self._sandbox.command,
             [installed("git"), *arguments],
             cwd=self._root,
-            env={"GIT_DIR": str(self._root / ".git")},
+            # With no protocol allowed, a missing object cannot start a fetch of the workspace's choosing.
+            env={"GIT_DIR": str(self._root / ".git"), "GIT_ALLOW_PROTOCOL": "file" if read else ""},
             read=[read] if read else [],
             own_session=True,
         )

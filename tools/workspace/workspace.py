@@ -102,7 +102,9 @@ class Workspace:
         source = record.source if record else located(self._project.source)
         about_sync = "Fetch the project's newest commits as origin/*. Commands have no credentials to do so."
         about_publish = "Push all changed files, committed or not, to this thread's branch for a pull request."
-        tools = [define("sync", about_sync, Arguments, Risk.ACTS, self._plan_sync, confined=self._sandbox.enabled)]
+        # The last step of a sync obeys the workspace's git settings, so without a sandbox a person decides.
+        safe = self._sandbox.enabled
+        tools = [define("sync", about_sync, Arguments, Risk.ACTS, self._plan_sync, confined=safe, always_asks=not safe)]
         if is_git(source):
             tools.append(define("publish", about_publish, Publish, Risk.ACTS, self._plan_publish, always_asks=True))
         return tools if source else []
@@ -185,7 +187,8 @@ class Workspace:
             async with self._open() as record:
                 return Output(await self._origin(record).fetch(self._mirror(self._source(record))))
 
-        return Plan(Preview("fetch the project"), run)
+        exposed = "Runs `git fetch` in the workspace, with its hooks and settings, and without a sandbox."
+        return Plan(Preview("fetch the project", "" if self._sandbox.enabled else exposed), run)
 
     async def _plan_publish(self, arguments: Publish, context: CallContext) -> Plan:
         message = commit_message(arguments, context.requesters)

@@ -163,7 +163,8 @@ async def test_tools_are_offered_where_they_apply_and_their_schemas_are_small(a,
         return [tool.name for tool in thread.workspace.tools()]
 
     assert names(a) == ["sync", "publish"]
-    assert a.workspace.tools()[1].always_asks
+    assert [tool.always_asks for tool in a.workspace.tools()] == [False, True]
+    assert [tool.always_asks for tool in thread(upstream.project, sandboxed=False).workspace.tools()] == [True, True]
     assert names(thread(Project(str(upstream.clone / "docs")), "plain")) == ["sync"]
     assert names(thread(name="empty")) == names(thread(upstream.project, "terminal", in_place=tmp_path)) == []
     tools = [*a.workspace.tools(), *a.shell.tools()]
