@@ -1,0 +1,107 @@
+"""Shows a session to a program: one JSON object a line on stdout."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from bot.adapters.terminal import trace
+from bot.adapters.terminal.ink import Ink
+from bot.adapters.terminal.screen import Screen
+from bot.agent.events import Announced, Asked, Ended, Entry, Replied
+from bot.agent.messages import total_usage
+from bot.agent.progress import Progress
+from bot.agent.work import Call, Request
+from bot.chat.display import Message
+from bot.chat.views.card import body_of
+
+
+def emit(type: str, **fields: object) -> None:
+    # ASCII, so that neither a control character nor a line separator stands in it raw.
+    print(json.dumps({"type": type, **fields}), flush=True)
+
+
+class JsonScreen(Screen):
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: list[str] = []
+        self._saved: list[str] = []
+        self._tries = 0
+
+    def start(self, model: str) -> None:
+        emit("start", session=self.session.id, folder=self.session.thread.channel, model=model)
+
+    def finish(self, request: Request | None, exit_code: int) -> None:
+        """The last line. With no request, it closes a command."""
+        said = "\n".join(self._said)
+        fields: dict[str, object] = {"session": self.session.id, "exit_code": exit_code, "saved": self._saved}
+        if not request or not (ended := request.ended):
+            emit("done", reason="command", answer=said, **fields)
+            return
+        fields |= {
+            "reason": ended.reason,
+            "answer": request.rounds[-1].reply.text if ended.reason == "answered" else None,
+            "message": ended.detail,
+            "announced": said,
+            "rounds": len(request.rounds),
+            "seconds": round(request.seconds, 3),
+            "usage": asdict(total_usage(request.usage)),
+            "files": ended.files,
+            "continue": None if ended.reason in ("answered", "stopped") else self.resume,
+        }
+        emit("error" if ended.reason == "failed" else "done", **fields)
+
+    def message(self, message: Message) -> None:
+        self._said.append(Ink().message(message))
+
+    def progress(self, progress: Progress) -> None:
+        super().progress(progress)
+        if progress.kind in ("text", "thinking"):
+            emit("token" if progress.kind == "text" else "thinking", text=progress.text, reply=self._tries)
+        self._tries += progress.kind == "restart"
+
+    def entry(self, entry: Entry) -> None:
+        super().entry(entry)
+        if isinstance(asked := entry.event, Asked):
+            card = self.session.state.cards[entry.seq]
+            emit(
+                "approval_required",
+                id=asked.call,
+                name=card.call.name,
+                kind=asked.kind,
+                preview=self.masked(body_of(card)[0]),
+                warnings=asked.warnings,
+            )
+
+    def reply(self, reply: Replied, calls: list[Call]) -> None:
+        for call in calls:
+            emit("tool_call", id=call.id, name=call.name, arguments=self._arguments(call))
+
+    def result(self, call: Call) -> None:
+        assert call.result
+        emit(
+            "tool_result",
+            id=call.id,
+            name=call.name,
+            arguments=self._arguments(call),
+            outcome=call.result.outcome,
+            result=call.result.text,
+            folder=trace.folder_of(call, self.session.thread.channel),
+            seconds=call.result.seconds,
+            approval=trace.approval_of(call),
+            failed_at=trace.stage_of(call),
+        )
+
+    def ending(self, request: Request, ended: Ended) -> None:
+        """Waits for `finish`, so that it is the last line."""
+
+    def announcement(self, announced: Announced, files: list[Path], patch: str) -> None:
+        self._said += filter(None, [announced.text, announced.verbatim, patch])
+        self._saved += map(str, files)
+
+    def _arguments(self, call: Call) -> object:
+        """As the model wrote them, where they are not strict JSON."""
+        text = self.masked(trace.arguments_of(call))
+        try:
+            return json.loads(text, parse_constant=str)
+        except (ValueError, RecursionError):
+            return text
