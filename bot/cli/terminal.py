@@ -6,7 +6,7 @@ import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
-from bot.adapters.terminal.conversation import Conversation, open_conversation, session_name
+from bot.adapters.terminal.conversation import Conversation, local_person, open_conversation, session_name
 from bot.adapters.terminal.json_screen import JsonScreen, emit
 from bot.adapters.terminal.keyboard import Prompts, has_terminal
 from bot.adapters.terminal.screen import Screen
@@ -77,7 +77,7 @@ async def _open(
     keyboard = Prompts() if has_terminal() else None
     async with (
         open_app(settings, flags, mcp_patience=MCP_PATIENCE) as app,
-        open_conversation(app.office, thread, screen, keyboard, resume) as conversation,
+        open_conversation(app.office, thread, local_person(), screen, keyboard, resume) as conversation,
     ):
         visit = conversation.visit
         if not isinstance(screen, JsonScreen):

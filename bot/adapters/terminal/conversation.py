@@ -50,7 +50,7 @@ def local_person() -> Person:
 
 @asynccontextmanager
 async def open_conversation(
-    office: Office, thread: Thread, screen: Screen, keyboard: Keyboard | None, resume: str
+    office: Office, thread: Thread, person: Person, screen: Screen, keyboard: Keyboard | None, resume: str
 ) -> AsyncIterator["Conversation"]:
     """With no keyboard, whatever needs a person is turned down."""
     name, services = thread.session, office.services
@@ -59,7 +59,7 @@ async def open_conversation(
         row = await office.store.sessions.get(name)
         if row and row.thread.platform != TERMINAL:
             raise UsageProblem(f"The session {name} belongs to {row.thread.platform}. Choose another --session.")
-        visit = await office.visit(None, Member(local_person(), at_home=True), thread)
+        visit = await office.visit(None, Member(person, at_home=True), thread)
         await visit.enter()
         session = await services.session(thread, screen.progress)
         screen.begin(session, resume)

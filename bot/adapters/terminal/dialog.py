@@ -73,7 +73,9 @@ class Dialog:
         *choices, reply = buttons_of(self._visit.scene, card)
         texts = card.asked.preview.choices or ()
         self._list(texts)
-        typed = await self._keyboard.read("A number, or your own answer: " if texts else "Your answer: ", multiline=True)
+        typed = await self._keyboard.read(
+            "A number, or your own answer: " if texts else "Your answer: ", multiline=True
+        )
         # Among choices that are numbers themselves, 2 means "2".
         index = None if typed.strip() in texts else _index(typed, len(choices))
         if index is not None:

@@ -1,5 +1,6 @@
 """Shows a session as plain lines: what was asked for on stdout, and everything else on stderr."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,10 +54,13 @@ class Screen:
                 self.ending(next(each for each in reversed(state.requests) if each.ended is event), event)
 
     def reply(self, reply: Replied, calls: list[Call]) -> None:
-        if calls and reply.text.strip():
-            self.note(reply.text.strip(), "")
+        self.words(reply)
         for call in calls:
             self.write(trace.opening(self.ink, call, self.masked(trace.arguments_of(call))), sys.stderr)
+
+    def words(self, reply: Replied) -> None:
+        if reply.calls and reply.text.strip():
+            self.note(reply.text.strip(), "")
 
     def result(self, call: Call) -> None:
         self.write(trace.closing(self.ink, call, self.session.thread.channel), sys.stderr)
@@ -90,16 +94,20 @@ class Screen:
             self.note(f"Saved {file}", "")
 
     def prose(self, markdown: str) -> str:
-        return safe(markdown)
+        """Left as Markdown, but for the backslashes that kept plain text plain."""
+        return safe(re.sub(r"\\([\\`*_\[\]<>|~&#])", r"\1", markdown))
 
     def masked(self, text: str) -> str:
         return mask(text, self.session.services.toolbox.secrets)
 
     def write(self, inked: str, stream: TextIO) -> None:
         if self._held is None:
-            print(inked, file=stream, flush=True)
+            self.emit(inked, stream)
         else:
             self._held.append((inked, stream))
+
+    def emit(self, inked: str, stream: TextIO) -> None:
+        print(inked, file=stream, flush=True)
 
     @contextmanager
     def working(self) -> Iterator[None]:

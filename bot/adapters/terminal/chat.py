@@ -1,0 +1,99 @@
+"""The prompt of `threadhand chat`."""
+
+from collections.abc import Iterator
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.history import InMemoryHistory
+
+from bot.adapters.terminal.conversation import Conversation
+from bot.adapters.terminal.dialog import Interrupted
+from bot.adapters.terminal.keyboard import enter_sends
+from bot.adapters.terminal.screen import Screen
+from bot.agent.log import TERMINAL
+from bot.chat.commands.table import COMMANDS
+from bot.chat.office import Visit
+from bot.chat.views.text import brief, count
+from bot.errors import Problem
+
+LEAVING = ("/exit", "/quit")
+KEYS = "Enter sends · Alt-Enter starts a line · Ctrl-C stops a run · Ctrl-D leaves · /help lists commands"
+RECALLED_SESSIONS = 10
+LONGEST_RECALLED = 1_000
+"""In events. Reading longer sessions would slow the start."""
+
+
+class Commands(Completer):
+    def __init__(self, visit: Visit) -> None:
+        self._visit = visit
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
+        typed = document.text_before_cursor.lower()
+        if not typed.startswith("/"):
+            return
+        name, space, argument = typed[1:].partition(" ")
+        offers = {}
+        if not space:
+            offers = {f"/{each.name}": each.summary for each in COMMANDS.values()} | {"/exit": "Leave"}
+        elif name in COMMANDS:
+            offers, typed = dict.fromkeys(COMMANDS[name].values(self._visit), ""), argument
+        for offer, summary in offers.items():
+            if offer.lower().startswith(typed):
+                yield Completion(offer, -len(typed), display_meta=summary)
+
+
+async def talk(conversation: Conversation, screen: Screen) -> None:
+    conversation.check_model()
+    _greet(conversation, screen)
+    history = InMemoryHistory()
+    await _recall(conversation.visit, history)
+    prompt: PromptSession[str] = PromptSession(
+        [("bold", "› ")],
+        history=history,
+        multiline=True,
+        key_bindings=enter_sends(),
+        prompt_continuation="  ",
+        completer=Commands(conversation.visit),
+        reserve_space_for_menu=5,
+        interrupt_exception=Interrupted,
+    )
+    while True:
+        print()
+        try:
+            text = (await prompt.prompt_async()).strip()
+        except Interrupted:
+            screen.note("Ctrl-D or /exit leaves.")
+            continue
+        except EOFError:
+            return
+        if text.lower() in LEAVING:
+            return
+        try:
+            if text:
+                await conversation.take(text)
+        except Problem as problem:
+            screen.note(str(problem), "yellow")
+
+
+def _greet(conversation: Conversation, screen: Screen) -> None:
+    screen.note(KEYS)
+    requests = [request for request in conversation.session.state.requests if not request.forgotten]
+    if not requests:
+        return
+    last = requests[-1]
+    screen.note(f"{count(len(requests), 'earlier request')}. The last: {brief(last.messages[last.seq].text, 200)}")
+    if last.ended and last.ended.reason == "answered":
+        screen.note(f"Its answer: {brief(last.rounds[-1].reply.text, 400)}")
+    elif not last.ended or last.ended.reason != "stopped":
+        screen.note("It is not finished: /continue picks it up.", "yellow")
+
+
+async def _recall(visit: Visit, history: InMemoryHistory) -> None:
+    """From the log, not a file of its own, so that what is erased there is gone here too."""
+    rows = await visit.office.store.sessions.recent([TERMINAL], limit=RECALLED_SESSIONS)
+    others = [row.id for row in reversed(rows) if row.id != visit.thread.session and row.seq <= LONGEST_RECALLED]
+    for session in (*others, visit.thread.session):
+        for request in (await visit.services.journals.open(session)).state.requests:
+            for said in request.messages.values():
+                history.append_string(said.text)

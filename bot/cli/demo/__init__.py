@@ -1,0 +1,3 @@
+from bot.cli.demo.show import demo
+
+__all__ = ["demo"]
