@@ -1,0 +1,34 @@
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Sizes:
+    repeats: int = 3
+    rounds: int = 300
+    sessions_at_once: int = 100
+    rounds_at_once: int = 10
+    threads: int = 15
+    """Timed for each median of the latency part."""
+    real_sessions: int = 100
+    stored_sessions: int = 100_000
+    requests: int = 5_000
+    diff_bytes: int = 9_900_000
+    """Just inside the default `max_edit_mb`."""
+    runs: int = 20
+    run_seconds: float = 30
+
+
+FULL = Sizes()
+SMALL = Sizes(
+    repeats=1,
+    rounds=5,
+    sessions_at_once=3,
+    rounds_at_once=2,
+    threads=1,
+    real_sessions=10,
+    stored_sessions=50,
+    requests=20,
+    diff_bytes=50_000,
+    runs=2,
+    run_seconds=1,
+)
