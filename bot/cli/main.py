@@ -1,74 +1,189 @@
-"""The commands. Each imports what it needs when it runs, so that `--help` stays quick."""
+"""The entry point, and the commands that run the agent. Imports wait until needed, so that `--help` stays quick."""
 
+import os
 import sys
 from typing import Annotated
 
 import typer
 
+from bot.cli.manage import manage
+from bot.cli.output import complain, is_interactive, say
 from bot.errors import Problem, UsageProblem
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-Session = Annotated[str | None, typer.Option(metavar="ID", help="Continue this session.")]
-Text = str | None
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit codes: 0 answered, 1 failed, 2 bad usage or settings, 3 stopped at a limit.",
+)
+app.add_typer(manage)
+
+Session = Annotated[str | None, typer.Option(metavar="ID", help="Go on with this session.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+Model = Annotated[str | None, typer.Option(metavar="NAME", help="The model.")]
+Provider = Annotated[str | None, typer.Option(metavar="NAME", help="openai-compatible, openai or anthropic.")]
+BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="The model service's address.")]
+ApprovalMode = Annotated[str | None, typer.Option(metavar="MODE", help="manual or auto.")]
+MaxRounds = Annotated[int | None, typer.Option(metavar="N", help="Rounds in a segment.")]
+SETTING_FLAGS = ("model", "provider", "base_url", "approval_mode", "max_rounds")
 
 
-@app.callback(invoke_without_command=True)
-def start(task: Annotated[Text, typer.Option("-p")] = None) -> None:
-    """A self-hosted agent for Slack and Discord that asks before it acts."""
-    if task is not None:
-        run(task)
+def _given(context: typer.Context) -> dict[str, object]:
+    return {name: value for name, value in context.params.items() if value is not None and value is not False}
+
+
+def _flags(context: typer.Context) -> dict[str, object]:
+    """The options that stand in for settings."""
+    from bot.cli.service import without_foreign_key
+
+    return without_foreign_key({name: value for name, value in _given(context).items() if name in SETTING_FLAGS})
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"threadhand {version('threadhand')}")
+        raise typer.Exit
+
+
+@app.callback(invoke_without_command=True, subcommand_metavar="[COMMAND]")
+def start(
+    context: typer.Context,
+    task: Annotated[str | None, typer.Option("-p", metavar="TASK", help="The same as run TASK.")] = None,
+    session: Session = None,
+    as_json: AsJson = False,
+    model: Model = None,
+    provider: Provider = None,
+    base_url: BaseUrl = None,
+    approval_mode: ApprovalMode = None,
+    max_rounds: MaxRounds = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """A self-hosted agent for Slack and Discord that asks before it acts.
+
+    With no command: setup at first, then serve if there are chat tokens, and otherwise chat.
+    """
+    if command := context.invoked_subcommand:
+        if _given(context):
+            raise UsageProblem(f"Options go after the command. `threadhand {command} --help` lists those it takes.")
+    elif task is not None:
+        run(context, task, session, as_json)
+    elif as_json:
+        raise UsageProblem("--json needs a task: threadhand run TASK --json")
+    else:
+        _do_the_usual(context, session)
+
+
+def _do_the_usual(context: typer.Context, session: str | None) -> None:
+    from bot.cli.service import has_chat_tokens, has_model
+    from bot.settings.loading import load_settings
+
+    settings = load_settings(_flags(context))
+    if not has_model(settings) and is_interactive():
+        from bot.cli.setup import guide, wants_to_start
+
+        guide()
+        settings = load_settings(_flags(context))
+        if not (has_model(settings) and wants_to_start(settings)):
+            return
+    if has_chat_tokens(settings) and session is None:
+        serve(context)
+    elif has_model(settings):
+        chat(context, session)
+    else:
+        from bot.cli.setup import what_to_set
+
+        try:
+            demo()
+        finally:
+            say(f"\n{what_to_set(settings)}")
 
 
 @app.command()
-def serve() -> None:
+def setup(
+    provider: Provider = None,
+    base_url: BaseUrl = None,
+    model: Model = None,
+    api_key: Annotated[str | None, typer.Option(metavar="KEY", help="The service's key.")] = None,
+) -> None:
+    """Connect a model, Slack and Discord.
+
+    With options it saves them and asks nothing. With no terminal it says what to set.
+    """
+    from bot.cli import service, setup
+    from bot.settings.loading import load_settings
+
+    if any(option is not None for option in (provider, base_url, model, api_key)):
+        say(*service.choose(provider=provider, base_url=base_url, model=model, api_key=api_key))
+        say("`threadhand doctor` tries the model out.")
+    elif is_interactive():
+        setup.guide()
+    else:
+        say(setup.what_to_set(load_settings()))
+
+
+@app.command()
+def serve(
+    context: typer.Context,
+    model: Model = None,
+    provider: Provider = None,
+    base_url: BaseUrl = None,
+    approval_mode: ApprovalMode = None,
+    max_rounds: MaxRounds = None,
+) -> None:
     """Run on every chat platform that has tokens."""
     import asyncio
 
     from bot.serve import gateway
     from bot.settings.loading import load_settings
 
-    asyncio.run(gateway.serve(load_settings(), {}))
+    flags = _flags(context)
+    asyncio.run(gateway.serve(load_settings(flags), flags))
 
 
 @app.command()
-def worker() -> None:
-    """Run the agent for a gateway, through Temporal."""
+def chat(
+    context: typer.Context,
+    session: Session = None,
+    model: Model = None,
+    provider: Provider = None,
+    base_url: BaseUrl = None,
+    approval_mode: ApprovalMode = None,
+    max_rounds: MaxRounds = None,
+) -> None:
+    """Talk to the agent here, in the current folder."""
     import asyncio
 
-    from bot.serve.worker import work
-    from bot.settings.loading import load_settings
+    from bot.cli import terminal
 
-    asyncio.run(work(load_settings(), {}))
+    raise typer.Exit(asyncio.run(terminal.chat(session=session, flags=_flags(context))))
 
 
 @app.command()
 def run(
-    task: str,
+    context: typer.Context,
+    task: Annotated[str, typer.Argument(metavar="TASK", help="What to do, or - to read it from stdin.")],
     session: Session = None,
-    as_json: Annotated[bool, typer.Option("--json")] = False,
-    model: Text = None,
-    provider: Text = None,
-    base_url: Text = None,
-    approval_mode: Text = None,
-    max_rounds: int | None = None,
+    as_json: AsJson = False,
+    model: Model = None,
+    provider: Provider = None,
+    base_url: BaseUrl = None,
+    approval_mode: ApprovalMode = None,
+    max_rounds: MaxRounds = None,
 ) -> None:
-    """Do one task in the current folder."""
+    """Do one task in the current folder.
+
+    The answer goes to stdout and the trace to stderr. With no terminal, a call that needs approval is refused.
+    """
     import asyncio
 
     from bot.cli import terminal
 
-    flags = dict(model=model, provider=provider, base_url=base_url, approval_mode=approval_mode, max_rounds=max_rounds)
-    raise typer.Exit(asyncio.run(terminal.run(task, session=session, as_json=as_json, flags=flags)))
-
-
-@app.command()
-def chat(session: Session = None, model: Text = None, approval_mode: Text = None) -> None:
-    """Talk to the agent in the terminal."""
-    import asyncio
-
-    from bot.cli import terminal
-
-    raise typer.Exit(asyncio.run(terminal.chat(session=session, flags={"model": model, "approval_mode": approval_mode})))
+    raise typer.Exit(asyncio.run(terminal.run(task, session=session, as_json=as_json, flags=_flags(context))))
 
 
 @app.command()
@@ -81,9 +196,27 @@ def demo() -> None:
     raise typer.Exit(asyncio.run(demo()))
 
 
+@app.command()
+def worker() -> None:
+    """Run the agent for serve, through Temporal."""
+    import asyncio
+
+    from bot.serve.worker import work
+    from bot.settings.loading import load_settings
+
+    asyncio.run(work(load_settings(), {}))
+
+
 def main() -> None:
+    # Typer itself ends quietly on Ctrl-C and on a closed pipe.
     try:
         app(prog_name="threadhand")
     except Problem as problem:
-        print(problem, file=sys.stderr)
+        complain(str(problem))
         sys.exit(2 if isinstance(problem, UsageProblem) else 1)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        complain(f"{place}{error.strerror or error}. Check the path, its permissions and the free space.")
+        # What stdout could not take would fail again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        sys.exit(1)

@@ -1,0 +1,193 @@
+"""The commands that look at a home or change it. Imports wait until needed, so that `--help` stays quick."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bot.cli.output import say, table
+
+manage = typer.Typer()
+
+
+def _group(name: str, purpose: str) -> typer.Typer:
+    group = typer.Typer(help=purpose, no_args_is_help=True)
+    manage.add_typer(group, name=name)
+    return group
+
+
+config = _group("config", "Show or change the settings.")
+sessions = _group("sessions", "List, show, export or delete sessions.")
+mcp = _group("mcp", "Log in to an MCP server.")
+database = _group("database", "Back the database up, or copy it to a server.")
+
+Name = Annotated[str | None, typer.Argument(metavar="[NAME]", show_default=False)]
+SessionId = Annotated[str, typer.Argument(metavar="ID", help="As `sessions list` gives it.")]
+Since = Annotated[str | None, typer.Option(metavar="DATE", help="The first day, such as 2025-01-31, in UTC.")]
+Until = Annotated[str | None, typer.Option(metavar="DATE", help="The last day.")]
+Person = Annotated[str, typer.Option(metavar="WHO", help="Only this person, by id or name.")]
+
+
+@manage.command()
+def doctor() -> None:
+    """Check everything, and say how to mend what fails."""
+    import asyncio
+
+    from bot.cli.doctor import examine
+
+    raise typer.Exit(asyncio.run(examine()))
+
+
+@manage.command()
+def tools(as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with the schemas.")] = False) -> None:
+    """List the tools, with their source and policy."""
+    import asyncio
+
+    from bot.cli.toolset import list_tools
+
+    asyncio.run(list_tools(as_json=as_json))
+
+
+@manage.command()
+def model(name: Name = None) -> None:
+    """Show the default model, or change it."""
+    from bot.cli import service
+
+    say(*(service.current_models() if name is None else service.choose(model=name)))
+
+
+@manage.command()
+def provider(name: Name = None) -> None:
+    """Show the model service, or change it.
+
+    NAME is openai-compatible, openai, anthropic, deepseek, openrouter, gemini or ollama.
+    """
+    from bot.cli import service
+
+    say(*(service.current_provider() if name is None else service.choose(provider=name)))
+
+
+@manage.command()
+def audit(
+    form: Annotated[str, typer.Option("--format", metavar="FORMAT", help="jsonl or csv.")] = "jsonl",
+    since: Since = None,
+    until: Until = None,
+    person: Person = "",
+    tool: Annotated[str, typer.Option(metavar="NAME", help="Only this tool.")] = "",
+) -> None:
+    """Print every tool call and decision."""
+    import asyncio
+
+    from bot.cli import records
+
+    asyncio.run(records.audit(form, since, until, person, tool))
+
+
+@manage.command()
+def usage(since: Since = None, until: Until = None, person: Person = "") -> None:
+    """Total the cost by person, channel and day."""
+    import asyncio
+
+    from bot.cli import records
+
+    asyncio.run(records.usage(since, until, person))
+
+
+@config.command("show")
+def show_config() -> None:
+    """List each setting with its origin. Secrets are masked."""
+    from bot.settings.editing import describe
+
+    table([("Setting", "Value", "Origin"), *describe()])
+
+
+# A value may begin with a dash.
+@config.command("set", context_settings={"ignore_unknown_options": True})
+def set_config(key: str, value: str) -> None:
+    """Save a setting or a token. An empty value removes it."""
+    from bot.cli.service import save
+    from bot.settings.loading import home_folder
+
+    say(*save(home_folder(os.environ), {key: value}))
+
+
+@sessions.command("list")
+def list_sessions(
+    limit: Annotated[int, typer.Option(min=1, max=1_000_000, metavar="N", help="How many.")] = 50,
+) -> None:
+    """List the newest sessions."""
+    import asyncio
+
+    from bot.cli.sessions import list_sessions
+
+    asyncio.run(list_sessions(limit))
+
+
+@sessions.command("show")
+def show_session(id: SessionId) -> None:
+    """Print a session's timeline."""
+    import asyncio
+
+    from bot.cli.sessions import show
+
+    asyncio.run(show(id))
+
+
+@sessions.command("export")
+def export_session(
+    id: SessionId,
+    form: Annotated[
+        str | None, typer.Option("--format", metavar="FORMAT", help="html or json. Unset: by FILE's ending, or html.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Unset: stdout, or in a terminal thread-ID.html."),
+    ] = None,
+) -> None:
+    """Write a session's timeline as one page, or as JSON."""
+    import asyncio
+
+    from bot.cli.sessions import export
+
+    asyncio.run(export(id, form, output))
+
+
+@sessions.command("delete")
+def delete_session(
+    id: SessionId, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False
+) -> None:
+    """Erase a conversation and its workspace."""
+    from bot.cli.sessions import delete
+
+    delete(id, confirmed=yes)
+
+
+@mcp.command()
+def login(server: str) -> None:
+    """Log in to a server of mcp.json through OAuth."""
+    import asyncio
+
+    from bot.cli.toolset import log_in
+
+    asyncio.run(log_in(server))
+
+
+@database.command()
+def copy(url: str) -> None:
+    """Copy everything into an empty PostgreSQL or MySQL database."""
+    import asyncio
+
+    from bot.cli import records
+
+    asyncio.run(records.copy(url))
+
+
+@database.command()
+def backup(file: Path) -> None:
+    """Write the database to a new SQLite file. The bot may be running."""
+    import asyncio
+
+    from bot.cli import records
+
+    asyncio.run(records.backup(file))

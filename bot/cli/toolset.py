@@ -1,0 +1,54 @@
+"""`threadhand tools` and `threadhand mcp login`."""
+
+import json
+import math
+from contextlib import aclosing
+
+from bot.agent.log import Thread
+from bot.agent.permissions import policy_for
+from bot.agent.state import State
+from bot.agent.toolbox import Toolbox
+from bot.agent.workbench import Workbench
+from bot.cli.output import complain, say, table
+from bot.errors import Problem
+from bot.settings.loading import load_settings
+from tools.secrets import mask
+from tools.tool import ToolError
+
+
+async def wait_for_servers(toolbox: Toolbox) -> None:
+    """Each server has its own `startup_timeout`."""
+    await toolbox.hub.settled(math.inf)
+
+
+async def list_tools(*, as_json: bool) -> None:
+    settings = load_settings()
+    async with aclosing(Toolbox(settings)) as toolbox:
+        await toolbox.start(patience=0)
+        await wait_for_servers(toolbox)
+        # Only to look at: nothing is made on disk until a tool runs.
+        bench = Workbench(Thread("chat", ""), settings, State(), toolbox)
+        tools = bench.permitted(settings)
+        problems, secrets = [*toolbox.problems, *filter(None, [bench.sandbox_problem])], toolbox.secrets
+    policy = policy_for(settings, State(), (), bench.sandbox_problem)
+    if as_json:
+        described = [
+            {"name": tool.name, "source": tool.source, "risk": tool.risk, "policy": policy.describe(tool)}
+            | {"description": tool.description, "parameters": tool.parameters}
+            for tool in tools
+        ]
+        say(mask(json.dumps(described, indent=2), secrets))
+    else:
+        table([("Tool", "Source", "Policy"), *((tool.name, tool.source, policy.describe(tool)) for tool in tools)])
+    complain(*(mask(problem, secrets) for problem in problems))
+
+
+async def log_in(server: str) -> None:
+    from tools.mcp.login import login
+
+    settings = load_settings()
+    try:
+        await login(settings.home, settings.environ, server, say)
+    except ToolError as error:
+        raise Problem(str(error)) from None
+    say(f"Logged in to {server}. If the bot is running, send it `reload`.")
