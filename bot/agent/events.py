@@ -167,6 +167,18 @@ class Recovered:
 
 
 @dataclass(frozen=True)
+class Claimed:
+    """In a cluster: a worker has taken the session up, and whoever had it before may write no more."""
+
+    worker: str
+
+
+@dataclass(frozen=True)
+class Reloaded:
+    """In the team's log: a cluster's workers must read the settings and tools again."""
+
+
+@dataclass(frozen=True)
 class Noted:
     """Something that the model must be told."""
 
@@ -251,6 +263,8 @@ Event = (
     | Ended
     | Resumed
     | Recovered
+    | Claimed
+    | Reloaded
     | Noted
     | Announced
     | Compacted

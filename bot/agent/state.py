@@ -34,6 +34,11 @@ class State:
     erased_at: float = 0
     speakers: set[str] = field(default_factory=set)
     began_with_bot: bool = False
+    worker: str = ""
+    last_claim: int = 0
+    last_move: int = 0
+    """The claim that brought the session to this worker."""
+    last_reload: int = 0
 
     @property
     def latest(self) -> Request | None:
@@ -94,6 +99,11 @@ class State:
                 self.allowance += event.allowance
             case ev.Recovered():
                 self.requests[-1].recoveries += 1
+            case ev.Claimed():
+                self.last_move = self.last_move if event.worker == self.worker else seq
+                self.worker, self.last_claim = event.worker, seq
+            case ev.Reloaded():
+                self.last_reload = seq
             case ev.Granted():
                 self.grants[seq] = event
             case ev.Revoked():

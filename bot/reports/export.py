@@ -168,7 +168,7 @@ def _moment(event: ev.Event, tools: dict[str | int, str]) -> Moment | None:  # n
             return Moment("note", f"{event.by.name} set {event.key} to {event.value or 'its default'}")
         case ev.Ordered():
             return Moment("note", f"{event.by.name} ordered {event.errand}", event.argument)
-        case ev.Snapshotted() | ev.Handled():
+        case ev.Snapshotted() | ev.Handled() | ev.Claimed() | ev.Reloaded():
             return None
         case _:
             assert_never(event)

@@ -7,8 +7,9 @@ from functools import partial
 
 from bot.agent.loop import advance
 from bot.agent.progress import Progress
-from bot.agent.session import Services, Session
+from bot.agent.session import Services
 from bot.errors import Problem
+from bot.runners.slots import Slots
 from bot.store.sessions import Sessions
 
 log = logging.getLogger(__name__)
@@ -19,8 +20,7 @@ LONGEST_BACKOFF = 30
 class LocalRunner:
     def __init__(self, services: Services, sessions: Sessions, report: Callable[[str, Progress], None]) -> None:
         self._services, self._sessions, self._report = services, sessions, report
-        self._most = services.settings.max_runs
-        self._slots = asyncio.Semaphore(self._most)
+        self._slots = Slots(services.settings.max_runs)
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._woken: set[str] = set()
         self._draining = False
@@ -66,24 +66,5 @@ class LocalRunner:
         row = await self._sessions.get(id)
         assert row
         session = await self._services.session(row.thread, partial(self._report, id))
-        has_slot = await self._take_slot(session)
-        try:
+        async with self._slots.taken(session):
             await advance(session, recovering=recovering)
-        finally:
-            if has_slot:
-                self._slots.release()
-
-    async def _take_slot(self, session: Session) -> bool:
-        """False if the request was stopped while it waited: ending it needs no slot."""
-        if not self._slots.locked():
-            return await self._slots.acquire()
-        session.report(Progress("restart", f"Waiting its turn: {self._most} runs are under way (max_runs)."))
-        state = session.state
-        slot = asyncio.create_task(self._slots.acquire())
-        stop = asyncio.create_task(session.journal.until(lambda: state.active and state.active.stopped_by))
-        try:
-            done, _ = await asyncio.wait([slot, stop], return_when=asyncio.FIRST_COMPLETED)
-            return slot in done or slot.done()
-        finally:
-            slot.cancel()
-            stop.cancel()

@@ -18,6 +18,7 @@ from bot.errors import Problem, UsageProblem
 from bot.locks import sole_use
 from bot.runners.local import LocalRunner
 from bot.runners.runner import Runner
+from bot.runners.temporal.needs import require_cluster
 from bot.serve.health import health_endpoint
 from bot.serve.logs import log_to_stderr, mask_logs
 from bot.serve.process import stop_signal, tidy_workspaces, warn_of_problems
@@ -36,6 +37,8 @@ async def serve(settings: Settings, flags: Mapping[str, object] = {}) -> None:
 
 
 async def serve_until(stopping: asyncio.Event, settings: Settings, flags: Mapping[str, object] = {}) -> None:
+    if settings.temporal_address:
+        require_cluster(settings)
     platforms = _platforms(settings)
     async with AsyncExitStack() as stack:
         taken = f"threadhand serve is already running on {settings.home}. Stop it, or set another THREADHAND_HOME."
@@ -43,7 +46,7 @@ async def serve_until(stopping: asyncio.Event, settings: Settings, flags: Mappin
         app = await stack.enter_async_context(open_app(settings, flags))
         mask_logs(lambda: app.services.toolbox.secrets)
         publisher = Publisher(app.office, platforms)
-        runner = await _runner(app, publisher, stack)
+        runner = await _runner(app, publisher)
 
         def on_entry(journal: Journal, entry: Entry) -> None:
             if journal.session != TEAM:
@@ -67,7 +70,8 @@ async def serve_until(stopping: asyncio.Event, settings: Settings, flags: Mappin
             await asyncio.wait([connections, stopped], return_when=asyncio.FIRST_COMPLETED)
             if connections.done():
                 raise Problem("\n".join(connections.result()))
-            log.info("Stopping. Work that is cut short goes on at the next start.")
+            rest = "Workers go on" if settings.temporal_address else "Work that is cut short goes on at the next start"
+            log.info("Stopping. %s.", rest)
             patience = app.services.settings.drain_seconds
         finally:
             await runner.drain(patience)
@@ -102,9 +106,25 @@ def _platforms(settings: Settings) -> dict[str, Platform]:
     return {platform.name: platform for platform in platforms}
 
 
-async def _runner(app: App, publisher: Publisher, stack: AsyncExitStack) -> Runner:
+async def _runner(app: App, publisher: Publisher) -> Runner:
+    settings = app.services.settings
     await app.catalog.warm()
-    return LocalRunner(app.services, app.store.sessions, publisher.report)
+    if not settings.temporal_address:
+        return LocalRunner(app.services, app.store.sessions, publisher.report)
+    from bot.runners.temporal.client import connect
+    from bot.runners.temporal.runner import TemporalRunner
+
+    # Lazy, so that messages are taken in while Temporal is down.
+    client = await connect(settings, lazy=True)
+    runner = TemporalRunner(client, app.services, app.store, publisher.touch, publisher.report)
+
+    async def reload_everywhere() -> list[str]:
+        changes = await app.reload()
+        await runner.announce_reload()
+        return changes
+
+    app.office.reload = reload_everywhere
+    return runner
 
 
 async def _offer_admin_code(app: App) -> None:

@@ -47,6 +47,8 @@ EVENTS = [
     e.Ordered("rewind", DANA, "2"),
     e.Handled(24, 1),
     e.Erased(),
+    e.Claimed("host-1"),
+    e.Reloaded(),
 ]
 
 

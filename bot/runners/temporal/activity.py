@@ -1,0 +1,166 @@
+"""A worker's side: `advance` as an activity, and following what the gateway writes."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from weakref import WeakValueDictionary
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.service import RPCError
+
+from bot.agent.journal import TEAM
+from bot.agent.loop import advance
+from bot.agent.progress import Progress
+from bot.agent.session import Services, Session
+from bot.errors import Problem
+from bot.runners.slots import Slots
+from bot.runners.temporal.fence import FencedLog
+from bot.runners.temporal.needs import database_url
+from bot.runners.temporal.takeover import claim, free_workspace
+from bot.runners.temporal.workflow import ADVANCE
+from bot.store.positions import positions_of
+from bot.store.signals import Signals
+from bot.store.store import Store
+
+log = logging.getLogger(__name__)
+
+HEARTBEAT_SECONDS = 1
+POLL_SECONDS = 1
+
+
+class Advancer:
+    def __init__(self, name: str, services: Services, store: Store, reload: Callable[[], Awaitable[object]]) -> None:
+        """Make it before any journal is opened: from here on they all write through the fence."""
+        settings = services.settings
+        self._name, self._services, self._store, self._reload = name, services, store, reload
+        self._fence = services.journals.log = FencedLog(store.log)
+        self._signals = Signals(settings.home, database_url(settings), "workers", self._hear)
+        self._slots = Slots(settings.max_runs)
+        self._runs: dict[str, asyncio.Task[None]] = {}
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._followed: dict[str, Session] = {}
+        """Those that run here, or have left processes here."""
+        self._hinted = asyncio.Event()
+        self._reloading = asyncio.Lock()
+        self._last_reload = 0
+        services.journals.watchers.append(lambda journal, entry: self._signals.changed(journal.session))
+
+    async def keep_up(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for job in (self._signals.run(), self._follow_logs(), self._follow_reloads()):
+                tasks.create_task(job)
+
+    @activity.defn(name=ADVANCE)
+    async def advance(self, session: str) -> None:
+        run = asyncio.create_task(self._take_turn(session))
+        with suppress(asyncio.CancelledError):
+            while not run.done():
+                activity.heartbeat()
+                await asyncio.wait([run], timeout=HEARTBEAT_SECONDS)
+        _cancel_once(run)
+        await asyncio.wait([run])
+        if run.cancelled():
+            log.info("Left %s to another worker.", session)
+        elif error := run.exception():
+            expected = isinstance(error, Problem | RPCError)
+            log.error("A run of %s is held up: %s", session, error, exc_info=None if expected else error)
+        else:
+            return
+        # What went wrong may quote the conversation, so Temporal is not told.
+        raise ApplicationError("Cut short. The worker's log says why.", category=ApplicationErrorCategory.BENIGN)
+
+    async def _take_turn(self, id: str) -> None:
+        """Temporal may send a retry to the very worker that still has the attempt before it."""
+        if earlier := self._runs.get(id):
+            await _confirm()
+            _cancel_once(earlier)
+        async with self._turns.setdefault(id, asyncio.Lock()):
+            run = asyncio.current_task()
+            assert run
+            self._runs[id] = run
+            try:
+                position = (await positions_of(self._store.database, [id])).get(id)
+                if position and position.runnable:
+                    await self._run(id, run)
+            finally:
+                del self._runs[id]
+
+    async def _run(self, id: str, run: asyncio.Task[None]) -> None:
+        await self._take_up_reload()
+        row = await self._store.sessions.get(id)
+        assert row
+        session = self._followed[id] = await self._services.session(row.thread, partial(self._report, id))
+        try:
+            await claim(session, self._name, _confirm)
+            with self._fence.holding(id, partial(_cancel_once, run)):
+                await free_workspace(session)
+                async with self._slots.taken(session):
+                    session.report(Progress("restart"))
+                    await advance(session, recovering=activity.info().attempt > 1)
+        except asyncio.CancelledError:
+            await session.bench.release()
+            raise
+
+    def _report(self, session: str, progress: Progress) -> None:
+        if self._fence.holds(session):
+            self._signals.report(session, progress)
+
+    def _hear(self, session: str, progress: Progress | None) -> None:
+        if session in self._followed:
+            self._hinted.set()
+
+    async def _follow_logs(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(POLL_SECONDS):
+                    await self._hinted.wait()
+            self._hinted.clear()
+            if followed := dict(self._followed):
+                with suppress(Problem):
+                    positions = await positions_of(self._store.database, followed)
+                    await asyncio.gather(*(self._follow(followed[id], at.seq) for id, at in positions.items()))
+
+    async def _follow(self, session: Session, seq: int) -> None:
+        if seq > session.state.seq:
+            await session.journal.refresh()
+        if session.id in self._runs or self._followed.get(session.id) is not session:
+            return
+        if session.state.worker != self._name:
+            del self._followed[session.id]
+            await session.bench.release()
+        elif not session.bench.shell.busy:
+            del self._followed[session.id]
+
+    async def _follow_reloads(self) -> None:
+        while True:
+            with suppress(Problem):
+                await self._take_up_reload()
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def _take_up_reload(self) -> None:
+        team = await self._services.journals.open(TEAM)
+        async with self._reloading:
+            if (newest := team.state.last_reload) == self._last_reload:
+                return
+            try:
+                await self._reload()
+                log.info("Read the settings and tools again.")
+            except Problem as problem:
+                log.error("This worker keeps the settings that it had. %s", problem)
+            self._last_reload = newest
+
+
+def _cancel_once(run: asyncio.Task[None]) -> None:
+    """A second time would interrupt the stopping of its commands."""
+    if not run.cancelling():
+        run.cancel()
+
+
+async def _confirm() -> None:
+    """Unlike `activity.heartbeat`, this waits for Temporal's answer, and raises if the attempt is over."""
+    handle = activity.client().get_async_activity_handle(task_token=activity.info().task_token)
+    await handle.heartbeat(rpc_timeout=timedelta(seconds=5))

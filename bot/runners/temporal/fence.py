@@ -1,0 +1,67 @@
+"""Keeps a worker that has lost a session from writing to it.
+
+Temporal decides who has a session, but a frozen worker hears of that late. Its successor's claim moves the log on, so
+its own next append fails. To try again it must read the claim, and from then on it is refused here.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from bot.agent.events import Claimed, Entry, Erased, Started
+from bot.agent.log import LedgerLine, Log
+from bot.errors import Problem
+
+SUSPECT_SECONDS = 2
+
+
+class Superseded(Problem):
+    def __init__(self) -> None:
+        super().__init__("Another worker has taken this thread over.")
+
+
+class FencedLog:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._held: dict[str, Callable[[], object]] = {}
+
+    @contextmanager
+    def holding(self, session: str, on_loss: Callable[[], object]) -> Iterator[None]:
+        """Enter it straight after the claim."""
+        self._held[session] = on_loss
+        try:
+            yield
+        finally:
+            self._held.pop(session, None)
+
+    def holds(self, session: str) -> bool:
+        return session in self._held
+
+    async def read(self, session: str, after: int = 0) -> list[Entry]:
+        entries = await self._log.read(session, after)
+        # A journal reads only what others wrote. An erasure takes its own claim with it.
+        if self.holds(session) and any(isinstance(entry.event, Claimed | Erased) for entry in entries):
+            self._held.pop(session)()
+        return entries
+
+    async def append(self, session: str, entries: Sequence[Entry], ledger: Sequence[LedgerLine] = ()) -> bool:
+        if not isinstance(entries[0].event, Claimed):
+            self._require(session)
+        began = time.monotonic()
+        stored = await self._log.append(session, entries, ledger)
+        if stored and isinstance(entries[0].event, Started) and time.monotonic() - began > SUSPECT_SECONDS:
+            # Frozen between the record and the deed, it would start a call that was long since written off.
+            await self.read(session, entries[-1].seq)
+            self._require(session)
+        return stored
+
+    async def rest(self, session: str, seq: int, waiting_for: Sequence[str]) -> bool:
+        self._require(session)
+        return await self._log.rest(session, seq, waiting_for)
+
+    async def spent(self, *, session: str = "", asker: str = "", since: float = 0) -> float:
+        return await self._log.spent(session=session, asker=asker, since=since)
+
+    def _require(self, session: str) -> None:
+        if not self.holds(session):
+            raise Superseded

@@ -1,0 +1,71 @@
+"""What a worker does before it advances a session."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+from bot.agent.events import Claimed, Event, Noted
+from bot.agent.session import Session
+from tools.workspace.cleanup import LOCK
+from tools.workspace.disk import locked
+
+log = logging.getLogger(__name__)
+
+LOCK_PATIENCE_SECONDS = 2
+MOVED = (
+    "This thread has moved to another worker. Its files are as they were, but the background processes that you "
+    "started are gone, and its own MCP servers start afresh. Start again whatever you still need."
+)
+
+
+async def claim(session: Session, worker: str, confirm: Callable[[], Awaitable[None]]) -> None:
+    """`confirm` raises unless Temporal still gives this activity to us.
+
+    Asked between reading the last claim and writing ours, it keeps a late worker from ousting its own successor.
+    """
+    state = session.state
+    if state.worker not in ("", worker):
+        await session.bench.release()
+
+    def events() -> list[Event]:
+        if state.last_claim != seen:
+            return []
+        has_moved = state.worker not in ("", worker)
+        return [Claimed(worker), *([Noted(MOVED)] if has_moved and _may_have_left_processes(session) else [])]
+
+    while True:
+        seen = state.last_claim
+        await confirm()
+        if await session.journal.record(events):
+            return
+
+
+def _may_have_left_processes(session: Session) -> bool:
+    state, tools = session.state, session.bench.permitted(session.settings)
+    own_servers = {tool.name for tool in tools if tool.local and tool.source != "built-in"}
+    # The reply that was at hand when the thread last moved may have had its calls run since.
+    rounds = [round for request in state.requests for round in request.rounds]
+    since = max((round.seq for round in rounds if round.seq < state.last_move), default=0)
+    calls = (call for round in rounds if round.seq >= since for call in round.calls)
+    return any(call.result and (call.result.polling or call.name in own_servers) for call in calls)
+
+
+async def free_workspace(session: Session) -> None:
+    """A frozen worker keeps its lock on the workspace. That is a lock on a file, so we go on with a new file."""
+    lock = session.bench.folders.private / LOCK
+    with suppress(OSError):
+        # The only other holder is the gateway, when it packs a workspace that has long been idle.
+        if time.time() - lock.stat().st_mtime < session.settings.workspace_idle_days * 86_400 and await _is_stuck(lock):
+            log.warning("Taking the workspace of %s from a worker that does not answer.", session.id)
+            lock.unlink()
+
+
+async def _is_stuck(lock: Path) -> bool:
+    try:
+        async with asyncio.timeout(LOCK_PATIENCE_SECONDS), locked(lock):
+            return False
+    except TimeoutError:
+        return True

@@ -1,0 +1,61 @@
+"""A session's workflow. It lasts only while there is work, and knows ids alone."""
+
+from contextlib import suppress
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError
+
+ADVANCE = "advance"
+HEARTBEAT_TIMEOUT = timedelta(seconds=8)
+"""A frozen worker can cost this twice: for the activity that it has, and for the one that its open poll takes."""
+WORKFLOW_TASK_TIMEOUT = timedelta(seconds=3)
+WAIT_FOR_LAST_WORKER = timedelta(seconds=5)
+LONGEST_ACTIVITY = timedelta(days=30)
+UNTIL_DONE = RetryPolicy(initial_interval=timedelta(seconds=0.2), maximum_interval=timedelta(seconds=5))
+
+
+def own_queue(queue: str, worker: str) -> str:
+    return f"{queue}@{worker}"
+
+
+@workflow.defn(name="session")
+class SessionWorkflow:
+    def __init__(self) -> None:
+        self._woken = False
+        self._worker = ""
+
+    @workflow.signal
+    def wake(self, worker: str) -> None:
+        """`worker` is the one to try first, because the thread's processes live there."""
+        self._woken, self._worker = True, worker
+
+    @workflow.run
+    async def run(self, session: str, worker: str) -> None:
+        self._woken = False
+        await self._advance(session, self._worker or worker)
+        if self._woken:
+            # The wake may have come just after the activity's last look at the log.
+            workflow.continue_as_new(args=[session, self._worker])
+
+    async def _advance(self, session: str, worker: str) -> None:
+        if worker:
+            with suppress(ActivityError):
+                await workflow.execute_activity(
+                    ADVANCE,
+                    session,
+                    task_queue=own_queue(workflow.info().task_queue, worker),
+                    schedule_to_start_timeout=WAIT_FOR_LAST_WORKER,
+                    start_to_close_timeout=LONGEST_ACTIVITY,
+                    heartbeat_timeout=HEARTBEAT_TIMEOUT,
+                    retry_policy=RetryPolicy(maximum_attempts=1),
+                )
+                return
+        await workflow.execute_activity(
+            ADVANCE,
+            session,
+            start_to_close_timeout=LONGEST_ACTIVITY,
+            heartbeat_timeout=HEARTBEAT_TIMEOUT,
+            retry_policy=UNTIL_DONE,
+        )

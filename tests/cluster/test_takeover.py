@@ -1,0 +1,181 @@
+"""One worker fails, and the other finishes the thread."""
+
+import asyncio
+import fcntl
+import signal
+
+import pytest
+
+from bot.agent.events import Ended, Finished, Recovered, Started
+from bot.runners.temporal.takeover import MOVED
+from tests.standins.model import Hold, Reply, call
+
+pytestmark = pytest.mark.needs("bwrap", "git")
+
+PROMISED_SECONDS = 30
+# It holds a lock for as long as it lives, which shows from outside the sandbox.
+LONG_COMMAND = "exec 8>alive; flock 8; echo once >> log.txt; sleep 600"
+
+
+def is_alive(workspace):
+    with (workspace / "alive").open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+async def mid_command(cluster):
+    cluster.model.script(Reply(calls=[call("run_shell", command=LONG_COMMAND, timeout=600)]))
+    thread = await cluster.ask("log it")
+    await cluster.until((cluster.workspace(thread) / "log.txt").exists)
+    return thread, await cluster.holder(thread)
+
+
+async def assert_done_once(cluster, thread):
+    assert (cluster.workspace(thread) / "log.txt").read_text() == "once\n"
+    assert cluster.texts(thread).count("All done.") == 1
+    assert [ended.reason for ended in await cluster.events(thread, Ended)] == ["answered"]
+
+
+async def test_a_worker_is_killed_mid_command(cluster):
+    await cluster.launch(approval_mode="auto")
+    thread, first = await mid_command(cluster)
+    cluster.model.script("All done.")
+    await first.kill()
+    await cluster.settled(thread, seconds=PROMISED_SECONDS)
+    await cluster.sees(thread, "All done.")
+
+    assert await cluster.holder(thread) is not first
+    assert "the outcome is unknown" in cluster.prompt
+    assert len(await cluster.events(thread, Recovered)) == 1
+    assert not is_alive(cluster.workspace(thread))
+    await assert_done_once(cluster, thread)
+
+
+async def test_a_worker_that_thaws_while_its_successor_works_stops_its_command_and_writes_nothing(cluster):
+    await cluster.launch(approval_mode="auto")
+    thread, first = await mid_command(cluster)
+    workspace = cluster.workspace(thread)
+    waiting = "touch second; until [ -e go ]; do sleep 0.1; done"
+    cluster.model.script(Reply(calls=[call("run_shell", command=waiting, timeout=600)]), "All done.")
+    first.process.send_signal(signal.SIGSTOP)
+    await cluster.until((workspace / "second").exists, PROMISED_SECONDS)
+    before = await cluster.events(thread)
+
+    assert is_alive(workspace)
+    first.process.send_signal(signal.SIGCONT)
+    await cluster.until(lambda: "to another worker" in first.log)
+    assert not is_alive(workspace)
+    assert await cluster.events(thread) == before
+
+    (workspace / "go").touch()
+    await cluster.sees(thread, "All done.")
+    await cluster.settled(thread)
+    assert [result.outcome for result in await cluster.events(thread, Finished)] == ["unknown", "ok"]
+    await assert_done_once(cluster, thread)
+
+    await (await cluster.holder(thread)).kill()
+    await cluster.turn("are you back?", "I am.")
+
+
+async def test_a_reply_that_reaches_a_frozen_worker_is_never_acted_on_and_a_missed_reload_is_taken_up(cluster):
+    await cluster.launch(approval_mode="auto")
+    late, current = Hold(), Hold()
+    cluster.model.script(
+        Reply("Stale.", [call("run_shell", command="echo stale >> log.txt")], hold=late),
+        Reply("Fresh.", [call("run_shell", command="echo once >> log.txt")], hold=current),
+        "All done.",
+    )
+    thread = await cluster.ask("log it")
+    await late.reached.wait()
+    first = await cluster.holder(thread)
+    first.process.send_signal(signal.SIGSTOP)
+    late.release()
+    cluster.configure(instructions="Speak like a sailor.")
+    assert "Reloaded" in await cluster.whispered(cluster.channel, "!reload", by=cluster.ada, mention=True)
+    await asyncio.wait_for(current.reached.wait(), PROMISED_SECONDS)
+
+    first.process.send_signal(signal.SIGCONT)
+    await cluster.until(lambda: "to another worker" in first.log)
+    current.release()
+    await cluster.sees(thread, "All done.")
+    await cluster.settled(thread)
+    await assert_done_once(cluster, thread)
+
+    await (await cluster.holder(thread)).kill()
+    await cluster.turn("hello", "Ahoy.")
+    assert "Speak like a sailor." in cluster.prompt
+
+
+async def test_a_frozen_worker_does_not_keep_the_workspace_locked(cluster):
+    await cluster.launch(setup_command="[ -e begun ] || { touch begun; sleep 600; }")
+    cluster.model.script("All done.")
+    thread = await cluster.ask("set up")
+    await cluster.until((cluster.workspace(thread) / "begun").exists)
+    first = await cluster.holder(thread)
+    first.process.send_signal(signal.SIGSTOP)
+    await cluster.sees(thread, "All done.", seconds=PROMISED_SECONDS)
+
+    first.process.send_signal(signal.SIGCONT)
+    await cluster.until(lambda: "to another worker" in first.log)
+    await cluster.turn("and again", "Still here.", place=thread)
+
+
+async def test_an_approval_asked_on_one_worker_is_honoured_on_the_other(cluster):
+    await cluster.launch()
+    cluster.model.script(Reply(calls=[call("run_shell", command="echo once >> log.txt")]), "All done.")
+    thread = await cluster.ask("log it")
+    card = await cluster.card(thread, "echo once")
+    first = await cluster.holder(thread)
+    assert await first.kill(signal.SIGTERM) == 0
+
+    await cluster.chat.click(cluster.dana, card, "Approve")
+    await cluster.sees(thread, "All done.", seconds=PROMISED_SECONDS)
+    await cluster.settled(thread)
+    assert await cluster.holder(thread) is not first
+    assert len(await cluster.events(thread, Started)) == 1
+    assert MOVED not in cluster.prompt
+    await assert_done_once(cluster, thread)
+
+
+async def test_a_thread_stays_with_its_processes_and_is_told_when_it_cannot(cluster):
+    await cluster.launch(approval_mode="auto")
+    background = call("run_shell", command=LONG_COMMAND, timeout=0.1)
+    thread = await cluster.turn("start it", Reply(calls=[background]), "Started.")
+    first = await cluster.holder(thread)
+    for _ in range(3):
+        await cluster.turn("look", Reply(calls=[call("process", action="list")]), "It runs.", place=thread)
+        assert await cluster.holder(thread) is first
+        assert "Still running" in str(cluster.results[-1])
+    assert MOVED not in cluster.prompt
+
+    first.process.send_signal(signal.SIGSTOP)
+    await cluster.turn("look", "It has gone.", place=thread)
+    assert MOVED in cluster.prompt
+    assert is_alive(cluster.workspace(thread))
+    first.process.send_signal(signal.SIGCONT)
+    await cluster.until(lambda: not is_alive(cluster.workspace(thread)))
+
+
+async def test_sigterm_lets_a_run_finish_and_hands_on_one_that_takes_too_long(cluster):
+    await cluster.launch(workers=1, approval_mode="auto", drain_seconds=5)
+    slow, worker = await mid_command(cluster)
+    hold = Hold()
+    cluster.model.script(Reply("In time.", hold=hold), "All done.")
+    quick = await cluster.ask("be quick")
+    await hold.reached.wait()
+
+    worker.process.terminate()
+    await cluster.until(lambda: "Stopping" in worker.log)
+    hold.release()
+    await cluster.sees(quick, "In time.")
+    assert await worker.process.wait() == 0
+    assert [ended.reason for ended in await cluster.events(quick, Ended)] == ["answered"]
+    assert not is_alive(cluster.workspace(slow))
+
+    await cluster.workers.start()
+    await cluster.sees(slow, "All done.")
+    await cluster.settled(slow)
+    await assert_done_once(cluster, slow)
