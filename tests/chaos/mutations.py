@@ -1,0 +1,56 @@
+"""Faults put into a copy of the source on purpose, each named after the check that must catch it."""
+
+import shutil
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+MUTATIONS = {
+    # What was written in a thread while the bot was away is not read.
+    "lost_message": [("bot/chat/inbox.py", "for heard in missed:", "for heard in missed[:0]:")],
+    # An approval is acknowledged first, and stored a second later.
+    "lost_decision": [
+        (
+            "bot/chat/buttons.py",
+            "    if verb in ON_CARDS:\n",
+            "    if verb == 'approve':\n"
+            "        import asyncio\n"
+            "        asyncio.get_running_loop().call_later(1, asyncio.create_task, ON_CARDS[verb](visit, seq, form))\n"
+            "        return None\n"
+            "    if verb in ON_CARDS:\n",
+        )
+    ],
+    # A command's start is not recorded.
+    "repeated_effect": [("bot/agent/execution.py", "not await _start(session, call, clearance)", "False")],
+    # A rejection counts as any other decision.
+    "unapproved_effect": [("bot/agent/calls.py", 'decision.verdict == "reject"', "False")],
+    # The model is not given the result of a call that a kill cut short.
+    "invalid_history": [
+        (
+            "bot/agent/state.py",
+            "if not request.open_calls:",
+            'if not request.open_calls and result.outcome != "unknown":',
+        )
+    ],
+    # A start does not pick up unfinished work.
+    "missing_answer": [("bot/runners/local.py", "await self._sessions.runnable(platforms)", "[]")],
+    # A message that is found after a doubtful post is never edited.
+    "stale_message": [("bot/chat/courier.py", "message_id=found", "message_id=NOWHERE")],
+    # A doubtful post is sent again without a look at the thread.
+    "doubled_message": [
+        ("bot/chat/courier.py", "await self.platform.find(self.thread, self._mark(intent), intent.since)", "None")
+    ],
+    # Neither of the two ties between a command and the bot holds.
+    "orphan": [("tools/shell/child.py", "kill -KILL 0", "true"), ("tools/shell/sandbox.py", '"--die-with-parent", ', "")],
+}
+
+
+def copy_source(target, mutation=None):
+    """Even a run with no mutation has its own copy, so that editing the source does not disturb it."""
+    for package in ("bot", "tools"):
+        shutil.copytree(ROOT / package, target / package)
+    for path, old, new in MUTATIONS[mutation] if mutation else ():
+        text = (target / path).read_text()
+        assert text.count(old) == 1, f"The mutation {mutation} no longer fits {path}."
+        (target / path).write_text(text.replace(old, new))
+    return target

@@ -1,0 +1,137 @@
+"""People who ask, steer, decide and press Retry. They see only the chat, and note all that they do."""
+
+import asyncio
+import copy
+import itertools
+import time
+from dataclasses import dataclass, field
+
+from tests.chaos.agent import ANSWER, JOB, weighted
+from tests.standins.chat import Place
+
+LIVE = ("⏳", "⏸️ Round", "⏹️ Stopping")
+RECEIPTS = ("✅ Done", "⏹️ Stopped", "⚠️ Failed", "⏸️ Paused ·")
+CHOICES = {"Approve": 7, "Reject": 2, "Reply": 1}
+PROMPT_SECONDS = 1.5
+"""A later acknowledgement may be one that the platform's deadline forced, with the work still under way."""
+
+
+@dataclass
+class Written:
+    tag: str
+    platform: str
+    place: Place
+    while_down: bool
+
+
+@dataclass
+class Click:
+    platform: str
+    place: Place
+    person: str
+    label: str
+    job: str
+    sent_at: float
+    ended_at: float = float("inf")
+    accepted: bool = False
+    """It was promptly acknowledged, with no word of refusal."""
+
+
+@dataclass
+class Diary:
+    written: list[Written] = field(default_factory=list)
+    clicks: list[Click] = field(default_factory=list)
+    clicking: asyncio.Event = field(default_factory=asyncio.Event)
+    writing: asyncio.Event = field(default_factory=asyncio.Event)
+    numbers: itertools.count = field(default_factory=lambda: itertools.count(1))
+
+
+def is_status(shown):
+    return shown.text.startswith(LIVE + RECEIPTS)
+
+
+def answered_tags(messages):
+    answers = (ANSWER.search(shown.text) for shown in messages if not is_status(shown))
+    return [tag for answer in answers if answer for tag in answer[1].split()]
+
+
+class Person:
+    def __init__(self, chat, id, colleague, home, diary, chance):
+        """`home` is where they start threads: a channel, or their direct messages."""
+        self._chat, self._id, self._colleague, self._home = chat, id, colleague, home
+        self._diary, self._chance = diary, chance
+        self._place = home
+        self._tags, self._earlier, self._done_with = set(), set(), set()
+
+    @property
+    def messages(self):
+        """What the bot has posted since their request."""
+        return [shown for shown in self._chat.shown(self._place) if shown.id not in self._earlier]
+
+    async def begin(self):
+        self._earlier = {shown.id for shown in self._chat.shown(self._place)}
+        self._tags = {await self._write()}
+
+    async def work(self, until):
+        while True:
+            await self._see_through(weighted(self._chance, {"wait": 7, "steer": 2, "stop": 1}))
+            await asyncio.sleep(self._chance.uniform(0, 1))
+            if until.is_set():
+                return
+            if self._chance.random() < 0.2:
+                self._place = self._home
+            await self.begin()
+
+    async def _see_through(self, manner):
+        chance, tags = self._chance, self._tags
+        interferes_at = time.monotonic() + chance.uniform(0, 5)
+        while True:
+            await asyncio.sleep(chance.uniform(0.1, 0.6))
+            messages = self.messages
+            if tags <= set(answered_tags(messages)) or any(each.text.startswith("⏹️ Stopped") for each in messages):
+                return
+            is_due = time.monotonic() > interferes_at
+            if is_due and manner == "steer":
+                tags.add(await self._write())
+                manner = "wait"
+            for shown in messages:
+                if shown.id not in self._done_with and chance.random() < 0.6:
+                    await self._consider(copy.deepcopy(shown), stops=is_due and manner == "stop")
+
+    async def _write(self):
+        chat, tag = self._chat, f"M{next(self._diary.numbers)}"
+        self._diary.writing.set()
+        is_down = not chat.connected
+        sent = await chat.say(self._id, self._place, f"please see to {tag}", mention=True)
+        self._place = sent.place
+        self._diary.written.append(Written(tag, chat.name, sent.place, is_down))
+        if self._chance.random() < 0.1:
+            await chat.redeliver(sent)
+        return tag
+
+    async def _consider(self, shown, *, stops):
+        if "Approve" in shown.buttons:
+            people = [self._id, self._colleague][: 1 + (self._chance.random() < 0.25)]
+            await asyncio.gather(*(self._click(who, shown, weighted(self._chance, CHOICES)) for who in people))
+        elif label := next((each for each in shown.buttons if each in ("Reply", "Retry", "Stop" * stops)), None):
+            await self._click(self._id, shown, label)
+
+    async def _click(self, person, shown, label):
+        chat, form = self._chat, None
+        if label in ("Reject", "Reply") and not (form := (await chat.click(person, shown, label)).form):
+            return
+        if not chat.connected:
+            return
+        job = JOB.search(shown.text)[0] if label in CHOICES else ""
+        click = Click(chat.name, shown.place, person, label, job, time.time())
+        self._diary.clicks.append(click)
+        self._diary.clicking.set()
+        if form:
+            reaction = await chat.submit(person, form, dict.fromkeys(form.values, "as you think best"))
+        else:
+            reaction = await chat.click(person, shown, label)
+        click.ended_at = time.time()
+        is_prompt = click.ended_at - click.sent_at < PROMPT_SECONDS
+        click.accepted = reaction.acknowledged and is_prompt and not reaction.text
+        if "no longer" in reaction.text:
+            self._done_with.add(shown.id)

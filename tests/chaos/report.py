@@ -1,0 +1,107 @@
+"""A run's verdict, and the counts that show how hard it tried."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from bot.agent.events import Decided, Ended, Finished, Recovered, Started
+from tests.chaos.checks import CHECKS
+
+SHOWN_BREACHES = 8
+TOO_LATE = re.compile("not acknowledged within|Unknown interaction|Unknown Webhook|already been acknowledged|trigger")
+"""What a platform says when its own stall or lost reply has spoilt the answer to a click."""
+
+
+@dataclass
+class Kill:
+    node: str
+    started_at: float
+    at: float
+    during: set[str]
+
+
+@dataclass
+class Report:
+    counts: dict[str, Counter]
+    breaches: dict[str, list[str]]
+    """By check."""
+
+    @property
+    def failed(self):
+        return {check: found for check, found in self.breaches.items() if found}
+
+    def __str__(self):
+        lines = [
+            f"{title}: {', '.join(f'{name} {number}' for name, number in sorted(counts.items()))}"
+            for title, counts in self.counts.items()
+        ]
+        for check, found in self.breaches.items():
+            lines.append(f"{check}: {f'FAILED, {len(found)} found' if found else 'none'}")
+            lines += [f"    {breach}" for breach in found[:SHOWN_BREACHES]]
+        return "\n".join(lines)
+
+
+def report_on(run, trails):
+    breaches = {
+        check.__name__: [f"{trail.session}: {breach}" for trail in trails for breach in check(trail)]
+        for check in CHECKS
+    }
+    breaches["invalid_history"] += run.model.refusals
+    breaches["orphan"] = [orphan for node in run.nodes for orphan in node.orphans]
+    breaches["error"] = [
+        *(f"{node.name} exited with {code}" for node in run.nodes for code in node.exits),
+        *(f"{node.name} logged: {line}" for node in run.nodes for line in _crashes(node.log.read_text())),
+        *(refusal for chat in run.chats for refusal in chat.refusals if not TOO_LATE.search(refusal)),
+    ]
+    return Report(_counts(run, trails), breaches)
+
+
+def _crashes(log):
+    return re.findall(r"(?m)^(.*)\nTraceback \(most recent call last\)", log)
+
+
+def _counts(run, trails):
+    def events(kind):
+        return [event for trail in trails for event in trail.events(kind)]
+
+    written, clicks = run.diary.written, run.diary.clicks
+    spans = [span for trail in trails for span in _spans(trail)]
+    spans += [("a click", click.sent_at, click.ended_at) for click in clicks]
+    during = Counter()
+    for kill in run.kills:
+        found = {name for name, began, ended in spans if began < kill.at < ended and _is_its_own(kill, name, began)}
+        during.update(kill.during | found)
+    work = {
+        "threads": len(trails),
+        "messages": len(written),
+        "messages while down": sum(each.while_down for each in written),
+        "requests": sum(len(trail.state.requests) for trail in trails),
+        "commands run": sum(len(trail.effects) for trail in trails),
+        "recoveries": len(events(Recovered)),
+    }
+    return {
+        "kills": Counter(kill.node for kill in run.kills),
+        "kills during": during,
+        "work": Counter(work),
+        "endings": Counter(each.reason for each in events(Ended)),
+        "outcomes": Counter(each.outcome for each in events(Finished)),
+        "clicks": Counter(click.label for click in clicks) + Counter(accepted=sum(c.accepted for c in clicks)),
+        "decisions": Counter(each.verdict for each in events(Decided)),
+        "model faults": run.agent.faults,
+        "platform faults set": run.weather.faults,
+    }
+
+
+def _is_its_own(kill, name, began):
+    """A command that an earlier kill cut short has no result yet, but no longer runs."""
+    return name != "a command" or began > kill.started_at
+
+
+def _spans(trail):
+    results = {entry.event.call: entry.at for entry in trail.entries if isinstance(entry.event, Finished)}
+    decisions = {entry.event.card: entry.at for entry in trail.entries if isinstance(entry.event, Decided)}
+    for entry in trail.entries:
+        if isinstance(entry.event, Started):
+            yield "a command", entry.at, results.get(entry.event.call, float("inf"))
+        elif card := trail.state.cards.get(entry.seq):
+            yield "an open card", entry.at, decisions.get(card.seq) or results.get(card.call.id, float("inf"))

@@ -1,0 +1,152 @@
+"""A whole run: a calm start, the kills and faults, and a calm end in which everything must come right."""
+
+import asyncio
+import random
+import time
+from contextlib import AsyncExitStack, suppress
+
+import tomlkit
+
+from tests.chaos.agent import Agent, weighted
+from tests.chaos.checks import is_stale
+from tests.chaos.evidence import read_trails
+from tests.chaos.mutations import copy_source
+from tests.chaos.node import Node
+from tests.chaos.people import Diary, Person
+from tests.chaos.report import Kill, report_on
+from tests.chaos.weather import WRITE_STALL_SECONDS, Weather
+from tests.standins.discord import DiscordStandIn
+from tests.standins.model import PROVIDERS, ModelStandIn
+from tests.standins.slack import SlackStandIn
+
+CHANNELS, PEOPLE_IN_A_CHANNEL = 2, 2
+MOMENTS = {"any": 9, "start": 2, "click": 4, "message": 2, "post": 3}
+LONGEST_LIFE = 3
+START_SECONDS = 180
+PATIENCE = 75
+"""How long the threads may stand still at the end. Slack's allowance of edits can take a minute to return."""
+AFTERMATH_SECONDS = 6
+"""Time for the rest of an answer, or for a message too many, to arrive."""
+SETTINGS = {"model_retries": 2, "model_stall_seconds": 2, "context_window": 10**7, "max_messages_per_minute": 10**4}
+
+
+class Run:
+    def __init__(self, folder, seed, *, mutation=None, say=lambda news: None):
+        self._folder, self._seed, self._mutation, self._say = folder, seed, mutation, say
+        self._home, self._chance = folder / "home", self._dice("kills")
+        self.model, self.agent, self.diary = ModelStandIn(), Agent(seed), Diary()
+        self.chats = [SlackStandIn(), DiscordStandIn()]
+        self.weather = Weather(self.chats, self._dice("weather"))
+        self.nodes, self.kills = [], []
+        self._settings, self._people = dict(SETTINGS), []
+
+    def _dice(self, purpose):
+        return random.Random(f"{self._seed} {purpose}")
+
+    async def play(self, kills, patience=PATIENCE):
+        async with AsyncExitStack() as stack:
+            await self._set_up(stack)
+            await self._warm_up()
+            ending = asyncio.Event()
+            async with asyncio.TaskGroup() as group:
+                people = [group.create_task(person.work(ending)) for person in self._people]
+                weather = group.create_task(self.weather.rage())
+                self.agent.is_faulty = True
+                while len(self.kills) < kills and not self._is_lost:
+                    await self._kill_one()
+                    self._say(f"{len(self.kills)} kills, {len(self.diary.written)} messages")
+                self.agent.is_faulty = False
+                weather.cancel()
+                ending.set()
+                await self._calm_down(people, patience)
+                for person in people:
+                    person.cancel()
+            for node in self.nodes:
+                await node.kill()
+            trails = await read_trails(self._home, self._settings.get("database_url"), self.chats, self.diary)
+        return report_on(self, trails)
+
+    async def _set_up(self, stack):
+        self._home.mkdir()
+        await stack.enter_async_context(self.model)
+        self.model.respond = self.agent.respond
+        users, environ = [], {}
+        for chat in self.chats:
+            await stack.enter_async_context(chat)
+            # A restarted bot cannot know how much of a rate it has used, so the 429s are the weather's.
+            chat.rate_limited = False
+            users += self._hire(chat)
+            environ |= chat.env
+        self.chats[0].sockets.retry_seconds = (0, 5, 15)
+        self._settings |= {"users": users, **self.model.settings_for(PROVIDERS[self._seed % len(PROVIDERS)])}
+        (self._home / "config.toml").write_text(tomlkit.dumps(self._settings))
+        (self._home / ".env").write_text("".join(f"{name}={value}\n" for name, value in environ.items()))
+        source = copy_source(self._folder / "source", self._mutation)
+        self.nodes.append(await stack.enter_async_context(Node("serve", "serve", self._home, source)))
+
+    def _hire(self, chat):
+        homes = [chat.channel(f"channel-{number}") for number in range(CHANNELS)] * PEOPLE_IN_A_CHANNEL
+        colleague, *ids = (chat.person(f"person-{number}") for number in range(len(homes) + 2))
+        for number, (id, home) in enumerate(zip(ids, [*homes, chat.direct(ids[-1])], strict=True)):
+            self._people.append(Person(chat, id, colleague, home, self.diary, self._dice(f"{chat.name} {number}")))
+        return [colleague, *ids]
+
+    async def _warm_up(self):
+        """The bot catches up only on channels in which it has been asked something."""
+        await asyncio.gather(*(node.start() for node in self.nodes))
+        await self._until(lambda: all(chat.connected for chat in self.chats))
+        await asyncio.gather(*(person.begin() for person in self._people))
+        await self._until(lambda: all(person.messages for person in self._people))
+
+    async def _until(self, probe):
+        deadline = time.monotonic() + START_SECONDS
+        while not probe():
+            for node in self.nodes:
+                assert node.is_running and time.monotonic() < deadline, node.log.read_text()[-3000:]
+            await asyncio.sleep(0.01)
+
+    @property
+    def _is_lost(self):
+        """Going on could not change the verdict."""
+        return self.model.refusals or any(node.orphans or node.exits for node in self.nodes)
+
+    async def _kill_one(self):
+        node = self._chance.choice(self.nodes)
+        await self._await_moment(weighted(self._chance, MOMENTS))
+        is_streaming = any(not request.ended.is_set() for request in self.model.requests[-50:])
+        during = {"a model's reply": is_streaming, "a start": not any(chat.connected for chat in self.chats)}
+        self.kills.append(Kill(node.name, node.started_at, time.time(), {name for name in during if during[name]}))
+        await asyncio.gather(node.kill(), asyncio.sleep(WRITE_STALL_SECONDS))
+        await node.start()
+
+    async def _await_moment(self, moment):
+        """A click or a post is over in milliseconds, so some kills are aimed at one."""
+        life, delay = self._chance.uniform(0, LONGEST_LIFE), self._chance.uniform(0, 0.03)
+        if moment == "start":
+            await asyncio.sleep(life / 5)
+            return
+        await self._until(lambda: any(chat.connected for chat in self.chats))
+        await asyncio.sleep(life)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                if moment == "post":
+                    posted = len(self._shown())
+                    await self._until(lambda: len(self._shown()) > posted)
+                elif event := {"click": self.diary.clicking, "message": self.diary.writing}.get(moment):
+                    event.clear()
+                    await event.wait()
+                    await asyncio.sleep(delay)
+
+    def _shown(self):
+        return [shown for chat in self.chats for shown in chat.shown()]
+
+    async def _calm_down(self, people, patience):
+        """Until all is answered and tidy, or nothing but a spinner's clock has moved for `patience` seconds."""
+        seen, moved_at, deadline = None, time.monotonic(), time.monotonic() + 5 * patience
+        while time.monotonic() < min(moved_at + patience, deadline) and not self._is_lost:
+            if (texts := [shown.text for shown in self._shown() if not shown.text.startswith("⏳")]) != seen:
+                seen, moved_at = texts, time.monotonic()
+            is_tidy = all(person.done() for person in people) and not any(map(is_stale, self._shown()))
+            if is_tidy and time.monotonic() > moved_at + AFTERMATH_SECONDS:
+                return
+            await asyncio.sleep(0.2)
