@@ -1,0 +1,99 @@
+"""The installed command as a real process, on pipes or on a pseudo-terminal."""
+
+import asyncio
+import fcntl
+import os
+import pty
+import sys
+import termios
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
+
+PROGRAM = Path(sys.executable).with_name("threadhand")
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+
+async def start(*words, env=None, stdout=PIPE):
+    return await asyncio.create_subprocess_exec(
+        PROGRAM, *map(str, words), env=os.environ | (env or {}), stdin=DEVNULL, stdout=stdout, stderr=PIPE
+    )
+
+
+async def threadhand(*words, env=None, code=0):
+    process = await start(*words, env=env)
+    out, err = await process.communicate()
+    ran = Ran(process.returncode, out.decode(), err.decode())
+    assert ran.code == code and "Traceback" not in ran.err, ran
+    return ran
+
+
+class Terminal:
+    def __init__(self, descriptor, process):
+        self._descriptor, self.process = descriptor, process
+        self._received, self._seen, self._closed = b"", 0, False
+        self._news = asyncio.Event()
+        asyncio.get_running_loop().add_reader(descriptor, self._read)
+
+    @property
+    def screen(self):
+        return self._received.decode(errors="replace").replace("\r\n", "\n")
+
+    def _read(self):
+        try:
+            self._received += os.read(self._descriptor, 65536)
+        except OSError:
+            self._closed = True
+            asyncio.get_running_loop().remove_reader(self._descriptor)
+        self._news.set()
+
+    async def _until(self, holds):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(100):
+                while not (holds() or self._closed):
+                    await self._news.wait()
+                    self._news.clear()
+        assert holds(), self.screen
+
+    async def shows(self, text):
+        """Later than what was last waited for."""
+        await self._until(lambda: text in self.screen[self._seen :])
+        self._seen = self.screen.index(text, self._seen) + len(text)
+
+    async def answer(self, question, text="", end="\n"):
+        await self.shows(question)
+        os.write(self._descriptor, f"{text}{end}".encode())
+
+    async def ends(self):
+        await self._until(lambda: self._closed)
+        assert "Traceback" not in self.screen
+        return await self.process.wait()
+
+
+@asynccontextmanager
+async def in_terminal(*words, env=None):
+    ours, theirs = pty.openpty()
+    process = await asyncio.create_subprocess_exec(
+        PROGRAM,
+        *words,
+        env=os.environ | (env or {}),
+        **dict.fromkeys(("stdin", "stdout", "stderr"), theirs),
+        start_new_session=True,
+        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+    )
+    os.close(theirs)
+    try:
+        yield Terminal(ours, process)
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.wait()
+        asyncio.get_running_loop().remove_reader(ours)
+        os.close(ours)
