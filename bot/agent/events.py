@@ -193,6 +193,8 @@ class Announced:
     """Markdown."""
     files: tuple[Blob, ...] = ()
     verbatim: str = ""
+    failed: bool = False
+    """It reports a command that could not be carried out."""
 
 
 @dataclass(frozen=True)
