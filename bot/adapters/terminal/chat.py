@@ -1,5 +1,6 @@
 """The prompt of `threadhand chat`."""
 
+import signal
 from collections.abc import Iterator
 
 from prompt_toolkit import PromptSession
@@ -45,6 +46,8 @@ class Commands(Completer):
 
 async def talk(conversation: Conversation, screen: Screen) -> None:
     conversation.check_model()
+    # A Ctrl-C that comes just after a run has ended must not end the program.
+    signal.signal(signal.SIGINT, lambda number, frame: None)
     _greet(conversation, screen)
     history = InMemoryHistory()
     await _recall(conversation.visit, history)
@@ -61,7 +64,7 @@ async def talk(conversation: Conversation, screen: Screen) -> None:
     while True:
         print()
         try:
-            text = (await prompt.prompt_async()).strip()
+            text = (await prompt.prompt_async(handle_sigint=False)).strip()
         except Interrupted:
             screen.note("Ctrl-D or /exit leaves.")
             continue

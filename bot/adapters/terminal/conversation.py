@@ -13,7 +13,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from bot.adapters.terminal.dialog import Dialog, Interrupted, Keyboard, turn_down
-from bot.adapters.terminal.ink import Ink
+from bot.adapters.terminal.ink import Ink, safe
 from bot.adapters.terminal.screen import Screen
 from bot.agent.events import Announced, Entry, Handled, Person, Said, Stopped, wakes
 from bot.agent.journal import Journal
@@ -25,7 +25,7 @@ from bot.chat.commands.table import Typed, parse_typed, run_command
 from bot.chat.inbox import check_length, request_events
 from bot.chat.office import Office, Refusal, Visit
 from bot.chat.platform import Member
-from bot.errors import UsageProblem
+from bot.errors import Problem, UsageProblem
 from bot.locks import sole_use
 
 SESSION_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,31}")
@@ -78,15 +78,18 @@ class Conversation:
         self._dialog = Dialog(visit, keyboard) if keyboard else None
         self._interrupt = asyncio.Event()
         self._woken = False
+        self._failure: Problem | None = None
         self._warned: set[str] = set()
-        self.cut_short = bool(self._state.active)
+        self._cut_short = bool(self._state.active)
         """The process that had this session ended in the middle of a request."""
 
     def watch(self, journal: Journal, entry: Entry) -> None:
         if journal is not self.session.journal:
             return
         self._woken |= wakes(entry.event)
-        if isinstance(entry.event, Announced):
+        if isinstance(entry.event, Announced) and entry.event.failed:
+            self._failure = Problem(safe(f"{entry.event.text} {entry.event.verbatim}"))
+        elif isinstance(entry.event, Announced):
             self._announce(entry.seq, entry.event)
         else:
             self.warn()
@@ -116,6 +119,9 @@ class Conversation:
             return None
         request = self._state.active or active
         await self._settle()
+        failure, self._failure = self._failure, None
+        if failure:
+            raise failure
         return request and self._state.latest
 
     def check_model(self) -> str:
@@ -154,7 +160,7 @@ class Conversation:
             signal.signal(signal.SIGINT, before)
 
     async def _advance(self) -> None:
-        recovering, self.cut_short = self.cut_short, False
+        recovering, self._cut_short = self._cut_short, False
         work = asyncio.create_task(advance(self.session, recovering=recovering))
         try:
             while not work.done():

@@ -1,11 +1,12 @@
 """Puts cards, forms and pickers to the person, and presses the same buttons as a chat platform would."""
 
+import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from bot.adapters.terminal.ink import Ink
+from bot.adapters.terminal.ink import Ink, put
 from bot.agent.events import Decided, Person
 from bot.agent.work import Card
 from bot.chat import buttons
@@ -17,6 +18,7 @@ from tools.secrets import mask
 
 KEYS = {"approve": "y", "always": "a", "edit": "e", "reject": "n", "reply": "r", "fill": "y", "decline": "n"}
 WORDS = {"yes": "y", "no": "n"}
+CARD_MARGIN = 8
 NOBODY = Person("threadhand", "Threadhand")
 UNATTENDED = {
     "approval": (
@@ -52,6 +54,9 @@ class Dialog:
         ink, (body, language) = self._ink, body_of(card)
         body = visible(mask(body, self._visit.services.toolbox.secrets))
         subject, *cautions = [ink.block(fact) for fact in facts_of(card)] or [""]
+        width, height = shutil.get_terminal_size()
+        if sum(len(row) // width + 1 for row in body.expandtabs().split("\n")) > height - CARD_MARGIN:
+            cautions.insert(0, ink.paint("It is longer than the screen: scroll up to read all of it.", "yellow"))
         # Warnings come last, where a long body cannot push them off the screen.
         _say("", ink.paint(heading_of(card), "bold"), *filter(None, [subject]), ink.quote(body, language), *cautions)
         while card.is_open:
@@ -147,4 +152,4 @@ def _index(typed: str, most: int) -> int | None:
 
 
 def _say(*inked: str) -> None:
-    print(*inked, sep="\n", file=sys.stderr, flush=True)
+    put("\n".join(inked), sys.stderr)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from dataclasses import dataclass
 from typing import TextIO
 
@@ -17,6 +18,15 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 def safe(text: str) -> str:
     """Names what would command the terminal. Unlike `visible`, it keeps the joiners that emoji and scripts need."""
     return _CONTROLS.sub(lambda run: visible(run[0]), text.replace("\r\n", "\n"))
+
+
+def put(inked: str, stream: TextIO) -> None:
+    try:
+        print(inked, file=stream, flush=True)
+    except BrokenPipeError:
+        # Nobody reads on, as after `| head`. Raised, it would pass for a fault of the model or a tool.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGPIPE)
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """Shows a session to a program: one JSON object a line on stdout."""
 
 import json
+import math
+import sys
 from dataclasses import asdict
 from pathlib import Path
 
 from bot.adapters.terminal import trace
-from bot.adapters.terminal.ink import Ink
+from bot.adapters.terminal.ink import Ink, put
 from bot.adapters.terminal.screen import Screen
 from bot.agent.events import Announced, Asked, Ended, Entry, Replied
 from bot.agent.messages import total_usage
@@ -17,7 +19,11 @@ from bot.chat.views.card import body_of
 
 def emit(type: str, **fields: object) -> None:
     # ASCII, so that neither a control character nor a line separator stands in it raw.
-    print(json.dumps({"type": type, **fields}), flush=True)
+    put(json.dumps({"type": type, **fields}), sys.stdout)
+
+
+def _finite(number: str) -> float | str:
+    return float(number) if math.isfinite(float(number)) else number
 
 
 class JsonScreen(Screen):
@@ -102,6 +108,6 @@ class JsonScreen(Screen):
         """As the model wrote them, where they are not strict JSON."""
         text = self.masked(trace.arguments_of(call))
         try:
-            return json.loads(text, parse_constant=str)
+            return json.loads(text, parse_constant=str, parse_float=_finite)
         except (ValueError, RecursionError):
             return text

@@ -1,6 +1,8 @@
 """Shows a session as it happens. Finished lines scroll away, and what is under way is redrawn below them."""
 
 import asyncio
+import sys
+import termios
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +24,7 @@ from bot.chat.views.status import call_line
 from bot.chat.views.text import tail
 
 FRAME_SECONDS = 0.1
+LOCAL_MODES = 3
 SHOWN_CALLS = 4
 OUTPUT_ROWS = 5
 TAIL_CHARACTERS = 4_000
@@ -73,7 +76,7 @@ class LiveScreen(Screen):
     @contextmanager
     def working(self) -> Iterator[None]:
         region = Region(console=self._console, auto_refresh=False, transient=True, vertical_overflow="crop")
-        with region:
+        with _without_echo(), region:
             frames = asyncio.create_task(self._animate(region))
             try:
                 yield
@@ -113,6 +116,19 @@ class LiveScreen(Screen):
             status = f"Round {len(request.rounds) + (not request.open_calls)} · {seconds:.0f} s · Ctrl-C stops"
         self._spinner.update(text=_row("Stopping" if request and request.stopped_by else status))
         yield self._spinner
+
+
+@contextmanager
+def _without_echo() -> Iterator[None]:
+    """Keys would otherwise be written into what is being redrawn."""
+    before = termios.tcgetattr(sys.stdin)
+    quiet = list(before)
+    quiet[LOCAL_MODES] &= ~termios.ECHO
+    termios.tcsetattr(sys.stdin, termios.TCSANOW, quiet)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
 
 
 def _row(text: str) -> Text:

@@ -4,11 +4,12 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import TextIOWrapper
 from pathlib import Path
 from typing import TextIO
 
 from bot.adapters.terminal import trace
-from bot.adapters.terminal.ink import Ink, safe
+from bot.adapters.terminal.ink import Ink, put, safe
 from bot.agent.events import Announced, Compacted, Ended, Entry, Finished, Replied
 from bot.agent.progress import Progress
 from bot.agent.session import Session
@@ -24,6 +25,8 @@ class Screen:
     """What the person types to continue."""
 
     def __init__(self) -> None:
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         self.ink = Ink.of(sys.stderr)
         self._held: list[tuple[str, TextIO]] | None = None
 
@@ -107,7 +110,7 @@ class Screen:
             self._held.append((inked, stream))
 
     def emit(self, inked: str, stream: TextIO) -> None:
-        print(inked, file=stream, flush=True)
+        put(inked, stream)
 
     @contextmanager
     def working(self) -> Iterator[None]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from bot.adapters.terminal.ink import Ink
 from bot.agent.work import Call
 from bot.chat.views.status import MARKS, OUTCOMES, VERDICTS
-from bot.chat.views.text import brief, count, cut, duration
+from bot.chat.views.text import brief, count, cut, duration, visible
 
 STAGES = {
     "invalid": "validation",
@@ -16,7 +16,7 @@ STAGES = {
     "unknown": "execution",
 }
 RESULT_ROWS = 8
-ROW_CHARACTERS = 200
+ROW_CHARACTERS = 300
 ARGUMENT_CHARACTERS = 400
 
 
@@ -48,7 +48,8 @@ def arguments_of(call: Call) -> str:
 
 
 def opening(ink: Ink, call: Call, arguments: str) -> str:
-    return f"▸ {ink.paint(brief(call.name, 64), 'cyan')} {ink.paint(brief(arguments, ARGUMENT_CHARACTERS), 'dim')}"
+    shown = visible(cut(arguments, ARGUMENT_CHARACTERS)).replace("\n", " ")
+    return f"▸ {ink.paint(brief(call.name, 64), 'cyan')} {ink.paint(shown, 'dim')}"
 
 
 def closing(ink: Ink, call: Call, root: str) -> str:
