@@ -37,16 +37,18 @@ async def catch_up(inbox: Inbox, platform: Platform, sessions: Sessions) -> None
             channels.add(row.thread.channel)
             newest = max(other.cursor for other in rows if other.thread.channel == row.thread.channel)
             top_level = Thread(platform.name, row.thread.channel)
-            steps.append(partial(_mentions, inbox, platform, top_level, max(since, newest - OVERLAP_SECONDS)))
+            steps.append(partial(_mentions, inbox, platform, sessions, top_level, max(since, newest - OVERLAP_SECONDS)))
     for index, step in enumerate(steps):
         await asyncio.sleep(PAUSE_SECONDS if index >= AT_ONCE else 0)
         await _patiently(step)
 
 
-async def _mentions(inbox: Inbox, platform: Platform, channel: Thread, after: float) -> None:
+async def _mentions(inbox: Inbox, platform: Platform, sessions: Sessions, channel: Thread, after: float) -> None:
     for heard in await platform.history(channel, after=after, limit=MISSED_MESSAGES):
-        if heard.mentions_bot:
+        # A thread that has its first message is read in its own turn.
+        if heard.mentions_bot and not ((row := await sessions.get(heard.thread.session)) and row.cursor):
             await inbox.hear(heard)
+            await inbox.catch_up(heard.thread)
 
 
 async def _patiently(step: Callable[[], Awaitable[T]]) -> T | None:

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import time
 from collections import deque
+from contextlib import suppress
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
@@ -21,6 +23,8 @@ log = logging.getLogger(__name__)
 
 ASIDE = "!aside"
 MISSED_MESSAGES = 200
+TIE_SECONDS = 0.01
+"""Two messages can bear the same time."""
 REMEMBERED = 10_000
 WHISPER_TRIES = 3
 WELCOME = "You are now this bot's admin. Mention me with a task, or let others in with `!allow @name`."
@@ -52,16 +56,16 @@ class Inbox:
         self._sent: dict[str, deque[float]] = {}
         self._gapless: dict[str, None] = {}
         """Sessions known to have missed nothing since the last connection."""
+        self._connected_at = 0.0
         self._whispers: set[asyncio.Task[None]] = set()
 
     def suspect_gaps(self) -> None:
-        self._gapless.clear()
+        self._gapless, self._connected_at = {}, time.time()
 
     async def hear(self, heard: Heard) -> None:
         async with self._locks.setdefault(heard.thread.session, asyncio.Lock()):
             try:
-                await self._fill_gap(heard.thread, before=heard.id)
-                await self._take(heard)
+                await self._take_in_order(heard)
             except Problem as problem:
                 self._gapless.pop(heard.thread.session, None)
                 if heard.mentions_bot or heard.direct:
@@ -93,27 +97,42 @@ class Inbox:
         (home / CODE_FILE).unlink(missing_ok=True)
         return won
 
-    async def _fill_gap(self, thread: Thread, before: str = "") -> None:
-        session = thread.session
-        if session in self._gapless:
+    async def _take_in_order(self, heard: Heard) -> None:
+        session = heard.thread.session
+        was_away = heard.sent < self._connected_at and session not in self._gapless
+        try:
+            await self._fill_gap(heard.thread)
+        except TryLater:
+            # It matters more than those that may have been missed. With no time, it does not move the cursor past them.
+            row = await self._office.store.sessions.get(session)
+            if row and heard.sent > row.cursor:
+                await self._take(replace(heard, sent=0))
+                return
+        await self._take(heard)
+        if was_away:
+            # It may have begun a session, and been followed by others.
+            self._gapless.pop(session, None)
+            with suppress(TryLater):
+                await self._fill_gap(heard.thread)
+
+    async def _fill_gap(self, thread: Thread) -> None:
+        # If the connection is lost meanwhile, this reading must not vouch for the next one.
+        session, gapless = thread.session, self._gapless
+        if session in gapless:
             return
         row = await self._office.store.sessions.get(session)
         if row and row.cursor and not row.erased:
             try:
-                missed = await self._platform.history(thread, after=row.cursor, before=before, limit=MISSED_MESSAGES)
+                missed = await self._platform.history(thread, after=row.cursor - TIE_SECONDS, limit=MISSED_MESSAGES)
             except PlatformError as problem:
                 log.warning("Cannot catch up on a thread: %s", problem)
                 missed = []
-            except Problem:
-                if not before:
-                    raise
-                return  # The message in hand matters more than those that may have been missed.
             for heard in missed:
                 if heard.thread == thread:
                     await self._take(heard)
-        self._gapless[session] = None
-        if len(self._gapless) > REMEMBERED:
-            del self._gapless[next(iter(self._gapless))]
+        gapless[session] = None
+        if len(gapless) > REMEMBERED:
+            del gapless[next(iter(gapless))]
 
     async def _take(self, heard: Heard) -> None:
         called = (heard.mentions_bot or heard.direct) and not heard.author.is_app
@@ -121,7 +140,7 @@ class Inbox:
             return
         state = (await self._office.services.journals.open(heard.thread.session)).state
         has_joined = state.requests or state.began_with_bot
-        if heard.id in state.heard or heard.sent <= state.erased_at or not (called or has_joined):
+        if heard.id in state.heard or 0 < heard.sent <= state.erased_at or not (called or has_joined):
             return
         visit = await self._office.visit(self._platform, heard.author, heard.thread)
         await visit.enter()
@@ -142,7 +161,7 @@ class Inbox:
         if not command and not _is_addressed(state, heard):
             await self._overhear(visit, heard)
             return None
-        self.check_pace(visit.person.id, heard.sent)
+        self.check_pace(visit.person.id, heard.sent or time.time())
         if await self.admit_first_admin(visit, text):
             await visit.record(lambda: [Announced(WELCOME)])
             return None

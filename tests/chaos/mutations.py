@@ -41,7 +41,10 @@ MUTATIONS = {
         ("bot/chat/courier.py", "await self.platform.find(self.thread, self._mark(intent), intent.since)", "None")
     ],
     # Neither of the two ties between a command and the bot holds.
-    "orphan": [("tools/shell/child.py", "kill -KILL 0", "true"), ("tools/shell/sandbox.py", '"--die-with-parent", ', "")],
+    "orphan": [
+        ("tools/shell/child.py", "kill -KILL 0", "true"),
+        ("tools/shell/sandbox.py", '"--die-with-parent", ', ""),
+    ],
 }
 
 

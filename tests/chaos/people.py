@@ -91,7 +91,7 @@ class Person:
             if tags <= set(answered_tags(messages)) or any(each.text.startswith("⏹️ Stopped") for each in messages):
                 return
             is_due = time.monotonic() > interferes_at
-            if is_due and manner == "steer":
+            if is_due and manner == "steer" and self._chat.shown(self._place):
                 tags.add(await self._write())
                 manner = "wait"
             for shown in messages:

@@ -52,6 +52,7 @@ class Client(discord.Client):
         self._interactions = Interactions(self.directory, listener)
         self._turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         self._syncing: asyncio.Task[None] | None = None
+        self._gap_reported = asyncio.Event()
 
     @property
     def bot_id(self) -> int:
@@ -83,6 +84,7 @@ class Client(discord.Client):
         self.online = True
         logger.info("Connected to Discord as %s", self.user)
         await _persist("catch up", self._listener.connected)
+        self._gap_reported.set()
 
     async def on_resumed(self) -> None:
         self.online = True
@@ -99,6 +101,8 @@ class Client(discord.Client):
         # Each event has its own task, and a look-up must not let a thread's later message overtake.
         roots = isinstance(message.channel, discord.TextChannel) and can_root_threads(message.channel)
         async with self._turns.setdefault(message.id if roots else message.channel.id, asyncio.Lock()):
+            # Messages arrive before `on_ready`, and must not pass those that were missed.
+            await self._gap_reported.wait()
             await _persist("take in a message", lambda: self._hear(message))
 
     async def _hear(self, message: discord.Message) -> None:
