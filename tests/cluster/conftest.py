@@ -18,9 +18,12 @@ class ClusterTeam(Team):
 
     async def launch(self, workers=2, **settings):
         self.configure(**settings)
-        self.workers = Workers(self.home, workers)
-        await self.workers.start()
+        await self.launch_workers(workers)
         await self.start()
+
+    async def launch_workers(self, count):
+        self.workers = Workers(self.home, count)
+        await self.workers.start()
 
     async def events(self, place, kind=object):
         entries = await self.store.log.read(self.session(place))

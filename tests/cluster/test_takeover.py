@@ -94,7 +94,7 @@ async def test_a_reply_that_reaches_a_frozen_worker_is_never_acted_on_and_a_miss
     first.process.send_signal(signal.SIGSTOP)
     late.release()
     cluster.configure(instructions="Speak like a sailor.")
-    assert "Reloaded" in await cluster.whispered(cluster.channel, "!reload", by=cluster.ada, mention=True)
+    assert "Reloaded" in (await cluster.whispered(cluster.channel, "!reload", by=cluster.ada, mention=True)).text
     await asyncio.wait_for(current.reached.wait(), PROMISED_SECONDS)
 
     first.process.send_signal(signal.SIGCONT)
