@@ -60,8 +60,8 @@ class State:
         return self.choices[key].value if key in self.choices else ""
 
     def apply(self, entry: ev.Entry) -> None:
-        self._fold(entry.seq, entry.at, entry.event)
         self.seq = entry.seq
+        self._fold(entry.seq, entry.at, entry.event)
         if self.latest and isinstance(entry.event, ev.Replied | ev.Finished | ev.Decided | ev.Resumed):
             self.latest.busy_since = entry.at
         elif self.latest:
@@ -152,7 +152,7 @@ class State:
             request.requesters[said.author.id] = said.author
         else:
             self.grants = self.lasting_grants
-            self.requests.append(Request(seq, {seq: said}, {said.author.id: said.author}))
+            self.requests.append(Request(seq, {seq: said}, {said.author.id: said.author}, self.seq))
 
     def _spend(self, usage: Usage) -> None:
         self.allowance = max(0, self.allowance - (usage.cost or 0))

@@ -1,6 +1,7 @@
 """A request and its rounds, calls and cards, as folded from the log."""
 
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +10,14 @@ from bot.agent.events import Asked, Decided, Ended, Finished, Person, Replied, S
 from bot.agent.messages import ToolCall, Usage
 from tools.habits import usual_call
 from tools.tool import Json
+
+_DURATION = re.compile(r"(?<![\d.])[\d.]+ ?m?s\b")
+
+
+def _outcome(made: ToolCall, result: str) -> int:
+    """A command and most test runners end by saying how long they took, which is no progress."""
+    lines = result.rsplit("\n", 3)
+    return hash((made.name, made.arguments, *lines[:-3], *(_DURATION.sub("", line) for line in lines[-3:])))
 
 
 @dataclass(eq=False)
@@ -101,6 +110,8 @@ class Request:
     messages: dict[int, Said]
     """The request itself, then whatever steered it."""
     requesters: dict[str, Person]
+    taken_up: int
+    """Later than `seq` if it arrived while the request before it was ending."""
     rounds: list[Round] = field(default_factory=list)
     usage: list[Usage] = field(default_factory=list)
     pauses: list[Pause] = field(default_factory=list)
@@ -153,7 +164,7 @@ class Request:
     def count_repeats(self) -> None:
         """How often in a row the rounds have brought only calls and results that were seen as often before."""
         results = [(call.made, call.result) for call in self.rounds[-1].calls if call.result]
-        outcomes = {hash((made.name, made.arguments, result.text)) for made, result in results if not result.polling}
+        outcomes = {_outcome(made, result.text) for made, result in results if not result.polling}
         self._outcomes.update(outcomes)
         self.repeats = min(self.repeats + 1, min((self._outcomes[outcome] for outcome in outcomes), default=0))
 

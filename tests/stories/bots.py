@@ -30,7 +30,7 @@ class InProcess:
 
     async def kill(self):
         """As near to a crash as a task comes: nothing is drained."""
-        if self._task:
+        if self._task and not self._task.done():
             self._task.cancel()
             with suppress(asyncio.CancelledError):
                 await self._task

@@ -9,6 +9,8 @@ from tests.standins.model import ModelStandIn
 from tests.standins.slack import SlackStandIn
 from tests.stories.team import Team
 
+collect_ignore = [] if os.environ.get("REAL_MODEL_URL") else ["test_real_model.py"]
+
 PLATFORMS = {"slack": SlackStandIn, "discord": DiscordStandIn}
 
 
@@ -18,9 +20,15 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.needs("bwrap", "git"))
 
 
-@pytest.fixture(params=PLATFORMS)
-async def chat(request):
-    async with PLATFORMS[request.param]() as chat:
+def pytest_generate_tests(metafunc):
+    if "platform" in metafunc.fixturenames:
+        only = metafunc.definition.get_closest_marker("only_on")
+        metafunc.parametrize("platform", only.args if only else PLATFORMS)
+
+
+@pytest.fixture
+async def chat(platform):
+    async with PLATFORMS[platform]() as chat:
         # A restarted bot cannot know how much of a rate it has used. The stories on pace turn this on.
         chat.rate_limited = False
         yield chat
@@ -30,6 +38,14 @@ async def chat(request):
 async def model():
     async with ModelStandIn() as model:
         yield model
+
+
+@pytest.fixture
+def project(tmp_path):
+    folder = tmp_path / "project"
+    folder.mkdir()
+    (folder / "notes.txt").write_text("the tide is at six\n")
+    return folder
 
 
 @pytest.fixture

@@ -1,8 +1,12 @@
 """A team with a bot: three people, a channel, a scripted model and a home."""
 
+import asyncio
+import re
+
 import tomlkit
 
 from bot.agent.log import Thread
+from bot.store.store import open_store
 from tests.stories.bots import InProcess
 
 RECEIPTS = ("✅ Done", "⏹️ Stopped", "⚠️ Failed", "⏸️ Paused ·")
@@ -69,7 +73,9 @@ class Team:
             receipts = [shown for shown in self.chat.shown(place) if shown.text.startswith(RECEIPTS)]
             return len(receipts) >= requests and receipts[-1]
 
-        return await self.until(probe, seconds)
+        receipt = await self.until(probe, seconds)
+        await self.published(place)
+        return receipt
 
     async def turn(self, text, *replies, place=None, by=None):
         """A whole request that needs nobody's decision."""
@@ -91,6 +97,36 @@ class Team:
         reaction = await self.chat.click(by or self.dana, card, label)
         assert reaction.form, reaction.text
         return await self.chat.submit(by or self.dana, reaction.form, values)
+
+    async def stored(self, probe):
+        """Waits until the database satisfies `probe(store)`."""
+        store = await open_store(self.home, self.settings.get("database_url"))
+        try:
+            async with asyncio.timeout(60):
+                while not await probe(store):
+                    await asyncio.sleep(0.02)
+        finally:
+            await store.close()
+
+    async def published(self, place):
+        """Waits until the bot has nothing more to send there."""
+
+        async def probe(store):
+            return self.session(place) not in await store.sessions.unpublished([self.chat.name])
+
+        await self.stored(probe)
+
+    async def heard(self, place, text):
+        async def probe(store):
+            return any(text in getattr(entry.event, "text", "") for entry in await store.log.read(self.session(place)))
+
+        await self.stored(probe)
+
+    async def transcript(self, place):
+        """The thread once it is at rest, with buttons, and without the figures that vary."""
+        await self.published(place)
+        texts = [shown.text + "".join(f" [{label}]" for label in shown.buttons) for shown in self.chat.shown(place)]
+        return [re.sub(r"[\d,]+ tokens", "N tokens", re.sub(r"[\d.]+ m?s\b", "T", text)) for text in texts]
 
     def texts(self, place):
         return [shown.text for shown in self.chat.shown(place)]

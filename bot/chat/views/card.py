@@ -86,13 +86,12 @@ def buttons_of(scene: Scene, card: Card) -> tuple[Button, ...]:
 
 def closing_of(card: Card) -> str:
     """Why it is no longer open."""
-    decision, result = card.decision, card.call.result
-    if not decision:
+    if not (decision := card.decision):
         if card.asked.kind == "form":
             return "⏹️ Closed without an answer"
         if card.call.is_overtaken:
             return "⏹️ Closed: a newer message came first"
-        return f"⏹️ Closed: {brief(result.text, 100) if result else 'the run was stopped'}"
+        return f"⏹️ Closed: the run {'was stopped' if card.call.request.stopped_by else 'went on without it'}"
     name = brief(decision.by.name, 40)
     words = f": {brief(decision.text, 150)}" if decision.text else ""
     match decision.verdict:

@@ -30,14 +30,14 @@ def status_views(scene: Scene, request: Request) -> list[View]:
     key = f"s{request.seq}"
     # A request keeps the form that it began with, even if the setting has changed since.
     if key in scene.posted or (scene.settings.status == "request" and f"{key}.0" not in scene.posted):
-        return [_current(scene, request, key, request.seq, request.rounds)]
+        return [_current(scene, request, key, request.taken_up, request.rounds)]
     rounds = request.rounds
     past = len(rounds) - bool(request.open_calls or request.final_reply)
-    starts = [request.seq, *(round.seq for round in rounds)]
+    starts = [request.taken_up, *(round.seq for round in rounds)]
     views = [_past(scene, f"{key}.{index}", starts[index], index, rounds[index]) for index in range(past)]
     # The next round's message follows the cards of the round before it.
     after = max([starts[past], *(card.seq for call in rounds[past - 1].calls for card in call.cards)]) if past else 0
-    return [*views, _current(scene, request, f"{key}.{past}", after or request.seq, rounds[past:])]
+    return [*views, _current(scene, request, f"{key}.{past}", after or request.taken_up, rounds[past:])]
 
 
 def _past(scene: Scene, key: str, seq: int, index: int, round: Round) -> View:

@@ -43,7 +43,7 @@ def brief(text: str, characters: int = 80) -> str:
 
 def escaped(text: str) -> str:
     """Plain text as Markdown."""
-    return re.sub(r"([\\`*_\[\]<>|~&#])", r"\\\1", text)
+    return re.sub(r"[\\`*\[\]<>|~&#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
 
 
 def count(number: int, noun: str) -> str:

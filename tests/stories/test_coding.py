@@ -1,0 +1,165 @@
+"""Real work in a workspace, from the request to the result taken home."""
+
+import os
+import subprocess
+
+import pytest
+
+from tests.standins.model import Reply, call
+from tests.stories.bots import Process
+from tests.stories.test_approvals import shell
+
+TODO_APP = """\
+import { useEffect, useState } from "react";
+
+type Todo = { text: string; done: boolean };
+const FILTERS = { all: () => true, open: (todo: Todo) => !todo.done, done: (todo: Todo) => todo.done };
+
+export default function App() {
+  const [todos, setTodos] = useState<Todo[]>(() => JSON.parse(localStorage.getItem("todos") ?? "[]"));
+  const [filter, setFilter] = useState<keyof typeof FILTERS>("all");
+  useEffect(() => localStorage.setItem("todos", JSON.stringify(todos)), [todos]);
+  const toggle = (todo: Todo) => setTodos(todos.map((each) => (each === todo ? { ...each, done: !each.done } : each)));
+  return (
+    <main>
+      <form action={(data) => setTodos([...todos, { text: String(data.get("text")), done: false }])}>
+        <input name="text" />
+      </form>
+      {(["all", "open", "done"] as const).map((name) => (
+        <button key={name} id={name} onClick={() => setFilter(name)}>{name}</button>
+      ))}
+      <ul>
+        {todos.filter(FILTERS[filter]).map((todo) => <li key={todo.text} onClick={() => toggle(todo)}>{todo.text}</li>)}
+      </ul>
+    </main>
+  );
+}
+"""
+BROWSE = """\
+import puppeteer from "puppeteer-core";
+
+const args = ["--no-sandbox", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
+const browser = await puppeteer.launch({ executablePath: "/usr/bin/chromium", args, timeout: 120000 });
+const page = await browser.newPage();
+page.setDefaultTimeout(120000);
+const items = () => page.$$eval("li", (items) => items.map((item) => item.textContent));
+await page.goto(`http://127.0.0.1:${process.env.PORT}`);
+await (await page.waitForSelector("input")).type("buy milk\\n");
+await page.waitForFunction(() => localStorage.getItem("todos").includes("milk"));
+await page.reload();
+await page.waitForSelector("li");
+console.log("after the reload:", await items());
+await page.click("#done");
+await page.waitForSelector("li", { hidden: true });
+console.log("done:", await items());
+await browser.close();
+"""
+
+
+def git(folder, *arguments):
+    identity = ("-c", "user.name=Test", "-c", "user.email=test@localhost")
+    return subprocess.run(
+        ["git", "-C", folder, *identity, *arguments], check=True, capture_output=True, text=True
+    ).stdout
+
+
+@pytest.fixture
+def origin(project, tmp_path):
+    git(project, "init", "--initial-branch=main")
+    git(project, "add", ".")
+    git(project, "commit", "--message=Start")
+    git(tmp_path, "clone", "--bare", project, "origin.git")
+    return tmp_path / "origin.git"
+
+
+@pytest.mark.only_on("slack")
+@pytest.mark.needs("pnpm", "chromium")
+@pytest.mark.timeout(900)
+async def test_a_react_app_is_built_served_and_used_inside_the_sandbox(team):
+    def run(command, **more):
+        return Reply(calls=[call("run_shell", command=command, **{"cwd": "app", "timeout": 400} | more)])
+
+    registry = [name for name in os.environ if name == "NODE_EXTRA_CA_CERTS" or name.lower() == "npm_config_registry"]
+    await team.start(sandbox_env=registry)
+    files = {"app/src/App.tsx": TODO_APP, "app/browse.mjs": BROWSE}
+    team.model.script(
+        run("pnpm create vite@6.5.0 app --template react-ts", cwd=""),
+        Reply(calls=[call("write_file", path=path, content=text, overwrite=True) for path, text in files.items()]),
+        run("pnpm install && pnpm add -D puppeteer-core@24.10.0 && pnpm exec tsc -b"),
+        run("pnpm run dev --host 127.0.0.1 --port $PORT --strictPort", timeout=1),
+        run("until (: </dev/tcp/127.0.0.1/$PORT) 2>/dev/null; do sleep 0.2; done; node browse.mjs"),
+        Reply(calls=[call("send_file", path="app/src")]),
+        "The app runs.",
+    )
+    thread = await team.ask("build me a React to-do app")
+    await team.decide(await team.card(thread), "Always allow")
+    receipt = await team.settled(thread, seconds=850)
+
+    assert "✗" not in receipt.text, team.results
+    assert "Still running" in team.results[4]
+    assert "after the reload: [ 'buy milk' ]\ndone: []" in team.results[5]
+    assert (await team.file(thread, ".zip")).startswith(b"PK")
+    assert "node_modules" not in receipt.text
+    await team.chat.say(team.dana, thread, "!stop")
+    await team.sees(thread, "The background processes have ended.")
+
+
+async def test_two_threads_change_one_file_one_undoes_and_the_other_publishes(team, origin):
+    await team.start(project=str(origin), approval_mode="auto")
+    edit = Reply(calls=[call("edit_file", path="notes.txt", old_text="six", new_text="seven")])
+    one = await team.turn("say seven", edit, "Seven.")
+    two = await team.turn("say eight", shell("sed -i s/six/eight/ notes.txt; echo x > extra"), "Eight.", by=team.sam)
+
+    receipt = await team.settled(two)
+    await team.chat.click(team.sam, receipt, "Diff")
+    assert b"+the tide is at eight" in await team.file(two, ".patch")
+    await team.chat.click(team.sam, receipt, "Undo")
+    await team.sees(two, "Undone")
+    await team.until(lambda: receipt.buttons == ["Details"] and "then undone" in receipt.text)
+    assert git(team.workspace(two), "status", "--short") == ""
+    await team.turn("and now?", "Six again.", place=two, by=team.sam)
+    assert "sam undid the last changes" in team.prompt
+
+    team.model.script(Reply(calls=[call("publish", title="Move the tide", body="To seven.")]), "Published.")
+    await team.ask("publish it", one)
+    await team.chat.click(team.dana, await team.card(one, "+the tide is at seven"), "Approve")
+    await team.settled(one, 2)
+    branch = f"threadhand/{team.session(one)}"
+    assert git(origin, "show", f"{branch}:notes.txt") == "the tide is at seven\n"
+    assert git(origin, "show", "main:notes.txt") == "the tide is at six\n"
+    assert "dana" in git(origin, "log", "-1", branch)
+
+
+async def test_a_thread_switches_project_and_branch_and_its_setup_runs(team, project, origin):
+    git(project, "checkout", "-b", "next")
+    (project / "notes.txt").write_text("on next\n")
+    git(project, "commit", "--all", "--message=Next")
+    git(project, "push", origin, "next")
+    await team.start(projects={"tides": {"source": str(origin), "setup_command": "cp notes.txt ready"}})
+    thread = await team.ask("!project Tides next")
+    await team.sees(thread, "fresh copy")
+    team.model.script(Reply(calls=[call("read_file", path="ready")]), "Read.")
+    await team.chat.say(team.dana, thread, "read it")
+    await team.settled(thread)
+    assert "on next" in team.results[0]
+
+    assert "has listed: default, tides" in (await team.whispered(thread, "!project /etc")).text
+    await team.chat.say(team.dana, thread, "!project tides nowhere")
+    assert "nowhere" in (await team.sees(thread, "failed")).text
+    assert (team.workspace(thread) / "ready").exists()
+
+
+@pytest.mark.only_on("discord")
+async def test_without_a_sandbox_it_says_so_and_every_command_asks(team, tmp_path, monkeypatch):
+    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2\nexit 1\n")
+    (tmp_path / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    team.bot = Process(team.home)
+    await team.start(approval_mode="auto")
+    assert "There is no sandbox, so every command will ask." in team.bot.log
+    team.model.script(shell("ls"))
+    await team.card(await team.ask("go"), "Runs without the sandbox: bubblewrap cannot start")
+
+    await team.restart(sandbox="off")
+    await team.turn("go", shell("echo free"), "Done.")
+    assert team.results[0].startswith("free")
