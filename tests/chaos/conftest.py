@@ -1,8 +1,9 @@
 import pytest
 
+from tests.cluster.servers import postgres, temporal
 from tests.stories.conftest import PLATFORMS, chat, model, team
 
-__all__ = ["chat", "model", "team"]
+__all__ = ["chat", "model", "postgres", "team", "temporal"]
 
 
 @pytest.fixture(params=PLATFORMS)

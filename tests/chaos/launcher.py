@@ -19,11 +19,16 @@ GRACE_SECONDS = 5
 PRELOADED = (
     "alembic.command",
     "anthropic",
+    "asyncpg",
     "genai_prices.data",
     "openai.resources",
     "bot.adapters.discord.platform",
     "bot.adapters.slack.platform",
+    "bot.runners.temporal.activity",
+    "bot.runners.temporal.polling",
+    "bot.runners.temporal.runner",
     "bot.serve.gateway",
+    "bot.serve.worker",
 )
 
 

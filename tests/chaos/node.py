@@ -20,7 +20,7 @@ class Node:
         self.log = home.with_name(f"{name}.log")
         self.orphans, self.exits = [], []
         """What outlived it, and the code of each exit that no kill caused."""
-        self.started_at = 0
+        self.pid = self.started_at = 0
         self._ending = None
 
     async def __aenter__(self):
@@ -51,14 +51,14 @@ class Node:
 
     async def start(self):
         self._launcher.stdin.write(b"\n")
-        self._pid = await self._answer()
+        self.pid = await self._answer()
         self.started_at = time.time()
         self._ending = asyncio.create_task(self._await_end())
 
     async def kill(self):
         if self.is_running:
             with suppress(ProcessLookupError):
-                os.kill(self._pid, signal.SIGKILL)
+                os.kill(self.pid, signal.SIGKILL)
         if self._ending:
             await asyncio.shield(self._ending)
 

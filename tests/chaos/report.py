@@ -8,6 +8,8 @@ from bot.agent.events import Decided, Ended, Finished, Recovered, Started
 from tests.chaos.checks import CHECKS
 
 SHOWN_BREACHES = 8
+CLICK_SECONDS = 0.3
+"""A click that has had no answer for longer was more likely spoilt by a fault."""
 TOO_LATE = re.compile("not acknowledged within|Unknown interaction|Unknown Webhook|already been acknowledged|trigger")
 """What a platform says when its own stall or lost reply has spoilt the answer to a click."""
 
@@ -15,6 +17,7 @@ TOO_LATE = re.compile("not acknowledged within|Unknown interaction|Unknown Webho
 @dataclass
 class Kill:
     node: str
+    pid: int
     started_at: float
     at: float
     during: set[str]
@@ -65,11 +68,12 @@ def _counts(run, trails):
         return [event for trail in trails for event in trail.events(kind)]
 
     written, clicks = run.diary.written, run.diary.clicks
-    spans = [span for trail in trails for span in _spans(trail)]
-    spans += [("a click", click.sent_at, click.ended_at) for click in clicks]
+    spans = [span for trail in trails for span in _open_cards(trail)]
+    spans += [("a click", click.sent_at, min(click.ended_at, click.sent_at + CLICK_SECONDS)) for click in clicks]
     during = Counter()
     for kill in run.kills:
-        found = {name for name, began, ended in spans if began < kill.at < ended and _is_its_own(kill, name, began)}
+        found = {name for name, began, ended in spans if began < kill.at < ended}
+        found |= {"a command" for trail in trails if _cuts_a_command(kill, trail)}
         during.update(kill.during | found)
     work = {
         "threads": len(trails),
@@ -92,16 +96,18 @@ def _counts(run, trails):
     }
 
 
-def _is_its_own(kill, name, began):
-    """A command that an earlier kill cut short has no result yet, but no longer runs."""
-    return name != "a command" or began > kill.started_at
+def _cuts_a_command(kill, trail):
+    """Not one that another worker runs, or that an earlier kill has cut short."""
+    if not any(isinstance(each.event, Started) and kill.started_at < each.at < kill.at for each in trail.entries):
+        return False
+    state = trail.state_at(kill.at)
+    is_running = any(call.started_at > kill.started_at and not call.result for call in state.calls.values())
+    return is_running and (not state.worker or f"-{kill.pid}-" in state.worker)
 
 
-def _spans(trail):
+def _open_cards(trail):
     results = {entry.event.call: entry.at for entry in trail.entries if isinstance(entry.event, Finished)}
     decisions = {entry.event.card: entry.at for entry in trail.entries if isinstance(entry.event, Decided)}
     for entry in trail.entries:
-        if isinstance(entry.event, Started):
-            yield "a command", entry.at, results.get(entry.event.call, float("inf"))
-        elif card := trail.state.cards.get(entry.seq):
+        if card := trail.state.cards.get(entry.seq):
             yield "an open card", entry.at, decisions.get(card.seq) or results.get(card.call.id, float("inf"))

@@ -20,6 +20,7 @@ from tests.standins.model import PROVIDERS, ModelStandIn
 from tests.standins.slack import SlackStandIn
 
 CHANNELS, PEOPLE_IN_A_CHANNEL = 2, 2
+CLUSTER = {"gateway": "serve", "worker-1": "worker", "worker-2": "worker"}
 MOMENTS = {"any": 9, "start": 2, "click": 4, "message": 2, "post": 3}
 LONGEST_LIFE = 3
 START_SECONDS = 180
@@ -31,14 +32,16 @@ SETTINGS = {"model_retries": 2, "model_stall_seconds": 2, "context_window": 10**
 
 
 class Run:
-    def __init__(self, folder, seed, *, mutation=None, say=lambda news: None):
+    def __init__(self, folder, seed, *, cluster=None, mutation=None, say=lambda news: None):
+        """`cluster` holds the settings that name PostgreSQL and Temporal."""
         self._folder, self._seed, self._mutation, self._say = folder, seed, mutation, say
         self._home, self._chance = folder / "home", self._dice("kills")
         self.model, self.agent, self.diary = ModelStandIn(), Agent(seed), Diary()
         self.chats = [SlackStandIn(), DiscordStandIn()]
         self.weather = Weather(self.chats, self._dice("weather"))
         self.nodes, self.kills = [], []
-        self._settings, self._people = dict(SETTINGS), []
+        self._settings, self._people = SETTINGS | (cluster or {}), []
+        self._commands = CLUSTER if cluster else {"serve": "serve"}
 
     def _dice(self, purpose):
         return random.Random(f"{self._seed} {purpose}")
@@ -82,7 +85,8 @@ class Run:
         (self._home / "config.toml").write_text(tomlkit.dumps(self._settings))
         (self._home / ".env").write_text("".join(f"{name}={value}\n" for name, value in environ.items()))
         source = copy_source(self._folder / "source", self._mutation)
-        self.nodes.append(await stack.enter_async_context(Node("serve", "serve", self._home, source)))
+        for name, command in self._commands.items():
+            self.nodes.append(await stack.enter_async_context(Node(name, command, self._home, source)))
 
     def _hire(self, chat):
         homes = [chat.channel(f"channel-{number}") for number in range(CHANNELS)] * PEOPLE_IN_A_CHANNEL
@@ -111,11 +115,13 @@ class Run:
         return self.model.refusals or any(node.orphans or node.exits for node in self.nodes)
 
     async def _kill_one(self):
-        node = self._chance.choice(self.nodes)
+        # The gateway, if there is one, is killed as often as both workers together.
+        node = self._chance.choice([self.nodes[0], *self.nodes])
         await self._await_moment(weighted(self._chance, MOMENTS))
         is_streaming = any(not request.ended.is_set() for request in self.model.requests[-50:])
-        during = {"a model's reply": is_streaming, "a start": not any(chat.connected for chat in self.chats)}
-        self.kills.append(Kill(node.name, node.started_at, time.time(), {name for name in during if during[name]}))
+        is_starting = node is self.nodes[0] and not any(chat.connected for chat in self.chats)
+        during = {"a model's reply": is_streaming, "a start": is_starting}
+        self.kills.append(Kill(node.name, node.pid, node.started_at, time.time(), {*filter(during.get, during)}))
         await asyncio.gather(node.kill(), asyncio.sleep(WRITE_STALL_SECONDS))
         await node.start()
 
