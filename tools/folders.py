@@ -1,6 +1,8 @@
 """Where a thread's files live."""
 
+import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +19,13 @@ class Folders:
     """HOME for commands."""
     private: Path
     """Snapshots and bookkeeping. The model's commands never see it."""
+    hidden: tuple[Path, ...] = ()
+    """Closed to the file tools although the workspace may hold them, as the terminal's can hold the bot's home."""
+
+    @cached_property
+    def reachable(self) -> tuple[str, str]:
+        """The real paths of what the file tools reach."""
+        return os.path.realpath(self.root), os.path.realpath(self.scratch)
 
     @classmethod
     def under(cls, base: Path, *, in_place: Path | None = None) -> Self:

@@ -10,7 +10,7 @@ SHORTEST_SECRET = 12
 
 
 @lru_cache(maxsize=64)
-def _values(secrets: tuple[str, ...]) -> tuple[str, ...]:
+def masked_values(secrets: tuple[str, ...]) -> tuple[str, ...]:
     """Longest first. Each line of a secret counts too, since tools number and filter lines."""
     values = {*secrets, *(line.strip() for secret in secrets for line in secret.splitlines())}
     return tuple(sorted((value for value in values if len(value) >= SHORTEST_SECRET), key=len, reverse=True))
@@ -21,7 +21,7 @@ def _pattern(values: Iterable[str]) -> re.Pattern[str]:
 
 
 def mask(text: str, secrets: Iterable[str]) -> str:
-    present = [value for value in _values(tuple(secrets)) if value in text]
+    present = [value for value in masked_values(tuple(secrets)) if value in text]
     return _pattern(present).sub(MASK, text) if present else text
 
 
@@ -29,7 +29,7 @@ class MaskedStream:
     """Gives the same text as `mask`, holding back only an ending that may be the start of a secret."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        self._values = _values(tuple(secrets))
+        self._values = masked_values(tuple(secrets))
         self._held = ""
 
     def feed(self, chunk: str) -> str:

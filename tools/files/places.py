@@ -57,8 +57,13 @@ def _below(path: str, folder: str) -> tuple[str, ...] | None:
 
 
 def is_private(folders: Folders, path: str) -> bool:
-    """In the terminal the workspace can be a folder that holds the bookkeeping."""
-    return _below(path, str(folders.private)) is not None
+    """The thread's own folders stay open where they lie inside a hidden one."""
+    for hidden in map(str, (folders.private, *folders.hidden)):
+        if _below(path, hidden) is not None:
+            inside = [own for own in folders.reachable if _below(own, hidden)]
+            if all(_below(path, own) is None for own in inside):
+                return True
+    return False
 
 
 def locate(folders: Folders, path: str) -> Place:
@@ -67,10 +72,9 @@ def locate(folders: Folders, path: str) -> Place:
     with explained(path):
         real = os.path.realpath(os.path.join(folders.root, path))
     if not path.startswith("~/") and not is_private(folders, real):
-        for folder in (folders.root, folders.scratch):
-            base = os.path.realpath(folder)
+        for base in folders.reachable:
             if (parts := _below(real, base)) is not None:
-                return Place(base, parts, folder == folders.root)
+                return Place(base, parts, base == folders.reachable[0])
     raise ToolError(
         f"{path} is, or links to, a place outside the workspace. "
         f"Use a path relative to {folders.root}, or one under {folders.scratch}."

@@ -1,5 +1,6 @@
 """The file tools of one workspace, as the model reads about them."""
 
+from dataclasses import replace
 from functools import partial
 
 from tools.arguments import define
@@ -14,6 +15,7 @@ from tools.tool import Risk, Tool
 
 
 def file_tools(folders: Folders, sandbox: Sandbox) -> list[Tool]:
+    folders = replace(folders, hidden=tuple(path.resolve() for path in sandbox.hidden))
     confined = partial(define, confined=True)
     return [
         confined(

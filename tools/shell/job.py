@@ -20,6 +20,9 @@ FLOOD_CHARACTERS = 100_000_000
 
 # Whatever the line leaves running inherits descriptor 9, so `cat` keeps the sandbox up for `server &`.
 _SCRIPT = '{{ "$0" --norc -c "$1" {fd}>&- 9>&1 >&2; echo $? >&{fd}; }} | cat'
+# `git status` runs unasked, so it must not start a program that a project's files name. Those can pose as a bare
+# repository, settings and all. A function leaves git as it is for the test suites and package managers that call it.
+_CAUTIOUS_GIT = 'git() { command git -c safe.bareRepository=explicit -c core.fsmonitor=false "$@"; }; '
 
 
 class _Pipe:
@@ -119,7 +122,7 @@ class Job:
                 stack.callback(output.close)
                 code = _Pipe(self._on_code)
                 stack.callback(code.close)
-                argv = [bash(), "--norc", "-c", _SCRIPT.format(fd=code.theirs), bash(), self.line]
+                argv = [bash(), "--norc", "-c", _SCRIPT.format(fd=code.theirs), bash(), _CAUTIOUS_GIT + self.line]
                 command = await asyncio.to_thread(sandbox.command, argv, cwd=cwd, env=env, own_session=True)
                 async with child(
                     command, stdin=asyncio.subprocess.PIPE, stdout=DEVNULL, stderr=output.theirs, pass_fds=[code.theirs]

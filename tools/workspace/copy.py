@@ -13,7 +13,7 @@ from tools.tool import ToolError
 from tools.workspace.disk import remove
 from tools.workspace.mirror import Mirror
 from tools.workspace.programs import output_of, outside
-from tools.workspace.repository import NO_CONFIGURATION, Repository
+from tools.workspace.repository import BYTES_AS_THEY_ARE, NO_CONFIGURATION, Repository
 
 
 @dataclass
@@ -29,6 +29,8 @@ class Record:
     """The newest commit fetched of `target`."""
     pushed: list[str] = field(default_factory=list)
     """Each commit is noted before it is pushed."""
+    positions: dict[str, str] = field(default_factory=dict)
+    """For each snapshot, where the workspace's own repository stood."""
     setup_due: str = ""
     note: str = ""
     """For the model, once."""
@@ -99,6 +101,9 @@ async def _clone(mirror: Mirror, ref: str, branch: str, work: Path, repository: 
         # Through a hard link, a command could damage the mirror that other threads use.
         await git("clone", "--quiet", "--template=", "--no-checkout", "--no-hardlinks", mirror.repository.path, work)
     repository.configure()
+    # Or a merge would convert the line endings of files, and they would be published as changed.
+    (work / ".git/info").mkdir(exist_ok=True)
+    (work / ".git/info/attributes").write_text(f"* {BYTES_AS_THEY_ARE}\n")
     await git("-C", work, "config", "remote.origin.url", mirror.name)
     await git("-C", work, "symbolic-ref", "HEAD", f"refs/heads/{branch}")
     if commit:

@@ -1,15 +1,13 @@
 """Fetching from the project and pushing to it. Credentials are used in the bot's own repositories alone."""
 
-import asyncio
 import re
 from collections.abc import Mapping
-from pathlib import Path
 
-from tools.shell.sandbox import Sandbox
 from tools.tool import ToolError
+from tools.workspace.checkout import Checkout
 from tools.workspace.copy import Record
 from tools.workspace.mirror import EVERY_REF, FETCH, Mirror
-from tools.workspace.programs import Failed, installed, output_of
+from tools.workspace.programs import Failed
 from tools.workspace.repository import EMPTY_TREE, Repository
 
 
@@ -17,14 +15,13 @@ class Origin:
     """Used while the workspace's lock is held."""
 
     def __init__(
-        self, source: str, record: Record, repository: Repository, root: Path, sandbox: Sandbox, env: Mapping[str, str]
+        self, source: str, record: Record, repository: Repository, checkout: Checkout, environ: Mapping[str, str]
     ) -> None:
         self._source = source
         self._record = record
         self._repository = repository
-        self._root = root
-        self._sandbox = sandbox
-        self._environ = env
+        self._checkout = checkout
+        self._environ = environ
 
     async def base(self) -> str:
         """What changes are measured from. It moves on when the workspace has merged newer commits."""
@@ -42,8 +39,9 @@ class Origin:
             record.tip = await self._repository.resolve(f"refs/heads/{record.target}") or record.tip
             record.save(self._repository)
         try:
-            refs = ("+refs/heads/*:refs/remotes/origin/*", "refs/tags/*:refs/tags/*")
-            await self._workspace_git("fetch", "--quiet", "--update-shallow", str(cached), *refs, read=cached)
+            # Tags such as `nightly` move, and a deleted branch `fix` would be in the way of `fix/one`.
+            options = ("--quiet", "--update-shallow", "--force", "--tags", "--prune")
+            await self._checkout.git("fetch", *options, str(cached), "refs/heads/*:refs/remotes/origin/*", read=cached)
         except Failed as error:
             raise ToolError(f"The project was fetched, but the workspace's repository refused it: {error}") from None
         if not record.target or not record.tip:
@@ -64,8 +62,8 @@ class Origin:
         theirs = next((line[:40] for line in listed.splitlines() if line.endswith(f"\t{ref}")), "")
         if theirs and theirs not in record.pushed and await self._shared_with(theirs) != theirs:
             raise ToolError(
-                f"Somebody else has pushed to {branch}, so nothing was published. Call sync, commit your work, "
-                f"run `git merge origin/{branch}`, and publish again."
+                f"Somebody else has pushed to {branch}, or this thread did from an earlier copy, so nothing was "
+                f"published. Call sync, commit your work, run `git merge origin/{branch}`, and publish again."
             )
         parents = [theirs] if theirs else []
         if base != EMPTY_TREE and not (theirs and await repository.is_ancestor(base, theirs)):
@@ -92,21 +90,8 @@ class Origin:
     async def _shared_with(self, commit: str) -> str:
         """The newest ancestor of `commit` that the workspace has merged. Its word is checked before use."""
         try:
-            claimed = (await self._workspace_git("merge-base", "HEAD", commit)).decode(errors="replace").strip()
+            claimed = await self._checkout.git("merge-base", "HEAD", commit)
         except Failed:
             return ""
         valid = re.fullmatch("[0-9a-f]{40}", claimed) and await self._repository.is_ancestor(claimed, commit)
         return claimed if valid else ""
-
-    async def _workspace_git(self, *arguments: str, read: Path | None = None) -> bytes:
-        """This obeys the workspace's configuration, so it gets no sight of the private folder."""
-        command = await asyncio.to_thread(
-            self._sandbox.command,
-            [installed("git"), *arguments],
-            cwd=self._root,
-            # With no protocol allowed, a missing object cannot start a fetch of the workspace's choosing.
-            env={"GIT_DIR": str(self._root / ".git"), "GIT_ALLOW_PROTOCOL": "file" if read else ""},
-            read=[read] if read else [],
-            own_session=True,
-        )
-        return await output_of(command)

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from subprocess import PIPE
 
@@ -18,7 +18,7 @@ COMPLAINT_BYTES = 2_000
 
 
 class Failed(ToolError):
-    """The program ran, and its exit code was not 0."""
+    """The program ran, and its exit code says that it failed."""
 
 
 class TooMuchOutput(ToolError):
@@ -36,7 +36,9 @@ def outside(name: str, *arguments: str | Path, env: Mapping[str, str] = {}) -> C
     return Command([installed(name), *map(str, arguments)], {"PATH": f"/usr/local/bin:{os.defpath}", **env}, Path("/"))
 
 
-async def output_of(command: Command, *, stdin: bytes = b"", most: int = MOST_BYTES) -> bytes:
+async def output_of(
+    command: Command, *, stdin: bytes = b"", most: int = MOST_BYTES, success: Container[int] = (0,)
+) -> bytes:
     try:
         async with asyncio.timeout(LONGEST_SECONDS), child(command, stdin=PIPE) as process:
             assert process.stdin and process.stdout and process.stderr
@@ -50,7 +52,7 @@ async def output_of(command: Command, *, stdin: bytes = b"", most: int = MOST_BY
                     output += chunk
                     if len(output) > most:
                         raise TooMuchOutput(f"git printed over {most:,} bytes. Add generated files to .gitignore.")
-                if await process.wait():
+                if await process.wait() not in success:
                     raise Failed(await complaint or f"exit code {process.returncode}")
                 return bytes(output)
             finally:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tools.arguments import Arguments
-from tools.secrets import mask
+from tools.secrets import mask, masked_values
 from tools.tool import CallContext, Output, Preview, ToolError
 from tools.workspace.copy import Record
 from tools.workspace.project import pull_request_link
@@ -37,9 +37,11 @@ class Publication:
         if not paths and not self.record.pushed:
             raise ToolError(f"There is nothing to publish: no file differs from the project. {self._skipped}".strip())
         patch = (await repository.patch(self.base, tree, most=PREVIEW_BYTES)).decode(errors="replace")
-        # The card would show a mask where the branch gets the real value.
-        if mask(patch + self.message, context.secrets) != patch + self.message:
-            raise ToolError("The changes contain one of the bot's secrets. Take it out, then publish again.")
+        lines = [value for value in masked_values(context.secrets) if "\n" not in value]
+        if leaking := sorted(await repository.holding(tree, lines) & set(paths)):
+            raise ToolError(f"{leaking[0]} contains one of the bot's secrets. Take it out, then publish again.")
+        if mask(self.message, context.secrets) != self.message:
+            raise ToolError("The message contains one of the bot's secrets. Take it out, then publish again.")
         # Indented, so that a message cannot pass for a part of the diff.
         message = "\n".join(f"    {line}".rstrip() for line in self.message.splitlines())
         parts = (f"Push to {self.branch} of {self.record.source}", message, self._skipped, patch or "No file differs.")

@@ -1,7 +1,7 @@
 """A bare git repository whose configuration only the bot writes."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tools.tool import ToolError
@@ -9,6 +9,7 @@ from tools.workspace.programs import MOST_BYTES, Failed, TooMuchOutput, output_o
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 NO_CONFIGURATION = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+BYTES_AS_THEY_ARE = "-text -eol -filter -ident -working-tree-encoding"
 ALWAYS_IGNORED = ("node_modules/", ".pnpm-store/", ".venv/", "__pycache__/")
 
 _FILES = {
@@ -18,7 +19,7 @@ _FILES = {
         "[gc]\nauto = 0\n[maintenance]\nauto = false\n"
     ),
     # Outranks a project's .gitattributes: bytes are stored as they are, and no file can hide from a diff.
-    "info/attributes": "* -text -eol -filter -ident -working-tree-encoding !diff\n",
+    "info/attributes": f"* {BYTES_AS_THEY_ARE} !diff\n",
     "info/exclude": "\n".join(ALWAYS_IGNORED) + "\n",
     "HEAD": "ref: refs/heads/main\n",
 }
@@ -87,6 +88,14 @@ class Repository:
             return ()
         names = await self.raw("diff-tree", "-r", "-z", "--name-only", before, after)
         return tuple(names.decode(errors="replace").split("\0")[:-1])
+
+    async def holding(self, tree: str, texts: Sequence[str]) -> set[str]:
+        """The files, binary ones too, that contain any of `texts`."""
+        if not texts:
+            return set()
+        command = outside("git", "grep", "-lzF", "-f", "-", tree, env=self.environment())
+        names = await output_of(command, stdin="\n".join(texts).encode(errors="replace"), success=(0, 1))
+        return {name.removeprefix(f"{tree}:") for name in names.decode(errors="replace").split("\0")[:-1]}
 
     async def patch(self, before: str, after: str, *options: str, most: int) -> bytes:
         try:

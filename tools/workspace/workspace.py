@@ -12,6 +12,7 @@ from tools.shell.job import Job
 from tools.shell.sandbox import Sandbox
 from tools.shell.transcript import Transcript
 from tools.tool import CallContext, Output, Plan, Preview, Risk, Tool, ToolError, ToolLimits
+from tools.workspace.checkout import Checkout
 from tools.workspace.cleanup import LOCK, unpack
 from tools.workspace.copy import Record, build, install
 from tools.workspace.disk import locked
@@ -51,9 +52,12 @@ class Workspace:
         place = f"-{hashlib.sha256(os.fsencode(folders.root)).hexdigest()[:16]}" if in_place else ""
         self._repository = Repository(folders.private / f"git{place}")
         self._snapshots = Snapshots(self._repository, folders.root, sandbox, TERMINAL if in_place else THREAD)
+        self._checkout = Checkout(folders.root, sandbox)
         self._refusal = ""
         if in_place and Path.home().is_relative_to(folders.root):
             self._refusal = "A whole home folder gets no snapshots. Start in a project's folder for diff and undo."
+        elif folders.root.resolve() in [path.resolve() for path in sandbox.hidden]:
+            self._refusal = "The bot's own folder gets no snapshots. Start in a project's folder for diff and undo."
 
     async def prepare(self, report: Callable[[str], None]) -> str:
         """Returns a note for the model, if there is news."""
@@ -70,7 +74,11 @@ class Workspace:
 
     async def snapshot(self) -> str:
         async with self._open() as record:
-            return (await self._read(record)).tree
+            tree = (await self._read(record)).tree
+            if record.source:
+                record.positions[tree] = await self._checkout.position()
+                record.save(self._repository)
+            return tree
 
     async def changed(self, since: str) -> tuple[str, ...]:
         async with self._open() as record:
@@ -87,7 +95,9 @@ class Workspace:
     async def restore(self, tree: str) -> list[str]:
         """Returns the files that this changed."""
         async with self._open() as record:
-            return await self._snapshots.restore(tree, record.commits)
+            files = await self._snapshots.restore(tree, record.commits)
+            await self._checkout.return_to(record.positions.get(tree, ""))
+            return files
 
     async def switch(self, project: Project) -> None:
         """The earlier files move to the scratch folder. The next `prepare` runs the setup command."""
@@ -180,14 +190,14 @@ class Workspace:
     def _origin(self, record: Record) -> Origin:
         if not record.source:
             raise ToolError("This thread has no project. Use send_file to hand the work over.")
-        return Origin(self._source(record), record, self._repository, self._folders.root, self._sandbox, self._environ)
+        return Origin(self._source(record), record, self._repository, self._checkout, self._environ)
 
     async def _plan_sync(self, arguments: Arguments, context: CallContext) -> Plan:
         async def run() -> Output:
             async with self._open() as record:
                 return Output(await self._origin(record).fetch(self._mirror(self._source(record))))
 
-        exposed = "Runs `git fetch` in the workspace, with its hooks and settings, and without a sandbox."
+        exposed = "Runs `git fetch` in the workspace, with its git settings, and without a sandbox."
         return Plan(Preview("fetch the project", "" if self._sandbox.enabled else exposed), run)
 
     async def _plan_publish(self, arguments: Publish, context: CallContext) -> Plan:

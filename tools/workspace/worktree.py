@@ -148,7 +148,7 @@ class Worktree:
             if status is None or not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
                 gone.append(name)
             elif (status.st_size > self._budget.new_file_bytes and name not in known) or (
-                stat.S_ISREG(status.st_mode) and not os.access(path, os.R_OK)
+                stat.S_ISREG(status.st_mode) and not _readable(path, status)
             ):
                 skipped.append(name)
             else:
@@ -181,6 +181,14 @@ class Worktree:
                 own_session=True,
             )
         return await output_of(command, stdin=stdin)
+
+
+def _readable(path: bytes, status: os.stat_result) -> bool:
+    if os.getuid():
+        return os.access(path, os.R_OK)
+    # In the sandbox, root is held to a file's mode like anybody else.
+    bit = stat.S_IRUSR if status.st_uid == 0 else stat.S_IRGRP if status.st_gid == os.getgid() else stat.S_IROTH
+    return bool(status.st_mode & bit)
 
 
 def _names(listing: bytes) -> list[bytes]:

@@ -11,11 +11,12 @@ from tools.tool import CallContext
 class Desk:
     """A workspace and its file tools."""
 
-    def __init__(self, base, *, sandboxed=False):
-        self.folders = Folders.under(base)
+    def __init__(self, base, *, sandboxed=False, in_place=None, hide=()):
+        self.folders = Folders.under(base, in_place=in_place)
         self.folders.create()
         self.root = self.folders.root
-        self.tools = {tool.name: tool for tool in file_tools(self.folders, Sandbox(self.folders, enabled=sandboxed))}
+        sandbox = Sandbox(self.folders, enabled=sandboxed, hide=hide)
+        self.tools = {tool.name: tool for tool in file_tools(self.folders, sandbox)}
         self.context = CallContext()
 
     def use(self, **context):

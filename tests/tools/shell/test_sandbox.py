@@ -110,3 +110,15 @@ async def test_pnpm_installs(make):
         "tar -czf greet.tgz -C $SCRATCH package; echo {} > package.json; pnpm add --offline ./greet.tgz"
     )
     assert await bench.printed("node -e 'require(\"greet\")'") == "hello"
+
+
+async def test_git_obeys_no_folder_that_poses_as_a_repository(make):
+    bench = make()
+    sample = bench.folders.root / "sample"
+    plant(sample / "objects/x", sample / "refs/x")
+    (sample / "HEAD").write_text("ref: refs/heads/main\n")
+    (sample / "config").write_text("[core]\nrepositoryformatversion = 0\nworktree = .\nfsmonitor = touch ~/ran\n")
+    assert "safe.bareRepository" in (await bench.run("cd sample && git status")).text
+    await bench.printed("git init -q; git config core.fsmonitor 'touch ~/ran'; git add .; git status")
+    assert not (bench.folders.home / "ran").exists()
+    assert await bench.printed("git init -q --bare b; bash -c 'git -C b rev-parse --is-bare-repository'") == "true"

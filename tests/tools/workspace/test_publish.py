@@ -197,3 +197,58 @@ def test_pull_request_links(source, link):
 def test_an_ssh_user_is_no_credential():
     assert without_credentials("ssh://git@host/app") == "ssh://git@host/app"
     assert without_credentials("at 'https://me:p@ss@host/app'") == "at 'https://host/app'"
+
+
+@pytest.mark.parametrize("sandboxed", [True, False])
+@pytest.mark.parametrize("step", ["merge", "merge --no-commit", "rebase", "checkout -b other"])
+async def test_an_undone_merge_is_not_published_as_a_revert(thread, upstream, step, sandboxed):
+    a = thread(upstream.project, sandboxed=sandboxed)
+    await a.prepare()
+    await a.sh("echo two > app.py; git commit -qam Two")
+    upstream.commit({"theirs.py": "new\n"})
+    before = await a.workspace.snapshot()
+    await a.call("sync")
+    await a.sh(f"git {step} origin/trunk")
+
+    await a.workspace.restore(before)
+
+    assert await a.sh("git status -sb; git log -1 --format=%s; ls .git/MERGE_HEAD 2>&-; :") == "## threadhand/a\nTwo"
+    assert (await a.plan("publish", title="Two")).preview.paths == ("app.py",)
+    assert await a.sh("git merge -q origin/trunk; cat theirs.py") == "new"
+
+
+async def test_sync_follows_a_moved_tag_and_a_renamed_branch(a, upstream):
+    git(upstream.bare, "tag", "nightly", "trunk")
+    git(upstream.bare, "branch", "fix", "trunk")
+    await a.call("sync")
+    await a.sh("git tag mine")
+    upstream.commit({"theirs.py": "new\n"})
+    git(upstream.bare, "tag", "--force", "nightly", "trunk")
+    git(upstream.bare, "branch", "--move", "fix", "fix/one")
+    await a.call("sync")
+    assert (
+        await a.sh("git show nightly:theirs.py; git tag; git show origin/fix/one:app.py") == "new\nmine\nnightly\none"
+    )
+
+
+async def test_a_merge_converts_no_line_endings(thread, upstream):
+    upstream.commit({".gitattributes": "*.bat text eol=crlf\n", "run.bat": "one\r\n"})
+    a = thread(upstream.project)
+    await a.prepare()
+    upstream.commit({"run.bat": "two\r\n"})
+    await a.call("sync")
+    await a.sh("git merge origin/trunk")
+    assert await a.workspace.diff() == b""
+
+
+async def test_a_secret_is_found_in_a_binary_file_or_the_message_and_may_be_removed(thread, upstream):
+    upstream.commit({"old": "a-long-secret-value\n", "untouched": "a-long-secret-value\n"})
+    a, context = thread(upstream.project), CallContext(secrets=("a-long-secret-value", "short"))
+    await a.prepare()
+    await a.sh(r"echo short > old; printf '\0a-long-secret-value' > 'my data.db'")
+    with pytest.raises(ToolError, match=r"my data\.db contains"):
+        await a.plan("publish", context, title="Leak")
+    await a.sh("rm my*")
+    with pytest.raises(ToolError, match="message contains"):
+        await a.plan("publish", context, title="Remove a-long-secret-value")
+    assert (await a.plan("publish", context, title="Remove")).preview.paths == ("old",)

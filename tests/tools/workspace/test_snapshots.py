@@ -135,3 +135,15 @@ async def test_a_submodule_stays_as_the_project_has_it(thread, upstream):
     await a.sh("git init -q vendored; cd vendored; touch x; git add x; git commit -qm x; echo two > ../app.py")
     assert await a.workspace.restore(before) == ["app.py"]
     assert (a.root / "vendored/x").exists()
+
+
+async def test_the_bots_own_folder_gets_no_snapshots(thread, home):
+    with pytest.raises(ToolError, match="bot's own folder"):
+        await thread(in_place=home, sandboxed=False).workspace.snapshot()
+
+
+async def test_an_unreadable_file_costs_only_itself(thread):
+    a = thread()
+    before = await a.workspace.snapshot()
+    await a.sh("echo x > locked; chmod 000 locked; echo x > open")
+    assert await a.workspace.restore(before) == ["open"]
