@@ -35,7 +35,8 @@ def approval_of(call: Call) -> str:
     if call.result.outcome == "denied":
         return OUTCOMES["denied"]
     if call.started:
-        return f"allowed: {call.started.basis}" if call.started.basis else "allowed"
+        basis = call.started.basis or "allowed"
+        return basis if basis.startswith("allowed") else f"allowed: {basis}"
     return "no approval needed" if call.result.outcome in ("ok", "failed") else "not decided"
 
 

@@ -14,16 +14,19 @@ from bot.cli.demo.script import FILES, TASK, ScriptedModel
 from bot.cli.terminal import exit_code
 from bot.settings.loading import load_settings
 
-ABOUT = (
-    "The model in this demo is a script, not an AI, and nothing uses the network. The loop, the tools and the "
-    "approvals are the real ones. They work in a scratch folder that is removed afterwards."
-)
+ABOUT = """\
+The model in this demo is a script, not an AI, and nothing uses the network.
+The loop, the tools and the approvals are the real ones.
+They work in a scratch folder that is removed afterwards."""
 YOU_APPROVE = "You are the approver. Try rejecting or editing a call, too."
-DEMO_APPROVES = "There is no terminal, so the demo plays the approver too, and approves each call."
+DEMO_APPROVES = "There is no terminal, so the demo plays the approver too, and approves all."
 REAL_MODEL = """\
-To connect a real model, run `threadhand setup`, which asks for what it needs. Or, with no questions:
-  threadhand setup --base-url URL --model NAME --api-key KEY
-Then `threadhand chat` works in the current folder, and `threadhand serve` in Slack and Discord."""
+To connect a real model:
+  threadhand setup    asks for what it needs
+  threadhand setup --base-url URL --model NAME --api-key KEY    asks nothing
+Then:
+  threadhand chat     works in the current folder
+  threadhand serve    works in Slack and Discord"""
 SECONDS_PER_WORD = 0.04
 
 
