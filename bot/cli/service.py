@@ -142,7 +142,7 @@ def choose(
         # With the address written down, no later change of model can take the key elsewhere.
         changes |= {"provider": endpoint.provider, "base_url": changes.get("base_url") or endpoint.base_url}
     lines = save(home, changes)
-    if endpoint:
+    if endpoint and api_key:
         lines += _save_key(home, endpoint.base_url, api_key)
     if changes.keys() - {"model"} and os.environ.get(f"{PREFIX}API_KEY"):
         lines.append(

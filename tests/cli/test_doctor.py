@@ -107,3 +107,10 @@ async def test_a_login_makes_a_guarded_server_work(home):
             await browser.get((await process.stdout.readline()).decode().strip())
         assert b"Logged in to crm" in (await process.communicate())[0]
         assert "crm__revoke" in (await threadhand("tools")).out
+
+
+async def test_missing_programs_and_a_cluster_without_postgresql_are_named(model, tmp_path):
+    env = model.env | {"PATH": str(tmp_path), "THREADHAND_TEMPORAL_ADDRESS": model.url.removeprefix("http://")}
+    cures = ["apt install git", "apt install ripgrep", "apt install bubblewrap", "PostgreSQL"]
+    for cure, failure in zip(cures, failures(await threadhand("doctor", env=env, code=1)), strict=True):
+        assert cure in failure

@@ -12,6 +12,7 @@ from bot.agent.messages import Usage
 from bot.store.store import open_store
 from tests.cli.programs import in_terminal, start, threadhand
 from tests.standins.model import Hold, Reply, call
+from tests.standins.slack import SlackStandIn
 from tests.store.samples import DANA, THREAD, add, events_of, lines_of, spend
 from tests.store.servers import postgres  # noqa: F401
 
@@ -116,3 +117,29 @@ async def test_a_copy_fills_an_empty_server_only(store, postgres):  # noqa: F811
     await threadhand("database", "copy", url)
     assert SESSION in (await threadhand("sessions", "list", env={"THREADHAND_DATABASE_URL": url})).out
     assert "already holds sessions" in (await threadhand("database", "copy", url, code=2)).err
+
+
+@pytest.mark.needs("bwrap", "git")
+async def test_a_running_bot_starts_afresh_in_a_thread_that_was_deleted(model, home):
+    async with SlackStandIn() as slack:
+        slack.rate_limited = False
+        dana = slack.person("Dana")
+        bot = await start("serve", env=model.env | slack.env | {"THREADHAND_USERS": dana})
+
+        async def ask(text, answer):
+            model.script(Reply(calls=[call("run_shell", command="ls")]), answer)
+            await slack.say(dana, slack.direct(dana), text)
+            await slack.until(lambda: answer in str(slack.shown()))
+
+        try:
+            await slack.until(lambda: slack.connected)
+            await ask("the old request", "First answer.")
+            (workspace,) = (home / "workspaces").iterdir()
+            await threadhand("sessions", "delete", workspace.name, "--yes")
+            assert not workspace.exists()
+            await ask("the new request", "Second answer.")
+        finally:
+            bot.terminate()
+            await bot.communicate()
+    assert b"the old request" not in model.requests[-1].body
+    assert [json.loads(line)["outcome"] for line in (await threadhand("audit")).out.splitlines()] == ["ok", "ok"]

@@ -47,7 +47,8 @@ def everywhere(text):
 def test_every_kind_of_event_is_exported(tmp_path):
     kinds = {kind.__name__ for kind in get_args(e.Event)}
     assert {event["type"] for event in json.loads(exported(EVENTS, "json", tmp_path))["events"]} == kinds
-    assert kinds - {type(entry.event).__name__ for entry, _ in timeline(numbered(EVENTS))} == {"Snapshotted", "Handled"}
+    shown = {type(entry.event).__name__ for entry, _ in timeline(numbered(EVENTS))}
+    assert kinds - shown == {"Snapshotted", "Handled", "Claimed", "Reloaded"}
     page = exported(EVENTS, "html", tmp_path)
     assert all(text in page for text in ("Sam edited grep", "<strong>done</strong>", "File, not included: a.png"))
 
