@@ -173,7 +173,7 @@ def discord_findings(checked: "Checked") -> list[Finding]:
     if checked.message_content:
         findings.append(Finding("Discord intent", "ok", "Message Content is on"))
     else:
-        cure = f"The bot cannot read a thread. Switch on Message Content Intent on the Bot page at {PORTAL}."
+        cure = f"The bot needs a mention each time. Switch on Message Content Intent on the Bot page at {PORTAL}."
         findings.append(Finding("Discord intent", "failed", cure))
     if checked.public:
         cure = f"Anybody can add the bot to a server. Switch off Public Bot on the Bot page at {PORTAL}."

@@ -21,14 +21,14 @@ class Ran:
     err: str
 
 
-async def start(*words, env=None, stdout=PIPE):
+async def start(*words, env=None, stdout=PIPE, under=()):
     return await asyncio.create_subprocess_exec(
-        PROGRAM, *map(str, words), env=os.environ | (env or {}), stdin=DEVNULL, stdout=stdout, stderr=PIPE
+        *under, PROGRAM, *map(str, words), env=os.environ | (env or {}), stdin=DEVNULL, stdout=stdout, stderr=PIPE
     )
 
 
-async def threadhand(*words, env=None, code=0):
-    process = await start(*words, env=env)
+async def threadhand(*words, env=None, code=0, under=()):
+    process = await start(*words, env=env, under=under)
     out, err = await process.communicate()
     ran = Ran(process.returncode, out.decode(), err.decode())
     assert ran.code == code and "Traceback" not in ran.err, ran

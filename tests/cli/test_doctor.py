@@ -1,6 +1,7 @@
 import asyncio
 import json
 import re
+from pathlib import Path
 
 import httpx
 import pytest
@@ -10,6 +11,7 @@ from tests.standins.discord import DiscordStandIn
 from tests.standins.discord.world import ATTACH, ORDINARY
 from tests.standins.slack import SlackStandIn
 from tests.tools.mcp.servers import Remote, lab_entry
+from tools.shell.system import program
 
 pytestmark = pytest.mark.needs("bwrap", "git", "rg")
 
@@ -111,6 +113,10 @@ async def test_a_login_makes_a_guarded_server_work(home):
 
 async def test_missing_programs_and_a_cluster_without_postgresql_are_named(model, tmp_path):
     env = model.env | {"PATH": str(tmp_path), "THREADHAND_TEMPORAL_ADDRESS": model.url.removeprefix("http://")}
+    hiding = [program("bwrap"), "--dev-bind", "/", "/"]
+    for name in ("git", "rg", "bwrap"):
+        for path in {Path(folder, name).resolve() for folder in ("/usr/local/bin", "/usr/bin", "/bin")}:
+            hiding += ["--ro-bind", "/dev/null", path] if path.exists() else []
     cures = ["apt install git", "apt install ripgrep", "apt install bubblewrap", "PostgreSQL"]
-    for cure, failure in zip(cures, failures(await threadhand("doctor", env=env, code=1)), strict=True):
+    for cure, failure in zip(cures, failures(await threadhand("doctor", env=env, code=1, under=hiding)), strict=True):
         assert cure in failure
