@@ -10,6 +10,7 @@ from sqlalchemy import URL, AsyncAdaptedQueuePool, event, exc, make_url
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from bot.errors import UsageProblem
+from bot.store import sqlite
 from bot.store.failures import StoreError
 
 FILE_NAME = "threadhand.db"
@@ -85,7 +86,7 @@ def sqlite_engine(url: URL, lock_seconds: float) -> AsyncEngine:
         # Closing a connection already ends its transaction; this would be one more trip to the driver's thread.
         pool_reset_on_return=None,
         hide_parameters=True,
-        connect_args={"timeout": lock_seconds},
+        async_creator=lambda: sqlite.connect(url.database, lock_seconds),
     )
 
     @event.listens_for(engine.sync_engine, "connect")
