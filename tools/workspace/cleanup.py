@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import stat
 import time
 from pathlib import Path
 
@@ -72,19 +73,27 @@ async def _pack(base: Path, idle_seconds: float) -> bool:
             return False
         # The leading ./ keeps these from matching deeper down.
         excludes = [f"--exclude=./{folders.home.name}/{cache}" for cache in _CACHES]
+        attached = _last_change(folders.scratch)
         try:
             # A file that changes or cannot be read makes tar fail, and then nothing is removed.
             await output_of(outside("tar", "-czf", partial, "-C", base, *excludes, *(f"./{name}" for name in names)))
             await asyncio.to_thread(_flush, partial)
+            await remove(discarded)
+            # Attachments are saved without the lock.
+            if _last_change(folders.scratch) != attached:
+                return False
             partial.rename(folders.private / _ARCHIVE)
         finally:
             partial.unlink(missing_ok=True)
-        await remove(discarded)
         discarded.mkdir()
         for name in names:
             (base / name).rename(discarded / name)
         await remove(discarded)
     return True
+
+
+def _last_change(folder: Path) -> int:
+    return folder.stat().st_mtime_ns if folder.exists() else 0
 
 
 def _flush(path: Path) -> None:
@@ -96,7 +105,12 @@ def _move_missing(source: Path, destination: Path) -> None:
     """What arrived since the packing, such as an attachment, stays."""
     for entry in list(source.iterdir()):
         place = destination / entry.name
+        if not stat.S_ISDIR(mode := entry.lstat().st_mode):
+            if not os.path.lexists(place):
+                entry.rename(place)
+            continue
+        entry.chmod(mode | stat.S_IRWXU)  # A read-only folder cannot be moved.
         if not os.path.lexists(place):
-            entry.rename(place)
-        elif all(path.is_dir() and not path.is_symlink() for path in (entry, place)):
+            entry.rename(place).chmod(mode)
+        elif place.is_dir() and not place.is_symlink():
             _move_missing(entry, place)

@@ -3,11 +3,16 @@
 import asyncio
 import fcntl
 import os
+import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from tools.workspace.programs import Failed, output_of, outside
+
+
+def process_name() -> str:
+    return f"{socket.gethostname()}-{os.getpid()}"
 
 
 @asynccontextmanager

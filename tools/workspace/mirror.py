@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from tools.tool import ToolError
-from tools.workspace.disk import locked
+from tools.workspace.disk import locked, process_name
 from tools.workspace.programs import Failed
 from tools.workspace.project import is_url, without_credentials
 from tools.workspace.repository import Repository
@@ -45,7 +45,9 @@ class Mirror:
             raise ToolError(f"The project {self.name} is not a folder or a git URL. Correct the `project` setting.")
         if not is_url(self._source) and Path(self._source).resolve() in [path.resolve() for path in self._hidden]:
             raise ToolError(f"The project {self.name} is the bot's own folder, with its keys. Choose another.")
-        async with locked(self.repository.path.with_suffix(".lock")):
+        async with locked(lock := self.repository.path.with_suffix(".lock")):
+            # So that a cluster can tell whether the holder is a worker that has frozen.
+            lock.write_text(process_name())
             self.repository.configure()
             for stale in (*self.repository.path.glob("*.lock"), *self.repository.path.glob("refs/**/*.lock")):
                 stale.unlink()

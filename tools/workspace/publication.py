@@ -37,11 +37,7 @@ class Publication:
         if not paths and not self.record.pushed:
             raise ToolError(f"There is nothing to publish: no file differs from the project. {self._skipped}".strip())
         patch = (await repository.patch(self.base, tree, most=PREVIEW_BYTES)).decode(errors="replace")
-        lines = [value for value in masked_values(context.secrets) if "\n" not in value]
-        if leaking := sorted(await repository.holding(tree, lines) & set(paths)):
-            raise ToolError(f"{leaking[0]} contains one of the bot's secrets. Take it out, then publish again.")
-        if mask(self.message, context.secrets) != self.message:
-            raise ToolError("The message contains one of the bot's secrets. Take it out, then publish again.")
+        await self._refuse_secrets(repository, patch, context.secrets)
         # Indented, so that a message cannot pass for a part of the diff.
         message = "\n".join(f"    {line}".rstrip() for line in self.message.splitlines())
         parts = (f"Push to {self.branch} of {self.record.source}", message, self._skipped, patch or "No file differs.")
@@ -55,6 +51,16 @@ class Publication:
         text = f"Pushed {self.branch} to {self.record.source}. {self._skipped}".strip()
         announcement = f"Published the branch `{self.branch}`." + (f" [Open a pull request]({link})" if link else "")
         return Output(f"{text} Pull request: {link}" if link else text, announcement=announcement)
+
+    async def _refuse_secrets(self, repository: Repository, patch: str, secrets: Sequence[str]) -> None:
+        """The card would show a mask, or for a binary file nothing, where the branch gets the real value."""
+        lines = [value for value in masked_values(tuple(secrets)) if "\n" not in value]
+        files = await repository.holding(self.reading.tree, lines)
+        if files and (files := files - await repository.holding(self.base, lines)):
+            raise ToolError(f"{min(files)} contains one of the bot's secrets. Take it out, then publish again.")
+        added = "\n".join([self.message, *(line for line in patch.split("\n") if not line.startswith(("-", " ", "@")))])
+        if mask(added, secrets) != added:
+            raise ToolError("The changes or the message contain one of the bot's secrets. Take it out, then try again.")
 
     @property
     def _skipped(self) -> str:

@@ -108,8 +108,9 @@ class Workspace:
             self._project = project
 
     def tools(self) -> list[Tool]:
-        record = Record.load(self._repository)
-        source = record.source if record else located(self._project.source)
+        record = None if self._in_place else Record.load(self._repository)
+        if not (source := record.source if record else located(self._project.source)):
+            return []
         about_sync = "Fetch the project's newest commits as origin/*. Commands have no credentials to do so."
         about_publish = "Push all changed files, committed or not, to this thread's branch for a pull request."
         # The last step of a sync obeys the workspace's git settings, so without a sandbox a person decides.
@@ -117,7 +118,7 @@ class Workspace:
         tools = [define("sync", about_sync, Arguments, Risk.ACTS, self._plan_sync, confined=safe, always_asks=not safe)]
         if is_git(source):
             tools.append(define("publish", about_publish, Publish, Risk.ACTS, self._plan_publish, always_asks=True))
-        return tools if source else []
+        return tools
 
     @asynccontextmanager
     async def _awake(self) -> AsyncIterator[None]:

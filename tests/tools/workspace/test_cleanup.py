@@ -1,9 +1,12 @@
+import asyncio
 import os
+import sys
 from dataclasses import replace
 
 import pytest
 
 from tests.tools.workspace.conftest import contents, write
+from tools.files.attachments import receive
 from tools.workspace.cleanup import erase, pack_idle
 
 pytestmark = pytest.mark.needs("bwrap")
@@ -56,3 +59,32 @@ async def test_neither_packing_nor_erasing_touches_a_terminals_folder(thread, up
         await erase(home / "workspaces/a")
     assert os.listdir(home / "workspaces") == []
     assert contents(upstream.clone) == files
+
+
+async def test_an_attachment_that_arrives_during_packing_is_kept(thread, home):
+    a = thread()
+    await a.prepare()
+    write(a.folders.home, {"slow to pack": os.urandom(30_000_000)})
+    packing, partial = asyncio.create_task(pack_idle(home / "workspaces", 0)), a.folders.private / "packing"
+    while not packing.done() and not (partial.exists() and partial.stat().st_size > 1_000_000):
+        await asyncio.sleep(0.01)
+    saved = await receive(a.folders, "report.txt", b"new")
+    await packing
+    await a.prepare()
+    assert saved.read_bytes() == b"new"
+
+
+async def test_a_read_only_folder_is_unpacked_without_roots_powers(thread, home):
+    a = thread()
+    await a.prepare()
+    await a.sh("mkdir ~/modules; echo x > ~/modules/x; chmod 555 ~/modules")
+    assert await pack_idle(home / "workspaces", 0) == 1
+    a.folders.create()
+    script = (
+        "import asyncio, pathlib, sys; from tools.folders import Folders; from tools.workspace.cleanup import unpack;"
+        "asyncio.run(unpack(Folders.under(pathlib.Path(sys.argv[1]))))"
+    )
+    powerless = ("bwrap", "--unshare-user", "--cap-drop", "ALL", "--dev-bind", "/", "/")
+    process = await asyncio.create_subprocess_exec(*powerless, sys.executable, "-c", script, a.root.parent)
+    assert await process.wait() == 0
+    assert await a.sh("cat ~/modules/x; stat -c %a ~/modules") == "x\n555"

@@ -242,13 +242,13 @@ async def test_a_merge_converts_no_line_endings(thread, upstream):
 
 
 async def test_a_secret_is_found_in_a_binary_file_or_the_message_and_may_be_removed(thread, upstream):
-    upstream.commit({"old": "a-long-secret-value\n", "untouched": "a-long-secret-value\n"})
+    upstream.commit({"old": "a-long-secret-value\n", "kept": "a-long-secret-value\n"})
     a, context = thread(upstream.project), CallContext(secrets=("a-long-secret-value", "short"))
     await a.prepare()
-    await a.sh(r"echo short > old; printf '\0a-long-secret-value' > 'my data.db'")
+    await a.sh(r"echo short | tee old >> kept; printf '\0a-long-secret-value' > 'my data.db'")
     with pytest.raises(ToolError, match=r"my data\.db contains"):
         await a.plan("publish", context, title="Leak")
     await a.sh("rm my*")
-    with pytest.raises(ToolError, match="message contains"):
+    with pytest.raises(ToolError, match="message contain"):
         await a.plan("publish", context, title="Remove a-long-secret-value")
-    assert (await a.plan("publish", context, title="Remove")).preview.paths == ("old",)
+    assert (await a.plan("publish", context, title="Remove")).preview.paths == ("kept", "old")
