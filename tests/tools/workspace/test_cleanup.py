@@ -84,7 +84,7 @@ async def test_a_read_only_folder_is_unpacked_without_roots_powers(thread, home)
         "import asyncio, pathlib, sys; from tools.folders import Folders; from tools.workspace.cleanup import unpack;"
         "asyncio.run(unpack(Folders.under(pathlib.Path(sys.argv[1]))))"
     )
-    powerless = ("bwrap", "--unshare-user", "--cap-drop", "ALL", "--dev-bind", "/", "/")
+    powerless = ("bwrap", "--unshare-user", "--uid", "1000", "--dev-bind", "/", "/")
     process = await asyncio.create_subprocess_exec(*powerless, sys.executable, "-c", script, a.root.parent)
     assert await process.wait() == 0
     assert await a.sh("cat ~/modules/x; stat -c %a ~/modules") == "x\n555"
