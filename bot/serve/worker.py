@@ -1,9 +1,7 @@
 """`threadhand worker`: runs the agent for a cluster's gateway."""
 
 import gc
-import os
 import secrets
-import socket
 from collections.abc import Mapping
 
 from bot.app import open_app
@@ -11,6 +9,7 @@ from bot.runners.temporal.needs import require_cluster
 from bot.serve.logs import log_to_stderr, mask_logs
 from bot.serve.process import stop_signal, warn_of_problems
 from bot.settings.schema import Settings
+from tools.workspace.disk import process_name
 
 
 async def work(settings: Settings, flags: Mapping[str, object] = {}) -> None:
@@ -20,7 +19,7 @@ async def work(settings: Settings, flags: Mapping[str, object] = {}) -> None:
 
     log_to_stderr(settings.log_format)
     # A restarted container has the same host name and pid, and none of the processes.
-    name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
+    name = f"{process_name()}-{secrets.token_hex(3)}"
     with stop_signal() as stopping:
         async with open_app(settings, flags) as app:
             mask_logs(lambda: app.services.toolbox.secrets)

@@ -12,7 +12,7 @@ from bot.settings.loading import load_settings
 from tests.cluster.servers import Temporal
 from tests.cluster.test_takeover import is_alive, mid_command
 from tests.standins.model import Fault, Hold, Reply, call
-from tests.tools.mcp.servers import lab_entry
+from tests.tools.mcp.servers import SANDBOX_READ, lab_entry
 
 pytestmark = pytest.mark.needs("bwrap", "git")
 
@@ -51,8 +51,9 @@ async def test_streaming_steering_and_stop(cluster):
 
 
 async def test_a_form_a_budget_and_a_reload(cluster):
-    (cluster.home / "mcp.json").write_text(json.dumps({"mcpServers": {"lab": lab_entry()}}))
-    await cluster.launch(workers=1, price={"input": 1000, "output": 0}, approvers=[cluster.dana])
+    (cluster.home / "mcp.json").write_text(json.dumps({"mcpServers": {"lab": lab_entry(scope="thread")}}))
+    readable = [str(path) for path in SANDBOX_READ]
+    await cluster.launch(workers=1, price={"input": 1000, "output": 0}, approvers=[cluster.dana], sandbox_read=readable)
     worker = cluster.workers[0]
     await cluster.until(lambda: "Read the settings" in worker.log)
     while "lab__book" not in str(cluster.model.requests and cluster.model.requests[-1].json["tools"]):
@@ -145,7 +146,7 @@ async def test_a_worker_holds_to_max_runs(cluster):
 
 async def test_temporal_holds_no_words_and_no_workflow_waits_for_a_person(cluster):
     await cluster.launch(workers=1)
-    cluster.model.script(Reply("marmalade", [call("run_shell", command="echo marmalade")]), Fault(400, "marmalade"))
+    cluster.model.script(Reply("marmalade", [call("run_shell", command="touch marmalade")]), Fault(400, "marmalade"))
     thread = await cluster.ask("marmalade")
     card = await cluster.card(thread)
     await at_rest(cluster, thread)

@@ -3,8 +3,10 @@
 import asyncio
 import fcntl
 import signal
+import subprocess
 
 import pytest
+from aiohttp import test_utils, web
 
 from bot.agent.events import Ended, Finished, Recovered, Started
 from bot.runners.temporal.takeover import MOVED
@@ -26,32 +28,32 @@ def is_alive(workspace):
     return False
 
 
-async def mid_command(cluster):
+async def mid_command(cluster, place=None):
     cluster.model.script(Reply(calls=[call("run_shell", command=LONG_COMMAND, timeout=600)]))
-    thread = await cluster.ask("log it")
+    thread = await cluster.ask("log it", place)
     await cluster.until((cluster.workspace(thread) / "log.txt").exists)
     return thread, await cluster.holder(thread)
 
 
-async def assert_done_once(cluster, thread):
+async def assert_done_once(cluster, thread, requests=1):
     assert (cluster.workspace(thread) / "log.txt").read_text() == "once\n"
     assert cluster.texts(thread).count("All done.") == 1
-    assert [ended.reason for ended in await cluster.events(thread, Ended)] == ["answered"]
+    assert [ended.reason for ended in await cluster.events(thread, Ended)] == ["answered"] * requests
 
 
 async def test_a_worker_is_killed_mid_command(cluster):
     await cluster.launch(approval_mode="auto")
-    thread, first = await mid_command(cluster)
+    thread, first = await mid_command(cluster, await cluster.turn("hello", "Hello."))
     cluster.model.script("All done.")
     await first.kill()
-    await cluster.settled(thread, seconds=PROMISED_SECONDS)
+    await cluster.settled(thread, 2, seconds=PROMISED_SECONDS)
     await cluster.sees(thread, "All done.")
 
     assert await cluster.holder(thread) is not first
     assert "the outcome is unknown" in cluster.prompt
     assert len(await cluster.events(thread, Recovered)) == 1
     assert not is_alive(cluster.workspace(thread))
-    await assert_done_once(cluster, thread)
+    await assert_done_once(cluster, thread, requests=2)
 
 
 async def test_a_worker_that_thaws_while_its_successor_works_stops_its_command_and_writes_nothing(cluster):
@@ -74,6 +76,7 @@ async def test_a_worker_that_thaws_while_its_successor_works_stops_its_command_a
     await cluster.sees(thread, "All done.")
     await cluster.settled(thread)
     assert [result.outcome for result in await cluster.events(thread, Finished)] == ["unknown", "ok"]
+    assert len(await cluster.events(thread, Recovered)) == 1
     await assert_done_once(cluster, thread)
 
     await (await cluster.holder(thread)).kill()
@@ -106,7 +109,7 @@ async def test_a_reply_that_reaches_a_frozen_worker_is_never_acted_on_and_a_miss
 
     await (await cluster.holder(thread)).kill()
     await cluster.turn("hello", "Ahoy.")
-    assert "Speak like a sailor." in cluster.prompt
+    assert "Speak like a sailor." in cluster.model.requests[-1].system
 
 
 async def test_a_frozen_worker_does_not_keep_the_workspace_locked(cluster):
@@ -121,6 +124,32 @@ async def test_a_frozen_worker_does_not_keep_the_workspace_locked(cluster):
     first.process.send_signal(signal.SIGCONT)
     await cluster.until(lambda: "to another worker" in first.log)
     await cluster.turn("and again", "Still here.", place=thread)
+
+
+async def test_a_frozen_worker_does_not_keep_the_project_locked(cluster, tmp_path):
+    script = (
+        "git init -q && git -c user.name=t -c user.email=t@t commit -qm one --allow-empty; git update-server-info"
+    )
+    subprocess.run(script, shell=True, cwd=tmp_path, check=True)
+    hold = Hold()
+
+    @web.middleware
+    async def stall_once(request, handler):
+        if not hold.reached.is_set():
+            hold.reached.set()
+            await hold.released.wait()
+        return await handler(request)
+
+    origin = web.Application(middlewares=[stall_once])
+    origin.router.add_static("/project.git", tmp_path / ".git")
+    async with test_utils.TestServer(origin) as server:
+        await cluster.launch(project=str(server.make_url("/project.git")))
+        cluster.model.script("All done.")
+        thread = await cluster.ask("begin")
+        await hold.reached.wait()
+        (await cluster.holder(thread)).process.send_signal(signal.SIGSTOP)
+        hold.release()
+        await cluster.sees(thread, "All done.", seconds=PROMISED_SECONDS)
 
 
 async def test_an_approval_asked_on_one_worker_is_honoured_on_the_other(cluster):

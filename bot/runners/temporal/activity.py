@@ -21,7 +21,7 @@ from bot.runners.slots import Slots
 from bot.runners.temporal.fence import FencedLog
 from bot.runners.temporal.needs import database_url
 from bot.runners.temporal.takeover import claim, free_workspace
-from bot.runners.temporal.workflow import ADVANCE
+from bot.runners.temporal.workflow import ADVANCE, RETRY
 from bot.store.positions import positions_of
 from bot.store.signals import Signals
 from bot.store.store import Store
@@ -94,13 +94,14 @@ class Advancer:
         row = await self._store.sessions.get(id)
         assert row
         session = self._followed[id] = await self._services.session(row.thread, partial(self._report, id))
+        last_worker, task = session.state.worker, activity.info()
         try:
             await claim(session, self._name, _confirm)
             with self._fence.holding(id, partial(_cancel_once, run)):
-                await free_workspace(session)
+                await free_workspace(session, last_worker)
                 async with self._slots.taken(session):
                     session.report(Progress("restart"))
-                    await advance(session, recovering=activity.info().attempt > 1)
+                    await advance(session, recovering=task.attempt > 1 or task.activity_id == RETRY)
         except asyncio.CancelledError:
             await session.bench.release()
             raise

@@ -53,14 +53,18 @@ def _may_have_left_processes(session: Session) -> bool:
     return any(call.result and (call.result.polling or call.name in own_servers) for call in calls)
 
 
-async def free_workspace(session: Session) -> None:
-    """A frozen worker keeps its lock on the workspace. That is a lock on a file, so we go on with a new file."""
-    lock = session.bench.folders.private / LOCK
+async def free_workspace(session: Session, last_worker: str) -> None:
+    """A frozen worker keeps its locks. They are locks on files, so the others go on with new files."""
+    settings, lock = session.settings, session.bench.folders.private / LOCK
     with suppress(OSError):
         # The only other holder is the gateway, when it packs a workspace that has long been idle.
-        if time.time() - lock.stat().st_mtime < session.settings.workspace_idle_days * 86_400 and await _is_stuck(lock):
-            log.warning("Taking the workspace of %s from a worker that does not answer.", session.id)
-            lock.unlink()
+        if time.time() - lock.stat().st_mtime >= settings.workspace_idle_days * 86_400 or not await _is_stuck(lock):
+            return
+        log.warning("Taking the workspace of %s from %s, which does not answer.", session.id, last_worker)
+        lock.unlink()
+        for mirror in list((settings.home / "projects").glob("*.lock")):
+            if await _is_stuck(mirror) and mirror.read_text() == last_worker.rpartition("-")[0]:
+                mirror.unlink()
 
 
 async def _is_stuck(lock: Path) -> bool:

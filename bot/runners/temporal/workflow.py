@@ -1,13 +1,15 @@
 """A session's workflow. It lasts only while there is work, and knows ids alone."""
 
-from contextlib import suppress
 from datetime import timedelta
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError
+from temporalio.exceptions import ActivityError, TimeoutType
+from temporalio.exceptions import TimeoutError as ActivityTimeout
 
 ADVANCE = "advance"
+RETRY = "retry"
+"""The id of an activity that follows one which failed on the thread's last worker."""
 HEARTBEAT_TIMEOUT = timedelta(seconds=8)
 """A frozen worker can cost this twice: for the activity that it has, and for the one that its open poll takes."""
 WORKFLOW_TASK_TIMEOUT = timedelta(seconds=3)
@@ -40,8 +42,9 @@ class SessionWorkflow:
             workflow.continue_as_new(args=[session, self._worker])
 
     async def _advance(self, session: str, worker: str) -> None:
+        was_begun = False
         if worker:
-            with suppress(ActivityError):
+            try:
                 await workflow.execute_activity(
                     ADVANCE,
                     session,
@@ -52,9 +55,13 @@ class SessionWorkflow:
                     retry_policy=RetryPolicy(maximum_attempts=1),
                 )
                 return
+            except ActivityError as error:
+                cause = error.cause
+                was_begun = not (isinstance(cause, ActivityTimeout) and cause.type == TimeoutType.SCHEDULE_TO_START)
         await workflow.execute_activity(
             ADVANCE,
             session,
+            activity_id=RETRY if was_begun else None,
             start_to_close_timeout=LONGEST_ACTIVITY,
             heartbeat_timeout=HEARTBEAT_TIMEOUT,
             retry_policy=UNTIL_DONE,
