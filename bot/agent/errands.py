@@ -25,7 +25,10 @@ async def carry_out(session: Session, seq: int) -> None:
         if not isinstance(error, Problem | ToolError | OSError):
             log.exception("%s failed", order.errand)
         why = mask(str(error), session.services.toolbox.secrets)
-        events = [Announced(f"`{order.errand}` failed. Nothing else has changed.", verbatim=why, failed=True), Handled(seq)]
+        events = [
+            Announced(f"`{order.errand}` failed. Nothing else has changed.", verbatim=why, failed=True),
+            Handled(seq),
+        ]
     await session.journal.record(lambda: events if seq in session.state.orders else [])
 
 

@@ -151,6 +151,8 @@ class Ended:
     files: tuple[str, ...] = ()
     extension: float = 0
     """At a budget: the dollars that an approver is offered to add."""
+    seconds: float = 0
+    """Work that was cut short, which no reply or result accounts for."""
 
 
 @dataclass(frozen=True)

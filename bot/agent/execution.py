@@ -8,11 +8,12 @@ from dataclasses import replace
 
 from bot.agent.events import Announced, Event, Snapshotted, Started
 from bot.agent.gate import Clearance, result_of
+from bot.agent.log import TERMINAL
 from bot.agent.progress import Progress
 from bot.agent.session import Session
-from bot.agent.work import Call
+from bot.agent.work import Call, Request
 from tools.secrets import mask
-from tools.tool import Output, Risk, ToolError
+from tools.tool import Output, Risk, Tool, ToolError
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +38,7 @@ async def _start(session: Session, call: Call, clearance: Clearance) -> bool:
     """False if Stop, steering or another worker came first."""
     request = call.request
     if clearance.local and clearance.risk is not Risk.READS:
-        async with session.bench.snapshot_lock:
-            if not request.snapshot and (tree := await _snapshot(session)):
-                await session.journal.record(lambda: [] if request.ended or request.snapshot else [Snapshotted(tree)])
+        await _ensure_snapshot(session, request)
 
     def start() -> list[Event]:
         if call.started or call.result or request.stopped_by or call.is_overtaken or call.card is not clearance.card:
@@ -47,6 +46,20 @@ async def _start(session: Session, call: Call, clearance: Clearance) -> bool:
         return [Started(call.id, clearance.preview.summary, clearance.basis)]
 
     return await session.journal.record(start)
+
+
+async def snapshot_ahead(session: Session, request: Request, tools: dict[str, Tool]) -> None:
+    """Spares the click a wait, where nothing can change the files while a person decides."""
+    waiting = [tools.get(card.call.name) for card in request.open_cards]
+    is_still = session.thread.platform != TERMINAL and not session.bench.shell.busy
+    if is_still and any(tool and tool.local and tool.risk is not Risk.READS for tool in waiting):
+        await _ensure_snapshot(session, request)
+
+
+async def _ensure_snapshot(session: Session, request: Request) -> None:
+    async with session.bench.snapshot_lock:
+        if not request.snapshot and (tree := await _snapshot(session)):
+            await session.journal.record(lambda: [] if request.ended or request.snapshot else [Snapshotted(tree)])
 
 
 async def _snapshot(session: Session) -> str:

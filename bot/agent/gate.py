@@ -1,5 +1,6 @@
 """The one path that every call takes before it runs: validate, decide, ask."""
 
+import asyncio
 import logging
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -16,6 +17,9 @@ from tools.tool import CallContext, Json, Plan, Preview, Risk, Tool, ToolError, 
 from tools.truncate import truncate
 
 log = logging.getLogger(__name__)
+
+JUDGED_IN_PLACE = 300
+"""Characters. A longer command can take long enough to hold up other threads."""
 
 
 @dataclass(frozen=True)
@@ -58,12 +62,12 @@ async def examine(session: Session, call: Call, tools: dict[str, Tool]) -> Finis
         return _refuse(session, call, "invalid", f"{type(error).__name__}: {error}")
 
     risk = plan.risk or tool.risk
-    ruling = policy.judge(tool, risk, plan.preview)
+    ruling = await _judge(policy, tool, risk, plan.preview)
     if ruling.action == "ask":
         team = await session.services.journals.open(TEAM)
         shared = channel_grants(team.state, session.thread.channel).values()
         policy = policy_for(session.settings, session.state, shared, session.bench.sandbox_problem)
-        ruling = policy.judge(tool, risk, plan.preview)
+        ruling = await _judge(policy, tool, risk, plan.preview)
     if ruling.action == "deny":
         return _refuse(session, call, "denied", f"Denied: {ruling.reason}. Do not work around this.")
 
@@ -76,6 +80,12 @@ async def examine(session: Session, call: Call, tools: dict[str, Tool]) -> Finis
         offers = (ruling.choices, ruling.rule, ruling.blanket)
         return Asked(call.id, "approval", arguments, preview, ruling.warnings, note, *offers)
     return Clearance(plan, preview, risk, tool.local, card, "" if card else ruling.reason)
+
+
+async def _judge(policy: Policy, tool: Tool, risk: Risk, preview: Preview) -> Ruling:
+    if len(preview.command or preview.body) <= JUDGED_IN_PLACE:
+        return policy.judge(tool, risk, preview)
+    return await asyncio.to_thread(policy.judge, tool, risk, preview)
 
 
 def _policy(session: Session) -> Policy:

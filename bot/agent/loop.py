@@ -9,6 +9,7 @@ from bot.agent import limits
 from bot.agent.calls import Batch
 from bot.agent.errands import carry_out
 from bot.agent.events import Ended, Event, Noted, Recovered
+from bot.agent.execution import snapshot_ahead
 from bot.agent.gate import result_of
 from bot.agent.progress import Progress
 from bot.agent.prompt import context_of
@@ -47,8 +48,10 @@ async def _work(session: Session, request: Request) -> Ended | None:
     instructions = mask(await workspace_instructions(bench.folders), session.services.toolbox.secrets)
     while not state.orders:
         if request.open_calls:
-            await Batch(session, request, bench.usable(session.settings, state)).settle()
+            tools = bench.usable(session.settings, state)
+            await Batch(session, request, tools).settle()
             if request.open_calls:
+                await snapshot_ahead(session, request, tools)
                 break
         elif ended := await limits.due_ending(session, request):
             return ended

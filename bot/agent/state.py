@@ -194,6 +194,7 @@ class State:
         request = self.requests[-1]
         request.pauses.append(Pause(seq, ended, len(request.rounds)))
         request.files = ended.files
+        request.seconds += ended.seconds
         if ended.reason not in ("answered", "stopped"):
             return
         self.grants = self.lasting_grants

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.standins.model import Reply, call
-from tests.stories.bots import Process
+from tests.stories.bots import PROGRAM, Process
 from tests.stories.test_approvals import shell
 
 TODO_APP = """\
@@ -150,11 +150,11 @@ async def test_a_thread_switches_project_and_branch_and_its_setup_runs(team, pro
 
 
 @pytest.mark.only_on("discord")
-async def test_without_a_sandbox_it_says_so_and_every_command_asks(team, tmp_path, monkeypatch):
-    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2\nexit 1\n")
-    (tmp_path / "bwrap").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    team.bot = Process(team.home)
+async def test_without_a_sandbox_it_says_so_and_every_command_asks(team, tmp_path):
+    like_a_container = "bwrap --dev-bind / / --unshare-user --disable-userns --cap-drop ALL --die-with-parent"
+    (tmp_path / "contained").write_text(f'#!/bin/sh\nexec {like_a_container} {PROGRAM} "$@"\n')
+    (tmp_path / "contained").chmod(0o755)
+    team.bot = Process(team.home, tmp_path / "contained")
     await team.start(approval_mode="auto")
     assert "There is no sandbox, so every command will ask." in team.bot.log
     team.model.script(shell("ls"))

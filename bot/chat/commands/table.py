@@ -32,6 +32,8 @@ class Command:
     """What the handler demands beyond `role`, in words."""
     in_thread: bool = True
     confidential: bool = False
+    slow: bool = False
+    """It may outlast a platform's patience, so its message is acknowledged first."""
 
 
 async def _help(visit: Visit, argument: str) -> Message:
@@ -80,7 +82,13 @@ COMMANDS = {
         Command("new", "Start afresh, without context or grants", history.new),
         Command("compact", "Summarise older rounds", history.compact),
         Command(
-            "export", "Upload the whole timeline", history.export, "[html|json]", WORD, lambda visit: ("html", "json")
+            "export",
+            "Upload the whole timeline",
+            history.export,
+            "[html|json]",
+            WORD,
+            lambda visit: ("html", "json"),
+            slow=True,
         ),
         Command("rename", "Set the thread's title", choices.rename, "TITLE", ".*"),
         Command("pin", "List this thread first", choices.pin),
@@ -108,7 +116,9 @@ COMMANDS = {
             role="admin",
             in_thread=False,
         ),
-        Command("reload", "Read settings and tools again", permissions.reload, role="admin", in_thread=False),
+        Command(
+            "reload", "Read settings and tools again", permissions.reload, role="admin", in_thread=False, slow=True
+        ),
     )
 }
 SPECS = tuple(CommandSpec(command.name, command.summary, command.argument) for command in COMMANDS.values())
@@ -135,6 +145,10 @@ class Typed:
     @property
     def is_confidential(self) -> bool:
         return self.fits and COMMANDS[self.name].confidential
+
+    @property
+    def is_slow(self) -> bool:
+        return self.fits and COMMANDS[self.name].slow
 
 
 def _typed(text: str) -> Typed:
