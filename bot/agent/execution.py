@@ -30,6 +30,7 @@ async def execute(session: Session, call: Call, clearance: Clearance) -> None:
     except Exception as error:
         log.exception("A call of %s failed", call.name)
         output = Output(f"{type(error).__name__}: {error}", failed=True)
+    session.newest_output.pop(call.id, None)
     events = await _events_of(session, call, clearance, output, time.monotonic() - began)
     await session.journal.record(lambda: [] if call.result else events)
 

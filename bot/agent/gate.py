@@ -140,11 +140,15 @@ def _context(session: Session, call: Call, policy: Policy) -> CallContext:
         await session.journal.until(lambda: not card.is_open)
         return card.decision.arguments if card.decision else None
 
+    def progress(text: str) -> None:
+        session.newest_output[call.id] = masked = mask(text, secrets)
+        session.report(Progress("output", masked, call.id))
+
     return CallContext(
         limits=limits_of(session),
         secrets=secrets,
         requesters=tuple(person.name for person in call.request.requesters.values()),
-        progress=lambda text: session.report(Progress("output", mask(text, secrets), call.id)),
+        progress=progress,
         may_read=policy.may_read,
         elicit=elicit,
     )

@@ -2,20 +2,21 @@
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
 from dataclasses import replace
 
 from bot.agent import limits
 from bot.agent.calls import Batch
 from bot.agent.errands import carry_out
-from bot.agent.events import Ended, Event, Noted, Recovered
+from bot.agent.events import Ended, Event, Finished, Noted, Recovered
 from bot.agent.execution import snapshot_ahead
 from bot.agent.gate import result_of
 from bot.agent.progress import Progress
 from bot.agent.prompt import context_of
 from bot.agent.rounds import next_round
 from bot.agent.session import Session
-from bot.agent.work import Request
+from bot.agent.work import Call, Request
 from bot.errors import Problem
 from tools.files.instructions import workspace_instructions
 from tools.secrets import mask
@@ -68,6 +69,7 @@ async def _supervise(session: Session, request: Request) -> Ended | None:
         return Ended("stopped")
     if request.recoveries >= limits.PARK_AT_RECOVERIES:
         return limits.PARKED
+    began = time.time()
     work = asyncio.create_task(_work(session, request))
     halt = asyncio.create_task(session.journal.until(lambda: request.stopped_by or request.ended))
     try:
@@ -77,8 +79,18 @@ async def _supervise(session: Session, request: Request) -> Ended | None:
         work.cancel()
         halt.cancel()
         await asyncio.wait([work])
-    if work not in done:
-        return None if done else limits.out_of_time(session)
+    if work in done:
+        ended = _outcome(session, work)
+    elif request.ended:
+        return None
+    else:
+        ended = Ended("stopped") if done else limits.out_of_time(session)
+    if not ended or ended.reason not in ("stopped", "time", "failed"):
+        return ended
+    return replace(ended, seconds=round(time.time() - max(began, request.busy_since), 3))
+
+
+def _outcome(session: Session, work: asyncio.Task[Ended | None]) -> Ended | None:
     try:
         return work.result()
     except (Problem, ToolError, OSError) as problem:
@@ -100,17 +112,20 @@ async def _end(session: Session, request: Request, ended: Ended) -> None:
     def close() -> list[Event]:
         if (len(request.rounds), len(request.pauses)) != (rounds, pauses):
             return []
-        events: list[Event] = [
-            result_of(session, call, "cancelled", f"{why} This was cut short, and may have taken effect in part.")
-            if call.started
-            else result_of(session, call, "cancelled", f"Not run: {why}")
-            for call in request.open_calls
-        ]
+        events: list[Event] = [_cancelled(session, call, why) for call in request.open_calls]
         if ended.reason == "stopped":
             events.append(Noted(f"{why} Do not go on with it unless you are asked to."))
         return [*events, ended]
 
     await session.journal.record(close)
+
+
+def _cancelled(session: Session, call: Call, why: str) -> Finished:
+    if not call.started:
+        return result_of(session, call, "cancelled", f"Not run: {why}")
+    output = session.newest_output.pop(call.id, "")
+    text = f"{why} This was cut short, and may have taken effect in part."
+    return result_of(session, call, "cancelled", f"{text} Its last output:\n{output}" if output else text)
 
 
 def _waiting_for(session: Session) -> list[str]:

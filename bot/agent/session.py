@@ -1,6 +1,6 @@
 """What a running session is made of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from bot.agent.blobs import Blobs
 from bot.agent.journal import Journal, Journals
@@ -37,6 +37,8 @@ class Session:
     services: Services
     bench: Workbench
     report: Report
+    newest_output: dict[str, str] = field(default_factory=dict)
+    """Of each running call, for its result if it is cut short."""
 
     @property
     def id(self) -> str:

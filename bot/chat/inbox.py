@@ -12,23 +12,22 @@ from bot.agent.events import Admitted, Announced, Decided, Event, Said
 from bot.agent.log import Thread
 from bot.agent.state import State
 from bot.chat.access import CODE_FILE, how_to_get_access, is_admin_code, needs_first_admin
+from bot.chat.addressing import is_addressed, on_joining
 from bot.chat.commands.table import parse_typed, run_command
 from bot.chat.display import Message, Mono, say
 from bot.chat.intake import background, take_in
 from bot.chat.office import Office, Refusal, Visit
 from bot.chat.platform import Heard, Platform, PlatformError, TryLater
+from bot.chat.whispers import Whispers
 from bot.errors import Problem
 
 log = logging.getLogger(__name__)
 
-ASIDE = "!aside"
 MISSED_MESSAGES = 200
 TIE_SECONDS = 0.01
 """Two messages can bear the same time."""
 REMEMBERED = 10_000
-WHISPER_TRIES = 3
 WELCOME = "You are now this bot's admin. Mention me with a task, or let others in with `!allow @name`."
-NEEDS_MENTION = Announced("Several people are here now, so mention me when you want me. I still read along.")
 
 
 def request_events(state: State, said: Said) -> list[Event]:
@@ -57,7 +56,7 @@ class Inbox:
         self._gapless: dict[str, None] = {}
         """Sessions known to have missed nothing since the last connection."""
         self._connected_at = 0.0
-        self._whispers: set[asyncio.Task[None]] = set()
+        self._whispers = Whispers(platform)
 
     def suspect_gaps(self) -> None:
         self._gapless, self._connected_at = {}, time.time()
@@ -69,7 +68,7 @@ class Inbox:
             except Problem as problem:
                 self._gapless.pop(heard.thread.session, None)
                 if heard.mentions_bot or heard.direct:
-                    self._whisper(heard, say(f"⚠️ I could not take that message in. {problem}"))
+                    self._whispers.send(heard, say(f"⚠️ I could not take that message in. {problem}"))
                 raise
 
     async def catch_up(self, thread: Thread) -> None:
@@ -153,12 +152,12 @@ class Inbox:
         if visit.receipt:
             await visit.record(list)
         if answer:
-            self._whisper(heard, answer)
+            self._whispers.send(heard, answer)
 
     async def _route(self, visit: Visit, heard: Heard) -> Message | None:
         state, text = visit.state, heard.text.strip()
         command = None if heard.author.is_app else parse_typed(text, "!")
-        if not command and not _is_addressed(state, heard):
+        if not command and not is_addressed(state, heard):
             await self._overhear(visit, heard)
             return None
         self.check_pace(visit.person.id, heard.sent or time.time())
@@ -174,9 +173,13 @@ class Inbox:
         if command:
             assert visit.receipt
             visit.receipt = replace(visit.receipt, opens_thread=opens_thread)
+            if command.is_slow:
+                await visit.record(list)
+                self._whispers.send_when_ready(heard, run_command(visit, command, "!"))
+                return None
             answer = await run_command(visit, command, "!")
             if answer and command.is_confidential:
-                self._whisper(heard, answer, confidential=True)
+                self._whispers.send(heard, answer, confidential=True)
                 return None
             return answer
         if not text and not heard.attachments and heard.top_level and heard.direct:
@@ -195,7 +198,7 @@ class Inbox:
         def events() -> list[Event]:
             if heard.id in state.heard:
                 return []
-            return [*earlier, *_on_joining(state, heard), *request_events(state, said), *troubles]
+            return [*earlier, *on_joining(state, heard), *request_events(state, said), *troubles]
 
         await visit.journal.record(events)
         visit.receipt = None
@@ -203,39 +206,5 @@ class Inbox:
     async def _overhear(self, visit: Visit, heard: Heard) -> None:
         events = await take_in(visit, heard, "context" if visit.roles.user else "quoted")
         state = visit.state
-        await visit.journal.record(lambda: [] if heard.id in state.heard else [*events, *_on_joining(state, heard)])
+        await visit.journal.record(lambda: [] if heard.id in state.heard else [*events, *on_joining(state, heard)])
         visit.receipt = None
-
-    def _whisper(self, to: Heard, message: Message, *, confidential: bool = False) -> None:
-        """Apart from the message's own handling, so that its acknowledgement does not wait."""
-
-        async def send() -> None:
-            for _ in range(WHISPER_TRIES):
-                try:
-                    await self._platform.whisper(to, message, confidential=confidential)
-                except TryLater as delay:
-                    await asyncio.sleep(delay.seconds or 3)
-                    continue
-                except PlatformError as problem:
-                    log.warning("Could not answer %s: %s", to.author.person.id, problem)
-                break
-
-        task = asyncio.create_task(send())
-        self._whispers.add(task)
-        task.add_done_callback(self._whispers.discard)
-
-
-def _is_addressed(state: State, heard: Heard) -> bool:
-    if heard.author.is_app or heard.text.lstrip()[: len(ASIDE)].lower() == ASIDE:
-        return False
-    if heard.mentions_bot:
-        return True
-    if state.choice("muted") or heard.withheld:
-        return False
-    is_alone = state.began_with_bot and state.speakers <= {heard.author.person.id}
-    return heard.direct or (is_alone and not heard.opens_with_other_mention)
-
-
-def _on_joining(state: State, heard: Heard) -> list[Event]:
-    is_second = len(state.speakers) == 1 and heard.author.person.id not in state.speakers and not heard.author.is_app
-    return [NEEDS_MENTION] if is_second and state.began_with_bot and not heard.direct else []

@@ -101,13 +101,14 @@ async def test_stop_ends_the_process_group_and_later_calls_never_start(team):
         Reply(calls=[call("run_shell", command=f"sleep {seconds} & echo going; sleep {seconds}"), *writes])
     )
     thread = await team.ask("go")
-    await team.until(lambda: running(f"sleep\0{seconds}"))
+    await team.sees(thread, "\ngoing")
     await team.chat.say(team.dana, thread, "!stop now please")
     await team.settled(thread)
     assert not running(seconds)
     assert list(team.workspace(thread).glob("[!.]*")) == []
     await team.turn("what happened?", "You stopped me.", place=thread)
     assert ["Not run" in result for result in team.results] == [False, True, True]
+    assert "Its last output:\ngoing" in team.results[0]
 
 
 async def test_stop_closes_an_open_card(team):
