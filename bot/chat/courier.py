@@ -41,7 +41,7 @@ class Courier:
 
     async def post(self, view: View) -> None:
         refusal = self._refusal(view)
-        parts = view.parts(refusal)
+        parts = await asyncio.to_thread(view.parts, refusal) if view.is_prose else view.parts(refusal)
         for index, part in enumerate(parts):
             is_last = index == len(parts) - 1
             key = view.key if is_last else f"{view.key}{'!' if refusal else '+'}{index}"

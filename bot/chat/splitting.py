@@ -37,13 +37,13 @@ class _Item:
     parent: "_Item | None"
 
 
-def split_markdown(text: str, fits: Callable[[str], bool]) -> list[str]:
-    """Only white space is dropped. Raises ValueError if not even one character fits."""
+def split_markdown(text: str, fits: Callable[[str], bool], *, first: int | None = None) -> list[str]:
+    """Only white space is dropped, or all past the `first` pieces. Raises ValueError if not even one character fits."""
     if not text.strip():
         return []
     if fits(text):
         return [text]
-    return _Splitter(text, fits).split()
+    return _Splitter(text, fits).split(first)
 
 
 class _Splitter:
@@ -53,9 +53,9 @@ class _Splitter:
         self.frame_starts = [frame.opens for frame in self.frames]
         self.item_starts = [item.opens for item in self.items]
 
-    def split(self) -> list[str]:
-        pieces, start, guess = [], 0, _FIRST_GUESS
-        while (start := self._skip_blank_lines(start)) < len(self.text):
+    def split(self, first: int | None) -> list[str]:
+        pieces, start, guess = list[str](), 0, _FIRST_GUESS
+        while len(pieces) != first and (start := self._skip_blank_lines(start)) < len(self.text):
             # A frame too big to repeat, or an indent wider than a message, gives way to the text.
             found = self._next(start, guess, framed=True) or self._next(start, guess, framed=False)
             if found:

@@ -35,6 +35,11 @@ def test_what_fits_is_left_alone():
     assert split(" \n\n", 2_000) == []
 
 
+def test_splitting_can_stop_after_the_first_pieces():
+    text = "\n\n".join(f"Paragraph {number}." for number in range(50))
+    assert split_markdown(text, lambda piece: len(piece) <= 40, first=3) == split(text, 40)[:3]
+
+
 def test_an_answer_one_character_too_long():
     text = ("word " * 400) + "x"
     first, second = split(text, 2_000)

@@ -26,7 +26,7 @@ def ending_views(scene: Scene, request: Request) -> list[View]:
             text = request.rounds[pause.rounds - 1].reply.text
             if request.rounds[pause.rounds - 1].reply.cut_off:
                 text += "\n\n(The answer was cut off at the model's output limit.)"
-            views.append(View(f"a{pause.seq}", pause.seq, "answer", partial(_prose, scene, text)))
+            views.append(View(f"a{pause.seq}", pause.seq, "answer", partial(_prose, scene, text), is_prose=True))
         elif pause.ended.reason != "stopped":
             version = "open" if can_resume(scene, request, pause) else "closed"
             views.append(View(f"p{pause.seq}", pause.seq, version, partial(_pause, scene, request, pause)))
@@ -34,22 +34,24 @@ def ending_views(scene: Scene, request: Request) -> list[View]:
 
 
 def announcement_views(scene: Scene) -> list[View]:
-    announcements = scene.state.announcements.items()
-    return [View(f"n{seq}", seq, "notice", partial(_announcement, scene, each)) for seq, each in announcements]
+    return [
+        View(f"n{seq}", seq, "notice", partial(_announcement, scene, each), is_prose=True)
+        for seq, each in scene.state.announcements.items()
+    ]
 
 
 def can_resume(scene: Scene, request: Request, pause: Pause) -> bool:
     return request is scene.state.latest and not request.forgotten and not pause.lifted_by
 
 
-def _split(scene: Scene, text: str) -> list[Message]:
-    pieces = split_markdown(text, lambda piece: scene.fits(Message((Markdown(piece),))))
+def _split(scene: Scene, text: str, first: int | None) -> list[Message]:
+    pieces = split_markdown(text, lambda piece: scene.fits(Message((Markdown(piece),))), first=first)
     return [Message((Markdown(piece),)) for piece in pieces]
 
 
 def _prose(scene: Scene, text: str, refusal: str) -> list[Part]:
     if refusal or len(text) <= LONGEST_SPLIT:
-        messages = _split(scene, text)
+        messages = _split(scene, text, None if refusal else MOST_MESSAGES + 1)
         if refusal or len(messages) <= MOST_MESSAGES:
             return list(messages)
 

@@ -45,3 +45,5 @@ class View:
     """A `live` view changes by the second, so it has no version."""
     expendable: bool = False
     """It only closes a message that is there, and is not worth a post of its own."""
+    is_prose: bool = False
+    """Its parts come from a fixed text, so they can be made off the event loop. Splitting can take a second."""
