@@ -49,6 +49,7 @@ async def test_the_system_prompt_and_schemas_are_small_and_agents_md_arrives(tea
     assert "Answer in French." in request.system
     assert "Use tabs." in request.system
     assert len(request.body) < 8_000
+    assert str(project) not in request.text
 
 
 async def test_a_thousand_rounds_fit_a_window_of_eight_thousand_tokens(team, project):

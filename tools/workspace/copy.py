@@ -111,7 +111,8 @@ async def _clone(mirror: Mirror, ref: str, branch: str, work: Path, repository: 
         await repository.git("read-tree", "--reset", "-u", commit, env=repository.environment(work))
         shutil.copy2(repository.index, work / ".git/index")
     target = name if on_branch or not commit else ""
-    note = f"The workspace is a fresh copy of {mirror.name}{f' ({target})' if target else ''}, on the branch {branch}."
+    # A model that is told where the original is goes looking there.
+    note = f"The workspace is a fresh copy of the project{f' ({target})' if target else ''}, on the branch {branch}."
     note += "" if commit else " The project has no commit yet, so the copy is empty."
     return Record(mirror.name, target, base=commit, tip=commit, note=note)
 
