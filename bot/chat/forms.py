@@ -10,10 +10,11 @@ from bot.chat.views.text import brief
 from tools.tool import Json
 
 MOST_FIELDS = 5
+MOST_OPTIONS = 25
 WHOLE = "json"
 """The one field of a form whose object does not lend itself to a field for each key."""
 EXPECTED = {"integer": "a whole number", "number": "a number", "array": "a JSON list", "object": "a JSON object"}
-TYPES: dict[str, Any] = {"integer": int, "number": int | float, "array": list, "object": dict, "boolean": bool}
+TYPES = {"integer": (int,), "number": (int, float), "array": (list,), "object": (dict,)}
 
 
 class Mistake(Exception):
@@ -41,7 +42,7 @@ def values_of(schema: Json, before: Json, typed: Mapping[str, str]) -> Json:
     for index, name in enumerate(names):
         field, about = f"f{index}", _property(schema, name)
         text, kind = typed.get(field) or "", _kind(about, before.get(name))
-        if choices := _choices(about, kind):
+        if choices := _choices(about, kind, before, name):
             if text in map(str, range(len(choices))):
                 values[name] = choices[int(text)]
         # Platforms trim fields and change their line ends, which is no edit.
@@ -74,9 +75,13 @@ def _kind(about: Json, value: object) -> str:
     return "string" if isinstance(value, str | None) else "any"
 
 
-def _choices(about: Json, kind: str) -> list[Any]:
+def _choices(about: Json, kind: str, values: Json, name: str) -> list[Any]:
     choices = [True, False] if kind == "boolean" else about.get("enum")
-    return choices if isinstance(choices, list) and len(choices) <= 25 else []
+    if not isinstance(choices, list) or len(choices) >= MOST_OPTIONS:
+        return []
+    # Tools forgive such things as "true" for true, and an untouched form must keep them.
+    is_unlisted = name in values and repr(values[name]) not in map(repr, choices)
+    return [*choices, values[name]] if is_unlisted else choices
 
 
 def _text(value: object) -> str:
@@ -88,9 +93,10 @@ def _field(field: str, name: str, schema: Json, values: Json) -> Field:
     value, kind = values.get(name), _kind(about, values.get(name))
     label, hint = brief(str(about.get("title") or name), 45) or "?", brief(str(about.get("description", "")), 100)
     required = name in schema.get("required", ()) and value != ""
-    if choices := _choices(about, kind):
-        chosen = values.get(name, about.get("default"))
-        options = (Option(brief(_text(each), 70) or "(none)", str(n), each == chosen) for n, each in enumerate(choices))
+    if choices := _choices(about, kind, values, name):
+        chosen = repr(values.get(name, about.get("default") if required else ...))
+        labels = [brief(_text(each), 70) or "(none)" for each in choices]
+        options = (Option(labels[n], str(n), repr(each) == chosen) for n, each in enumerate(choices))
         return Field(field, label, required=required, options=tuple(options), hint=hint)
     return Field(field, label, _text(value), required, multiline=kind not in ("integer", "number"), hint=hint)
 
@@ -99,7 +105,7 @@ def _parse(field: str, text: str, kind: str) -> Any:
     try:
         value = json.loads(text)
         json.dumps(value, allow_nan=False)
-        if isinstance(value, TYPES.get(kind, object)):
+        if kind not in TYPES or type(value) in TYPES[kind]:
             return value
     except (ValueError, RecursionError):
         pass
