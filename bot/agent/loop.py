@@ -67,6 +67,8 @@ async def _supervise(session: Session, request: Request) -> Ended | None:
     """Does the work, unless Stop, the clock or a failure cuts it short."""
     if request.stopped_by:
         return Ended("stopped")
+    if request.final_reply and request.final_reply.text.strip():
+        return Ended("answered")  # It was stored just before a crash, and nothing may keep it from the thread.
     if request.recoveries >= limits.PARK_AT_RECOVERIES:
         return limits.PARKED
     began = time.time()

@@ -165,6 +165,7 @@ class State:
         self.calls.update((call.id, call) for call in calls)
         request.rounds.append(Round(seq, reply, calls))
         request.add_work(reply.seconds, at)
+        request.recoveries = 0
         self._spend(reply.usage)
         self.history.reply(seq, reply)
 

@@ -152,9 +152,11 @@ class Request:
 
     @property
     def final_reply(self) -> Replied | None:
-        if len(self.rounds) > self.rounds_before and not self.rounds[-1].calls:
-            return self.rounds[-1].reply
-        return None
+        if not self.rounds or self.rounds[-1].calls:
+            return None
+        # Retry asks again after an empty reply. After an answer, the model would have nothing to reply to.
+        reply = self.rounds[-1].reply
+        return reply if len(self.rounds) > self.rounds_before or reply.text.strip() else None
 
     def add_work(self, seconds: float, until: float) -> None:
         # Calls overlap, so only what reaches past the work before it counts.

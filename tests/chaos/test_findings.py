@@ -4,6 +4,12 @@ import asyncio
 
 import pytest
 
+from bot.agent.events import Ended, Person, Recovered, Replied, Said
+from bot.agent.journal import Journals
+from bot.agent.limits import PARK_AT_RECOVERIES
+from bot.agent.messages import ToolCall
+from bot.store.store import open_store
+
 pytestmark = pytest.mark.needs("bwrap", "git")
 
 
@@ -54,3 +60,34 @@ async def test_a_message_right_after_reconnecting_does_not_hide_the_missed_ones(
         await asyncio.sleep(0.001)
     await team.ask("live", thread)
     await hears(team, "missed", "live")
+
+
+async def store_while_down(team, thread, events):
+    """Leaves the log as a kill at that very moment would."""
+    await team.kill()
+    store = await open_store(team.home, None)
+    journal = await Journals(store.log).open(team.session(thread))
+    await journal.append(Said(Person(team.dana, "dana"), "second"))
+    await journal.append(*events(journal.state.seq))
+    await store.close()
+    await team.start()
+
+
+async def test_a_stored_answer_is_posted_however_often_the_bot_was_killed(team, thread):
+    crashes = [Recovered()] * PARK_AT_RECOVERIES
+    await store_while_down(team, thread, lambda seq: [Replied(seq, "stand-in", "Stored."), *crashes])
+    assert (await team.settled(thread, 2)).text.startswith("✅ Done")
+    await team.sees(thread, "Stored.")
+
+
+async def test_retry_posts_a_stored_answer_and_does_not_ask_the_model_to_follow_itself(team, thread):
+    await store_while_down(team, thread, lambda seq: [Replied(seq, "stand-in", "Stored."), Ended("failed", "Late.")])
+    await team.chat.click(team.dana, await team.sees(thread, "Late.", button="Retry"), "Retry")
+    await team.sees(thread, "Stored.")
+    assert len(team.model.requests) == 1
+
+
+async def test_a_reply_between_crashes_is_progress(team, thread):
+    crashes, calls = [Recovered()] * (PARK_AT_RECOVERIES - 1), (ToolCall("a", "get_datetime", "{}"),)
+    await store_while_down(team, thread, lambda seq: [*crashes, Replied(seq, "stand-in", calls=calls)])
+    assert (await team.settled(thread, 2)).text.startswith("✅ Done")
