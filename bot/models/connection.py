@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from bot.models.endpoint import Endpoint
 from bot.models.failures import Refusal, Unavailable, Unreachable, one_line, wrong_address
+from bot.models.services import ANTHROPIC, OPENAI
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
@@ -45,15 +46,21 @@ class Connection:
             "max_retries": 0,
             "timeout": httpx2.Timeout(self._stall_seconds, connect=CONNECT_SECONDS, pool=None),
         }
+        client: AsyncOpenAI | AsyncAnthropic
         if self.endpoint.provider == "anthropic":
             import anthropic
 
-            self._sdk = anthropic
-            return anthropic.AsyncAnthropic(**options)
-        import openai
+            self._sdk, maker, client = anthropic, ANTHROPIC, anthropic.AsyncAnthropic(**options)
+        else:
+            import openai
 
-        self._sdk = openai
-        return openai.AsyncOpenAI(**options)
+            self._sdk, maker, client = openai, OPENAI, openai.AsyncOpenAI(**options)
+            if self.endpoint.service != maker:
+                client.organization = client.project = None
+        if self.endpoint.service != maker:
+            # An SDK takes headers from its *_CUSTOM_HEADERS variable for any address, and no option stops that.
+            client._custom_headers = {}
+        return client
 
     async def aclose(self) -> None:
         if client := self._client:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from bot.errors import UsageProblem
-from bot.models.services import ANTHROPIC, OPENAI, SERVICES, Service, origin, service_at
+from bot.models.services import ANTHROPIC, ANY_URL, OPENAI, SERVICES, Service, origin, service_at
 from bot.settings.schema import ModelSettings, Provider
 
 NOT_SET_UP = "No model service is set. Run `threadhand setup`, or set base_url and model."
@@ -20,6 +20,8 @@ class Endpoint:
     key: str = field(default="", repr=False)
     key_source: str = "api_key"
     """The setting or variable to name when the key is wrong."""
+    service: Service = ANY_URL
+    """Whose variables apply to this address."""
 
     @property
     def address(self) -> str:
@@ -55,7 +57,8 @@ def resolve(settings: ModelSettings, environ: Mapping[str, str]) -> Endpoint:
 
     # People paste the address of a request, and Anthropic's SDK adds the /v1 itself.
     ending = r"(/v1(/messages)?)?/*$" if provider == "anthropic" else r"(/chat/completions|/responses)?/*$"
-    return Endpoint(provider, re.sub(ending, "", url), settings.model or variable(service, "MODEL"), key, source)
+    model = settings.model or variable(service, "MODEL")
+    return Endpoint(provider, re.sub(ending, "", url), model, key, source, service)
 
 
 def _choose(settings: ModelSettings, moved: list[Service], found: list[Service]) -> Service:

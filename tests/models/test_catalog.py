@@ -94,6 +94,22 @@ async def test_the_sdks_own_key_variable_is_not_sent_to_another_server(server, s
     assert "for-the-real-service" not in str(server.requests[0].headers)
 
 
+@pytest.mark.parametrize("is_its_service", [False, True])
+async def test_the_sdks_header_variables_go_only_to_its_service(server, start, provider, monkeypatch, is_its_service):
+    for name in ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, "private")
+    for name in ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"):
+        monkeypatch.setenv(
+            name, f"X-Gateway: private\nAuthorization: Bearer {server.key if is_its_service else 'private'}"
+        )
+    twin = "ANTHROPIC_BASE_URL" if provider == "anthropic" else "OPENAI_BASE_URL"
+    server.script("Hi.")
+    await start(provider, environ={twin: server.settings_for(provider)["base_url"]} if is_its_service else {}).say()
+    own = {"x-gateway"} | (set() if provider == "anthropic" else {"openai-organization", "openai-project"})
+    sent = {name.lower() for name, value in server.requests[0].headers.items() if "private" in value}
+    assert sent == (own if is_its_service else set())
+
+
 @pytest.mark.parametrize(
     ("settings", "cost"),
     [
