@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import discord
 
 from bot.adapters.discord.directory import NAME, Channel, can_root_threads, thread_of
+from bot.adapters.discord.outgoing import MARK_DIGITS
 from bot.agent.log import Thread
 from bot.chat.platform import Attachment, Heard, Member
 
@@ -42,8 +43,11 @@ def heard(message: discord.Message, channel: Channel, author: Member, bot_id: in
 
     typed = message.content.strip()
     opening = MENTION.match(typed)
-    if opening and opening[1] in own:
-        typed = typed[opening.end() :].lstrip()
+    opens_with_other = opening[1] not in own if opening else to_other
+    if opening and not opens_with_other:
+        typed = re.sub(r"\A[,:](?=\s)", "", typed[opening.end() :]).lstrip()
+    # A reply to the bot pings it unasked, also one that says "@sam is this yours?".
+    is_aside = to_bot and opens_with_other and own.isdisjoint(named)
     parts = [typed, *_extras(message)]
     files = [*message.attachments, *(file for forward in message.message_snapshots for file in forward.attachments)]
     hidden = not (reads_all or guild is None or message.content or any(parts) or files or message.stickers)
@@ -51,8 +55,10 @@ def heard(message: discord.Message, channel: Channel, author: Member, bot_id: in
     if not hidden and not typed.startswith("!"):
         if isinstance(channel, discord.Thread) and starts_post:
             parts.append(f"Title of the post: {channel.name}")
-        if replied and not to_bot:
-            parts.append(_quoted(f"In reply to {replied.author.display_name}", [replied.content, *_extras(replied)]))
+        # A new thread has not heard what the bot said outside it.
+        if replied and (not to_bot or can_root_threads(channel)):
+            quoted = [replied.content.rstrip(MARK_DIGITS), *_extras(replied)]
+            parts.append(_quoted(f"In reply to {replied.author.display_name}", quoted))
 
     return Heard(
         thread=Thread(NAME, str(channel.id), str(message.id)) if can_root_threads(channel) else thread_of(channel),
@@ -62,8 +68,8 @@ def heard(message: discord.Message, channel: Channel, author: Member, bot_id: in
         text=_plain("\n".join(filter(None, parts)), [*message.mentions, *(replied.mentions if replied else ())], guild),
         top_level=starts_post or not isinstance(channel, discord.Thread),
         direct=guild is None,
-        mentions_bot=to_bot or not own.isdisjoint(pinged),
-        opens_with_other_mention=opening[1] not in own if opening else to_other,
+        mentions_bot=(to_bot or not own.isdisjoint(pinged)) and not is_aside,
+        opens_with_other_mention=opens_with_other,
         mentioned=tuple(dict.fromkeys(target for target in named if target not in own)),
         attachments=tuple(
             Attachment(file.filename, file.size, (file.content_type or "").partition(";")[0], file.url)

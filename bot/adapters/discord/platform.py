@@ -17,7 +17,7 @@ from bot.adapters.discord.directory import NAME, Channel, can_root_threads
 from bot.adapters.discord.parts import parts
 from bot.adapters.discord.session import stay_connected
 from bot.agent.log import Thread
-from bot.chat.display import Message
+from bot.chat.display import Message, say
 from bot.chat.platform import (
     Attachment,
     CommandSpec,
@@ -40,6 +40,10 @@ MAX_SKIPPED = 500
 CLOCK_SLACK_SECONDS = 300
 TRANSFER_SECONDS = 120
 READY_SECONDS = 5
+CLOSED_TO_DIRECT = say(
+    "That answer is private, and I cannot write to you. "
+    "Allow direct messages from this server's members, or use the /threadhand command."
+)
 
 
 class DiscordPlatform:
@@ -164,10 +168,13 @@ class DiscordPlatform:
         """Only interactions have ephemeral answers, so this is a silent reply or a direct message."""
         async with self._calling() as client:
             if confidential and not to.direct:
-                private = await client.create_dm(discord.Object(int(to.author.person.id)))
-                for part in parts(message):
-                    await private.send(**_sendable(part, client))
-                return
+                try:
+                    private = await client.create_dm(discord.Object(int(to.author.person.id)))
+                    for part in parts(message):
+                        await private.send(**_sendable(part, client))
+                    return
+                except discord.Forbidden:
+                    message = CLOSED_TO_DIRECT
             home = await client.directory.channel(to.thread.channel)
             inside = not to.top_level or isinstance(home, discord.ForumChannel)
             channel = client.get_partial_messageable(int(to.thread.id) if inside else home.id)
@@ -197,11 +204,8 @@ class DiscordPlatform:
                 # One webhook posts under many names.
                 if not author.is_app:
                     authors[message.author.id] = author
-                heard = incoming.heard(
-                    message, channel, author, client.bot_id, reads_all=client.intents.message_content
-                )
-                if heard.mentions_bot or not heard.withheld:
-                    found.append(heard)
+                reads_all = client.intents.message_content
+                found.append(incoming.heard(message, channel, author, client.bot_id, reads_all=reads_all))
         return found[::-1]
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:

@@ -50,6 +50,25 @@ async def test_a_reply_addresses_whoever_it_answers(chat, platform, hear, dana, 
     assert (to_sam.text, to_sam.opens_with_other_mention) == ("how?\nIn reply to sam:\n> it broke", True)
 
 
+async def test_a_reply_to_the_bot_that_opens_with_somebody_else_is_for_them(chat, platform, hear, dana, general):
+    place, sam = (await chat.say(dana, general, "go", mention=True)).place, chat.person("sam")
+    await platform.post(thread(place), say("Approval needed"), "card")
+    texts = (f"<@{sam}> is this yours?", f"<@{sam}> and <@{chat.bot_id}>, look", f"ask <@{sam}>")
+    replies = [await hear(dana, place, text, reply_to=chat.shown()[0]) for text in texts]
+    assert [reply.mentions_bot for reply in replies] == [False, True, True]
+
+
+@pytest.mark.parametrize("gap", [" ", ": ", ", ", "\n"])
+async def test_a_command_may_follow_the_mention_after_punctuation(chat, hear, dana, general, gap):
+    assert (await hear(dana, general, f"<@{chat.bot_id}>{gap}!stop")).text == "!stop"
+
+
+async def test_a_reply_to_the_bot_outside_a_thread_quotes_it(chat, platform, hear, dana, general):
+    await platform.post(thread(general), say("dana asked: why is the build red?"), "root")
+    reply = await hear(dana, general, "same for main", reply_to=chat.shown()[0])
+    assert reply.text == "same for main\nIn reply to threadhand:\n> dana asked: why is the build red?"
+
+
 async def test_its_own_messages_edits_and_system_messages_are_not_heard(chat, platform, listener, hear, dana, general):
     place = (await chat.say(dana, general, "go", mention=True)).place
     posted = await platform.post(thread(place), say("one"), "k")
@@ -120,7 +139,7 @@ async def test_without_the_intent_plain_messages_are_withheld(listener):
         messages = [await heard(chat, listener, each) for each in sent]
         assert [(each.text, bool(each.withheld)) for each in messages] == [("go", False), ("", True), ("hi", False)]
         assert "Message Content Intent" in messages[1].withheld
-        assert [each.text for each in await platform.history(thread(root.place), limit=9)] == ["go"]
+        assert await platform.history(thread(root.place), limit=9) == messages[:2]
         assert chat.refusals == []
 
 

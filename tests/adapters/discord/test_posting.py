@@ -152,6 +152,14 @@ async def test_whispers_notify_nobody_and_secrets_go_by_direct_message(chat, pla
         ("Your threads", chat.direct(dana), set()),
     ]
     chat.rest.closed_to_direct.add(dana)
-    with pytest.raises(PlatformError, match="Allow direct messages"):
-        await platform.whisper(message, say("Your threads"), confidential=True)
+    await platform.whisper(message, say("Your threads"), confidential=True)
+    (excuse,) = [each for each in chat.whispers(dana) if "Allow direct messages" in each.text]
+    assert (excuse.place, "Your threads" in excuse.text) == (general, False)
     assert (chat.shown(), chat.thread_name(root.place)) == ([], None)
+
+
+async def test_a_ping_of_a_slack_id_is_text_and_spares_the_others(chat, platform, dana, here):
+    card = say(Ping("U012AB3CD"), " ", Ping("S012AB3CD"), " ", Ping(dana))
+    await platform.edit(here, await platform.post(here, card, "k"), card, "k")
+    (shown,) = chat.shown()
+    assert (shown.text.startswith("U012AB3CD S012AB3CD "), shown.pinged, chat.refusals) == (True, {dana}, [])

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from slack_sdk.models.blocks import Block
 
 from bot.adapters.slack import markup, outgoing
+from bot.agent.log import Thread
 from bot.chat.display import Bold, Button, Code, Field, Form, Line, Link, Markdown, Message, Mono, Ping, say
 from tests.adapters.rig import CARD
 from tests.standins.slack.blocks import Reading, check_message
@@ -65,6 +66,15 @@ async def test_a_long_edit_keeps_its_fallback_text_short(rig):
 async def test_ids_and_addresses_that_slack_would_refuse_become_text(rig):
     _, shown = await rig.show(say(Ping("123456789012345678"), " ", Link("file:///etc", "there")))
     assert (shown.text, shown.pinged, rig.chat.refusals) == ("@123456789012345678 there", set(), [])
+
+
+async def test_a_ping_of_a_discord_id_is_text_in_an_edit_too(rig):
+    card = say(Ping("123456789012345678"), " ", Ping(rig.dana))
+    thread = Thread("slack", rig.chat.channel("ops").channel)
+    posted = await rig.platform.post(thread, card, "k")
+    await rig.platform.edit(thread, posted, card, "k")
+    shown = rig.chat.shown()[-1]
+    assert (shown.text, shown.pinged, rig.chat.refusals) == ("@123456789012345678 @dana", {rig.dana}, [])
 
 
 async def test_a_command_where_the_bot_is_not_says_how_to_invite_it(rig):
