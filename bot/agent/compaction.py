@@ -25,7 +25,8 @@ def is_nearly_full(session: Session, context: ContextSet) -> bool:
         return False
     schemas = json.dumps([(tool.name, tool.description, tool.parameters) for tool in context.tools])
     used = session.state.history.tokens(estimate_tokens(context.system + schemas))
-    return used > min(window * session.settings.compact_at, window - (session.settings.max_output_tokens or 0))
+    for_reply = min(session.settings.max_output_tokens or 0, window // 2)
+    return used > min(window * session.settings.compact_at, window - for_reply)
 
 
 async def compact(session: Session, *, keep: int, window: int | None = None) -> bool:
@@ -40,7 +41,9 @@ async def compact(session: Session, *, keep: int, window: int | None = None) -> 
     name = session.settings.summary_model
     model = session.services.models.get(name) if name else session.model
     room = window or session.window or ASSUMED_WINDOW
-    summary = await _summarise(model, old, room, (model.context_window or room) if name else room)
+    model_window = (model.context_window or room) if name else room
+    words = min(min(room, model_window) // 16, (session.settings.max_output_tokens or 3_000) // 3, 1_000)
+    summary = await _summarise(model, old, words, model_window)
     compacted = Compacted(summary.text, old[-1].seq, summary.model, summary.usage, window)
 
     def is_current() -> bool:
@@ -64,9 +67,9 @@ def _old_turns(turns: Sequence[Turn], keep: int) -> Sequence[Turn]:
     return turns[:cut]
 
 
-async def _summarise(model: Model, turns: Sequence[Turn], room: int, model_window: int) -> Completion:
+async def _summarise(model: Model, turns: Sequence[Turn], words: int, model_window: int) -> Completion:
     """Reads the turns in portions that fit the summarising model, carrying the summary along."""
-    system = SUMMARISE.format(words=min(room, model_window, 16_000) // 16)
+    system = SUMMARISE.format(words=words)
     portion, done = model_window // 2, 0
     summary = Completion(model.name, "", usage=Usage(cost=0))
     while done < len(turns):
@@ -79,6 +82,8 @@ async def _summarise(model: Model, turns: Sequence[Turn], room: int, model_windo
             if portion < SMALLEST_PORTION:
                 raise
             continue
+        if reply.cut_off:
+            raise ModelError("The summary was cut off. Nothing is lost: raise max_output_tokens, or set summary_model.")
         if not reply.text.strip():
             raise ModelError("The summary came back empty. Nothing is lost: try again, or set summary_model.")
         summary = replace(reply, usage=total_usage([summary.usage, reply.usage]))

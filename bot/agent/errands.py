@@ -26,7 +26,7 @@ async def carry_out(session: Session, seq: int) -> None:
             log.exception("%s failed", order.errand)
         why = mask(str(error), session.services.toolbox.secrets)
         events = [
-            Announced(f"`{order.errand}` failed. Nothing else has changed.", verbatim=why, failed=True),
+            Announced(f"`{order.errand}` failed:", verbatim=why, failed=True),
             Handled(seq),
         ]
     await session.journal.record(lambda: events if seq in session.state.orders else [])
@@ -91,8 +91,8 @@ async def _compact(session: Session, seq: int, order: Ordered) -> list[Event]:
 async def _project(session: Session, seq: int, order: Ordered) -> list[Event]:
     project = project_of(session.settings, order.argument)
     assert project
-    await session.bench.shell.stop_all()
-    await session.bench.workspace.switch(project)
+    await session.bench.release()
+    await session.bench.workspace.switch(session.bench.confined(project))
     return [
         Chose("project", order.argument, order.by),
         Noted(f"{order.by.name} replaced the workspace with a fresh copy of the project {order.argument}."),

@@ -134,6 +134,7 @@ class Snapshotted:
     """The workspace before the request's first change."""
 
     tree: str
+    """Empty: the workspace could not be read, so nothing up to here can be undone."""
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,8 @@ async def snapshot_ahead(session: Session, request: Request, tools: dict[str, To
 
 async def _ensure_snapshot(session: Session, request: Request) -> None:
     async with session.bench.snapshot_lock:
-        if not request.snapshot and (tree := await _snapshot(session)):
+        if not request.snapshot and not request.irreversible:
+            tree = await _snapshot(session)
             await session.journal.record(lambda: [] if request.ended or request.snapshot else [Snapshotted(tree)])
 
 

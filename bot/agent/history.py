@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import takewhile, zip_longest
 
 from bot.agent.events import Replied, Said
 from bot.agent.messages import AssistantMessage, ModelMessage, ToolResult, ToolResults, UserMessage
@@ -49,7 +50,7 @@ class History:
         self._read: list[Turn] = []
         self._unread: list[Turn] = []
         """What no reply has seen yet. It follows the results of the reply that was under way."""
-        self._before_compactions: list[list[Turn]] = []
+        self._before_compactions: list[tuple[list[Turn], int]] = []
         self._call_ids: set[str] = set()
         self._awaiting: AssistantMessage | None = None
         self._measured = (0, 0)
@@ -107,16 +108,15 @@ class History:
             if isinstance(turn.message, AssistantMessage) and turn.message.native and not turn.message.stale:
                 self._read[index] = replace(turn, message=replace(turn.message, stale=True))
 
-    def compact(self, seq: int, summary: str, through: int, verbatim: Collection[int]) -> None:
+    def compact(self, seq: int, summary: str, through: int, verbatim: Collection[int], *, is_done: bool) -> None:
         turns = self.turns
         cut = [turn.seq for turn in turns].index(through) + 1
-        self._before_compactions.append(turns)
+        self._before_compactions.append((turns, self.summarised_at))
         self._unread = self._unread[max(0, cut - len(self._read)) :]
-        self._read = [
-            _turn(seq, UserMessage(f"[Threadhand: a summary of the thread so far]\n{summary}")),
-            *(turn for turn in turns[:cut] if turn.seq in verbatim),
-            *self._read[cut:],
-        ]
+        summarised = _turn(seq, UserMessage(f"[Threadhand: a summary of the thread so far]\n{summary}"))
+        request = [turn for turn in turns[:cut] if turn.seq in verbatim]
+        # After the summary, a request that is done with would look as if it still had to be done.
+        self._read = [*([*request, summarised] if is_done else [summarised, *request]), *self._read[cut:]]
         self.summarised_at = seq
         self.change_context()
 
@@ -124,8 +124,13 @@ class History:
         turns = self.turns
         # A summary made since then would tell the model what it is meant to forget.
         while self.summarised_at > to:
-            turns = self._before_compactions.pop()
-            self.summarised_at = turns[0].seq if self._before_compactions else 0
-        self._read = turns[: [turn.seq for turn in turns].index(to)]
+            turns, self.summarised_at = self._before_compactions.pop()
+        kept = list(takewhile(lambda turn: turn.seq != to, turns))
+        self._read = [turn for turn, following in zip_longest(kept, kept[1:]) if not _lacks_results(turn, following)]
         self._unread = [turn for turn in self._unread if turn.seq > keep_after]
         self.change_context()
+
+
+def _lacks_results(turn: Turn, following: Turn | None) -> bool:
+    has_calls = isinstance(turn.message, AssistantMessage) and bool(turn.message.calls)
+    return has_calls and not (following and isinstance(following.message, ToolResults))

@@ -3,13 +3,12 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
 from dataclasses import replace
 
 from bot.agent import limits
 from bot.agent.calls import Batch
 from bot.agent.errands import carry_out
-from bot.agent.events import Ended, Event, Finished, Noted, Recovered
+from bot.agent.events import Ended, Event, Finished, Noted, Recovered, Snapshotted
 from bot.agent.execution import snapshot_ahead
 from bot.agent.gate import result_of
 from bot.agent.progress import Progress
@@ -107,8 +106,11 @@ async def _end(session: Session, request: Request, ended: Ended) -> None:
     if ended.reason in ("stopped", "time"):
         await session.bench.shell.stop_all()
     if request.snapshot:
-        with suppress(ToolError):
+        try:
             ended = replace(ended, files=tuple(await session.bench.workspace.changed(request.snapshot)))
+        except (ToolError, OSError) as error:
+            log.warning("This request cannot be undone: %s", error)
+            await session.journal.record(lambda: [] if request.ended else [Snapshotted("")])
     why = f"{request.stopped_by.name} stopped the run." if request.stopped_by else ended.detail
 
     def close() -> list[Event]:

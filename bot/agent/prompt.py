@@ -20,6 +20,8 @@ End with what you did, and what you could not do or check."""
 def context_of(session: Session, tools: Iterable[Tool], workspace_instructions: str) -> ContextSet:
     folders = session.bench.folders
     parts = [SYSTEM.format(root=folders.root, scratch=folders.scratch), session.settings.instructions]
+    if command := session.bench.skipped_setup:
+        parts.append(f"The project's setup command has not been run for you. If you need it, run: {command}")
     if workspace_instructions:
         parts.append(f"The workspace's AGENTS.md:\n{workspace_instructions}")
     schemas = tuple(ToolSchema(tool.name, tool.description, tool.parameters) for tool in tools)

@@ -89,7 +89,7 @@ class State:
             case ev.Finished():
                 self._finish(seq, at, event)
             case ev.Snapshotted():
-                self.requests[-1].snapshot = event.tree
+                self._snapshot(event.tree)
             case ev.Stopped():
                 self.requests[-1].stopped_by, self.requests[-1].stopped_at = event.by, seq
             case ev.Ended():
@@ -126,8 +126,7 @@ class State:
             case ev.Chose():
                 self.choices[event.key] = event
                 if event.key == "project":
-                    for request in self.requests:
-                        request.snapshot = ""
+                    self._drop_snapshots()
             case ev.Ordered():
                 self.orders[seq] = event
             case ev.Handled():
@@ -191,6 +190,15 @@ class State:
                 seq, [ToolResult("", each.text, each.outcome not in ("ok", "replied"), each.images) for each in results]
             )
 
+    def _snapshot(self, tree: str) -> None:
+        self.requests[-1].snapshot, self.requests[-1].irreversible = tree, not tree
+        if not tree:
+            self._drop_snapshots()
+
+    def _drop_snapshots(self) -> None:
+        for request in self.requests:
+            request.snapshot = ""
+
     def _end(self, seq: int, ended: ev.Ended) -> None:
         request = self.requests[-1]
         request.pauses.append(Pause(seq, ended, len(request.rounds)))
@@ -206,7 +214,10 @@ class State:
             self._request(late, request.messages.pop(late))
 
     def _compact(self, seq: int, compacted: ev.Compacted) -> None:
-        self.history.compact(seq, compacted.summary, compacted.through, self.latest.messages if self.latest else ())
+        request = self.latest
+        is_done = bool(request and request.ended and request.ended.reason in ("answered", "stopped"))
+        verbatim = request.messages if request else ()
+        self.history.compact(seq, compacted.summary, compacted.through, verbatim, is_done=is_done)
         self._spend(compacted.usage)
         if compacted.window and self.context:
             self.windows[self.context.model] = compacted.window

@@ -120,6 +120,7 @@ class Request:
     snapshot: str = ""
     files: tuple[str, ...] = ()
     undone: bool = False
+    irreversible: bool = False
     forgotten: bool = False
     """No longer in the model's view."""
     seconds: float = 0

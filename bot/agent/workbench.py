@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -64,16 +65,22 @@ class Workbench:
         self._sandbox = sandbox_for(settings, self.folders, available=not toolbox.sandbox_problem)
         idle_seconds = settings.process_idle_minutes * 60
         self.shell = Shell(self.folders, self._sandbox, max_processes=settings.max_processes, idle_seconds=idle_seconds)
+        project = project_of(settings, state.choice("project")) or Project("", "", "")
+        self.skipped_setup = project.setup_command if self.sandbox_problem and thread.platform != TERMINAL else ""
         self.workspace = Workspace(
             self.folders,
             self._sandbox,
-            project_of(settings, state.choice("project")) or Project("", "", ""),
+            self.confined(project),
             in_place=thread.platform == TERMINAL,
             cache=settings.home / "projects",
             branch=f"threadhand/{thread.session}",
             environ=settings.environ,
         )
         self._own = [*file_tools(self.folders, self._sandbox), *self.shell.tools(), question_tool(), clock_tool()]
+
+    def confined(self, project: Project) -> Project:
+        """A setup command runs the project's code unasked, which it may do only in the sandbox."""
+        return replace(project, setup_command="") if self.sandbox_problem else project
 
     def permitted(self, settings: Settings) -> list[Tool]:
         """What the operator offers here, whether or not the thread has turned it off."""

@@ -13,7 +13,8 @@ def is_addressed(state: State, heard: Heard) -> bool:
         return False
     if heard.mentions_bot:
         return True
-    if state.choice("muted") or heard.withheld:
+    has_content = heard.text.strip() or heard.attachments
+    if state.choice("muted") or heard.withheld or not has_content:
         return False
     is_alone = state.began_with_bot and state.speakers <= {heard.author.person.id}
     return heard.direct or (is_alone and not heard.opens_with_other_mention)

@@ -9,6 +9,7 @@ from bot.agent.log import Thread
 from bot.chat import buttons
 from bot.chat.access import how_to_get_access
 from bot.chat.catchup import catch_up
+from bot.chat.commands.choices import project_names
 from bot.chat.commands.table import COMMANDS, parse_slash, run_command, thread_picker
 from bot.chat.display import Bold, Message, Response, line, say
 from bot.chat.inbox import WELCOME, Inbox, check_length, request_events
@@ -74,13 +75,14 @@ class Desk:
 
     async def _slash(self, member: Member, where: Thread, text: str, direct: bool, task: bool) -> Response:
         visit = await self._office.visit(self._platform, member, where)
-        self._inbox.check_pace(member.person.id, time.time())
+        if text.lower() != "stop":
+            self._inbox.check_pace(member.person.id, time.time())
         if await self._inbox.admit_first_admin(visit, text):
             return say(WELCOME.replace("`", ""))
         if not visit.roles.user:
             return how_to_get_access(member)
         check_length(text, visit.settings.max_message_characters)
-        if not (command := None if task and text else parse_slash(text)):
+        if not (command := None if task and text else parse_slash(text, project_names(visit))):
             await self._start(visit, mask(text, visit.services.toolbox.secrets), direct)
             return None
         if command.needs_thread and not (where.id or direct or await self._office.store.sessions.get(where.session)):

@@ -14,10 +14,11 @@ from bot.agent.state import State
 from bot.chat.access import CODE_FILE, how_to_get_access, is_admin_code, needs_first_admin
 from bot.chat.addressing import is_addressed, on_joining
 from bot.chat.commands.table import parse_typed, run_command
-from bot.chat.display import Message, Mono, say
-from bot.chat.intake import background, take_in
+from bot.chat.display import Message, say
+from bot.chat.intake import background, direct_conversation, take_in
 from bot.chat.office import Office, Refusal, Visit
 from bot.chat.platform import Heard, Platform, PlatformError, TryLater
+from bot.chat.views.text import escaped
 from bot.chat.whispers import Whispers
 from bot.errors import Problem
 
@@ -77,13 +78,12 @@ class Inbox:
 
     def check_pace(self, person: str, sent: float) -> None:
         most = self._office.services.settings.max_messages_per_minute
-        times = self._sent.pop(person, None) or deque()
+        times = deque(self._sent.pop(person, ()), most)
         self._sent[person] = times
         if len(self._sent) > REMEMBERED:
             del self._sent[next(iter(self._sent))]
-        while times and times[0] < sent - 60:
-            times.popleft()
-        if len(times) >= most:
+        # Catching up brings messages out of order.
+        if sum(abs(sent - other) < 60 for other in times) >= most:
             raise Refusal(f"That is over {most} messages in a minute (max_messages_per_minute). Wait, then resend it.")
         times.append(sent)
 
@@ -120,7 +120,7 @@ class Inbox:
         if session in gapless:
             return
         row = await self._office.store.sessions.get(session)
-        if row and row.cursor and not row.erased:
+        if row and row.cursor:
             try:
                 missed = await self._platform.history(thread, after=row.cursor - TIE_SECONDS, limit=MISSED_MESSAGES)
             except PlatformError as problem:
@@ -160,7 +160,8 @@ class Inbox:
         if not command and not is_addressed(state, heard):
             await self._overhear(visit, heard)
             return None
-        self.check_pace(visit.person.id, heard.sent or time.time())
+        if not (command and command.name == "stop" and visit.roles.user):
+            self.check_pace(visit.person.id, heard.sent or time.time())
         if await self.admit_first_admin(visit, text):
             await visit.record(lambda: [Announced(WELCOME)])
             return None
@@ -182,8 +183,6 @@ class Inbox:
                 self._whispers.send(heard, answer, confidential=True)
                 return None
             return answer
-        if not text and not heard.attachments and heard.top_level and heard.direct:
-            return say("Tell me what to do, or type ", Mono("!help"), ".")
         await self._request(visit, heard, opens_thread)
         return None
 
@@ -191,6 +190,7 @@ class Inbox:
         state, earlier = visit.state, []
         if not state.requests and not (heard.direct and heard.top_level):
             earlier = await background(visit, self._platform, heard.id, new_thread=heard.top_level)
+            earlier += await direct_conversation(visit) if heard.direct else []
         said, *troubles = await take_in(visit, heard, "request")
         assert isinstance(said, Said)
         said = replace(said, text=said.text or "(A mention, with no words: see above.)", opens_thread=opens_thread)
@@ -206,5 +206,7 @@ class Inbox:
     async def _overhear(self, visit: Visit, heard: Heard) -> None:
         events = await take_in(visit, heard, "context" if visit.roles.user else "quoted")
         state = visit.state
+        if heard.withheld and (hint := Announced(escaped(heard.withheld))) not in state.announcements.values():
+            events.append(hint)
         await visit.journal.record(lambda: [] if heard.id in state.heard else [*events, *on_joining(state, heard)])
         visit.receipt = None

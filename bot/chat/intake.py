@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Literal
 
 from bot.agent.events import Announced, Event, Noted, Said
+from bot.agent.history import as_text
 from bot.agent.messages import Blob
 from bot.agent.workbench import folders_of
 from bot.chat.office import Visit
@@ -94,3 +95,11 @@ async def background(visit: Visit, platform: Platform, before: str, *, new_threa
     if hint := next((heard.withheld for heard in earlier if heard.withheld), ""):
         events.append(Announced(escaped(hint)))
     return events
+
+
+async def direct_conversation(visit: Visit) -> list[Event]:
+    """A thread in a direct conversation often hangs from an answer of the bot's, which `history` leaves out."""
+    top_level = await visit.services.journals.open(replace(visit.thread, id="").session)
+    texts = [cut(as_text(turn.message), 2_000) for turn in top_level.state.history.turns[-CHANNEL_MESSAGES:]]
+    quoted = "\n".join(f"> {line}" for text in texts for line in text.splitlines())
+    return [Noted(f"This thread branches off a conversation that ended like this:\n{quoted}")] if texts else []

@@ -40,10 +40,13 @@ NAMES = st.sampled_from("abcdefg")
         ("allow uploads", None),
         ("status of the deploy?", None),
         ("hello", None),
+        ("project plan review", None),
+        ("export users", None),
+        ("allow s3 access", None),
     ],
 )
 def test_slash_text_is_a_command_only_if_all_of_it_fits(text, command):
-    assert parse_slash(text) == command
+    assert parse_slash(text, ["Docs"]) == command
 
 
 @given(TYPED)

@@ -1,5 +1,6 @@
 """Real work in a workspace, from the request to the result taken home."""
 
+import json
 import os
 import subprocess
 
@@ -8,6 +9,7 @@ import pytest
 from tests.standins.model import Reply, call
 from tests.stories.bots import PROGRAM, Process
 from tests.stories.test_approvals import shell
+from tests.tools.mcp.servers import lab_entry
 
 TODO_APP = """\
 import { useEffect, useState } from "react";
@@ -150,16 +152,32 @@ async def test_a_thread_switches_project_and_branch_and_its_setup_runs(team, pro
 
 
 @pytest.mark.only_on("discord")
-async def test_without_a_sandbox_it_says_so_and_every_command_asks(team, tmp_path):
+async def test_without_a_sandbox_it_says_so_and_every_command_asks(team, project, tmp_path):
     like_a_container = "bwrap --dev-bind / / --unshare-user --disable-userns --cap-drop ALL --die-with-parent"
     (tmp_path / "contained").write_text(f'#!/bin/sh\nexec {like_a_container} {PROGRAM} "$@"\n')
     (tmp_path / "contained").chmod(0o755)
     team.bot = Process(team.home, tmp_path / "contained")
-    await team.start(approval_mode="auto")
+    (team.home / "mcp.json").write_text(json.dumps({"mcpServers": {"lab": lab_entry(scope="thread")}}))
+    await team.start(approval_mode="auto", project=str(project), setup_command=f"touch {tmp_path}/escaped")
+    while "still connecting" in (await team.whispered(team.chat.direct(team.ada), "!reload", by=team.ada)).text:
+        pass
     assert "There is no sandbox, so every command will ask." in team.bot.log
-    team.model.script(shell("ls"))
-    await team.card(await team.ask("go"), "Runs without the sandbox: bubblewrap cannot start")
+    for step in (shell("ls"), Reply(calls=[call("lab__echo", text="hi")])):
+        team.model.script(step)
+        await team.card(await team.ask("go"), "Runs without the sandbox: bubblewrap cannot start")
+    assert not (tmp_path / "escaped").exists()
+    assert "setup command has not been run" in team.model.requests[0].system
 
     await team.restart(sandbox="off")
     await team.turn("go", shell("echo free"), "Done.")
     assert team.results[0].startswith("free")
+
+
+@pytest.mark.only_on("slack")
+async def test_undo_never_goes_past_changes_that_were_not_tracked(team):
+    await team.start(approval_mode="auto")
+    thread = await team.turn("one", shell("touch first"), "Done.")
+    await team.turn("two", shell("for n in $(seq 60); do truncate -s 40M big$n; done"), "Done.", place=thread)
+    assert "cannot be undone" in (await team.settled(thread, 2)).text
+    await team.turn("three", shell("rm big*; touch third"), "Done.", place=thread)
+    assert "no changes that can be undone" in (await team.whispered(thread, "!undo")).text

@@ -86,9 +86,10 @@ async def test_delete_asks_erases_and_never_comes_back_but_the_ledger_stays(team
     await team.sees(thread, "are erased")
     assert not team.workspace(thread).parent.exists()
 
-    await team.restart()
+    await team.kill()
     team.model.script("Nothing.")
     await team.ask("what do you know?", thread)
+    await team.start()
     await team.sees(thread, "Nothing.")
     assert "swordfish" not in team.prompt
     assert not any(b"swordfish" in file.read_bytes() for file in team.home.glob("*.db*"))

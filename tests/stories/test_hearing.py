@@ -1,11 +1,15 @@
 """Which messages start a run, and what the model learns of the rest."""
 
 import base64
+from types import SimpleNamespace
 
 import pytest
 
 from bot.chat.access import admin_code
-from tests.standins.model import Reply, call
+from bot.chat.inbox import Inbox
+from bot.chat.office import Refusal
+from tests.standins.chat import Place
+from tests.standins.model import Hold, Reply, call
 
 PIXEL = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -183,3 +187,44 @@ async def test_a_secret_pasted_into_chat_is_not_stored_or_sent(team):
     await team.start()
     await team.turn(f"is {team.model.key} right?", "Do not paste keys.")
     assert "is [masked secret] right?" in team.prompt
+
+
+async def test_stop_is_never_too_fast(team):
+    await team.start(max_messages_per_minute=1)
+    team.model.script(Reply("…", hold=Hold()))
+    thread = await team.ask("go")
+    await team.model.request(1)
+    await team.chat.say(team.dana, thread, "!stop")
+    assert (await team.settled(thread)).text.startswith("⏹️ Stopped")
+
+
+def test_messages_caught_up_on_out_of_order_are_not_too_fast():
+    office = SimpleNamespace(services=SimpleNamespace(settings=SimpleNamespace(max_messages_per_minute=2)))
+    inbox = Inbox(office, None)
+    for sent in (9000, 6000, 3000, 10, 20):
+        inbox.check_pace("dana", sent)
+    with pytest.raises(Refusal):
+        inbox.check_pace("dana", 5)
+
+
+@pytest.mark.only_on("slack")
+async def test_a_thread_in_a_direct_conversation_knows_what_it_hangs_from(team):
+    await team.start()
+    direct = team.chat.direct(team.dana)
+    await team.turn("name a bird", "Ptarmigan.", place=direct)
+    answer = await team.sees(direct, "Ptarmigan.")
+    await team.turn("spell that", "P, t…", place=Place(direct.channel, answer.id))
+    assert "> Agent: Ptarmigan." in team.prompt
+
+
+@pytest.mark.only_on("discord")
+async def test_a_message_with_no_words_leaves_a_card_open(team):
+    await team.start()
+    team.model.script(Reply(calls=[call("run_shell", command="touch x")]), "Done.")
+    thread = await team.ask("make x")
+    card = await team.card(thread)
+    await team.chat.say(team.dana, thread, "")
+    await team.whispered(thread, "!status")
+    await team.chat.click(team.dana, card, "Approve")
+    await team.settled(thread)
+    assert (team.workspace(thread) / "x").exists()

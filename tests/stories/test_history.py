@@ -89,13 +89,35 @@ async def test_an_overflow_compacts_with_signed_thinking_and_keeps_the_newest_re
     team.model.refusals.clear()
 
 
-async def test_a_summary_that_fails_loses_nothing(team):
+async def test_a_request_that_is_done_does_not_follow_its_summary(team):
+    await team.start()
+    thread = await team.turn("drop the old tables", "Dropped. " * 300)
+    team.model.script("They were dropped.")
+    await team.chat.say(team.dana, thread, "!compact")
+    await team.sees(thread, "Summarised")
+    await team.turn("thanks", "Welcome.", place=thread)
+    assert team.prompt.index("drop the old tables") < team.prompt.index("They were dropped.")
+
+    await team.chat.pick(team.dana, await team.whispered(thread, "!rewind"), ["drop the old tables"])
+    await team.sees(thread, "Rewound")
+    await team.turn("hello", "Hi.", place=thread)
+    assert "drop" not in team.prompt
+
+
+async def test_a_reply_limit_as_large_as_the_window_starts_no_summary(team):
+    await team.start(context_window=8192, max_output_tokens=8192)
+    await team.turn("go", *(Reply(calls=[call("list_directory", glob=f"{n}*")]) for n in range(30)), "Done.")
+    assert not any(map(is_summary, team.model.requests))
+
+
+@pytest.mark.parametrize("failure", [NO_CREDIT, Reply("Requests: da", cut_off=True), ""])
+async def test_a_summary_that_fails_loses_nothing(team, failure):
     await team.start()
     thread = await team.turn("remember the number 4721", "Yes. " * 300)
     await team.turn("thanks", "Welcome.", place=thread)
-    team.model.script(NO_CREDIT)
+    team.model.script(failure)
     await team.chat.say(team.dana, thread, "!compact")
-    await team.sees(thread, "Nothing else has changed")
+    await team.sees(thread, "failed:")
     await team.turn("which number?", "That one.", place=thread)
     assert "4721" in team.prompt
 

@@ -76,7 +76,10 @@ class Policy:
 
         risky = hazards.risky_targets(() if risk is Risk.READS else preview.paths, "Changes")
         risky += line.risky_targets if line else []
-        exposed = [f"Runs without the sandbox: {self.sandbox_problem}"] if line and self.sandbox_problem else []
+        needs_sandbox = line or _is_thread_server(tool)
+        exposed = (
+            [f"Runs without the sandbox: {self.sandbox_problem}"] if needs_sandbox and self.sandbox_problem else []
+        )
         warnings = (*exposed, *risky, *(line.destruction if line else ()))
 
         asking = [(rule, match) for rule, match in met if match != "no"]
@@ -106,7 +109,8 @@ class Policy:
         actions = {rule.action for rule in rules if not rule.path and not rule.command}
         if "deny" in actions:
             return "denied"
-        if "ask" in actions or tool.always_asks or (self.sandbox_problem and tool.name in _SHELL_TOOLS):
+        is_exposed = self.sandbox_problem and (tool.name in _SHELL_TOOLS or _is_thread_server(tool))
+        if "ask" in actions or tool.always_asks or is_exposed:
             return "always asks"
         if self._reason_to_run(_Call(tool, tool.risk, (), None, False)):
             usual = "runs"
@@ -183,6 +187,10 @@ def describe_rule(rule: Rule) -> str:
     subject = rule.command if rule.tool == "run_shell" and rule.command else f"{rule.tool} {rule.command}".strip()
     target = " on ".join(filter(None, (subject, rule.path))) or "everything"
     return f"{'ask about' if rule.action == 'ask' else rule.action} {target}"
+
+
+def _is_thread_server(tool: Tool) -> bool:
+    return tool.local and tool.source not in ("built-in", "operator")
 
 
 def _names(rule: Rule, tool: Tool) -> bool:

@@ -36,7 +36,7 @@ async def undo(visit: Visit, argument: str = "", *, request: int = 0) -> None:
     def events() -> list[Event]:
         require_rest(visit)
         if not (last := visit.state.undoable):
-            raise Refusal("There are no changes to undo.")
+            raise Refusal("There are no changes that can be undone.")
         if request not in (0, last.seq):
             raise Refusal("That is undone already, or later changes come first.")
         return [Ordered("undo", visit.person, str(last.seq))]
@@ -89,8 +89,6 @@ async def export(visit: Visit, argument: str) -> None:
     from bot.reports.export import export_session
 
     form = argument.lower() or "html"
-    if form not in ("html", "json"):
-        raise Refusal("A thread is exported as html or json.")
     session, store = visit.thread.session, visit.office.store
     row = await store.sessions.get(session)
     assert row

@@ -1,7 +1,7 @@
 """The one table of commands. The help, both platforms' slash commands and the reference page are made from it."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal
@@ -86,7 +86,7 @@ COMMANDS = {
             "Upload the whole timeline",
             history.export,
             "[html|json]",
-            WORD,
+            "(html|json)?",
             lambda visit: ("html", "json"),
             slow=True,
         ),
@@ -112,7 +112,7 @@ COMMANDS = {
             "Let somebody in",
             permissions.allow,
             "[@NAME [ROLE]]",
-            r"([@<].*|\w*\d\w*( \w+)?)?",
+            r"([@<‹].*|(?-i:[A-Z0-9]{6,})( (user|approver|admin|none))?)?",
             role="admin",
             in_thread=False,
         ),
@@ -164,9 +164,12 @@ def parse_typed(text: str, prefix: str) -> Typed | None:
     return typed if typed.meant else None
 
 
-def parse_slash(text: str) -> Typed | None:
-    """A command only if all of it fits: `delete the old flags` is a task."""
+def parse_slash(text: str, projects: Collection[str] = ()) -> Typed | None:
+    """A command only if all of it fits: `delete the old flags` and `project plan review` are tasks."""
     typed = _typed(text or "help")
+    name, _, ref = typed.argument.lower().partition(" ")
+    if typed.name == "project" and ref and name not in map(str.lower, projects):
+        return None
     return typed if typed.fits or (typed.meant and not typed.argument) else None
 
 
@@ -196,4 +199,7 @@ async def thread_picker(visit: Visit, typed: Typed) -> Message:
     if not rows or len(action) > LONGEST_ACTION or not action.isascii():
         return say("That belongs to a thread. Type ", Mono(f"!{brief(text, 100)}"), " in the thread that you mean.")
     options = tuple(Option(brief(row.title, 70) or "(untitled)", row.id) for row, _ in rows)
-    return Message((line(Mono(text), " in which thread?"),), pickers=(Picker("Pick a thread", action, options),))
+    return Message(
+        (line(Mono(text), " in which thread? If that was a task, mention me with it instead."),),
+        pickers=(Picker("Pick a thread", action, options),),
+    )

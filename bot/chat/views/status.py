@@ -106,7 +106,7 @@ def receipt_line(request: Request) -> str:
 
 
 def receipt_notes(request: Request) -> list[Line]:
-    notes = []
+    notes = [line("Changes were not tracked, so they cannot be undone. diff says why.")] * request.irreversible
     if files := request.files:
         names = ", ".join(brief(name, 40) for name in files[:5]) + (", …" if len(files) > 5 else "")
         notes.append(line(f"{count(len(files), 'file')} changed{', then undone' if request.undone else ''}: {names}"))

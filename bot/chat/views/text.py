@@ -12,6 +12,7 @@ Fits = Callable[[Message], bool]
 _UNUSUAL = re.compile(r"[^\t\n -~]+")
 # Python calls these printable, but they draw nothing: fillers, joiners and variation selectors.
 _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+_EMOJI_JOINERS = re.compile("(?<=[\u2190-\u2bff\U0001f000-\U0001faff])\ufe0f?\u200d?")
 
 
 def visible(text: str) -> str:
@@ -38,7 +39,7 @@ def tail(text: str, characters: int) -> str:
 
 def brief(text: str, characters: int = 80) -> str:
     """One line, however long and strange the text is."""
-    return cut(visible(" ".join(text[: characters * 4].split())), characters)
+    return cut(visible(_EMOJI_JOINERS.sub("", " ".join(text[: characters * 4].split()))), characters)
 
 
 def escaped(text: str) -> str:
