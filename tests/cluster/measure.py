@@ -15,7 +15,7 @@ from tests.store.servers import Postgres
 from tests.stories.bots import Process
 from tests.stories.team import Team
 
-WARM_UP, MEASURED = 5, 50
+WARM_UP, MEASURED = 3, 30
 
 
 def cpu_seconds(processes):

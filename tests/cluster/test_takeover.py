@@ -127,9 +127,7 @@ async def test_a_frozen_worker_does_not_keep_the_workspace_locked(cluster):
 
 
 async def test_a_frozen_worker_does_not_keep_the_project_locked(cluster, tmp_path):
-    script = (
-        "git init -q && git -c user.name=t -c user.email=t@t commit -qm one --allow-empty; git update-server-info"
-    )
+    script = "git init -q && git -c user.name=t -c user.email=t@t commit -qm one --allow-empty; git update-server-info"
     subprocess.run(script, shell=True, cwd=tmp_path, check=True)
     hold = Hold()
 
