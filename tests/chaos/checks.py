@@ -118,3 +118,5 @@ CHECKS = (
     stale_message,
     doubled_message,
 )
+ONLY_AT_REST = (lost_message, missing_answer, stale_message)
+"""These say nothing of a run that was given up with work under way."""

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from bot.agent.events import Decided, Ended, Finished, Recovered, Started
-from tests.chaos.checks import CHECKS
+from tests.chaos.checks import CHECKS, ONLY_AT_REST
 
 SHOWN_BREACHES = 8
 CLICK_SECONDS = 0.3
@@ -48,6 +48,7 @@ def report_on(run, trails):
     breaches = {
         check.__name__: [f"{trail.session}: {breach}" for trail in trails for breach in check(trail)]
         for check in CHECKS
+        if not (run.is_lost and check in ONLY_AT_REST)
     }
     breaches["invalid_history"] += run.model.refusals
     breaches["orphan"] = [orphan for node in run.nodes for orphan in node.orphans]

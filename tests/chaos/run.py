@@ -55,7 +55,7 @@ class Run:
                 people = [group.create_task(person.work(ending)) for person in self._people]
                 weather = group.create_task(self.weather.rage())
                 self.agent.is_faulty = True
-                while len(self.kills) < kills and not self._is_lost:
+                while len(self.kills) < kills and not self.is_lost:
                     await self._kill_one()
                     self._say(f"{len(self.kills)} kills, {len(self.diary.written)} messages")
                 self.agent.is_faulty = False
@@ -110,7 +110,7 @@ class Run:
             await asyncio.sleep(0.01)
 
     @property
-    def _is_lost(self):
+    def is_lost(self):
         """Going on could not change the verdict."""
         return self.model.refusals or any(node.orphans or node.exits for node in self.nodes)
 
@@ -149,7 +149,7 @@ class Run:
     async def _calm_down(self, people, patience):
         """Until all is answered and tidy, or nothing but a spinner's clock has moved for `patience` seconds."""
         seen, moved_at, deadline = None, time.monotonic(), time.monotonic() + 5 * patience
-        while time.monotonic() < min(moved_at + patience, deadline) and not self._is_lost:
+        while time.monotonic() < min(moved_at + patience, deadline) and not self.is_lost:
             if (texts := [shown.text for shown in self._shown() if not shown.text.startswith("⏳")]) != seen:
                 seen, moved_at = texts, time.monotonic()
             is_tidy = all(person.done() for person in people) and not any(map(is_stale, self._shown()))
