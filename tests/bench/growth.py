@@ -14,12 +14,13 @@ from bot.store.tables import metadata
 from tests.bench.machine import bare_environment, resident_mib
 from tests.bench.report import Report
 from tests.bench.script import write_files
-from tests.bench.served import PLATFORMS, served
+from tests.bench.served import served
 from tests.standins.model import Reply, call
 
 PROJECT_FILES = 200
-PAUSE_SECONDS = 0.15
-"""Nobody clicks or writes sooner than this after the bot has."""
+WRITING_SECONDS = 0.05
+READING_SECONDS = 0.3
+"""A very quick person's pause before a mention, and before a click."""
 SETTLE_SECONDS = 1.5
 WAITING_ONE_IN = 10
 SOAK_THREADS = 10
@@ -29,14 +30,14 @@ REQUESTS_A_THREAD = 2
 async def latency(sizes):
     """From a person's act to the bot's"""
     report = Report()
-    for platform in PLATFORMS:
+    for platform in sizes.platforms:
         for kind, waits in (await _waits(platform, sizes)).items():
             report.under_ms(f"{platform}, {kind}", median(waits), 50)
     return report
 
 
 async def _waits(platform, sizes):
-    waits = defaultdict(list)
+    waits, known = defaultdict(list), []
     async with served(platform) as team:
         # A channel for each thread, so that the pace of posts does not draw the run out.
         plain, copied = ([team.chat.channel(f"{kind}{n}") for n in range(sizes.threads)] for kind in "ab")
@@ -47,8 +48,9 @@ async def _waits(platform, sizes):
             waits["mention to model request, new thread"].append(wait)
         for place in copied:
             wait, thread = await _mention(team, place, "Hello.")
+            known.append(thread)
             waits["mention to model request, new thread that copies a project"].append(wait)
-        for thread in {shown.place: None for shown in team.chat.shown() if shown.place.channel in _ids(copied)}:
+        for thread in known:
             clock = [Reply(calls=[call("run_shell", command=f"date +%s.%N | tee {n}.time")]) for n in (1, 2)]
             wait, _ = await _mention(team, thread, *clock, "Both ran.")
             waits["mention to model request, known thread"].append(wait)
@@ -56,10 +58,6 @@ async def _waits(platform, sizes):
             waits["click to command, a later one"].append(await _click(team, thread, "2.time"))
             await team.sees(thread, "Both ran.")
     return waits
-
-
-def _ids(places):
-    return {place.channel for place in places}
 
 
 def _git_project(scratch):
@@ -78,7 +76,7 @@ async def _mention(team, place, *replies):
         return waiting.pop(0)
 
     team.model.respond = respond
-    await asyncio.sleep(PAUSE_SECONDS)
+    await asyncio.sleep(WRITING_SECONDS)
     began = time.monotonic()
     thread = await team.ask("Go on.", place)
     await team.until(lambda: arrivals)
@@ -90,7 +88,7 @@ async def _mention(team, place, *replies):
 async def _click(team, thread, name):
     """The command itself says when it began."""
     card, requests = await team.card(thread, name), len(team.model.requests)
-    await asyncio.sleep(PAUSE_SECONDS)
+    await asyncio.sleep(READING_SECONDS)
     began = time.time()
     await team.chat.click(team.dana, card, "Approve")
     result = (await team.model.request(requests + 1)).results[-1]
@@ -115,7 +113,9 @@ async def idle(sizes):
         await full.chat.click(full.dana, await full.card(waiting), "Approve")
         await full.sees(waiting, "Finished.")
 
-    (empty_seconds, empty_mib), (full_seconds, full_mib) = (map(median, zip(*each)) for each in starts.values())
+    (empty_seconds, empty_mib), (full_seconds, full_mib) = (
+        map(median, zip(*each, strict=True)) for each in starts.values()
+    )
     stored = f"{sizes.stored_sessions:,} sessions, {sizes.stored_sessions // WAITING_ONE_IN:,} waiting"
     report = Report(table=[("Home", "Start s", "Idle MiB")])
     report.table.append(("Empty", f"{empty_seconds:.2f}", f"{empty_mib:.0f}"))

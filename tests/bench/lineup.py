@@ -65,7 +65,7 @@ def _nanobot(peers, sessions, url, store, environ):
     provider = {"apiKey": "none", "apiBase": f"{url}/v1"}
     config.write_text(json.dumps({"agents": {"defaults": defaults}, "providers": {"custom": provider}}))
     (vocabulary,) = peers.glob("lib/*/site-packages/litellm/litellm_core_utils/tokenizers")
-    environ |= {"TIKTOKEN_CACHE_DIR": vocabulary, "NANOBOT_MAX_CONCURRENT_REQUESTS": "0"}
+    environ |= {"TIKTOKEN_CACHE_DIR": vocabulary}
     if sessions == 1:
         return [peers / "bin/nanobot", "agent", "--config", config, "--message", TASK], environ
     return _module(peers / "bin/python", "nanobot_sessions", sessions, config), environ

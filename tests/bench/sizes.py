@@ -4,6 +4,8 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Sizes:
     repeats: int = 3
+    platforms: tuple[str, ...] = ("Slack", "Discord")
+    """For the parts that can use either."""
     rounds: int = 300
     sessions_at_once: int = 100
     rounds_at_once: int = 10
@@ -21,6 +23,7 @@ class Sizes:
 FULL = Sizes()
 SMALL = Sizes(
     repeats=1,
+    platforms=("Slack",),
     rounds=5,
     sessions_at_once=3,
     rounds_at_once=2,

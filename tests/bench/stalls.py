@@ -6,7 +6,7 @@ from collections import defaultdict
 from statistics import median
 
 from tests.bench.report import Report
-from tests.bench.served import PLATFORMS, served
+from tests.bench.served import served
 from tests.standins.model import Raw, Reply, call
 
 TINY_BLOCKS = "# a\n\n- b\n\n> c\n\n"
@@ -23,7 +23,7 @@ async def stalls(sizes):
         "a 19 KB command": _long_command,
     }
     report = Report()
-    for platform in PLATFORMS:
+    for platform in sizes.platforms:
         longest = defaultdict(list)
         async with served(platform, watched=True) as team:
             places = [team.chat.channel(f"room{number}") for number in range(len(cases) * sizes.repeats)]
@@ -75,11 +75,8 @@ async def _tiny_blocks(team, place, size):
 
 
 async def _long_command(team, place):
-    step = "echo a | cat >> out; "
-    thread = await _approved(team, place, Reply(calls=[call("run_shell", command=_many(step))]))
+    """Just inside the length, and the number of steps, that the policy reads. The shell skips nearly all of it."""
+    step = "cat a/b c d e f g h;"
+    command = f"touch out; exit; {step * (COMMAND_BYTES // len(step))}"
+    thread = await _approved(team, place, Reply(calls=[call("run_shell", command=command)]))
     assert (team.workspace(thread) / "out").exists()
-
-
-def _many(step):
-    """Nearly all of it is judged but skipped, so that running it takes no time."""
-    return f"touch out; exit; {step * (COMMAND_BYTES // len(step))}"

@@ -1,0 +1,24 @@
+"""The benchmark's own parts still run, and their checks of the work done hold. No figure is judged here."""
+
+import pytest
+
+from tests.bench import growth, pace, speed, stalls
+from tests.bench.sizes import SMALL
+
+pytestmark = pytest.mark.needs("bwrap", "git", "rg")
+
+
+@pytest.mark.parametrize("part", [speed.rounds, speed.sessions])
+async def test_threadhand_reads_every_file_without_its_peers(part):
+    report = await part(SMALL, peers=())
+    assert [row[0] for row in report.table] == ["", "Threadhand"]
+
+
+@pytest.mark.parametrize(
+    ("part", "targets"),
+    [(speed.commands, 1), (growth.latency, 5), (growth.idle, 2), (growth.soak, 1), (stalls.stalls, 5), (pace.pace, 4)],
+)
+async def test_a_part_measures_each_of_its_targets(part, targets):
+    report = await part(SMALL)
+    assert len(report.targets) == targets
+    assert all(target.claim in report.markdown() for target in report.targets)
