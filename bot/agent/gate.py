@@ -2,8 +2,11 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import partial
+from typing import TypeVar
 
 from bot.agent.events import Asked, Finished, Outcome
 from bot.agent.journal import TEAM
@@ -18,8 +21,10 @@ from tools.truncate import truncate
 
 log = logging.getLogger(__name__)
 
-JUDGED_IN_PLACE = 300
-"""Characters. A longer command can take long enough to hold up other threads."""
+T = TypeVar("T")
+
+READ_IN_PLACE = 300
+"""Characters. Judging a longer command, or masking a long diff, could hold up other threads."""
 
 
 @dataclass(frozen=True)
@@ -62,16 +67,16 @@ async def examine(session: Session, call: Call, tools: dict[str, Tool]) -> Finis
         return _refuse(session, call, "invalid", f"{type(error).__name__}: {error}")
 
     risk = plan.risk or tool.risk
-    ruling = await _judge(policy, tool, risk, plan.preview)
+    ruling = await _read_through(plan.preview, partial(policy.judge, tool, risk))
     if ruling.action == "ask":
         team = await session.services.journals.open(TEAM)
         shared = channel_grants(team.state, session.thread.channel).values()
         policy = policy_for(session.settings, session.state, shared, session.bench.sandbox_problem)
-        ruling = await _judge(policy, tool, risk, plan.preview)
+        ruling = await _read_through(plan.preview, partial(policy.judge, tool, risk))
     if ruling.action == "deny":
         return _refuse(session, call, "denied", f"Denied: {ruling.reason}. Do not work around this.")
 
-    preview = _masked(plan.preview, session.services.toolbox.secrets)
+    preview = await _read_through(plan.preview, partial(_masked, secrets=session.services.toolbox.secrets))
     if preview.choices is not None:
         return Asked(call.id, "question", arguments, preview)
     card = call.card
@@ -82,10 +87,9 @@ async def examine(session: Session, call: Call, tools: dict[str, Tool]) -> Finis
     return Clearance(plan, preview, risk, tool.local, card, "" if card else ruling.reason)
 
 
-async def _judge(policy: Policy, tool: Tool, risk: Risk, preview: Preview) -> Ruling:
-    if len(preview.command or preview.body) <= JUDGED_IN_PLACE:
-        return policy.judge(tool, risk, preview)
-    return await asyncio.to_thread(policy.judge, tool, risk, preview)
+async def _read_through(preview: Preview, work: Callable[[Preview], T]) -> T:
+    is_short = len(preview.command or preview.body) <= READ_IN_PLACE
+    return work(preview) if is_short else await asyncio.to_thread(work, preview)
 
 
 def _policy(session: Session) -> Policy:
