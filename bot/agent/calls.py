@@ -9,6 +9,9 @@ from bot.agent.session import Session
 from bot.agent.work import Call, Request
 from tools.tool import Risk, Tool
 
+MOST_CALLS = 100
+MOST_RUNNING = 16
+TOO_MANY = f"Not run: a reply may make {MOST_CALLS} calls. Make the rest in your next reply."
 UNKNOWN = (
     "Threadhand was interrupted while this ran, so the outcome is unknown. "
     "Check what took effect before you think of repeating it."
@@ -33,7 +36,7 @@ class Batch:
             while self._request.open_calls:
                 seen = state.seq
                 for call in self._request.open_calls:
-                    if call not in self._running and not call.result:
+                    if call not in self._running and not call.result and len(self._running) < MOST_RUNNING:
                         await self._consider(call)
                 if self._running:
                     await self._wait(seen)
@@ -70,6 +73,8 @@ class Batch:
 
     def _result_without_running(self, call: Call) -> Finished | None:
         decision = call.decision
+        if call.position >= MOST_CALLS:
+            return result_of(self._session, call, "invalid", TOO_MANY)
         if call.started:
             return result_of(self._session, call, "unknown", UNKNOWN)
         if decision and decision.verdict == "reject":

@@ -1,12 +1,15 @@
 """Commands that need the workspace or the model. Each is safe to repeat after a crash."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
 from bot.agent.compaction import compact
 from bot.agent.events import Announced, Chose, Erased, Event, Handled, Noted, Ordered, Rewound
+from bot.agent.limits import over_budget
 from bot.agent.progress import Progress
 from bot.agent.session import Session
+from bot.agent.state import State
 from bot.agent.workbench import project_of
 from bot.errors import Problem
 from tools.secrets import mask
@@ -55,7 +58,8 @@ async def _restore(session: Session, since: int) -> tuple[list[Event], list[str]
     trees = [request.snapshot for request in session.state.requests if request.seq >= since and request.snapshot]
     if not trees:
         return [], []
-    return await _prepare(session), await session.bench.workspace.restore(trees[0])
+    events, files = await _prepare(session), await session.bench.workspace.restore(trees[0])
+    return events, [mask(name, session.services.toolbox.secrets) for name in files]
 
 
 async def _undo(session: Session, seq: int, order: Ordered) -> list[Event]:
@@ -80,9 +84,26 @@ async def _rewind(session: Session, seq: int, order: Ordered) -> list[Event]:
     return [Rewound(to), Announced(text, verbatim=request.messages[to].text), Handled(seq, restored=to)]
 
 
+def _stop_order(state: State) -> int | None:
+    return next((seq for seq, order in state.orders.items() if order.errand == "stop"), None)
+
+
 async def _compact(session: Session, seq: int, order: Ordered) -> list[Event]:
-    before = session.state.history.tokens(0)
-    if not await compact(session, keep=int(min(before, session.window or before) * session.settings.compact_keep)):
+    state = session.state
+    if paused := await over_budget(session, order.by):
+        raise Problem(paused.detail)
+    before = state.history.tokens(0)
+    keep = int(min(before, session.window or before) * session.settings.compact_keep)
+
+    def is_stopped() -> bool:
+        return bool(state.active and state.active.stopped_by) or _stop_order(state) is not None
+
+    work = asyncio.create_task(compact(session, keep=keep))
+    await session.journal.run_until(work, is_stopped, seconds=session.settings.max_run_minutes * 60)
+    if work.cancelled():
+        handled = [Handled(each) for each in (seq, _stop_order(state)) if each]
+        return [Announced("The summary was stopped. Nothing is lost."), *handled]
+    if not work.result():
         return [Announced("There is nothing to summarise yet."), Handled(seq)]
     after = session.state.history.tokens(0)
     return [Announced(f"Summarised: from about {before:,} tokens to {after:,}. The log keeps it all."), Handled(seq)]

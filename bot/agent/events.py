@@ -111,6 +111,7 @@ class Started:
     summary: str = ""
     basis: str = ""
     """Why it may run without a card of its own."""
+    granted_by: Person | None = None
 
 
 Outcome = Literal["ok", "failed", "invalid", "denied", "rejected", "replied", "cancelled", "unknown"]
@@ -152,6 +153,9 @@ class Ended:
     files: tuple[str, ...] = ()
     extension: float = 0
     """At a budget: the dollars that an approver is offered to add."""
+    budget: str = ""
+    ceiling: float = 0
+    """Which budget it was, and up to where the extension lifts it in this thread."""
     seconds: float = 0
     """Work that was cut short, which no reply or result accounts for."""
 

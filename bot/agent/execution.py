@@ -44,7 +44,7 @@ async def _start(session: Session, call: Call, clearance: Clearance) -> bool:
     def start() -> list[Event]:
         if call.started or call.result or request.stopped_by or call.is_overtaken or call.card is not clearance.card:
             return []
-        return [Started(call.id, clearance.preview.summary, clearance.basis)]
+        return [Started(call.id, clearance.preview.summary, clearance.basis, clearance.granted_by)]
 
     return await session.journal.record(start)
 

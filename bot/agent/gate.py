@@ -8,10 +8,10 @@ from difflib import get_close_matches
 from functools import partial
 from typing import TypeVar
 
-from bot.agent.events import Asked, Finished, Outcome
+from bot.agent.events import Asked, Finished, Granted, Outcome, Person
 from bot.agent.journal import TEAM
-from bot.agent.permissions import channel_grants, policy_for
-from bot.agent.policy.ruling import Policy, Ruling
+from bot.agent.permissions import channel_grants, grants_in_force, policy_for
+from bot.agent.policy.ruling import BY_BLANKET, BY_GRANT, Policy, Ruling
 from bot.agent.progress import Progress
 from bot.agent.session import Session
 from bot.agent.work import Call, Card
@@ -37,6 +37,7 @@ class Clearance:
     local: bool
     card: Card | None
     basis: str
+    granted_by: Person | None
 
 
 def limits_of(session: Session) -> ToolLimits:
@@ -68,15 +69,17 @@ async def examine(session: Session, call: Call, tools: dict[str, Tool]) -> Finis
 
     risk = plan.risk or tool.risk
     ruling = await _read_through(plan.preview, partial(policy.judge, tool, risk))
+    shared: list[Granted] = []
     if ruling.action == "ask":
         team = await session.services.journals.open(TEAM)
-        shared = channel_grants(team.state, session.thread.channel).values()
+        shared += channel_grants(team.state, session.thread.channel).values()
         policy = policy_for(session.settings, session.state, shared, session.bench.sandbox_problem)
         ruling = await _read_through(plan.preview, partial(policy.judge, tool, risk))
     if ruling.action == "deny":
         return _refuse(session, call, "denied", f"Denied: {ruling.reason}. Do not work around this.")
 
     preview = await _read_through(plan.preview, partial(_masked, secrets=session.services.toolbox.secrets))
+    ruling = replace(ruling, warnings=tuple(mask(text, session.services.toolbox.secrets) for text in ruling.warnings))
     if preview.choices is not None:
         return Asked(call.id, "question", arguments, preview)
     card = call.card
@@ -84,7 +87,16 @@ async def examine(session: Session, call: Call, tools: dict[str, Tool]) -> Finis
     if note or (not card and ruling.action == "ask"):
         offers = (ruling.choices, ruling.rule, ruling.blanket)
         return Asked(call.id, "approval", arguments, preview, ruling.warnings, note, *offers)
-    return Clearance(plan, preview, risk, tool.local, card, "" if card else ruling.reason)
+    grants = grants_in_force(session.settings, session.state, shared)
+    granted_by = next((grant.by for grant in reversed(grants) if _rests_on(ruling, grant, tool, preview)), None)
+    return Clearance(plan, preview, risk, tool.local, card, "" if card else ruling.reason, granted_by)
+
+
+def _rests_on(ruling: Ruling, grant: Granted, tool: Tool, preview: Preview) -> bool:
+    if not grant.rule:
+        return ruling.reason == BY_BLANKET
+    is_named = all(word in preview.command for word in grant.rule.command.split())
+    return ruling.reason == BY_GRANT and grant.rule.tool == tool.name and is_named
 
 
 async def _read_through(preview: Preview, work: Callable[[Preview], T]) -> T:
@@ -129,8 +141,9 @@ def _reason_to_ask_again(session: Session, card: Card, preview: Preview, ruling:
 
 
 def _masked(preview: Preview, secrets: tuple[str, ...]) -> Preview:
-    summary, body, command = (mask(text, secrets) for text in (preview.summary, preview.body, preview.command))
-    return replace(preview, summary=summary, body=body, command=command)
+    texts = (preview.summary, preview.body, preview.command, preview.folder, *preview.paths)
+    summary, body, command, folder, *paths = (mask(text, secrets) for text in texts)
+    return replace(preview, summary=summary, body=body, command=command, folder=folder, paths=tuple(paths))
 
 
 def _context(session: Session, call: Call, policy: Policy) -> CallContext:

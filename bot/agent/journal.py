@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 from weakref import WeakValueDictionary
 
 from bot.agent.events import Entry, Event
@@ -60,6 +61,16 @@ class Journal:
     async def until(self, holds: Callable[[], object]) -> None:
         while not holds():
             await self._changed.wait()
+
+    async def run_until(self, work: asyncio.Task[Any], halts: Callable[[], object], *, seconds: float) -> None:
+        """Returns once the work has ended, which it is made to when the log says so or the time is up."""
+        halt = asyncio.create_task(self.until(halts))
+        try:
+            await asyncio.wait([work, halt], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            work.cancel()
+            halt.cancel()
+            await asyncio.wait([work])
 
     async def _catch_up(self) -> bool:
         entries = await self._log.read(self.session, self.state.seq)

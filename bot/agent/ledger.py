@@ -15,6 +15,8 @@ def ledger_line(state: State, entry: Entry) -> LedgerLine | None:
     if not state.latest:
         return None
     asker, event = state.latest.asker, entry.event
+    if isinstance(event, Compacted):
+        asker = next((order.by for order in state.orders.values() if order.errand == "compact"), asker)
     match event:
         case Replied() | Compacted():
             usage = event.usage
@@ -32,10 +34,11 @@ def ledger_line(state: State, entry: Entry) -> LedgerLine | None:
         case Decided():
             call = state.cards[event.card].call
             edited = event.arguments if event.verdict == "edit" else call.edited
-            return replace(_about(call, entry, event.by, edited), kind="decision", outcome=event.verdict)
+            grant = event.text if event.verdict == "approve" else ""
+            return replace(_about(call, entry, event.by, edited), kind="decision", outcome=event.verdict, basis=grant)
         case Finished():
             call = state.calls[event.call]
-            line = _about(call, entry, call.decision.by if call.decision else None, call.edited)
+            line = _about(call, entry, call.decider, call.edited)
             return replace(line, outcome=event.outcome, basis=call.started.basis if call.started else "")
     return None
 

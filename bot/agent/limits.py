@@ -2,7 +2,7 @@
 
 import time
 
-from bot.agent.events import Ended
+from bot.agent.events import Ended, Person
 from bot.agent.session import Session
 from bot.agent.work import Request
 
@@ -19,6 +19,11 @@ PARKED = Ended(
     "failed",
     f"Threadhand was interrupted {PARK_AT_RECOVERIES} times in a row while on this request, so it is parked. "
     "The bot's log may say why.",
+)
+UNMETERED = Ended(
+    "failed",
+    "The model's service did not report its usage, so the budget cannot be kept. "
+    "Choose another model, or remove the budget.",
 )
 
 
@@ -43,17 +48,28 @@ async def due_ending(session: Session, request: Request) -> Ended | None:
     rounds = len(request.rounds) - request.rounds_before
     if rounds >= settings.max_rounds * (1 + settings.max_continuations):
         return Ended("rounds", f"Paused at the round limit of {rounds} (max_rounds, max_continuations).")
-    return None if session.state.allowance else await _over_budget(session, request)
+    has_budget = settings.thread_budget or settings.daily_budget
+    if has_budget and rounds and request.rounds[-1].reply.usage.cost is None:
+        return UNMETERED
+    return await over_budget(session, request.asker)
 
 
-async def _over_budget(session: Session, request: Request) -> Ended | None:
+async def over_budget(session: Session, person: Person) -> Ended | None:
     settings, log = session.settings, session.services.journals.log
-    if (budget := settings.thread_budget) and (spent := await log.spent(session=session.id)) >= budget:
-        return Ended("budget", f"Paused: this thread has spent ${spent:.2f} of its ${budget:.2f}.", extension=budget)
-    midnight = time.time() // DAY * DAY
-    if (budget := settings.daily_budget) and (
-        spent := await log.spent(asker=request.asker.id, since=midnight)
-    ) >= budget:
-        detail = f"Paused: {request.asker.name} has spent ${spent:.2f} of today's ${budget:.2f}."
-        return Ended("budget", detail, extension=budget)
+
+    def pause(name: str, budget: float, spent: float, detail: str) -> Ended | None:
+        if spent < max(budget, session.state.ceilings.get(name, 0)):
+            return None
+        return Ended(
+            "budget", f"Paused: {detail} ${budget:.2f}.", extension=budget, budget=name, ceiling=spent + budget
+        )
+
+    if budget := settings.thread_budget:
+        spent = await log.spent(session=session.id)
+        if ended := pause("thread", budget, spent, f"this thread has spent ${spent:.2f} of its"):
+            return ended
+    if budget := settings.daily_budget:
+        day = int(time.time() // DAY)
+        spent = await log.spent(asker=person.id, since=day * DAY)
+        return pause(f"{person.id} {day}", budget, spent, f"{person.name} has spent ${spent:.2f} of today's")
     return None

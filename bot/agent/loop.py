@@ -72,20 +72,14 @@ async def _supervise(session: Session, request: Request) -> Ended | None:
         return limits.PARKED
     began = time.time()
     work = asyncio.create_task(_work(session, request))
-    halt = asyncio.create_task(session.journal.until(lambda: request.stopped_by or request.ended))
-    try:
-        seconds = limits.seconds_left(session, request)
-        done, _ = await asyncio.wait([work, halt], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        work.cancel()
-        halt.cancel()
-        await asyncio.wait([work])
-    if work in done:
-        ended = _outcome(session, work)
-    elif request.ended:
+    seconds = limits.seconds_left(session, request)
+    await session.journal.run_until(work, lambda: request.stopped_by or request.ended, seconds=seconds)
+    if request.ended:
         return None
+    if work.cancelled():
+        ended: Ended | None = Ended("stopped") if request.stopped_by else limits.out_of_time(session)
     else:
-        ended = Ended("stopped") if done else limits.out_of_time(session)
+        ended = _outcome(session, work)
     if not ended or ended.reason not in ("stopped", "time", "failed"):
         return ended
     return replace(ended, seconds=round(time.time() - max(began, request.busy_since), 3))
@@ -107,7 +101,8 @@ async def _end(session: Session, request: Request, ended: Ended) -> None:
         await session.bench.shell.stop_all()
     if request.snapshot:
         try:
-            ended = replace(ended, files=tuple(await session.bench.workspace.changed(request.snapshot)))
+            files = await session.bench.workspace.changed(request.snapshot)
+            ended = replace(ended, files=tuple(mask(name, session.services.toolbox.secrets) for name in files))
         except (ToolError, OSError) as error:
             log.warning("This request cannot be undone: %s", error)
             await session.journal.record(lambda: [] if request.ended else [Snapshotted("")])

@@ -30,10 +30,11 @@ async def next_round(session: Session, request: Request, context: ContextSet) ->
         await journal.record(lambda: [context] if is_current() else [])
     if request.repeats == WARN_AT_REPEATS and state.last_note < request.rounds[-1].seq:
         await journal.append(Noted(REPEAT_WARNING))
-    if is_nearly_full(session, context):
+    if not session.summary_failed and is_nearly_full(session, context):
         try:
             await compact(session, keep=int((session.window or 0) * session.settings.compact_keep))
         except ModelError as error:
+            session.summary_failed = True
             log.warning("Going on without a summary: %s", error)
 
     saw, began = state.seq, time.monotonic()

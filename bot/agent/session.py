@@ -39,6 +39,8 @@ class Session:
     report: Report
     newest_output: dict[str, str] = field(default_factory=dict)
     """Of each running call, for its result if it is cut short."""
+    summary_failed: bool = False
+    """Then only an overflow makes this run try again, since each try costs."""
 
     @property
     def id(self) -> str:

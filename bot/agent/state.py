@@ -26,8 +26,8 @@ class State:
     """Oldest first."""
     windows: dict[str, int] = field(default_factory=dict)
     """Context windows that overflows have shown, by model."""
-    allowance: float = 0
-    """What is left of the dollars that approvers added past a budget."""
+    ceilings: dict[str, float] = field(default_factory=dict)
+    """Budgets that approvers have extended."""
     last_note: int = 0
     heard: set[str] = field(default_factory=set)
     heard_until: float = 0
@@ -95,8 +95,9 @@ class State:
             case ev.Ended():
                 self._end(seq, event)
             case ev.Resumed():
+                ended = self.requests[-1].pauses[-1].ended
+                self.ceilings[ended.budget] = ended.ceiling
                 self.requests[-1].resume(event.by)
-                self.allowance += event.allowance
             case ev.Recovered():
                 self.requests[-1].recoveries += 1
             case ev.Claimed():
@@ -122,7 +123,7 @@ class State:
             case ev.Cleared():
                 self._clear()
             case ev.Erased():
-                self.__dict__.update(vars(State(erased_at=at, heard_until=at)))
+                self.__dict__.update(vars(State(seq, erased_at=at, heard_until=at)))
             case ev.Chose():
                 self.choices[event.key] = event
                 if event.key == "project":
@@ -154,7 +155,6 @@ class State:
             self.requests.append(Request(seq, {seq: said}, {said.author.id: said.author}, self.seq))
 
     def _spend(self, usage: Usage) -> None:
-        self.allowance = max(0, self.allowance - (usage.cost or 0))
         if self.active:
             self.active.usage.append(usage)
 
@@ -191,7 +191,8 @@ class State:
             )
 
     def _snapshot(self, tree: str) -> None:
-        self.requests[-1].snapshot, self.requests[-1].irreversible = tree, not tree
+        request = self.requests[-1]
+        request.snapshot, request.irreversible, request.undone = tree, not tree, False
         if not tree:
             self._drop_snapshots()
 

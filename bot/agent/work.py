@@ -60,6 +60,10 @@ class Call:
         return usual_call(self.made.name, arguments) if isinstance(arguments, dict) else (self.made.name, None)
 
     @property
+    def position(self) -> int:
+        return int(self.id.partition(".")[2])
+
+    @property
     def name(self) -> str:
         return self._parsed[0]
 
@@ -80,6 +84,11 @@ class Call:
     @property
     def decision(self) -> Decided | None:
         return self.card.decision if self.card else None
+
+    @property
+    def decider(self) -> Person | None:
+        """Who decided its card, or gave the grant that it ran under."""
+        return self.decision.by if self.decision else self.started.granted_by if self.started else None
 
     @property
     def is_overtaken(self) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bot.agent.log import Thread
+from bot.agent.permissions import approvers_of
 from bot.agent.state import State
 from bot.chat.display import Message, Mono, say
 from bot.chat.platform import Member, Platform
@@ -32,12 +33,9 @@ async def roles_of(member: Member, where: Thread, settings: Settings, team: Stat
     def admitted(*roles: str) -> list[str]:
         return [id for id, role in team.admitted.items() if role in roles]
 
-    own = settings.channels.get(where.channel)
     admins = {*settings.admins, *admitted("admin")}
     users = {*settings.users, *admins, *admitted("user", "approver")}
-    approvers = users if settings.approvers is None else set(settings.approvers)
-    if own is None or own.approvers is None:
-        approvers = {*approvers, *admitted("approver")}
+    approvers = set(approvers_of(settings, where.channel, team.admitted))
 
     names = {member.person.id}
     if not member.guest:

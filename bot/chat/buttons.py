@@ -18,7 +18,7 @@ ON_CARDS = {
     "fill": decisions.fill,
     "decline": decisions.decline,
 }
-FOR_APPROVERS = {"approve", "always", "edit", "reject", "reply", "resume", "details", "stop"}
+FOR_APPROVERS = {*ON_CARDS, "choose", "resume", "details", "stop"}
 """Open to an approver who is not among the users."""
 
 

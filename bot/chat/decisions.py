@@ -1,6 +1,7 @@
 """The five decisions, and who may make them. Each is checked against the very state that it is appended to."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 from bot.agent.events import Decided, Event, Granted
 from bot.agent.policy.ruling import describe_rule
@@ -42,6 +43,10 @@ def require_second_person(visit: Visit, request: Request | None) -> None:
 
 def _has_edited(visit: Visit, card: Card) -> bool:
     return not visit.settings.self_approval and any(editor.id == visit.person.id for editor in card.call.editors)
+
+
+def _holds_secret(visit: Visit, text: str) -> bool:
+    return mask(text, visit.services.toolbox.secrets) != text
 
 
 def _words(visit: Visit, typed: Mapping[str, str]) -> str:
@@ -104,7 +109,7 @@ async def always(visit: Visit, seq: int, typed: Typed) -> Response:
             if (other.asked.blanket if scope == "request" else other.asked.rule == rule)
             if other.asked.kind == "approval" and not _has_edited(visit, other)
         ]
-        words = f"always allow {scopes[scope][0].lower() + scopes[scope][1:] if scope == 'request' else scopes[scope]}"
+        words = f"always allow {scopes[scope].lower() if scope == 'request' else scopes[scope]}"
         grant = [] if scope == "channel" else [Granted(visit.person, None if scope == "request" else rule)]
         return [*grant, *(Decided(each.seq, visit.person, "approve", words) for each in covered)]
 
@@ -138,15 +143,18 @@ async def _fill(visit: Visit, card: Card, verb: str, schema: Json, before: Json,
         arguments: Json = {}
     elif typed is None:
         fields = fields_of(schema, before, visit.platform.limits.field_characters if visit.platform else 10**9)
-        if any(mask(field.value, visit.services.toolbox.secrets) != field.value for field in fields):
+        if any(_holds_secret(visit, field.value) for field in fields):
             raise Refusal(f"This call holds a secret, shown as {MASK}, so it cannot be edited. Reply instead.")
         submit = "Send" if not is_edit else "Save and run" if visit.settings.self_approval else "Save"
         return Form("Edit the call" if is_edit else "Details", action, fields, submit)
+    elif secret := next((name for name, text in typed.items() if _holds_secret(visit, text or "")), None):
+        problem = "This holds one of the bot's secrets, which would be stored and shown. Leave it out."
+        return Correction(secret, problem, Button("Try again", action))
     else:
         try:
             arguments = values_of(schema, before, typed)
         except Mistake as mistake:
             return Correction(mistake.field, mistake.problem, Button("Try again", action))
-    decision = Decided(card.seq, visit.person, "edit" if is_edit else "reply", arguments=arguments)
-    await visit.record(lambda: [decision] if open_card(visit, card.seq) else [])
+    verdict: Literal["edit", "reply"] = "edit" if is_edit else "reply"
+    await visit.record(lambda: [Decided(open_card(visit, card.seq).seq, visit.person, verdict, arguments=arguments)])
     return None

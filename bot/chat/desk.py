@@ -13,7 +13,7 @@ from bot.chat.commands.choices import project_names
 from bot.chat.commands.table import COMMANDS, parse_slash, run_command, thread_picker
 from bot.chat.display import Bold, Message, Response, line, say
 from bot.chat.inbox import WELCOME, Inbox, check_length, request_events
-from bot.chat.intake import background
+from bot.chat.intake import background, unheard
 from bot.chat.office import Office, Visit
 from bot.chat.platform import Heard, Member, Platform
 from bot.chat.views.text import brief, cut, escaped
@@ -105,7 +105,7 @@ class Desk:
         # The time is the platform's to give, but without one nothing written here later could be caught up on.
         opens_thread = direct or (is_new and bool(visit.thread.id))
         said = Said(visit.person, task, sent=0 if visit.state.heard_until else time.time(), opens_thread=opens_thread)
-        await visit.record(lambda: [*events, *request_events(visit.state, said)])
+        await visit.record(lambda: [*unheard(visit.state, events), *request_events(visit.state, said)])
 
 
 async def _explained(work: Awaitable[Response]) -> Response:

@@ -15,7 +15,7 @@ from bot.chat.access import CODE_FILE, how_to_get_access, is_admin_code, needs_f
 from bot.chat.addressing import is_addressed, on_joining
 from bot.chat.commands.table import parse_typed, run_command
 from bot.chat.display import Message, say
-from bot.chat.intake import background, direct_conversation, take_in
+from bot.chat.intake import background, direct_conversation, take_in, unheard
 from bot.chat.office import Office, Refusal, Visit
 from bot.chat.platform import Heard, Platform, PlatformError, TryLater
 from bot.chat.views.text import escaped
@@ -198,7 +198,7 @@ class Inbox:
         def events() -> list[Event]:
             if heard.id in state.heard:
                 return []
-            return [*earlier, *on_joining(state, heard), *request_events(state, said), *troubles]
+            return [*unheard(state, earlier), *on_joining(state, heard), *request_events(state, said), *troubles]
 
         await visit.journal.record(events)
         visit.receipt = None

@@ -8,6 +8,7 @@ from typing import Literal
 from bot.agent.events import Announced, Event, Noted, Said
 from bot.agent.history import as_text
 from bot.agent.messages import Blob
+from bot.agent.state import State
 from bot.agent.workbench import folders_of
 from bot.chat.office import Visit
 from bot.chat.platform import Attachment, Heard, Platform
@@ -103,3 +104,8 @@ async def direct_conversation(visit: Visit) -> list[Event]:
     texts = [cut(as_text(turn.message), 2_000) for turn in top_level.state.history.turns[-CHANNEL_MESSAGES:]]
     quoted = "\n".join(f"> {line}" for text in texts for line in text.splitlines())
     return [Noted(f"This thread branches off a conversation that ended like this:\n{quoted}")] if texts else []
+
+
+def unheard(state: State, events: list[Event]) -> list[Event]:
+    """Two first requests at once fetch the same background."""
+    return [event for event in events if not (isinstance(event, Said) and event.key in state.heard)]

@@ -5,7 +5,9 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from bot.agent.journal import TEAM
 from bot.agent.log import Thread
+from bot.agent.permissions import approvers_of
 from bot.agent.progress import Progress
 from bot.chat.courier import Courier
 from bot.chat.live import Live
@@ -93,6 +95,7 @@ class Publisher:
             return
         thread = row.thread
         journal = await services.journals.open(session)
+        team = await services.journals.open(TEAM)
         delivered = await store.deliveries.load(session)
         courier = Courier(platform, self._posts[platform.name], store.deliveries, thread, row.title, delivered)
         watched.edit_scope = (platform.name, self._edits[platform.name].scope(thread))
@@ -100,9 +103,9 @@ class Publisher:
 
         def views() -> list[View]:
             settings = services.settings.for_channel(thread.channel)
-            return thread_views(
-                Scene(session, journal.state, settings, watched.live, platform.fits, services.blobs, delivered)
-            )
+            approvers = approvers_of(settings, thread.channel, team.state.admitted)
+            surroundings = (platform.fits, services.blobs, delivered, approvers)
+            return thread_views(Scene(session, journal.state, settings, watched.live, *surroundings))
 
         if await watched.outlet.run(views):
             await store.sessions.mark_published(session, journal.state.seq)

@@ -197,3 +197,22 @@ async def test_secrets_are_masked_in_results_live_output_details_and_exports(tea
     seen = [team.prompt, details.text, page, *(text for _, text in receipt.versions)]
     assert all("[masked secret]" in text for text in seen[:3])
     assert not any(secret[:9] in text for text in seen)
+
+
+async def test_a_secret_gets_in_neither_through_an_edit_nor_as_a_files_name(team):
+    team.environ["DEPLOY_TOKEN"] = secret = "deploy-0123456789abcdef"
+    await team.start(sandbox_env=["DEPLOY_TOKEN"])
+    team.model.script(shell("printenv DEPLOY_TOKEN | xargs touch"), "Done.")
+    thread = await team.ask("go")
+    card = await team.card(thread)
+    assert "one of the bot's secrets" in (await team.decide(card, "Edit", {"command": f"echo {secret}"})).text
+    await team.chat.click(team.dana, card, "Approve")
+    await team.chat.click(team.dana, await team.settled(thread), "Undo")
+    assert "[masked secret]" in (await team.sees(thread, "Undone")).text
+    assert not any(secret in text for text in team.texts(thread))
+
+
+async def test_many_warnings_never_hide_the_destructive_one(team):
+    await team.start()
+    team.model.script(shell("touch .env .vscode/a .git/x .bashrc; rm -rf ~"))
+    assert "rm" in (await team.card(await team.ask("go"))).text.splitlines()[2].lower()

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from tests.standins.model import NO_CREDIT, PROVIDERS, Reply, call
+from tests.standins.model import NO_CREDIT, PROVIDERS, Hold, Reply, call
 from tests.stories.test_approvals import shell
 
 pytestmark = pytest.mark.only_on("slack")
@@ -141,3 +141,23 @@ async def test_a_thread_moves_between_providers_and_tool_lists_with_its_reasonin
         assert request.provider == provider
         assert not any(f"secret of {other}.".encode() in request.body for other in set(PROVIDERS) - {provider})
     assert "There is no model gpt" in (await team.whispered(thread, "!model gpt")).text
+
+
+@pytest.mark.parametrize("stops", [True, False])
+async def test_a_summary_under_way_can_be_stopped_and_never_parts_a_call_from_its_result(team, stops):
+    await team.start()
+    thread = await team.turn("one", "Long. " * 500)
+    hold = Hold()
+    team.model.script(shell("touch a"), Reply("A summary.", hold=hold), "Next.")
+    await team.ask("two", thread)
+    await team.card(thread)
+    await team.chat.say(team.dana, thread, "!compact")
+    await hold.reached.wait()
+    if stops:
+        await team.chat.say(team.dana, thread, "!stop")
+        await team.sees(thread, "The summary was stopped")
+    await team.chat.say(team.dana, thread, "three")
+    await team.heard(thread, "three")
+    hold.release()
+    await team.sees(thread, "Next.")
+    assert ("A summary." in team.prompt) != stops

@@ -35,7 +35,7 @@ async def test_huge_files_endless_output_and_too_many_processes_are_cut_or_refus
     steps = {
         "Exit code 0": call("run_shell", command="seq 3000000 > lines; cp lines huge; truncate -s 2G huge"),
         "offset=2000": call("read_file", path="huge"),
-        "max_edit_mb": call("edit_file", path="lines", old_text="17", new_text="18"),
+        "10,000,000 bytes": call("edit_file", path="lines", old_text="17", new_text="18"),
         "25 MB": call("send_file", path="huge"),
         "100 million": call("run_shell", command="yes", timeout=300),
     }

@@ -26,7 +26,7 @@ async def test_one_click_covers_a_request_and_no_more(team):
     thread = await team.ask("go")
     await team.card(thread, "touch b")
     await always(team, await team.card(thread, "touch a"), "for this request")
-    await team.settled(thread)
+    assert "Approved by dana: run_shell ×3, write_file" in (await team.settled(thread)).text
     assert sorted(path.name for path in team.workspace(thread).glob("[!.]*")) == ["a", "b", "c", "d"]
     await team.ask("more", thread)
     await team.card(thread, "touch e")
@@ -88,7 +88,7 @@ async def test_a_second_person_is_neither_a_requester_nor_the_editor(team):
     team.model.script(shell("touch a"), shell("touch b"), "Done.")
     thread = await team.ask("go")
     first = await team.card(thread, "touch a")
-    assert first.pinged == {team.sam, kim}
+    assert first.pinged == {team.sam, kim, team.ada}
     await team.ask("b instead", thread, by=team.ada)
     card = await team.card(thread, "touch b")
     for person, label in [(team.dana, "Approve"), (team.dana, "Always allow"), (team.ada, "Approve")]:
@@ -148,3 +148,35 @@ async def test_a_budget_without_a_price_is_a_settings_error(team):
     await team.kill()
     with pytest.raises(UsageProblem, match="price of stand-in is unknown"):
         await team.start()
+
+
+@pytest.mark.only_on("slack")
+async def test_an_extension_lifts_one_persons_budget_alone(team):
+    await team.start(price=PRICE, daily_budget=1)
+    for person in (team.sam, team.dana):
+        await team.turn("spend", Reply("Spent.", input_tokens=5000), by=person)
+    thread = await team.ask("more")
+    team.model.script(Reply("Cheap.", input_tokens=10))
+    await team.chat.click(team.dana, await team.sees(thread, "dana has spent $5.00"), "Add $1.00")
+    await team.sees(thread, "Cheap.")
+    await team.chat.say(team.sam, thread, "!compact")
+    assert "sam has spent" in (await team.sees(thread, "failed:")).text
+    await team.ask("me too", thread, by=team.sam)
+    await team.sees(thread, "sam has spent $5.00", button="Add $1.00")
+    assert len(team.model.requests) == 3
+
+
+@pytest.mark.only_on("slack")
+async def test_a_service_that_reports_no_usage_cannot_run_past_a_budget(team):
+    await team.start(price=PRICE, thread_budget=1)
+    team.model.script(Reply(calls=[call("get_datetime")], input_tokens=0))
+    await team.sees(await team.ask("go"), "the budget cannot be kept")
+
+
+async def test_allow_refuses_an_unknown_role_and_whom_it_lets_in_is_pinged(team):
+    eve = team.chat.person("eve")
+    await team.start(self_approval=False, approvers=[])
+    assert "remove is not a role" in (await team.chat.slash(team.ada, team.channel, f"allow <@{eve}> remove")).text
+    await team.chat.slash(team.ada, team.channel, f"allow <@{eve}> approver")
+    team.model.script(shell("touch a"))
+    assert (await team.card(await team.ask("go"))).pinged == {eve}

@@ -260,3 +260,20 @@ async def test_a_wrong_token_names_the_cure_and_spares_the_other_platform(team):
         assert await team.bot.process.wait() == 1
         assert "_TOKEN" in team.bot.log.splitlines()[-1]
         assert "Traceback" not in team.bot.log
+
+
+@pytest.mark.only_on("slack")
+async def test_a_reply_with_too_many_calls_gets_a_result_for_each(team):
+    await team.start()
+    await team.turn("go", Reply(calls=[call("list_directory", glob=f"{n}*") for n in range(120)]), "Done.")
+    assert [result.startswith("Not run") for result in team.results] == [False] * 100 + [True] * 20
+
+
+@pytest.mark.only_on("discord")
+async def test_two_first_requests_at_once_are_both_kept(team):
+    await team.start()
+    team.model.respond = lambda request: "Done."
+    thread = (await team.chat.say(team.dana, team.channel, "checkout is down")).place
+    await team.chat.say(team.dana, thread, "since noon")
+    await asyncio.gather(*(team.chat.slash(team.dana, thread, text, task=True) for text in ("apples", "pears")))
+    await team.until(lambda: team.model.requests and "apples" in team.prompt and "pears" in team.prompt)

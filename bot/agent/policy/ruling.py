@@ -14,6 +14,8 @@ from bot.agent.rules import ALL_CHOICES, Action, Choice, Rule
 from bot.settings.schema import Mode
 from tools.tool import Preview, Risk, Tool
 
+BY_GRANT = "always allowed"
+BY_BLANKET = "allowed for this request"
 _READING_TOOLS = ("read_file", "grep", "list_directory")
 _SHELL_TOOLS = ("run_shell", "process")
 _ONCE: tuple[Choice, ...] = tuple(choice for choice in ALL_CHOICES if choice != "always")
@@ -80,7 +82,7 @@ class Policy:
         exposed = (
             [f"Runs without the sandbox: {self.sandbox_problem}"] if needs_sandbox and self.sandbox_problem else []
         )
-        warnings = (*exposed, *risky, *(line.destruction if line else ()))
+        warnings = (*exposed, *(line.destruction if line else ()), *risky)
 
         asking = [(rule, match) for rule, match in met if match != "no"]
         if asking:
@@ -132,8 +134,8 @@ class Policy:
         if self._covered(call, allowing):
             return "allowed by a rule"
         if self._covered(call, [*allowing, *self.grants]):
-            return "always allowed"
-        return "allowed for this request" if self.blanket and call.tool.confined else ""
+            return BY_GRANT
+        return BY_BLANKET if self.blanket and call.tool.confined else ""
 
     def _covered(self, call: _Call, rules: Sequence[Rule]) -> bool:
         rules = [rule for rule in rules if _names(rule, call.tool)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from difflib import get_close_matches
 from typing import Literal
 
 from bot.agent.events import Admitted, Announced, Event, Granted, Revoked
@@ -20,6 +21,7 @@ ROLES: dict[str, Literal["user", "approver", "admin"] | None] = {
     "admin": "admin",
     "none": None,
 }
+MEANT_AS_ROLE = (*ROLES, "remove", "revoke")
 ID = re.compile(r"(?<![\w|])[A-Z0-9]*\d[A-Z0-9]*(?!\w)")
 
 
@@ -69,7 +71,16 @@ async def allow(visit: Visit, argument: str) -> Message:
         return Message(
             (line("Let in from chat:" if admitted else "Nobody was let in from chat."), *map(line, admitted))
         )
-    word = argument.split()[-1].lower()
+    *others, last = argument.split()
+    word = last.lower()
+    # Names have spaces, so only a word that could hardly be part of one is refused.
+    if (
+        others
+        and word not in ROLES
+        and last.isalpha()
+        and (last.islower() or get_close_matches(word, MEANT_AS_ROLE, 1, 0.8))
+    ):
+        raise Refusal(f"{brief(last, 30)} is not a role. End with user, approver, admin or none.")
     role = ROLES.get(word, "user")
     if not (ids := list(visit.mentioned) or ID.findall(argument)):
         raise Refusal("Mention who to let in, or give their id. Add approver, admin or none to set another role.")

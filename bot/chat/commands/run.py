@@ -1,6 +1,7 @@
 """Commands on the run itself."""
 
 from bot.agent.events import Event, Ordered, Resumed, Stopped
+from bot.chat.commands.history import require_rest
 from bot.chat.decisions import require_second_person
 from bot.chat.office import Refusal, Visit
 from bot.chat.views.notices import can_resume
@@ -26,6 +27,7 @@ async def resume(visit: Visit, argument: str = "", *, pause: int = 0) -> None:
             raise Refusal("Nothing is paused here.")
         if pause not in (0, request.pauses[-1].seq) or not can_resume(visit.scene, request, request.pauses[-1]):
             raise Refusal("That is no longer paused: the thread has moved on.")
+        require_rest(visit)
         if ended.reason == "budget":
             if not visit.roles.approver:
                 raise Refusal("Only an approver may extend a budget.")

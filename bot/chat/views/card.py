@@ -108,7 +108,7 @@ def closing_of(card: Card) -> str:
 def heading_of(card: Card) -> str:
     if card.asked.kind != "approval":
         return "❓ A question" if card.asked.kind == "question" else "📝 A tool asks for details"
-    calls, position = card.call.reply.calls, int(card.call.id.partition(".")[2])
+    calls, position = card.call.reply.calls, card.call.position
     return "🔐 Approval needed" + (f" (call {position + 1} of {len(calls)})" if len(calls) > 1 else "")
 
 
@@ -123,10 +123,13 @@ def _heading(scene: Scene, card: Card) -> Line:
     heading, wanted = heading_of(card), requesters
     if card.asked.kind == "approval" and not settings.self_approval:
         barred = {*requesters, *(editor.id for editor in card.call.editors)}
-        approvers = settings.users if settings.approvers is None else settings.approvers
-        heading, wanted = f"{heading} from a second person", [id for id in approvers if id not in barred]
-    elif card.asked.kind == "approval" and settings.approvers and not {"*", *requesters} & set(settings.approvers):
-        wanted = list(settings.approvers)
+        heading, wanted = f"{heading} from a second person", [id for id in scene.approvers if id not in barred]
+    elif (
+        card.asked.kind == "approval"
+        and settings.approvers is not None
+        and not {"*", *requesters} & set(scene.approvers)
+    ):
+        wanted = list(scene.approvers)
     return line(Bold(heading), *pings(wanted if card.opens_batch else ()))
 
 

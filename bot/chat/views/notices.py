@@ -78,7 +78,7 @@ def recent_progress(request: Request, pause: Pause) -> list[Block]:
 def _pause(scene: Scene, request: Request, pause: Pause, refusal: str) -> list[Part]:
     ended, settings = pause.ended, scene.settings
     is_open = can_resume(scene, request, pause)
-    wanted = (settings.approvers or ()) if ended.reason == "budget" and is_open else ()
+    wanted = scene.approvers if ended.reason == "budget" and is_open and settings.approvers is not None else ()
     blocks: list[Block] = [line("⚠️ " if ended.reason == "failed" else "⏸️ ", brief(ended.detail, 900), *pings(wanted))]
     if pause.lifted_by:
         blocks.append(line(f"▶️ Picked up again by {brief(pause.lifted_by.name, 40)}"))

@@ -111,9 +111,9 @@ def receipt_notes(request: Request) -> list[Line]:
         names = ", ".join(brief(name, 40) for name in files[:5]) + (", …" if len(files) > 5 else "")
         notes.append(line(f"{count(len(files), 'file')} changed{', then undone' if request.undone else ''}: {names}"))
     approved: dict[str, Counter[str]] = {}
-    for call in (call for round in request.rounds for call in round.calls if call.started and call.decision):
-        assert call.decision
-        approved.setdefault(call.decision.by.name, Counter())[call.name] += 1
+    for call in (call for round in request.rounds for call in round.calls if call.started):
+        if call.decider:
+            approved.setdefault(call.decider.name, Counter())[call.name] += 1
     for name, tools in approved.items():
         listing = ", ".join(tool + (f" ×{times}" if times > 1 else "") for tool, times in tools.items())
         notes.append(line(f"Approved by {brief(name, 40)}: {brief(listing, 150)}"))

@@ -27,6 +27,7 @@ class Scene:
     fits: Fits
     blobs: Blobs
     posted: Container[str] = ()
+    approvers: Sequence[str] = ()
 
     def action(self, verb: str, *arguments: object) -> str:
         return ":".join(map(str, (verb, self.session, *arguments)))
