@@ -9,6 +9,7 @@ from bot.agent.journal import Journals
 from bot.agent.limits import PARK_AT_RECOVERIES
 from bot.agent.messages import ToolCall
 from bot.store.store import open_store
+from tests.standins.model import Reply, call
 
 pytestmark = pytest.mark.needs("bwrap", "git")
 
@@ -91,3 +92,16 @@ async def test_a_reply_between_crashes_is_progress(team, thread):
     crashes, calls = [Recovered()] * (PARK_AT_RECOVERIES - 1), (ToolCall("a", "get_datetime", "{}"),)
     await store_while_down(team, thread, lambda seq: [*crashes, Replied(seq, "stand-in", calls=calls)])
     assert (await team.settled(thread, 2)).text.startswith("✅ Done")
+
+
+@pytest.mark.parametrize("platform", ["slack"])
+async def test_a_click_that_fails_without_a_word_is_not_acknowledged(team):
+    await team.start()
+    team.model.script(Reply(calls=[call("run_shell", command="touch ran")]), "It ran.")
+    card = await team.card(thread := await team.ask("run it"))
+    for method in ("users.info", "chat.postEphemeral"):
+        team.chat.fail(method, "500")
+    assert not (await team.chat.click(team.sam, card, "Approve")).acknowledged
+    assert team.chat.refusals.pop() == "interactive: not acknowledged within 3 s"
+    await team.chat.click(team.sam, card, "Approve")
+    await team.sees(thread, "It ran.")

@@ -104,9 +104,13 @@ class Interactions:
         return {} if acknowledgement.cancel() else acknowledgement.result()
 
     async def _answer(self, origin: Origin, ask: Callable[[Member], Awaitable[Response]]) -> None:
-        await asyncio.wait([self._spawn(self._work(origin, ask))], timeout=PATIENCE_SECONDS)
+        untold: list[Problem] = []
+        await asyncio.wait([self._spawn(self._work(origin, ask, untold))], timeout=PATIENCE_SECONDS)
+        if untold:
+            # An acknowledgement with no word would pass for success. Without one, Slack shows a warning.
+            raise untold[0]
 
-    async def _work(self, origin: Origin, ask: Callable[[Member], Awaitable[Response]]) -> None:
+    async def _work(self, origin: Origin, ask: Callable[[Member], Awaitable[Response]], untold: list[Problem]) -> None:
         try:
             response = await ask(await self._directory.member(origin.user))
             if isinstance(response, Form):
@@ -124,6 +128,7 @@ class Interactions:
                 await whisper(self._api, origin, response)
             except Problem as problem:
                 logger.warning("A Slack interaction went unanswered. %s", problem)
+                untold.append(problem)
 
 
 async def whisper(api: Api, origin: Origin, message: Message) -> None:
