@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections import defaultdict
 from contextlib import closing
+from itertools import cycle, islice
 from statistics import median
 
 from bot.store.engines import FILE_NAME
@@ -24,7 +25,8 @@ READING_SECONDS = 0.3
 SETTLE_SECONDS = 1.5
 WAITING_ONE_IN = 10
 SOAK_THREADS = 10
-REQUESTS_A_THREAD = 2
+SOAK_CHANNELS = 50
+REQUESTS_A_THREAD = 5
 
 
 async def latency(sizes):
@@ -170,34 +172,35 @@ def _multiply(file, total):
 async def soak(sizes):
     """Memory over many requests"""
     samples, answered, step = {}, 0, sizes.requests // 5
-    async with served("Discord") as team:
-        answers = defaultdict(asyncio.Event)
+    async with served("Slack", "unpaced") as team:
 
         def respond(request):
-            # The stand-in would keep them all, and slow down.
+            # The stand-in would keep them all.
             team.model.requests.clear()
-            if request.messages[-1].role != "tool":
+            if not request.results:
                 return Reply("Let me look.", [call("list_directory", path=".")])
-            name = re.findall(r"Task (\d+)\.", request.text)[-1]
-            answers[int(name)].set()
-            return f"Answer {name}."
+            return f"Answer {re.findall(r'Task ([0-9]+)', request.text)[-1]}."
 
-        async def converse(place, numbers):
+        async def answer_to(number):
+            # Looking through all that was ever shown would cost more than the bot's own work.
+            shown = team.chat.workspace.shown.values()
+            await team.until(lambda: any(each.text == f"Answer {number}." for each in islice(reversed(shown), 500)))
+
+        async def converse(numbers):
             nonlocal answered
             for first in numbers:
-                thread = place
+                thread = next(places)
                 for number in range(first, first + REQUESTS_A_THREAD):
-                    thread = await team.ask(f"Task {number}.", thread)
-                    await asyncio.wait_for(answers[number].wait(), 60)
-                    await team.sees(thread, f"Answer {number}.")
+                    thread = await team.ask(f"Task {number}", thread)
+                    await answer_to(number)
                     if (answered := answered + 1) % step == 0:
                         samples[answered] = resident_mib(team.bot.process.pid)
 
         team.model.respond = respond
-        places = [team.chat.channel(f"room{number}") for number in range(SOAK_THREADS)]
+        places = cycle([team.chat.channel(f"room{number}") for number in range(SOAK_CHANNELS)])
         await team.start()
         numbers = iter(range(0, sizes.requests, REQUESTS_A_THREAD))
-        await asyncio.gather(*(converse(place, numbers) for place in places))
+        await asyncio.gather(*(converse(numbers) for _ in range(SOAK_THREADS)))
 
     report = Report(table=[("Requests", *(f"{count:,}" for count in samples))])
     report.table.append(("MiB", *(f"{mib:.0f}" for mib in samples.values())))

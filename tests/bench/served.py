@@ -19,9 +19,13 @@ PLATFORMS = {"Slack": SlackStandIn, "Discord": DiscordStandIn}
 
 
 class Serve:
-    def __init__(self, home, *, watched):
+    def __init__(self, home, variant):
         self._home, self._log, self._beats = home, home.with_name("log"), home.with_name("beats")
-        self._argv = (sys.executable, "-m", "tests.bench.watched", self._beats) if watched else (PROGRAM, "serve")
+        self._argv = {
+            "plain": (PROGRAM, "serve"),
+            "watched": (sys.executable, "-m", "tests.bench.watched", self._beats),
+            "unpaced": (sys.executable, "-m", "tests.bench.unpaced", "serve"),
+        }[variant]
         self.process = None
 
     async def start(self):
@@ -47,14 +51,14 @@ class Serve:
 
 
 @asynccontextmanager
-async def served(platform, *, watched=False, rate_limited=False):
+async def served(platform, variant="plain", *, rate_limited=False):
     """The bot is not started yet."""
     with TemporaryDirectory(prefix="bench-") as folder:
         (home := Path(folder, "home")).mkdir()
         async with PLATFORMS[platform]() as chat, ModelStandIn(models=[MODEL]) as model:
             chat.rate_limited = rate_limited
             team = Team(chat, model, home)
-            team.bot = Serve(home, watched=watched)
+            team.bot = Serve(home, variant)
             team.settings["max_messages_per_minute"] = 1_000_000
             try:
                 yield team

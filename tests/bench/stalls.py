@@ -25,7 +25,7 @@ async def stalls(sizes):
     report = Report()
     for platform in sizes.platforms:
         longest = defaultdict(list)
-        async with served(platform, watched=True) as team:
+        async with served(platform, "watched") as team:
             places = [team.chat.channel(f"room{number}") for number in range(len(cases) * sizes.repeats)]
             await team.start()
             for name, case in [*cases.items()] * sizes.repeats:

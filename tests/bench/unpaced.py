@@ -1,0 +1,11 @@
+"""`threadhand serve` without Slack's pace, at which 5,000 requests would take 100 minutes."""
+
+from dataclasses import replace
+
+from bot.adapters.slack.platform import SlackPlatform
+from bot.chat.platform import Rate
+from bot.cli.main import main
+
+if __name__ == "__main__":
+    SlackPlatform.limits = replace(SlackPlatform.limits, posts=Rate(1_000, 1), edits=Rate(1_000, 1))
+    main()
