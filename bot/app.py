@@ -18,7 +18,7 @@ from bot.settings.schema import Settings
 from bot.store.sessions import TEAM_PLATFORM
 from bot.store.store import Store, open_store
 
-SET_AT_START = ("database_url", "temporal_address", "health_port", "health_host", "log_format", "max_runs")
+SET_AT_START = ("database_url", "temporal_", "health_", "log_format", "max_runs")
 
 
 class App:
@@ -45,7 +45,7 @@ class App:
         self.services.settings, self.services.models = settings, self.catalog
         changed = [key for key, value in settings if key != "environ" and value != getattr(before, key)]
         lines = [f"Changed settings: {', '.join(changed)}."] if changed else []
-        if waiting := [key for key in changed if key in SET_AT_START]:
+        if waiting := [key for key in changed if key.startswith(SET_AT_START)]:
             lines.append(f"These take effect at the next start: {', '.join(waiting)}.")
         return lines + await self.services.toolbox.reload(settings)
 

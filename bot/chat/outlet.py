@@ -48,7 +48,8 @@ class Outlet:
                 if (seconds := self._step(views())) is None:
                     return not self._refused
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._wake.wait(), seconds)
+                    async with asyncio.timeout(seconds):
+                        await self._wake.wait()
         finally:
             for lane in (self._posting, self._editing):
                 if lane.task:

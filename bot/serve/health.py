@@ -24,7 +24,8 @@ async def health_endpoint(
 
     async def answer(request: web.Request) -> web.Response:
         try:
-            database = bool(await asyncio.wait_for(store.sessions.get(TEAM), DATABASE_SECONDS))
+            async with asyncio.timeout(DATABASE_SECONDS):
+                database = bool(await store.sessions.get(TEAM))
         except (Problem, TimeoutError):
             database = False
         connected = {name: platform.is_connected for name, platform in platforms.items()}

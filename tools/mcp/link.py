@@ -203,7 +203,8 @@ class Link:
                     return
                 self._wake.clear()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._wake.wait(), None if self._calls else min(idle_left, 3600))
+                    async with asyncio.timeout(None if self._calls else min(idle_left, 3600)):
+                        await self._wake.wait()
             if self._lost:
                 raise self._lost
             upkeep.result()
@@ -215,7 +216,8 @@ class Link:
         probed = time.monotonic()
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), BUSY_PROBE_SECONDS)
+                async with asyncio.timeout(BUSY_PROBE_SECONDS):
+                    await self._changed.wait()
             if self._changed.is_set():
                 self._changed.clear()
                 # A failed listing leaves the last one standing, and calls in flight unharmed.

@@ -208,7 +208,8 @@ class Server:
             pause = 1 if time.monotonic() - began > LONGEST_PAUSE else min(pause * 2, LONGEST_PAUSE)
             listed_for_good = self.entry.scope == "thread" and not self.cause
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._retry.wait(), None if listed_for_good else pause)
+                async with asyncio.timeout(None if listed_for_good else pause):
+                    await self._retry.wait()
         self.tried.set()
 
     async def _list_from_scratch(self) -> None:

@@ -55,7 +55,8 @@ async def child(
             signal_group(process, signal.SIGKILL)
             # A daemon that left the group may hold the pipes open for ever.
             with suppress(TimeoutError):
-                await asyncio.wait_for(_reap(process), 2)
+                async with asyncio.timeout(2):
+                    await _reap(process)
     finally:
         os.close(watched)
         os.close(held)

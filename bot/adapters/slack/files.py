@@ -59,7 +59,8 @@ class Uploads:
         """Gives an upload whose outcome is unknown a moment to appear, so that it is not sent twice."""
         if file_id := self._unseen.pop((thread, key), None):
             with suppress(TimeoutError, PlatformError):
-                await asyncio.wait_for(self._shared(thread, file_id), SETTLING_SECONDS)
+                async with asyncio.timeout(SETTLING_SECONDS):
+                    await self._shared(thread, file_id)
 
     async def _shared(self, thread: Thread, file_id: str) -> str:
         pause = 0.1
