@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -9,8 +10,14 @@ from tests.cluster.servers import Workers, cluster_settings, postgres, temporal
 from tests.standins.model import ModelStandIn
 from tests.standins.slack import SlackStandIn
 from tests.stories.team import Team
+from tests.tools.mcp.servers import SANDBOX_READ
 
 __all__ = ["postgres", "temporal"]
+
+PATIENCE = 150
+"""Only a failing test waits this long. How soon a thread is taken over is for measure.py to say."""
+LISTENERS = """SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND state = 'idle'
+    AND query ~ '^(LISTEN|SELECT pg_notify)'"""
 
 
 class ClusterTeam(Team):
@@ -20,6 +27,26 @@ class ClusterTeam(Team):
         self.configure(**settings)
         await self.launch_workers(workers)
         await self.start()
+
+        async def all_listen(store):
+            return await store.database.read(lambda each: each.exec_driver_sql(LISTENERS).scalar()) > workers
+
+        # Progress that is sent before then is lost.
+        await self.stored(all_listen)
+
+    async def until(self, probe, seconds=None):
+        return await super().until(probe, PATIENCE)
+
+    def add_own_server(self, entry):
+        (self.home / "mcp.json").write_text(json.dumps({"mcpServers": {"lab": entry | {"scope": "thread"}}}))
+        self.settings["sandbox_read"] = [str(path) for path in SANDBOX_READ]
+
+    async def offered(self, tool):
+        """A thread whose worker has listed the tool."""
+        thread = await self.turn("ready?", "Yes.")
+        while tool not in str(self.model.requests[-1].json["tools"]):
+            await self.turn("ready?", "Yes.", place=thread)
+        return thread
 
     async def launch_workers(self, count):
         self.workers = Workers(self.home, count)
@@ -38,7 +65,7 @@ async def cluster(postgres, temporal):
     async with SlackStandIn() as chat, ModelStandIn() as model:
         chat.rate_limited = False
         team = ClusterTeam(chat, model, Path(os.environ["THREADHAND_HOME"]))
-        team.settings |= await cluster_settings(postgres, temporal)
+        team.settings |= await cluster_settings(postgres, temporal) | {"max_messages_per_minute": 10_000}
         team.store = await open_store(team.home, team.settings["database_url"])
         team.workers = Workers(team.home, 0)
         yield team

@@ -1,21 +1,24 @@
-"""The cost of a wake-up, with and without Temporal: `python -m tests.cluster.measure`. Linux only."""
+"""The cost of a wake-up, and the time that a takeover takes: `python -m tests.cluster.measure`. Linux only."""
 
 import asyncio
 import os
+import signal
 import statistics
 import tempfile
+import time
 from pathlib import Path
 
-from bot.agent.events import Replied, Said
+from bot.agent.events import Claimed, Replied, Said
 from bot.store.store import open_store
 from tests.cluster.servers import Temporal, Workers
-from tests.standins.model import ModelStandIn
+from tests.standins.model import ModelStandIn, Reply, call
 from tests.standins.slack import SlackStandIn
 from tests.store.servers import Postgres
 from tests.stories.bots import Process
 from tests.stories.team import Team
 
 WARM_UP, MEASURED = 3, 30
+TAKEOVERS = 3
 
 
 def cpu_seconds(processes):
@@ -61,11 +64,40 @@ async def measure(home, url, temporal):
     print(f"| {home.name} |", " | ".join(f"{figure:.0f} ms" for figure in figures), "|")
 
 
+async def takeover(home, url, temporal, how):
+    """Seconds from the signal, sent mid-command, until the other worker's answer stands in the thread."""
+    home.mkdir()
+    async with SlackStandIn() as chat, ModelStandIn() as model:
+        model.script(Reply(calls=[call("run_shell", command="touch begun; sleep 600", timeout=600)]), "All done.")
+        team = Team(chat, model, home)
+        team.bot = Process(home)
+        team.configure(database_url=url, temporal_address=temporal.address, approval_mode="auto")
+        store = await open_store(home, url)
+        try:
+            async with Workers(home) as workers:
+                await team.start()
+                place = await team.ask("begin")
+                await team.until((team.workspace(place) / "begun").exists)
+                events = [entry.event for entry in await store.log.read(team.session(place))]
+                claims = [event for event in events if isinstance(event, Claimed)]
+                workers.named(claims[-1].worker).process.send_signal(how)
+                began = time.monotonic()
+                await team.sees(place, "All done.")
+                return time.monotonic() - began
+        finally:
+            await team.bot.kill()
+            await store.close()
+
+
 async def main():
     with tempfile.TemporaryDirectory() as folder, Postgres() as postgres, Temporal(Path(folder)) as temporal:
         print("| Mode | Median | 90th percentile | Threadhand's CPU | Temporal's CPU |")
         await measure(Path(folder, "One process"), await postgres.new_database(), None)
         await measure(Path(folder, "Cluster"), await postgres.new_database(), temporal)
+        for how in (signal.SIGKILL, signal.SIGSTOP):
+            homes = [Path(folder, f"{how.name}-{number}") for number in range(TAKEOVERS)]
+            times = [await takeover(home, await postgres.new_database(), temporal, how) for home in homes]
+            print(f"Takeover after {how.name}: {min(times):.0f} to {max(times):.0f} s")
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
 
 

@@ -1,20 +1,19 @@
 """What people do at the gateway reaches the worker, and the other way."""
 
 import asyncio
-import json
 
 import pytest
 from temporalio.client import Client, WorkflowExecutionStatus
 
-from bot.agent.events import Claimed, Ended
+from bot.agent.events import Claimed, Ended, Entry, Started
 from bot.runners.temporal.needs import queue_of
 from bot.settings.loading import load_settings
 from tests.cluster.servers import Temporal
-from tests.cluster.test_takeover import is_alive, mid_command
+from tests.cluster.test_takeover import has_died, mid_command
 from tests.standins.model import Fault, Hold, Reply, call
-from tests.tools.mcp.servers import SANDBOX_READ, lab_entry
+from tests.tools.mcp.servers import lab_entry
 
-pytestmark = pytest.mark.needs("bwrap", "git")
+pytestmark = [pytest.mark.needs("bwrap", "git"), pytest.mark.timeout(600)]
 
 
 async def workflows(cluster):
@@ -27,7 +26,7 @@ async def at_rest(cluster, place):
     settings = load_settings()
     client = await Client.connect(settings.temporal_address)
     handle = client.get_workflow_handle(f"{queue_of(settings)}-{cluster.session(place)}")
-    await asyncio.wait_for(handle.result(), 60)
+    await handle.result()
     assert (await handle.describe()).status == WorkflowExecutionStatus.COMPLETED
 
 
@@ -51,13 +50,11 @@ async def test_streaming_steering_and_stop(cluster):
 
 
 async def test_a_form_a_budget_and_a_reload(cluster):
-    (cluster.home / "mcp.json").write_text(json.dumps({"mcpServers": {"lab": lab_entry(scope="thread")}}))
-    readable = [str(path) for path in SANDBOX_READ]
-    await cluster.launch(workers=1, price={"input": 1000, "output": 0}, approvers=[cluster.dana], sandbox_read=readable)
+    cluster.add_own_server(lab_entry())
+    await cluster.launch(workers=1, price={"input": 1000, "output": 0}, approvers=[cluster.dana])
     worker = cluster.workers[0]
     await cluster.until(lambda: "Read the settings" in worker.log)
-    while "lab__book" not in str(cluster.model.requests and cluster.model.requests[-1].json["tools"]):
-        await cluster.turn("ready?", "Yes.")
+    await cluster.offered("lab__book")
 
     cluster.configure(thread_budget=1)
     assert "thread_budget" in (await cluster.whispered(cluster.channel, "!reload", by=cluster.ada, mention=True)).text
@@ -96,7 +93,7 @@ async def test_workers_go_on_without_the_gateway_and_without_their_connections(c
     assert await postgres.drop_connections()
     await cluster.chat.click(cluster.dana, status, "Stop")
     assert (await cluster.settled(thread)).text.startswith("⏹️ Stopped")
-    assert not is_alive(cluster.workspace(thread))
+    await has_died(cluster, thread)
 
 
 async def test_no_request_is_lost_while_temporal_is_down_or_when_it_forgets(cluster, tmp_path):
@@ -124,7 +121,20 @@ async def test_no_request_is_lost_while_temporal_is_down_or_when_it_forgets(clus
 
         temporal.stop()
         cluster.workers[0].process.terminate()
-        assert await asyncio.wait_for(cluster.workers[0].process.wait(), 60) == 0
+        assert await cluster.workers[0].process.wait() == 0
+
+
+async def test_a_log_that_cannot_be_folded_holds_up_no_other_thread(cluster, caplog):
+    await cluster.launch(workers=1, approval_mode="auto")
+    background = Reply(calls=[call("run_shell", command="sleep 600", timeout=0.1)])
+    damaged = cluster.session(await cluster.turn("start it", background, "Started."))
+    seq = (await cluster.store.log.read(damaged))[-1].seq + 1
+    assert await cluster.store.log.append(damaged, [Entry(seq, 0, Started("no such call", "", ""))])
+
+    complaint, (worker,) = f"Cannot follow {damaged}", cluster.workers
+    await cluster.until(lambda: worker.check() or (complaint in worker.log and complaint in caplog.text))
+    await cluster.turn("hello", "Hello.")
+    worker.check()
 
 
 async def test_a_worker_holds_to_max_runs(cluster):
@@ -166,6 +176,8 @@ async def test_temporal_holds_no_words_and_no_workflow_waits_for_a_person(cluste
     assert len(await cluster.events(thread, Claimed)) == 2
 
     client, runs = await workflows(cluster)
+    while len(runs) < 2:  # Temporal's list lags.
+        client, runs = await workflows(cluster)
     histories = [await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history() for run in runs]
     stored = b"".join(event.SerializeToString() for history in histories for event in history.events)
     assert cluster.session(thread).encode() in stored

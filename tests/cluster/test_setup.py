@@ -15,6 +15,8 @@ from bot.settings.loading import load_settings
 from tests.cluster.servers import Workers
 from tests.store.servers import free_port
 
+pytestmark = pytest.mark.timeout(600)
+
 POSTGRES = {"database_url": "postgresql://bot@127.0.0.1/unused"}
 
 

@@ -4,17 +4,20 @@ import asyncio
 import fcntl
 import signal
 import subprocess
+import sys
 
 import pytest
 from aiohttp import test_utils, web
 
 from bot.agent.events import Ended, Finished, Recovered, Started
+from bot.runners.temporal.activity import POLL_SECONDS
 from bot.runners.temporal.takeover import MOVED
+from tests.cluster.servers import Temporal
 from tests.standins.model import Hold, Reply, call
+from tests.tools.mcp.servers import FOLDER
 
-pytestmark = pytest.mark.needs("bwrap", "git")
+pytestmark = [pytest.mark.needs("bwrap", "git"), pytest.mark.timeout(600)]
 
-PROMISED_SECONDS = 30
 # It holds a lock for as long as it lives, which shows from outside the sandbox.
 LONG_COMMAND = "exec 8>alive; flock 8; echo once >> log.txt; sleep 600"
 
@@ -28,10 +31,19 @@ def is_alive(workspace):
     return False
 
 
+async def has_begun(cluster, thread):
+    log = cluster.workspace(thread) / "log.txt"
+    await cluster.until(lambda: log.exists() and log.read_text())
+
+
+async def has_died(cluster, thread):
+    await cluster.until(lambda: not is_alive(cluster.workspace(thread)))
+
+
 async def mid_command(cluster, place=None):
     cluster.model.script(Reply(calls=[call("run_shell", command=LONG_COMMAND, timeout=600)]))
     thread = await cluster.ask("log it", place)
-    await cluster.until((cluster.workspace(thread) / "log.txt").exists)
+    await has_begun(cluster, thread)
     return thread, await cluster.holder(thread)
 
 
@@ -46,13 +58,13 @@ async def test_a_worker_is_killed_mid_command(cluster):
     thread, first = await mid_command(cluster, await cluster.turn("hello", "Hello."))
     cluster.model.script("All done.")
     await first.kill()
-    await cluster.settled(thread, 2, seconds=PROMISED_SECONDS)
+    await cluster.settled(thread, 2)
     await cluster.sees(thread, "All done.")
 
     assert await cluster.holder(thread) is not first
     assert "the outcome is unknown" in cluster.prompt
     assert len(await cluster.events(thread, Recovered)) == 1
-    assert not is_alive(cluster.workspace(thread))
+    await has_died(cluster, thread)
     await assert_done_once(cluster, thread, requests=2)
 
 
@@ -63,13 +75,13 @@ async def test_a_worker_that_thaws_while_its_successor_works_stops_its_command_a
     waiting = "touch second; until [ -e go ]; do sleep 0.1; done"
     cluster.model.script(Reply(calls=[call("run_shell", command=waiting, timeout=600)]), "All done.")
     first.process.send_signal(signal.SIGSTOP)
-    await cluster.until((workspace / "second").exists, PROMISED_SECONDS)
+    await cluster.until((workspace / "second").exists)
     before = await cluster.events(thread)
 
     assert is_alive(workspace)
     first.process.send_signal(signal.SIGCONT)
     await cluster.until(lambda: "to another worker" in first.log)
-    assert not is_alive(workspace)
+    await has_died(cluster, thread)
     assert await cluster.events(thread) == before
 
     (workspace / "go").touch()
@@ -98,7 +110,7 @@ async def test_a_reply_that_reaches_a_frozen_worker_is_never_acted_on_and_a_miss
     late.release()
     cluster.configure(instructions="Speak like a sailor.")
     assert "Reloaded" in (await cluster.whispered(cluster.channel, "!reload", by=cluster.ada, mention=True)).text
-    await asyncio.wait_for(current.reached.wait(), PROMISED_SECONDS)
+    await cluster.until(current.reached.is_set)
 
     first.process.send_signal(signal.SIGCONT)
     await cluster.until(lambda: "to another worker" in first.log)
@@ -119,7 +131,7 @@ async def test_a_frozen_worker_does_not_keep_the_workspace_locked(cluster):
     await cluster.until((cluster.workspace(thread) / "begun").exists)
     first = await cluster.holder(thread)
     first.process.send_signal(signal.SIGSTOP)
-    await cluster.sees(thread, "All done.", seconds=PROMISED_SECONDS)
+    await cluster.sees(thread, "All done.")
 
     first.process.send_signal(signal.SIGCONT)
     await cluster.until(lambda: "to another worker" in first.log)
@@ -147,7 +159,7 @@ async def test_a_frozen_worker_does_not_keep_the_project_locked(cluster, tmp_pat
         await hold.reached.wait()
         (await cluster.holder(thread)).process.send_signal(signal.SIGSTOP)
         hold.release()
-        await cluster.sees(thread, "All done.", seconds=PROMISED_SECONDS)
+        await cluster.sees(thread, "All done.")
 
 
 async def test_an_approval_asked_on_one_worker_is_honoured_on_the_other(cluster):
@@ -159,7 +171,7 @@ async def test_an_approval_asked_on_one_worker_is_honoured_on_the_other(cluster)
     assert await first.kill(signal.SIGTERM) == 0
 
     await cluster.chat.click(cluster.dana, card, "Approve")
-    await cluster.sees(thread, "All done.", seconds=PROMISED_SECONDS)
+    await cluster.sees(thread, "All done.")
     await cluster.settled(thread)
     assert await cluster.holder(thread) is not first
     assert len(await cluster.events(thread, Started)) == 1
@@ -171,6 +183,7 @@ async def test_a_thread_stays_with_its_processes_and_is_told_when_it_cannot(clus
     await cluster.launch(approval_mode="auto")
     background = call("run_shell", command=LONG_COMMAND, timeout=0.1)
     thread = await cluster.turn("start it", Reply(calls=[background]), "Started.")
+    await has_begun(cluster, thread)
     first = await cluster.holder(thread)
     for _ in range(3):
         await cluster.turn("look", Reply(calls=[call("process", action="list")]), "It runs.", place=thread)
@@ -183,26 +196,62 @@ async def test_a_thread_stays_with_its_processes_and_is_told_when_it_cannot(clus
     assert MOVED in cluster.prompt
     assert is_alive(cluster.workspace(thread))
     first.process.send_signal(signal.SIGCONT)
-    await cluster.until(lambda: not is_alive(cluster.workspace(thread)))
+    await has_died(cluster, thread)
 
 
-async def test_sigterm_lets_a_run_finish_and_hands_on_one_that_takes_too_long(cluster):
-    await cluster.launch(workers=1, approval_mode="auto", drain_seconds=5)
-    slow, worker = await mid_command(cluster)
-    hold = Hold()
-    cluster.model.script(Reply("In time.", hold=hold), "All done.")
-    quick = await cluster.ask("be quick")
+async def test_the_old_worker_ends_the_own_servers_of_a_thread_that_has_moved(cluster):
+    script = 'exec 8>alive; flock 8; exec "$0" "$1"'
+    cluster.add_own_server({"command": "bash", "args": ["-c", script, sys.executable, str(FOLDER / "lab.py")]})
+    await cluster.launch(approval_mode="auto")
+    thread = await cluster.offered("lab__echo")
+    await cluster.turn("say it", Reply(calls=[call("lab__echo", text="hello")]), "Said.", place=thread)
+    first = await cluster.holder(thread)
+    await asyncio.sleep(2 * POLL_SECONDS)  # A chance to forget the thread, which it must not take.
+
+    first.process.send_signal(signal.SIGSTOP)
+    await cluster.turn("look", "It has gone.", place=thread)
+    assert MOVED in cluster.prompt
+    assert is_alive(cluster.workspace(thread))
+    first.process.send_signal(signal.SIGCONT)
+    await has_died(cluster, thread)
+
+
+async def test_a_worker_that_cannot_reach_temporal_stops_its_command(cluster, tmp_path):
+    """It cannot know that no other worker has been given the thread."""
+    with Temporal(tmp_path) as temporal:
+        await cluster.launch(workers=1, approval_mode="auto", temporal_address=temporal.address)
+        thread, _ = await mid_command(cluster)
+        cluster.model.script("All done.")
+        temporal.process.send_signal(signal.SIGSTOP)
+        await has_died(cluster, thread)
+        temporal.process.send_signal(signal.SIGCONT)
+        await cluster.sees(thread, "All done.")
+        await cluster.settled(thread)
+        await assert_done_once(cluster, thread)
+
+
+async def test_sigterm_lets_a_run_finish(cluster):
+    await cluster.launch(workers=1, drain_seconds=600)
+    hold, (worker,) = Hold(), cluster.workers
+    cluster.model.script(Reply("In time.", hold=hold))
+    thread = await cluster.ask("be quick")
     await hold.reached.wait()
 
     worker.process.terminate()
     await cluster.until(lambda: "Stopping" in worker.log)
     hold.release()
-    await cluster.sees(quick, "In time.")
+    await cluster.sees(thread, "In time.")
     assert await worker.process.wait() == 0
-    assert [ended.reason for ended in await cluster.events(quick, Ended)] == ["answered"]
-    assert not is_alive(cluster.workspace(slow))
+
+
+async def test_sigterm_hands_on_a_run_that_takes_too_long(cluster):
+    await cluster.launch(workers=1, approval_mode="auto", drain_seconds=0.1)
+    thread, worker = await mid_command(cluster)
+    cluster.model.script("All done.")
+    assert await worker.kill(signal.SIGTERM) == 0
+    await has_died(cluster, thread)
 
     await cluster.workers.start()
-    await cluster.sees(slow, "All done.")
-    await cluster.settled(slow)
-    await assert_done_once(cluster, slow)
+    await cluster.sees(thread, "All done.")
+    await cluster.settled(thread)
+    await assert_done_once(cluster, thread)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
@@ -20,7 +21,7 @@ from bot.errors import Problem
 from bot.runners.slots import Slots
 from bot.runners.temporal.fence import FencedLog
 from bot.runners.temporal.needs import database_url
-from bot.runners.temporal.takeover import claim, free_workspace
+from bot.runners.temporal.takeover import claim, free_workspace, has_used_own_servers
 from bot.runners.temporal.workflow import ADVANCE, RETRY
 from bot.store.positions import positions_of
 from bot.store.signals import Signals
@@ -44,6 +45,8 @@ class Advancer:
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._followed: dict[str, Session] = {}
         """Those that run here, or have left processes here."""
+        self._served_until: dict[str, float] = {}
+        """When a followed session's own MCP servers will have ended for idleness."""
         self._hinted = asyncio.Event()
         self._reloading = asyncio.Lock()
         self._last_reload = 0
@@ -105,6 +108,9 @@ class Advancer:
         except asyncio.CancelledError:
             await session.bench.release()
             raise
+        finally:
+            if has_used_own_servers(session):
+                self._served_until[id] = time.monotonic() + session.settings.process_idle_minutes * 60
 
     def _report(self, session: str, progress: Progress) -> None:
         if self._fence.holds(session):
@@ -127,14 +133,20 @@ class Advancer:
 
     async def _follow(self, session: Session, seq: int) -> None:
         if seq > session.state.seq:
-            await session.journal.refresh()
+            try:
+                await session.journal.refresh()
+            except Problem:
+                return
+            except Exception as error:
+                log.error("Cannot follow %s, whose log is damaged: %r", session.id, error)
         if session.id in self._runs or self._followed.get(session.id) is not session:
             return
-        if session.state.worker != self._name:
+        has_moved = session.state.worker != self._name
+        if has_moved or not (session.bench.shell.busy or time.monotonic() < self._served_until.get(session.id, 0)):
             del self._followed[session.id]
+            self._served_until.pop(session.id, None)
+        if has_moved:
             await session.bench.release()
-        elif not session.bench.shell.busy:
-            del self._followed[session.id]
 
     async def _follow_reloads(self) -> None:
         while True:

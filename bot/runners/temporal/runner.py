@@ -135,12 +135,21 @@ class TemporalRunner:
             await asyncio.gather(*map(self._show, grown))
 
     async def _show(self, session: str) -> None:
-        try:
-            # Opening refreshes the journal, which is the very one that the publisher holds.
-            await self._services.journals.open(session)
+        # Opening refreshes the journal, which is the very one that the publisher holds.
+        if await self._state_of(session):
             self._touch(session)
-        except Problem:
+        else:
             self._seen.pop(session, None)
+
+    async def _state_of(self, session: str) -> State | None:
+        """Never raises: one task follows all the logs."""
+        try:
+            return (await self._services.journals.open(session)).state
+        except Problem:
+            return None
+        except Exception as error:
+            log.error("Cannot follow %s, whose log is damaged: %r", session, error)
+            return None
 
     async def _poll(self, platforms: Collection[str]) -> None:
         """Makes up for every hint that is lost, and for a workflow that Temporal has lost."""
@@ -161,7 +170,7 @@ class TemporalRunner:
                         await self._explain_wait(session)
 
     async def _explain_wait(self, session: str) -> None:
-        state = (await self._services.journals.open(session)).state
+        state = await self._state_of(session)
         # A worker's first act is to write to the log.
-        if state.active and state.active.seq == state.seq:
+        if state and state.active and state.active.seq == state.seq:
             self._report(session, Progress("restart", "Waiting for a free worker."))

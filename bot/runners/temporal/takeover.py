@@ -43,9 +43,16 @@ async def claim(session: Session, worker: str, confirm: Callable[[], Awaitable[N
             return
 
 
+def has_used_own_servers(session: Session) -> bool:
+    return not _tools_of_own_servers(session).isdisjoint(call.name for call in session.state.calls.values())
+
+
+def _tools_of_own_servers(session: Session) -> set[str]:
+    return {tool.name for tool in session.bench.permitted(session.settings) if tool.local and tool.source != "built-in"}
+
+
 def _may_have_left_processes(session: Session) -> bool:
-    state, tools = session.state, session.bench.permitted(session.settings)
-    own_servers = {tool.name for tool in tools if tool.local and tool.source != "built-in"}
+    state, own_servers = session.state, _tools_of_own_servers(session)
     # The reply that was at hand when the thread last moved may have had its calls run since.
     rounds = [round for request in state.requests for round in request.rounds]
     since = max((round.seq for round in rounds if round.seq < state.last_move), default=0)
