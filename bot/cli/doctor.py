@@ -19,6 +19,7 @@ from bot.settings.schema import Settings
 from tools.secrets import mask
 from tools.shell.sandbox import probe
 from tools.shell.system import program
+from tools.workspace.project import is_url
 
 if TYPE_CHECKING:
     from bot.adapters.discord.check import Checked
@@ -43,6 +44,7 @@ async def examine() -> int:
             "Programs": _programs(),
             "Sandbox": _sandbox(settings),
             "Database": _database(settings),
+            "Projects": _projects(settings),
             "Model": _models(settings),
             "Slack": _slack(settings),
             "Discord": _discord(settings),
@@ -114,6 +116,20 @@ async def _database(settings: Settings) -> list[Finding]:
         if store.database.is_server or store.database.file:
             return [Finding("Database", "ok", store.database.place)]
     return [Finding("Database", "warning", "It is in memory, so a restart loses everything. Unset database_url.")]
+
+
+async def _projects(settings: Settings) -> list[Finding]:
+    """A URL is not tried, since that could take a whole fetch."""
+    chosen = (settings.project, *(each.project for each in settings.channels.values()))
+    sources = [name for name in chosen if name and name not in settings.projects]
+    sources += [each.source for each in settings.projects.values()]
+    return [
+        Finding("Project", "ok", source)
+        if os.path.isdir(source)
+        else Finding("Project", "failed", f"{source} is not a folder or a git URL. Correct it in the settings.")
+        for source in dict.fromkeys(sources)
+        if not is_url(source)
+    ]
 
 
 async def _models(settings: Settings) -> list[Finding]:

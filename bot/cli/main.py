@@ -97,10 +97,7 @@ def _do_the_usual(context: typer.Context, session: str | None) -> None:
     else:
         from bot.cli.setup import what_to_set
 
-        try:
-            demo()
-        finally:
-            say(f"\n{what_to_set(settings)}")
+        _play_demo(then=f"Now connect a real model.\n{what_to_set(settings)}")
 
 
 @app.command()
@@ -189,11 +186,17 @@ def run(
 @app.command()
 def demo() -> None:
     """Watch a scripted model drive the real agent."""
+    _play_demo(then="To connect a real model: threadhand setup")
+
+
+def _play_demo(*, then: str) -> None:
     import asyncio
 
     from bot.cli.demo import demo
 
-    raise typer.Exit(asyncio.run(demo()))
+    code = asyncio.run(demo())
+    say("", then)
+    raise typer.Exit(code)
 
 
 @app.command()

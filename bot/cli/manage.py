@@ -1,6 +1,7 @@
 """The commands that look at a home or change it. Imports wait until needed, so that `--help` stays quick."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -109,6 +110,9 @@ def set_config(key: str, value: str) -> None:
     from bot.cli.service import save
     from bot.settings.loading import home_folder
 
+    # The bot may start in another folder. A bare name stays, since it may be one of `projects`.
+    if key.lower() == "project" and re.match(r"\.\.?$|[^~:/]+/", value):
+        value = os.path.abspath(value)
     say(*save(home_folder(os.environ), {key: value}))
 
 

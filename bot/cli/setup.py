@@ -1,6 +1,11 @@
 """The guided set-up. Each step saves as soon as its check has passed, and can be skipped."""
 
 import asyncio
+import os
+import re
+import shlex
+import shutil
+import sys
 from contextlib import suppress
 from getpass import getpass
 
@@ -32,7 +37,20 @@ Slack or Discord (without them, the agent works in the terminal)
   SLACK_APP_TOKEN      xapp-...
   DISCORD_TOKEN        from the Bot page of the Developer Portal
 
-Then `threadhand doctor` checks them, and `threadhand` starts."""
+Then `threadhand doctor` checks them, and `threadhand` starts.{_how_to_call()}"""
+
+
+def _how_to_call() -> str:
+    """`make run` installs into a folder that is not on the PATH."""
+    if shutil.which("threadhand"):
+        return ""
+    program = shlex.quote(os.path.abspath(sys.argv[0]))
+    return f"\nthreadhand is not on your PATH. For this shell: alias threadhand={shlex.quote(program)}"
+
+
+def _fault(problem: Problem) -> str:
+    """Without the advice to run what is already running."""
+    return "✗ " + re.sub(r"(\. Set \S+, or|, then) run `threadhand setup`", "", str(problem))
 
 
 def guide() -> None:
@@ -47,13 +65,13 @@ def guide() -> None:
     if service.has_chat_tokens(settings):
         say("\n4. The first admin", asyncio.run(_first_admin(settings)))
     if not service.has_model(settings):
-        say("\nThere is no model yet. Run `threadhand setup` when you have one.")
+        say(f"\nThere is no model yet. Run `threadhand setup` when you have one.{_how_to_call()}")
     elif service.has_chat_tokens(settings):
-        say("\nReady. `threadhand serve` starts the bot.")
+        say(f"\nReady. `threadhand serve` starts the bot.{_how_to_call()}")
         if not settings.project:
             say("To give each thread a copy of a folder or git URL: threadhand config set project PATH")
     else:
-        say("\nReady. `threadhand chat` starts the agent in the current folder.")
+        say(f"\nReady. `threadhand chat` starts the agent in the current folder.{_how_to_call()}")
 
 
 def wants_to_start(settings: Settings) -> bool:
@@ -88,7 +106,7 @@ def _model(settings: Settings) -> None:
                 if _connect(SERVICES[menu.index(picked[0])], settings):
                     return
             except Problem as problem:
-                say(f"✗ {problem}", "Nothing was saved. Try again, or press Enter to skip.")
+                say(_fault(problem), "Nothing was saved. Try again, or press Enter to skip.")
 
 
 def _note(each: Service, settings: Settings) -> str:
@@ -161,7 +179,7 @@ def _pick_model(trial: ModelSettings) -> str:
         try:
             asyncio.run(_try_model(trial.model_copy(update={"model": name})))
         except Problem as problem:
-            say(f"✗ {problem}")
+            say(_fault(problem))
             if agrees("Keep this model anyway?"):
                 return name
         else:
@@ -208,9 +226,11 @@ def _slack(settings: Settings) -> None:
     say("This link creates the app. Open it, pick your workspace, press Create, then Install to Workspace:", "")
     say(create_app_link(SPECS), "")
     checks = {BOT_TOKEN: check_bot_token, APP_TOKEN: check_app_token}
-    wanted = list(checks)
+    wanted, explained = list(checks), None
     while wanted:
-        say(wanted[0].cure)
+        if wanted[0] is not explained:
+            explained = wanted[0]
+            say(explained.cure)
         if not (token := _secret(f"The {wanted[0].title}, {wanted[0].prefix}… (not shown):")):
             del wanted[0]
             continue
@@ -220,7 +240,7 @@ def _slack(settings: Settings) -> None:
         try:
             say(f"✓ {asyncio.run(checks[kind](token, settings.environ))}")
         except Problem as problem:
-            say(f"✗ {problem}")
+            say(_fault(problem))
         else:
             say(set_value(settings.home, kind.variable, token))
             wanted = [each for each in wanted if each is not kind]
@@ -245,7 +265,7 @@ def _discord(settings: Settings) -> None:
         try:
             checked = asyncio.run(check_token(token, settings.environ))
         except Problem as problem:
-            say(f"✗ {problem}")
+            say(_fault(problem))
             continue
         say(f"✓ The bot is {checked.bot_name}.", set_value(settings.home, "DISCORD_TOKEN", clean_token(token)))
         say(*(f"! {finding.detail}" for finding in discord_findings(checked) if finding.state != "ok"))
@@ -261,9 +281,15 @@ async def _first_admin(settings: Settings) -> str:
 
     async with opened(settings) as store:
         team = await Journals(store.log).open(TEAM)
+    on_both = (
+        "\nA role holds on one platform. For the other, write to the bot there to learn your id, "
+        "then send !allow ID admin where you are the admin."
+        if settings.environ.get("SLACK_BOT_TOKEN") and settings.environ.get("DISCORD_TOKEN")
+        else ""
+    )
     if not needs_first_admin(settings, team.state.admitted.values()):
-        return "There is one already. Admins let others in with !allow."
+        return f"There is one already. Admins let others in with !allow.{on_both}"
     return (
         f"Once the bot runs, send it this one-time code in a direct message: {admin_code(settings.home)}\n"
-        "That makes you its admin, and you let others in with !allow."
+        f"That makes you its admin, and you let others in with !allow.{on_both}"
     )

@@ -36,6 +36,16 @@ async def test_a_healthy_home_passes_every_check(model, home):
     assert ran.err == ""
 
 
+async def test_a_project_folder_that_is_missing_fails(model, home, tmp_path):
+    (home / "config.toml").write_text(
+        f'project = "app"\n[projects.app]\nsource = "{tmp_path}"\n[projects.far]\nsource = "git@127.0.0.1:a.git"\n'
+        f'[channels.C034GHIJKL]\nproject = "{tmp_path}/gone"\n'
+    )
+    ran = await threadhand("doctor", env=model.env, code=1)
+    assert failures(ran) == [f"Project: {tmp_path}/gone is not a folder or a git URL. Correct it in the settings."]
+    assert f"ok    Project: {tmp_path}\n" in ran.out
+
+
 async def test_every_fault_is_found_in_one_run_with_its_cure(model, home):
     write_servers(home, gone={"command": "no-such-program"})
     (home / "tools").mkdir()

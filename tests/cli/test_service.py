@@ -82,3 +82,10 @@ async def test_on_the_wire_only_a_key_from_the_environment_follows_a_flag(model)
         words = ("run", "hello", "--base-url", other.base_url)
         assert "key" in (await threadhand(*words, code=1)).err
         assert (await threadhand(*words, env={"THREADHAND_API_KEY": model.key})).out.strip() == "Got it."
+
+
+async def test_a_relative_project_is_saved_whole(home, tmp_path):
+    url = "git@127.0.0.1:acme/app.git"
+    for typed, saved in {".": tmp_path, "src/app": tmp_path / "src/app", "~/app": "~/app", url: url}.items():
+        await threadhand("config", "set", "project", typed)
+        assert f'project = "{saved}"' in (home / "config.toml").read_text()

@@ -6,7 +6,7 @@ import pytest
 from bot.chat.access import is_admin_code
 from bot.settings.loading import load_settings
 from tests.cli.conftest import asks_for_the_weather
-from tests.cli.programs import in_terminal, threadhand
+from tests.cli.programs import PROGRAM, in_terminal, threadhand
 from tests.standins.discord import DiscordStandIn
 from tests.standins.model import ModelStandIn
 from tests.standins.slack import SlackStandIn
@@ -47,6 +47,8 @@ async def test_from_nothing_to_both_platforms_and_then_again(model, home):
             await terminal.shows(f"client_id={discord.bot_id}")
             assert await terminal.ends() == 0
 
+        assert "send !allow ID admin" in terminal.screen
+        assert "\nCopy the Bot User" not in terminal.screen.partition("That is the app-level token")[2]
         assert is_admin_code(home, re.search(r"direct message: (\S+)", terminal.screen)[1])
         config, secrets = (home / "config.toml").read_text(), (model.key, BOT_TOKEN, APP_TOKEN, token)
         assert not any(secret in terminal.screen + config for secret in secrets)
@@ -61,6 +63,11 @@ async def test_from_nothing_to_both_platforms_and_then_again(model, home):
                 await terminal.answer("Change it?")
             assert await terminal.ends() == 0
         assert [(home / name).read_text() for name in ("config.toml", ".env")] == saved
+
+
+async def test_it_says_how_to_call_a_program_that_is_not_on_the_path(tmp_path):
+    assert f"alias threadhand={PROGRAM}\n" in (await threadhand("setup", env={"PATH": str(tmp_path)})).out
+    assert "alias" not in (await threadhand("setup", env={"PATH": str(PROGRAM.parent)})).out
 
 
 async def test_each_stumble_is_named_and_saves_nothing(model, home):
@@ -87,6 +94,7 @@ async def test_each_stumble_is_named_and_saves_nothing(model, home):
             await terminal.answer("Which service?")
             await skip_the_platforms(terminal)
     assert "sk-wrong" not in terminal.screen
+    assert "refused the API key.\nNothing was saved" in terminal.screen
     assert list(home.iterdir()) == []
 
 

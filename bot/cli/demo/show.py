@@ -20,13 +20,6 @@ The loop, the tools and the approvals are the real ones.
 They work in a scratch folder that is removed afterwards."""
 YOU_APPROVE = "You are the approver. Try rejecting or editing a call, too."
 DEMO_APPROVES = "There is no terminal, so the demo plays the approver too, and approves all."
-REAL_MODEL = """\
-To connect a real model:
-  threadhand setup    asks for what it needs
-  threadhand setup --base-url URL --model NAME --api-key KEY    asks nothing
-Then:
-  threadhand chat     works in the current folder
-  threadhand serve    works in Slack and Discord"""
 SECONDS_PER_WORD = 0.04
 
 
@@ -42,9 +35,7 @@ async def demo() -> int:
     screen.note("Threadhand demo", "bold")
     screen.note(f"{ABOUT}\n{YOU_APPROVE if attended else DEMO_APPROVES}", "")
     with TemporaryDirectory(prefix="threadhand-demo-") as scratch:
-        code = await _play(Path(scratch).resolve(), screen, attended)
-    print(f"\n{REAL_MODEL}")
-    return code
+        return await _play(Path(scratch).resolve(), screen, attended)
 
 
 async def _play(scratch: Path, screen: Screen, attended: bool) -> int:
