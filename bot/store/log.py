@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, case, func, literal, select
+from sqlalchemy import Boolean, Connection, Row, bindparam, case, func, literal, or_, select
 
 from bot.agent.events import Chose, Entry, Erased, Event, Said, wakes
 from bot.agent.log import LedgerLine
@@ -13,6 +14,7 @@ from bot.store import codec, tables
 from bot.store.columns import AnyText, to_bytes
 from bot.store.database import Database
 from bot.store.failures import StoreError
+from bot.store.grouping import Grouping
 from bot.store.rows import insert_new
 from bot.store.tables import message_keys, participants, sessions, waits
 
@@ -26,6 +28,12 @@ _READ = (
     .order_by(tables.entries.c.seq)
 )
 _UPDATE_AT = sessions.update().where(sessions.c.id == bindparam("session"), sessions.c.seq == bindparam("expected"))
+_CLAIM = _UPDATE_AT.values(
+    seq=bindparam("last"),
+    updated=bindparam("at"),
+    unpublished=True,
+    runnable=or_(sessions.c.runnable, bindparam("wakes", type_=Boolean)),
+)
 _ADD_ENTRIES = tables.entries.insert()
 _ADD_LINES = tables.ledger.insert().inline()
 _END_WAITS = waits.delete().where(waits.c.session == bindparam("session"))
@@ -40,9 +48,19 @@ _NOTE_SENT = (
 _UPDATE = sessions.update().where(sessions.c.id == bindparam("session"))
 
 
+@dataclass(frozen=True)
+class _Append:
+    session: str
+    entries: Sequence[Entry]
+    claim: dict[str, Any]
+    rows: list[dict[str, Any]]
+    lines: list[dict[str, Any]]
+
+
 class StoredLog:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._appends = Grouping(self._write)
 
     async def read(self, session: str, after: int = 0) -> list[Entry]:
         place = {"session": session, "after": after}
@@ -55,27 +73,12 @@ class StoredLog:
         if not entries or [entry.seq for entry in entries] != list(range(first, first + len(entries))):
             raise ValueError("an append takes one or more entries, numbered in a row")
         events = [entry.event for entry in entries]
+        claim = {"session": session, "expected": first - 1, "last": entries[-1].seq, "at": entries[-1].at}
         rows = [_encode(session, entry) for entry in entries]
         lines = [{"session": session, **vars(line)} for line in ledger]
-        claim = {"session": session, "expected": first - 1}
-        changes = {"seq": entries[-1].seq, "updated": entries[-1].at, "unpublished": True}
-        if any(map(wakes, events)):
-            changes["runnable"] = True
-
-        def work(connection: Connection) -> bool:
-            # This locks the session's row, so a rival waits here and then finds that the seq has moved.
-            if not connection.execute(_UPDATE_AT, claim | changes).rowcount:
-                _require(connection, session)
-                return False
-            connection.execute(_ADD_ENTRIES, rows)
-            if lines:
-                connection.execute(_ADD_LINES, lines)
-            if all(_index(connection, session, entry.seq, entry.event) for entry in entries):
-                return True
-            connection.rollback()
-            return False
-
-        stored = await self._database.write(work)
+        append = _Append(session, entries, claim | {"wakes": any(map(wakes, events))}, rows, lines)
+        # A server takes writes side by side, and groups their commits itself.
+        stored = await (self._write([append]) if self._database.is_server else self._appends.submit(append))
         if stored and Erased() in events:
             await self._database.scrub()
         return stored
@@ -102,6 +105,27 @@ class StoredLog:
         if since:
             query = query.where(ledger.at >= since)
         return await self._database.read(lambda connection: connection.scalar(query)) or 0.0
+
+    async def settled(self) -> None:
+        await self._appends.settled()
+
+    async def _write(self, appends: Sequence[_Append]) -> bool:
+        return await self._database.write(lambda connection: _store(connection, appends))
+
+
+def _store(connection: Connection, appends: Sequence[_Append]) -> bool:
+    # This locks the session's row, so a rival waits here and then finds that the seq has moved.
+    if connection.execute(_CLAIM, [append.claim for append in appends]).rowcount == len(appends):
+        connection.execute(_ADD_ENTRIES, [row for append in appends for row in append.rows])
+        if lines := [line for append in appends for line in append.lines]:
+            connection.execute(_ADD_LINES, lines)
+        entries = ((append.session, entry) for append in appends for entry in append.entries)
+        if all(_index(connection, session, entry.seq, entry.event) for session, entry in entries):
+            return True
+    elif len(appends) == 1:
+        _require(connection, appends[0].session)
+    connection.rollback()
+    return False
 
 
 def _encode(session: str, entry: Entry) -> dict[str, Any]:

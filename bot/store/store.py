@@ -23,6 +23,7 @@ class Store:
 
     async def close(self) -> None:
         """Waits for the transactions under way."""
+        await self.log.settled()
         await self.database.close()
 
 

@@ -46,9 +46,9 @@ EVENTS = [
     e.Chose("mode", "auto", DANA),
     e.Ordered("rewind", DANA, "2"),
     e.Handled(24, 1),
-    e.Erased(),
     e.Claimed("host-1"),
     e.Reloaded(),
+    e.Erased(),
 ]
 
 

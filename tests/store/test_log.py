@@ -131,3 +131,28 @@ async def test_storage_is_under_twice_the_conversation(connect, tmp_path):
     assert len(await store.log.read(session)) == 600
     await store.close()
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 2 * 300 * (2048 + len(arguments))
+
+
+async def test_appends_at_one_moment_succeed_or_fail_each_by_itself(store):
+    names = [f"t{n}" for n in range(6)]
+    for name in names:
+        await store.sessions.create(name, THREAD, DANA)
+    assert await add(store, Said(DANA, "first", "context", key="k"), session="t1")
+
+    async def append(session, seq, event):
+        return await store.log.append(session, [Entry(seq, 1.0, event)], [spend(1)])
+
+    outcomes = await asyncio.gather(
+        append("t0", 1, Said(DANA, "wakes")),
+        append("t1", 2, Said(DANA, "again", key="k")),
+        append("t2", 5, Noted("gap")),
+        append("missing", 1, Noted("nowhere")),
+        append("t3", 1, Noted("sleeps")),
+        return_exceptions=True,
+    )
+    assert [type(each) if isinstance(each, Exception) else each for each in outcomes] == [
+        *(True, False, False, StoreError, True)
+    ]
+    assert await asyncio.gather(append("t4", 1, Noted("sleeps")), append("t5", 1, Said(DANA, "wakes"))) == [True] * 2
+    assert [len(await events_of(store, name)) for name in names] == [1, 1, 0, 1, 1, 1]
+    assert (len(await lines_of(store)), await store.sessions.runnable([THREAD.platform])) == (4, ["t0", "t5"])

@@ -1,5 +1,6 @@
 """One thread's files: its copy of the project, its snapshots, and the tools that reach the origin."""
 
+import asyncio
 import hashlib
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -143,7 +144,7 @@ class Workspace:
                 record = Record.load(self._repository)
             elif not record:
                 record = Record(setup_due=self._project.setup_command)
-                record.save(self._repository)
+                await asyncio.to_thread(record.save, self._repository)
             assert record
             yield record
 
