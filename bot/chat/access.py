@@ -45,8 +45,15 @@ async def roles_of(member: Member, where: Thread, settings: Settings, team: Stat
     return Roles(bool(names & users), bool(names & approvers), bool(names & admins))
 
 
-def how_to_get_access(member: Member) -> Message:
+def how_to_get_access(member: Member, settings: Settings, team: State) -> Message:
     id = member.person.id
+    if needs_first_admin(settings, team.admitted.values()):
+        return say(
+            "You do not have access to this bot, and it has no admin yet. If you run it, send me the one-time code ",
+            "that it printed at its start. Otherwise, ask its operator to add ",
+            Mono(id),
+            " to the users setting.",
+        )
     return say(
         "You do not have access to this bot yet. An admin can let you in with ",
         Mono(f"!allow {id}"),

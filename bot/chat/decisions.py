@@ -61,7 +61,7 @@ async def approve(visit: Visit, seq: int, typed: Typed) -> Response:
 async def reject(visit: Visit, seq: int, typed: Typed) -> Response:
     open_card(visit, seq, "reject")
     if typed is None:
-        reason = Field("text", "Reason", required=False, multiline=True, hint="The model reads it.")
+        reason = Field("text", "Reason", required=False, multiline=True, hint="The model reads your reason.")
         return Form("Reject", visit.scene.action("reject", seq), (reason,), "Reject")
     await visit.record(lambda: [Decided(open_card(visit, seq).seq, visit.person, "reject", _words(visit, typed))])
     return None

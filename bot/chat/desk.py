@@ -67,7 +67,7 @@ class Desk:
             return say("I no longer know the conversation that this belongs to.")
         visit = await self._office.visit(self._platform, member, row.thread)
         if not visit.roles.user and not (visit.roles.approver and verb in buttons.FOR_APPROVERS):
-            return how_to_get_access(member)
+            return how_to_get_access(member, visit.settings, visit.team.state)
         if not session and not await self._platform.link(row.thread, member):
             return say("You cannot see that thread.")
         await visit.enter()
@@ -80,7 +80,7 @@ class Desk:
         if await self._inbox.admit_first_admin(visit, text):
             return say(WELCOME.replace("`", ""))
         if not visit.roles.user:
-            return how_to_get_access(member)
+            return how_to_get_access(member, visit.settings, visit.team.state)
         check_length(text, visit.settings.max_message_characters)
         if not (command := None if task and text else parse_slash(text, project_names(visit))):
             await self._start(visit, mask(text, visit.services.toolbox.secrets), direct)

@@ -168,7 +168,7 @@ class Inbox:
         if not visit.roles.user:
             if state.requests:
                 await self._overhear(visit, heard)
-            return how_to_get_access(heard.author)
+            return how_to_get_access(heard.author, visit.settings, visit.team.state)
         check_length(text, visit.settings.max_message_characters)
         opens_thread = heard.id == heard.thread.id or heard.direct
         if command:

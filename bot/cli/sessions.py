@@ -52,7 +52,7 @@ async def list_sessions(limit: int) -> None:
         wanted = limit + 1
         while True:
             found = await store.sessions.recent(limit=wanted)
-            rows = [row for row in found if row.seq and not row.erased]
+            rows = [row for row in found if row.title]
             if len(rows) > limit or len(found) < wanted:
                 break
             wanted *= 2

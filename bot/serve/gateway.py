@@ -69,7 +69,7 @@ async def serve_until(stopping: asyncio.Event, settings: Settings, flags: Mappin
         try:
             await asyncio.wait([connections, stopped], return_when=asyncio.FIRST_COMPLETED)
             if connections.done():
-                raise Problem("\n".join(connections.result()))
+                raise UsageProblem(connections.result())
             rest = "Workers go on" if settings.temporal_address else "Work that is cut short goes on at the next start"
             log.info("Stopping. %s.", rest)
             patience = app.services.settings.drain_seconds
@@ -133,8 +133,14 @@ async def _offer_admin_code(app: App) -> None:
         log.info("There is no admin yet. To become one, send the bot this one-time code: %s", admin_code(settings.home))
 
 
-async def _connect_all(app: App, platforms: Mapping[str, Platform]) -> list[str]:
-    return await asyncio.gather(*(_stay_connected(app, platform) for platform in platforms.values()))
+async def _connect_all(app: App, platforms: Mapping[str, Platform]) -> str:
+    """Returns when the last platform has refused for good, with its reason."""
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(_stay_connected(app, platform)) for platform in platforms.values()]
+        *others, last = asyncio.as_completed(tasks)
+        for refusal in others:
+            log.error("%s", await refusal)
+        return await last
 
 
 async def _stay_connected(app: App, platform: Platform) -> str:
@@ -146,7 +152,6 @@ async def _stay_connected(app: App, platform: Platform) -> str:
                 log.info("Connecting to %s.", platform.name.title())
                 await platform.run(desk)
             except Problem as problem:
-                log.error("%s", problem)
                 return str(problem)
             except Exception:
                 log.exception("The connection to %s failed", platform.name.title())

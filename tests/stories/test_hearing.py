@@ -136,6 +136,7 @@ async def test_a_star_covers_the_team_but_no_guest(team):
 async def test_the_one_time_code_makes_the_first_admin(team):
     await team.start(users=None, admins=None)
     code, direct = admin_code(team.home), team.chat.direct(team.dana)
+    assert "the one-time code" in (await team.whispered(direct, code[:-1])).text
     await team.chat.say(team.dana, direct, f" {code.lower()} ")
     await team.sees(direct, "You are now this bot's admin")
     assert "do not have access" in (await team.whispered(team.chat.direct(team.sam), code, by=team.sam)).text

@@ -257,8 +257,8 @@ async def test_a_wrong_token_names_the_cure_and_spares_the_other_platform(team):
         team.bot, team.environ = Process(team.home), wrong
         team.configure()
         await team.bot.start()
-        assert await team.bot.process.wait() == 1
-        assert "_TOKEN" in team.bot.log.splitlines()[-1]
+        assert await team.bot.process.wait() == 2
+        assert ["_TOKEN" in line for line in team.bot.log.splitlines()][-2:] == [False, True]
         assert "Traceback" not in team.bot.log
 
 
