@@ -46,7 +46,8 @@ class Serve:
             await self.process.wait()
 
     def longest_stall(self, since):
-        beats = (map(float, line.split()) for line in self._beats.read_text().splitlines())
+        beats = [map(float, line.split()) for line in self._beats.read_text().splitlines()]
+        assert beats, "Starting up always stalls the loop, so the heartbeat is not working."
         return max((late for began, late in beats if began + late >= since), default=0)
 
 

@@ -10,7 +10,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from tests.bench import lineup
-from tests.bench.lineup import AGENTS, BARE, LANGGRAPH, NANOBOT, THREADHAND
+from tests.bench.lineup import AGENTS, BARE, NANOBOT, THREADHAND
 from tests.bench.machine import bare_environment, bytes_under
 from tests.bench.report import Report
 from tests.bench.script import ScriptedModel, reading, write_files
@@ -76,13 +76,12 @@ async def read_files(name, rounds, sessions=1):
     return done
 
 
-async def _in_turn(names, sizes, rounds, sessions, once=()):
+async def _in_turn(names, sizes, rounds, sessions):
     """Turn about, so that a slow spell of the machine falls on all."""
     runs = {name: [] for name in names}
-    for turn in range(sizes.repeats):
+    for _ in range(sizes.repeats):
         for name in names:
-            if not (turn and name in once):
-                runs[name].append(await read_files(name, rounds, sessions))
+            runs[name].append(await read_files(name, rounds, sessions))
     return lambda name, figure: median(getattr(each, figure) for each in runs[name])
 
 
@@ -118,8 +117,7 @@ async def rounds(sizes, peers=lineup.PEERS):
 async def sessions(sizes, peers=lineup.PEERS):
     """Many sessions at once"""
     names, total = (THREADHAND, *peers), sizes.sessions_at_once * sizes.rounds_at_once
-    # No target rests on the two slowest.
-    of = await _in_turn(names, sizes, sizes.rounds_at_once, sizes.sessions_at_once, once=(LANGGRAPH, NANOBOT))
+    of = await _in_turn(names, sizes, sizes.rounds_at_once, sizes.sessions_at_once)
     report = Report(table=[("", "Rounds a second", "CPU ms a round", "MiB at end")])
     for name in names:
         rate, cost = total / of(name, "seconds"), of(name, "cpu_seconds") / total * 1000

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections import defaultdict
-from statistics import median
 
 from tests.bench.report import Report
 from tests.bench.served import served
@@ -34,7 +33,7 @@ async def stalls(sizes):
                 await asyncio.sleep(0.1)
                 longest[name].append(team.bot.longest_stall(began))
         for name, seconds in longest.items():
-            report.under_ms(f"{platform}, {name}", median(seconds), 100)
+            report.under_ms(f"{platform}, {name}", max(seconds), 100)
     return report
 
 

@@ -32,12 +32,17 @@ def lost_decision(trail):
         if click.job and any(card.is_open and job_of(card.call) == click.job for card in state.cards.values()):
             yield f"{click.label} on {click.job} was acknowledged, but not stored"
         before = trail.state_at(click.sent_at)
-        if click.label == "Stop" and before.active and state.seq == before.seq:
+        if click.label == "Stop" and before.active and not _was_stopped(state, before.active.seq):
             yield "Stop was acknowledged, but not stored"
     for call in trail.state.calls.values():
         is_approved = call.decision and call.decision.verdict == "approve"
         if is_approved and call.result and not call.started and call.result.outcome != "cancelled":
             yield f"{job_of(call)} was approved, but ended as {call.result.outcome}"
+
+
+def _was_stopped(state, seq):
+    request = next(each for each in state.requests if each.seq == seq)
+    return request.stopped_by or request.pauses
 
 
 def repeated_effect(trail):

@@ -10,8 +10,11 @@ from tests.chaos.checks import CHECKS, ONLY_AT_REST
 SHOWN_BREACHES = 8
 CLICK_SECONDS = 0.3
 """A click that has had no answer for longer was more likely spoilt by a fault."""
-BROUGHT_ABOUT = re.compile("stand-in|so it is parked")
-"""The failures that the run causes: the model's, which name it, and too many kills in a row."""
+BROUGHT_ABOUT = re.compile(
+    "was silent for|connection to the model broke|rate limit is reached|service failed|ended before it was complete"
+    "|gave up in the middle|so it is parked"
+)
+"""The failures that the run causes: the model's faults, and too many kills in a row."""
 TOO_LATE = re.compile("not acknowledged within|Unknown interaction|Unknown Webhook|already been acknowledged|trigger")
 """What a platform says when its own stall or lost reply has spoilt the answer to a click."""
 
@@ -61,6 +64,8 @@ def report_on(run, trails):
     ]
     if not run.is_lost and not any(trail.effects for trail in trails):
         breaches["error"].append("no command ran, so the run shows nothing")
+    if not run.is_lost and not any(click.accepted for click in run.diary.clicks):
+        breaches["error"].append("no click was accepted, so the run shows nothing")
     endings = {ended.detail for trail in trails for ended in trail.events(Ended) if ended.reason == "failed"}
     breaches["error"] += [f"a request failed: {why}" for why in endings if not BROUGHT_ABOUT.search(why)]
     return Report(_counts(run, trails), breaches)

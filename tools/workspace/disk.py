@@ -19,14 +19,16 @@ def process_name() -> str:
 async def locked(path: Path) -> AsyncIterator[None]:
     """Keeps out other tasks and other processes. A crash releases it."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a") as file:
-        while True:
+    while True:
+        # Opened anew each time, since the lock of a frozen holder is broken by removing its file.
+        with path.open("a") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
             except BlockingIOError:
                 await asyncio.sleep(0.02)
-        yield
+                continue
+            yield
+            return
 
 
 async def remove(folder: Path) -> None:
