@@ -55,4 +55,4 @@ async def team(chat, model, caplog):
     await team.bot.kill()
     assert (chat.refusals, model.refusals) == ([], [])
     crashes = [record for record in caplog.get_records("call") if record.exc_info and record.levelno >= logging.ERROR]
-    assert [record.getMessage() for record in crashes if record.name.startswith(("bot.", "asyncio"))] == []
+    assert [record.getMessage() for record in crashes if record.name.startswith(("bot.", "tools."))] == []

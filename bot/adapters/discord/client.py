@@ -4,6 +4,7 @@ import asyncio
 import logging
 import threading
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from typing import Any
 from weakref import WeakValueDictionary
 
 import discord
@@ -73,6 +74,11 @@ class Client(discord.Client):
             if isinstance(thread, KeepAliveHandler) and thread.ws._connection is self._connection:
                 thread.stop()
         await super().close()
+
+    def dispatch(self, event: str, /, *args: Any, **kwargs: Any) -> None:
+        # Closed just after connecting, discord.py still announces that it is ready, and then trips over itself.
+        if not self.is_closed():
+            super().dispatch(event, *args, **kwargs)
 
     async def on_connect(self) -> None:
         if Route.BASE != API_URL:
