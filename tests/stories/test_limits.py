@@ -37,7 +37,7 @@ async def test_huge_files_endless_output_and_too_many_processes_are_cut_or_refus
         "offset=2000": call("read_file", path="huge"),
         "10,000,000 bytes": call("edit_file", path="lines", old_text="17", new_text="18"),
         "25,000,000 bytes": call("send_file", path="huge"),
-        "100 million": call("run_shell", command="yes", timeout=300),
+        "100,000,000 characters": call("run_shell", command="yes", timeout=300),
     }
     sleepers = [Reply(calls=[call("run_shell", command=f"sleep 30{n}", timeout=0)]) for n in range(9)]
     team.model.script(*(Reply(calls=[step]) for step in steps.values()), *sleepers, "Done.")
