@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Boolean, Connection, Row, bindparam, case, func, literal, or_, select
 
-from bot.agent.events import Chose, Entry, Erased, Event, Said, wakes
+from bot.agent.events import Asked, Chose, Entry, Erased, Event, Said, wakes
 from bot.agent.log import LedgerLine
 from bot.store import codec, tables
 from bot.store.columns import AnyText, to_bytes
@@ -19,7 +19,9 @@ from bot.store.rows import insert_new
 from bot.store.tables import message_keys, participants, sessions, waits
 
 TITLE_CHARACTERS = 60
-_DECODED_IN_PLACE = 200
+# Coding more than this on the event loop would hold up other threads. Only a card's diff makes one event so large.
+_ROWS_IN_PLACE = 200
+_BYTES_IN_PLACE = 500_000
 
 # Built once: making a statement costs more than running it.
 _READ = (
@@ -65,16 +67,18 @@ class StoredLog:
     async def read(self, session: str, after: int = 0) -> list[Entry]:
         place = {"session": session, "after": after}
         rows = await self._database.read(lambda connection: connection.execute(_READ, place).all())
-        return _decode(rows) if len(rows) <= _DECODED_IN_PLACE else await asyncio.to_thread(_decode, rows)
+        is_small = len(rows) <= _ROWS_IN_PLACE and sum(len(row.body) for row in rows) <= _BYTES_IN_PLACE
+        return _decode(rows) if is_small else await asyncio.to_thread(_decode, rows)
 
     async def append(self, session: str, entries: Sequence[Entry], ledger: Sequence[LedgerLine] = ()) -> bool:
-        """If the caller is cancelled, the append still runs to its end."""
+        """If the caller is cancelled, an append that has reached the database still runs to its end."""
         first = entries[0].seq if entries else 0
         if not entries or [entry.seq for entry in entries] != list(range(first, first + len(entries))):
             raise ValueError("an append takes one or more entries, numbered in a row")
         events = [entry.event for entry in entries]
         claim = {"session": session, "expected": first - 1, "last": entries[-1].seq, "at": entries[-1].at}
-        rows = [_encode(session, entry) for entry in entries]
+        is_small = sum(len(event.preview.body) for event in events if isinstance(event, Asked)) <= _BYTES_IN_PLACE
+        rows = _encode(session, entries) if is_small else await asyncio.to_thread(_encode, session, entries)
         lines = [{"session": session, **vars(line)} for line in ledger]
         append = _Append(session, entries, claim | {"wakes": any(map(wakes, events))}, rows, lines)
         # A server takes writes side by side, and groups their commits itself.
@@ -128,9 +132,11 @@ def _store(connection: Connection, appends: Sequence[_Append]) -> bool:
     return False
 
 
-def _encode(session: str, entry: Entry) -> dict[str, Any]:
-    tag, body = codec.encode(entry.event)
-    return {"session": session, "seq": entry.seq, "at": entry.at, "tag": tag, "body": body}
+def _encode(session: str, entries: Sequence[Entry]) -> list[dict[str, Any]]:
+    coded = ((entry, *codec.encode(entry.event)) for entry in entries)
+    return [
+        {"session": session, "seq": entry.seq, "at": entry.at, "tag": tag, "body": body} for entry, tag, body in coded
+    ]
 
 
 def _decode(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[Entry]:

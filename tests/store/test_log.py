@@ -2,11 +2,12 @@ import asyncio
 
 import pytest
 
-from bot.agent.events import Chose, Entry, Erased, Finished, Noted, Person, Replied, Said
+from bot.agent.events import Asked, Chose, Entry, Erased, Finished, Noted, Person, Replied, Said
 from bot.agent.log import LedgerLine, Thread
 from bot.agent.messages import ToolCall, Usage
 from bot.store.store import Delivery, StoreError
 from tests.store.samples import AWKWARD, DANA, EVENTS, SAM, THREAD, add, events_of, lines_of, on_lasting, spend
+from tools.tool import Preview
 
 
 async def test_every_event_comes_back_equal(store):
@@ -27,6 +28,13 @@ async def test_awkward_and_huge_text_is_kept_everywhere(store):
     assert (row.thread, row.starter, row.title) == (thread, person, AWKWARD)
     assert await events_of(store, "t") == events
     assert await lines_of(store, tool=AWKWARD, person=AWKWARD) == [line]
+
+
+async def test_a_card_with_a_huge_diff_is_kept_with_its_neighbours(store):
+    card = Asked("call", "approval", {"path": "a"}, Preview("a +1 −1", f"+{AWKWARD}\n" * 100_000, "diff"))
+    events = [Noted("before"), card, Noted("after")]
+    assert await add(store, *events)
+    assert await events_of(store) == events
 
 
 async def test_a_refused_append_stores_nothing(store):
