@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,6 +12,9 @@ settings.load_profile("seeded")
 
 # Servers' programs are often installed off an ordinary user's PATH.
 os.environ["PATH"] += ":/usr/sbin"
+
+# A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 OUTSIDE_SETTINGS = ("THREADHAND_", "OPENAI_", "ANTHROPIC_", "DEEPSEEK_", "SLACK_", "DISCORD_")
 

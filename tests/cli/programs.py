@@ -67,9 +67,23 @@ class Terminal:
         await self._until(lambda: text in self.screen[self._seen :])
         self._seen = self.screen.index(text, self._seen) + len(text)
 
-    async def answer(self, question, text="", end="\n"):
+    async def answer(self, question, text=""):
         await self.shows(question)
-        os.write(self._descriptor, f"{text}{end}".encode())
+        self.press(f"{text}\n")
+
+    async def waits_at(self, question):
+        """Python's `input` overlooks a Ctrl-C in the instant between its prompt and its read. No person is so quick."""
+        await self.shows(question)
+        async with asyncio.timeout(100):
+            while not (await self._state()).startswith(b"S"):
+                await asyncio.sleep(0.01)
+
+    async def _state(self):
+        ps = await asyncio.create_subprocess_exec("ps", "-o", "stat=", "-p", str(self.process.pid), stdout=PIPE)
+        return (await ps.communicate())[0].strip()
+
+    def press(self, keys):
+        os.write(self._descriptor, keys.encode())
 
     async def ends(self):
         await self._until(lambda: self._closed)

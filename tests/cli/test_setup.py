@@ -137,10 +137,12 @@ async def test_another_server_is_not_tried_with_the_saved_key(model):
     assert load_settings().api_key.get_secret_value() == model.key
 
 
+@pytest.mark.needs("ps")
 @pytest.mark.parametrize(("key", "code"), [("\x03", 130), ("\x04", 1)])
 async def test_leaving_at_a_question_is_quiet(key, code):
     async with in_terminal("setup") as terminal:
-        await terminal.answer("Which service?", key, end="")
+        await terminal.waits_at("Which service?")
+        terminal.press(key)
         assert await terminal.ends() == code
 
 
