@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
-from inspect import signature
-from types import MethodType
-from typing import Any, Literal, Protocol, cast
+from typing import Literal, Protocol, cast
 
 from bot.agent.events import Person
 from bot.agent.log import Thread
@@ -273,37 +271,6 @@ class Platform(FrontEnd, Protocol):
         return
 
 
-class _WithDefaults:
-    def __init__(self, platform: Platform) -> None:
-        self._platform = platform
-
-    def __getattr__(self, name: str) -> Any:
-        if _lacks(self._platform, name):
-            return MethodType(getattr(Platform, name), self)
-        return getattr(self._platform, name)
-
-    async def open_thread(self, channel: str, root: Message, *, key: str = "") -> Thread:
-        return await self._platform.open_thread(channel, root, **({"key": key} if _takes_key(self._platform) else {}))
-
-
-def _lacks(platform: Platform, name: str) -> bool:
-    """An older class may use the name of a newer method for data of its own, such as `channels`."""
-    is_method = not name.startswith("_") and callable(getattr(Platform, name, None))
-    return is_method and not callable(getattr(platform, name, None))
-
-
-def _takes_key(platform: Platform) -> bool:
-    """In version 0.1.0, `open_thread` had no `key`."""
-    return "key" in signature(platform.open_thread).parameters
-
-
-def with_defaults(platform: Platform) -> Platform:
-    """Gives an operator's class the optional methods that it lacks."""
-    if not any(_lacks(platform, name) for name in dir(Platform)) and _takes_key(platform):
-        return platform
-    return cast(Platform, _WithDefaults(platform))
-
-
 def platform_of(front_end: FrontEnd | None) -> Platform | None:
     """None for a front end that is not a chat platform, such as the terminal."""
-    return with_defaults(cast(Platform, front_end)) if hasattr(front_end, "post") else None
+    return cast(Platform, front_end) if hasattr(front_end, "post") else None

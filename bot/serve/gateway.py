@@ -9,7 +9,7 @@ from bot.adapters.configured import SLACK_TOKENS, configured_platforms
 from bot.agent.journal import TEAM
 from bot.app import App, open_app
 from bot.chat.handlers import ChatHandlers
-from bot.chat.platform import Platform, with_defaults
+from bot.chat.platform import Platform
 from bot.conversations.access import open_admin_codes
 from bot.errors import Problem, UsageProblem
 from bot.runners.temporal.requirements import require_cluster
@@ -46,6 +46,8 @@ async def serve_until(
 ) -> None:
     if settings.temporal_address:
         require_cluster(settings)
+    for platform in platforms:
+        _check_class(platform)
     if not platforms:
         _check_tokens(settings)
     async with AsyncExitStack() as stack:
@@ -59,7 +61,7 @@ async def serve_until(
         mask_logs(lambda: app.services.shared_tools.secrets)
         await stack.enter_async_context(gateway_home(settings.home, app.store, stopping))
         served = configured_platforms(settings, app.command_specs)
-        served |= {platform.name: with_defaults(platform) for platform in platforms}
+        served |= {platform.name: platform for platform in platforms}
         publisher, runner = await app.attach(served)
         await stack.enter_async_context(
             health_endpoint(settings, served, app.store, stopping, journals=app.services.journals)
@@ -136,3 +138,10 @@ async def _stay_connected(app: App, platform: Platform) -> str:
             await asyncio.sleep(backoff.next_delay())
     finally:
         handlers.close()
+
+
+def _check_class(platform: Platform) -> None:
+    """A class gets the optional methods only by inheriting them."""
+    if Platform not in type(platform).__mro__:
+        name = type(platform).__name__
+        raise UsageProblem(f"{name} must inherit from Platform. Write `class {name}(threadhand.Platform)`.")

@@ -10,7 +10,7 @@ from bot.agent.log import Thread
 from bot.chat.platform import Location, Member, TryLater, platform_of
 from bot.settings.loading import load_settings
 from bot.views.blocks import Field, Form, Markdown, Message, Ping, say
-from tests.compat.pager import DANA, THREAD, ReleasedPager, message
+from tests.api.pager import DANA, THREAD, Pager, message
 from tests.standins.chat import Place
 from tools.tool import File
 
@@ -198,7 +198,7 @@ async def test_without_events_every_call_works_and_no_connection_is_opened(rig, 
 
 
 async def test_a_platform_written_for_the_last_release_gets_the_optional_methods():
-    released = ReleasedPager()
+    released = Pager()
     released.channels = ["its", "own"]
     pager = platform_of(released)
     assert await pager.channels() == {}

@@ -1,8 +1,8 @@
-"""A chat platform in memory, with only the methods that version 0.1.0 asked for."""
+"""A chat platform in memory, with none of the optional methods."""
 
 import asyncio
 
-from threadhand import IncomingMessage, Limits, Line, Markdown, Member, Person, Rate, Thread
+from threadhand import IncomingMessage, Limits, Line, Markdown, Member, Person, Platform, Rate, Thread
 
 DANA, EVE = Member(Person("dana", "Dana"), at_home=True), Member(Person("eve", "Eve"), at_home=True)
 THREAD = Thread("pager", "pager:ops", "1")
@@ -12,7 +12,7 @@ def message(text, id="1", author=DANA, **more):
     return IncomingMessage(THREAD, id, 1.0, author, text, **{"mentions_bot": True, "top_level": id == "1"} | more)
 
 
-class ReleasedPager:
+class Pager(Platform):
     name = "pager"
     limits = Limits(0.1, Rate(100, 1), Rate(100, 1), field_characters=1_000, upload_bytes=1_000)
     is_connected = True
@@ -51,7 +51,7 @@ class ReleasedPager:
     async def whisper(self, to, message, *, confidential=False):
         self.whispered += [block for block in message.blocks if isinstance(block, Line)]
 
-    async def open_thread(self, channel, root):
+    async def open_thread(self, channel, root, *, key=""):
         return THREAD
 
     async def history(self, thread, *, after=0, before="", limit):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import threadhand
-from tests.compat.pager import ReleasedPager, message
+from tests.api.pager import Pager, message
 from tests.standins.model import ModelStandIn, Reply, call
 
 ROOT = Path(__file__).parents[2]
@@ -58,16 +58,15 @@ def test_the_api_works_beside_such_a_project_and_names_a_clash(project):
     assert "needs the module name `tools`" in clash and "project/tools.py" in clash
 
 
-def test_the_released_ways_to_start_still_work():
-    for words in (("-m", "bot"), ("-c", "from bot.cli.main import main; main()")):
-        ran = python("-W", "error::DeprecationWarning", *words, "--version")
-        assert (ran.stdout.split()[0], ran.stderr) == ("threadhand", "")
+async def test_a_platform_that_does_not_inherit_is_told_to():
+    class Matrix:
+        name = "matrix"
+
+    with pytest.raises(threadhand.UsageProblem, match=r"class Matrix\(threadhand.Platform\)"):
+        await threadhand.serve(threadhand.load_settings(), platforms=[Matrix()])
 
 
 async def test_an_operators_own_platform_and_tool_are_served():
-    class Pager(ReleasedPager, threadhand.Platform):
-        pass
-
     home = Path(os.environ["THREADHAND_HOME"])
     (home / "tools").mkdir()
     example = re.search(r"```python\n(.*?)```", (ROOT / "docs/python-api.md").read_text(), re.DOTALL)[1]

@@ -1,4 +1,0 @@
-from bot.cli.main import main
-
-if __name__ == "__main__":
-    main()
