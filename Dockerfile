@@ -2,7 +2,6 @@ FROM python:3.11-slim-bookworm AS python-build
 WORKDIR /source
 COPY constraints.txt LICENSE pyproject.toml README.md ./
 COPY bot bot
-COPY threadhand threadhand
 COPY tools tools
 ENV PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt
 RUN python -m venv /opt/threadhand \

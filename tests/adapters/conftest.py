@@ -1,10 +1,10 @@
 import pytest
 
-from bot.adapters.discord.platform import DiscordPlatform
-from bot.adapters.slack.platform import SlackPlatform
 from tests.adapters.rig import connected
 from tests.standins.discord import DiscordStandIn
 from tests.standins.slack import SlackStandIn
+from threadhand.adapters.discord.platform import DiscordPlatform
+from threadhand.adapters.slack.platform import SlackPlatform
 
 PLATFORMS = {"slack": (SlackStandIn, SlackPlatform), "discord": (DiscordStandIn, DiscordPlatform)}
 

@@ -4,10 +4,10 @@ import asyncio
 import os
 from contextlib import asynccontextmanager, suppress
 
-from bot.chat.platform import CommandSpec
-from bot.settings.loading import load_settings
-from bot.views.blocks import Button, Message, line, say
 from tests.standins.chat import Place
+from threadhand.chat.platform import CommandSpec
+from threadhand.settings.loading import load_settings
+from threadhand.views.blocks import Button, Message, line, say
 
 COMMANDS = (CommandSpec("help", "Lists the commands"), CommandSpec("model", "Switches the model", "name"))
 CARD = Message((line("Run it?"),), (Button("Approve", "approve:7", "primary"), Button("Edit", "edit:7")))

@@ -5,23 +5,13 @@ from contextlib import suppress
 
 import pytest
 
-from bot.agent.events import Person
-from bot.agent.log import Thread
-from bot.chat.platform import Gone, Member, PlatformError, TryLater
-from bot.views.blocks import (
-    Bold,
-    Code,
-    Link,
-    Markdown,
-    Message,
-    Mono,
-    Ping,
-    line,
-    say,
-)
-from bot.views.splitting import split_markdown
 from tests.adapters.rig import CARD
-from tools.tool import File
+from threadhand.chat.platform import Gone, Member, PlatformError, TryLater
+from threadhand.session.events import Person
+from threadhand.session.log import Thread
+from threadhand.views.blocks import Bold, Code, Link, Markdown, Message, Mono, Ping, line, say
+from threadhand.views.splitting import split_markdown
+from threadhand_tools.tool import File
 
 HOSTILE = "@everyone @here <!channel> <!here|here> <@{0}> <@&{1}> <!subteam^{1}> https://example.com/a [x](https://example.org)"
 

@@ -4,20 +4,10 @@ import copy
 
 import pytest
 
-from bot.agent.log import Thread
-from bot.errors import Problem
-from bot.views.blocks import (
-    Button,
-    Correction,
-    Field,
-    Form,
-    Message,
-    Option,
-    Picker,
-    line,
-    say,
-)
 from tests.adapters.rig import CARD
+from threadhand.errors import Problem
+from threadhand.session.log import Thread
+from threadhand.views.blocks import Button, Correction, Field, Form, Message, Option, Picker, line, say
 
 FORM = Form(
     "Edit the call",

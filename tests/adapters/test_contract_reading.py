@@ -4,15 +4,15 @@ import time
 
 import pytest
 
-from bot.adapters.configured import platforms_without_events
-from bot.agent.events import Person
-from bot.agent.log import Thread
-from bot.chat.platform import Location, Member, TryLater, platform_of
-from bot.settings.loading import load_settings
-from bot.views.blocks import Field, Form, Markdown, Message, Ping, say
 from tests.api.pager import DANA, THREAD, Pager, message
 from tests.standins.chat import Place
-from tools.tool import File
+from threadhand.adapters.configured import platforms_without_events
+from threadhand.chat.platform import Location, Member, TryLater, platform_of
+from threadhand.session.events import Person
+from threadhand.session.log import Thread
+from threadhand.settings.loading import load_settings
+from threadhand.views.blocks import Field, Form, Markdown, Message, Ping, say
+from threadhand_tools.tool import File
 
 HOUR = 3_600
 
@@ -197,10 +197,8 @@ async def test_without_events_every_call_works_and_no_connection_is_opened(rig, 
         assert not (chat.connected or platform.is_connected)
 
 
-async def test_a_platform_written_for_the_last_release_gets_the_optional_methods():
-    released = Pager()
-    released.channels = ["its", "own"]
-    pager = platform_of(released)
+async def test_a_platform_inherits_the_optional_methods():
+    pager = platform_of(Pager())
     assert await pager.channels() == {}
     async with pager.without_events():
         await pager.react(message("hello"))

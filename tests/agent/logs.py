@@ -1,11 +1,11 @@
 """Short ways to write a log and fold it."""
 
-from bot.agent import events as ev
-from bot.agent.messages import ToolCall
-from bot.agent.rules import Rule
-from bot.agent.state import State
-from bot.settings.schema import Settings
-from tools.tool import Preview
+from threadhand.policy.rules import Rule
+from threadhand.session import events as ev
+from threadhand.session.messages import ToolCall
+from threadhand.session.state import State
+from threadhand.settings.schema import Settings
+from threadhand_tools.tool import Preview
 
 DANA, SAM, ADA = (ev.Person(name, name) for name in ("dana", "sam", "ada"))
 TAG = Rule("allow", tool="run_shell", command="git tag")

@@ -14,16 +14,16 @@ from pathlib import Path
 
 import pytest
 
-from bot.adapters.terminal.actor import TerminalFrontEnd
-from bot.agent.events import Person
-from bot.agent.log import Thread
-from bot.agent.loop import advance
-from bot.app import open_app
-from bot.conversations.actor import Actor, Member, Roles
-from bot.conversations.commands.table import Typed
-from bot.errors import Refusal
-from bot.settings.loading import load_settings
 from tests.standins.model import ModelStandIn, Reply, call
+from threadhand.adapters.terminal.actor import TerminalFrontEnd
+from threadhand.agent.loop import advance
+from threadhand.app import open_app
+from threadhand.conversations.actor import Actor, Member, Roles
+from threadhand.conversations.commands.table import Typed
+from threadhand.errors import Refusal
+from threadhand.session.events import Person
+from threadhand.session.log import Thread
+from threadhand.settings.loading import load_settings
 
 THREAD = Thread("slack", "C1", "1.1")
 ROLES = {

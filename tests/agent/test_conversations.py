@@ -9,23 +9,23 @@ from types import SimpleNamespace
 
 import pytest
 
-from bot import app as wiring
-from bot.adapters.terminal.actor import TerminalFrontEnd
-from bot.agent import events as ev
-from bot.agent.authorize import authorize
-from bot.agent.execution import execute
-from bot.agent.journal import TEAM
-from bot.agent.log import Thread
-from bot.agent.loop import advance
-from bot.agent.messages import ToolCall
-from bot.conversations.actor import Actor, Member, Roles
-from bot.conversations.feature import Feature
-from bot.errors import Refusal, UsageProblem
-from bot.settings.loading import load_settings
 from tests.agent.logs import ADA, DANA, TAG
 from tests.standins.model import ModelStandIn, Reply, call
-from tools.arguments import Arguments, define
-from tools.tool import Output, Plan, Preview, Risk
+from threadhand import app as wiring
+from threadhand.adapters.terminal.actor import TerminalFrontEnd
+from threadhand.agent.calls.authorize import authorize
+from threadhand.agent.calls.execution import execute
+from threadhand.agent.loop import advance
+from threadhand.conversations.actor import Actor, Member, Roles
+from threadhand.conversations.feature import Feature
+from threadhand.errors import Refusal, UsageProblem
+from threadhand.session import events as ev
+from threadhand.session.journal import TEAM
+from threadhand.session.log import Thread
+from threadhand.session.messages import ToolCall
+from threadhand.settings.loading import load_settings
+from threadhand_tools.arguments import Arguments, define
+from threadhand_tools.tool import Output, Plan, Preview, Risk
 
 THREAD = Thread("slack", "C012345678", "1.1")
 SECRET = "a-secret-of-some-length"
@@ -133,7 +133,7 @@ async def test_a_features_tool_learns_who_asked_and_reaches_the_store(monkeypatc
         tool = define("count_threads", "Counts.", Arguments, Risk.READS, plan, local=False)
         return Feature(tools=lambda session: [tool])
 
-    monkeypatch.setitem(sys.modules, "bot.features.counting", SimpleNamespace(feature=feature))
+    monkeypatch.setitem(sys.modules, "threadhand.features.counting", SimpleNamespace(feature=feature))
     monkeypatch.setattr(wiring, "FEATURES", ("counting",))
     async with ModelStandIn() as model, running(**model.settings_for()) as (app, session):
         model.script(Reply(calls=[call("count_threads")]), "Done.")

@@ -1,11 +1,11 @@
 """A receipt's time is what people waited for the bot."""
 
-from bot.agent import events as ev
-from bot.agent.messages import ToolCall
-from bot.agent.state import State
-from bot.views.status import receipt_line
 from tests.agent.logs import ANSWERED, DANA
-from tools.tool import Preview
+from threadhand.session import events as ev
+from threadhand.session.messages import ToolCall
+from threadhand.session.state import State
+from threadhand.views.status.message import receipt_line
+from threadhand_tools.tool import Preview
 
 
 def test_set_up_counts_and_waits_for_people_or_for_a_restart_do_not():

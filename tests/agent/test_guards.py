@@ -4,20 +4,20 @@ import asyncio
 
 import pytest
 
-from bot.adapters.terminal.actor import TerminalFrontEnd
-from bot.agent import events as ev
-from bot.agent.authorize import authorize
-from bot.agent.execution import execute
-from bot.agent.limits import PARK_AT_RECOVERIES
-from bot.agent.loop import advance
-from bot.agent.messages import ToolCall
-from bot.conversations.actor import Member
-from bot.conversations.commands.table import Typed
-from bot.errors import Refusal
 from tests.agent.logs import ADA, ANSWERED, DANA, SAM, TAG
 from tests.agent.test_conversations import THREAD, USER, actor, make_call, running
 from tests.standins.model import Hold, ModelStandIn, Reply
-from tools.tool import Preview
+from threadhand.adapters.terminal.actor import TerminalFrontEnd
+from threadhand.agent.calls.authorize import authorize
+from threadhand.agent.calls.execution import execute
+from threadhand.agent.limits import PARK_AT_RECOVERIES
+from threadhand.agent.loop import advance
+from threadhand.conversations.actor import Member
+from threadhand.conversations.commands.table import Typed
+from threadhand.errors import Refusal
+from threadhand.session import events as ev
+from threadhand.session.messages import ToolCall
+from threadhand_tools.tool import Preview
 
 APPROVER = actor(SAM, user=True, approver=True)
 DANA_AS_ADMIN = actor(DANA, user=True, approver=True, admin=True)

@@ -2,11 +2,11 @@
 
 import pytest
 
-from bot.agent import events as ev
-from bot.agent import permissions
-from bot.agent.log import Thread
-from bot.agent.team import TeamState
 from tests.agent.logs import ADA, DANA, SAM, TAG, add, ask, fold, reply, settings
+from threadhand.policy import permissions
+from threadhand.session import events as ev
+from threadhand.session.log import Thread
+from threadhand.session.team import TeamState
 
 CHANNEL, OTHER = "C012345678", "C087654321"
 GO = ev.Said(DANA, "go")

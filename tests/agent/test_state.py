@@ -4,11 +4,11 @@ from dataclasses import fields
 
 import pytest
 
-from bot.agent import events as ev
-from bot.agent.messages import Usage
-from bot.agent.state import State
-from bot.agent.team import TeamState
 from tests.agent.logs import ADA, ANSWERED, DANA, SAM, TAG, add, answer, ask, fold, reply, texts
+from threadhand.session import events as ev
+from threadhand.session.messages import Usage
+from threadhand.session.state import State
+from threadhand.session.team import TeamState
 
 GO = ev.Said(DANA, "go")
 

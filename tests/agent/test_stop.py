@@ -4,13 +4,13 @@ import asyncio
 
 import pytest
 
-from bot.agent import events as ev
-from bot.agent.loop import advance
-from bot.conversations.commands.table import Typed
-from bot.runners.slots import Slots
-from bot.store.store import StoreError
 from tests.agent.test_conversations import THREAD, USER, running
 from tests.standins.model import NO_CREDIT, ModelStandIn, Reply, call
+from threadhand.agent.loop import advance
+from threadhand.conversations.commands.table import Typed
+from threadhand.runners.slots import Slots
+from threadhand.session import events as ev
+from threadhand.store.store import StoreError
 
 pytestmark = pytest.mark.needs("bwrap", "git")
 

@@ -2,11 +2,11 @@ import sys
 
 import pytest
 
-from bot.agent.tool_names import replaced_built_ins, unknown_tool_names
-from bot.settings.loading import load_settings
 from tests.tools.mcp.rig import Rig
 from tests.tools.mcp.servers import FOLDER
-from tools.operator import load_operator_tools
+from threadhand.policy.tool_names import replaced_built_ins, unknown_tool_names
+from threadhand.settings.loading import load_settings
+from threadhand_tools.operator import load_operator_tools
 
 
 @pytest.fixture

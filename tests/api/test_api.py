@@ -21,7 +21,7 @@ def python(*words, cwd=None, **env):
 
 @pytest.fixture
 def project(tmp_path):
-    """Somebody's project, whose own modules have the names of Threadhand's and of a library that it needs."""
+    """Somebody's project, whose own modules have common names, and that of a library that Threadhand needs."""
     for file in ("bot/__init__.py", "tools.py", "typer/__init__.py"):
         path = tmp_path / "project" / file
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -39,9 +39,9 @@ def test_every_name_can_be_imported_and_is_documented():
 def test_the_import_loads_nothing_and_a_tool_loads_no_server():
     script = """
 import sys, threadhand
-print([name for name in sys.modules if name.startswith(("bot", "tools", "pydantic", "asyncio"))])
+print([name for name in sys.modules if name.startswith(("threadhand.", "threadhand_tools", "pydantic", "asyncio"))])
 from threadhand import Output, ToolError, read_only
-print([name for name in sys.modules if name.startswith(("bot.", "sqlalchemy", "aiohttp"))])
+print([name for name in sys.modules if name.startswith(("threadhand.", "sqlalchemy", "aiohttp"))])
 """
     assert python("-c", script).stdout == "[]\n[]\n"
 
@@ -52,10 +52,10 @@ def test_the_module_starts_in_a_project_that_has_the_same_names(project):
     assert ran.stdout.startswith("Setting") and "was imported" not in ran.stdout
 
 
-def test_the_api_works_beside_such_a_project_and_names_a_clash(project):
-    assert python("-c", "import threadhand; print(threadhand.Problem.__name__)", cwd=project).stdout == "Problem\n"
-    clash = python("-c", "import tools, threadhand; threadhand.Problem", cwd=project).stderr
-    assert "needs the module name `tools`" in clash and "project/tools.py" in clash
+def test_the_api_works_in_a_program_that_has_its_own_bot_and_tools(project):
+    (project / "typer/__init__.py").unlink()
+    ran = python("-c", "import bot, tools, threadhand; print(threadhand.serve.__name__)", cwd=project)
+    assert (ran.stdout.splitlines()[-1], ran.stderr) == ("serve", "")
 
 
 async def test_a_platform_that_does_not_inherit_is_told_to():

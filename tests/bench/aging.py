@@ -5,13 +5,13 @@ import time
 from dataclasses import replace
 from statistics import median
 
-from bot.agent.events import Ended, Entry, Replied, Said
-from bot.store import tables
-from bot.store.store import open_store
 from tests.bench.machine import cpu_seconds
 from tests.bench.report import Report
 from tests.bench.served import served
 from tests.standins.model import Hold, Reply
+from threadhand.session.events import Ended, Entry, Replied, Said
+from threadhand.store import tables
+from threadhand.store.store import open_store
 
 WARM_UP = 3
 SETTLE_SECONDS = 0.1

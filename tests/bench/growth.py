@@ -10,13 +10,13 @@ from contextlib import closing
 from itertools import cycle, islice
 from statistics import median
 
-from bot.store.engines import FILE_NAME
-from bot.store.tables import metadata
 from tests.bench.machine import bare_environment, resident_mib
 from tests.bench.report import Report
 from tests.bench.script import write_files
 from tests.bench.served import served
 from tests.standins.model import Reply, call
+from threadhand.store.database.engines import FILE_NAME
+from threadhand.store.tables import metadata
 
 PROJECT_FILES = 200
 WRITING_SECONDS = 0.05

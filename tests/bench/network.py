@@ -15,11 +15,11 @@ import psutil
 from tests.bench.machine import resident_mib
 from tests.bench.report import Report, Target
 from tests.bench.sizes import FULL
-from tools.folders import Folders
-from tools.network.thread_network import ThreadNetwork
-from tools.shell.sandbox import Sandbox
-from tools.shell.shell import Shell
-from tools.tool import CallContext
+from threadhand_tools.folders import Folders
+from threadhand_tools.network.thread_network import ThreadNetwork
+from threadhand_tools.sandbox.sandbox import Sandbox
+from threadhand_tools.shell.shell import Shell
+from threadhand_tools.tool import CallContext
 
 BEAT_SECONDS = 0.005
 FILE_SERVER = """

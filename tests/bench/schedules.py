@@ -4,14 +4,14 @@ import asyncio
 import time
 from dataclasses import replace
 
-from bot.store import tables
-from bot.store.schedules import Schedules, row_of
-from bot.store.store import open_store
 from tests.bench.machine import cpu_seconds
 from tests.bench.report import Report
 from tests.bench.served import served
 from tests.bench.sizes import FULL
 from tests.stories.unattended import approved, opened
+from threadhand.store import tables
+from threadhand.store.schedules import Schedules, row_of
+from threadhand.store.store import open_store
 
 SCHEDULES, RUNS, IDLE_SECONDS = 10_000, 10, 60
 SETTLE_SECONDS = 2

@@ -6,13 +6,14 @@ import time
 from itertools import accumulate
 from statistics import median
 
-from bot.agent.events import Erased, Finished, Person, Replied, Said
-from bot.store import codec, schema, tables
-from bot.store.store import open_store
 from tests.bench.report import Report
 from tests.bench.served import served
 from tests.standins.model import Reply, call
 from tests.store.samples import add
+from threadhand.session.events import Erased, Finished, Person, Replied, Said
+from threadhand.store import codec, tables
+from threadhand.store.database import schema
+from threadhand.store.store import open_store
 
 CHANNELS = 20
 DIRECT_ONE_IN = 3

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from bot.adapters.slack.platform import SlackPlatform
-from bot.chat.platform import Rate
-from bot.cli.main import main
+from threadhand.adapters.slack.platform import SlackPlatform
+from threadhand.chat.platform import Rate
+from threadhand.cli.main import main
 
 if __name__ == "__main__":
     SlackPlatform.limits = replace(SlackPlatform.limits, posts=Rate(1_000, 1), edits=Rate(1_000, 1))

@@ -6,12 +6,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from bot.agent.events import Entry, ModelNote, Person
-from bot.agent.log import LedgerLine, Thread
-from bot.reports import ledger
-from bot.store.store import open_store
 from tests.bench.report import Report
 from tests.bench.sizes import FULL
+from threadhand.reports import ledger
+from threadhand.session.events import Entry, ModelNote, Person
+from threadhand.session.log import LedgerLine, Thread
+from threadhand.store.store import open_store
 
 ROWS = 164_000
 ROUNDS_IN_A_THREAD = 20

@@ -4,8 +4,8 @@ import asyncio
 import sys
 import time
 
-from bot.serve.gateway import serve
-from bot.settings.loading import load_settings
+from threadhand.serving.gateway import serve
+from threadhand.settings.loading import load_settings
 
 BEAT_SECONDS = 0.002
 

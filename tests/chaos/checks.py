@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from bot.agent.events import Claimed, CommandDone, Finished, Granted, Replied, Resumed, Said, Started, Stopped
 from tests.chaos.agent import ANSWER, JOB, KNOWN, MCP_TOOL, REPORTS, SECTION, TAG, file_of
 from tests.chaos.database_faults import TAKEOVER_SECONDS
 from tests.chaos.evidence import job_of
 from tests.chaos.people import EDITED, GRANT, LIVE, answered_tags, is_status
 from tests.chaos.project import content_of
+from threadhand.session.events import Claimed, CommandDone, Finished, Granted, Replied, Resumed, Said, Started, Stopped
 
 VERDICTS = {
     "Approve": "approve",

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
-from bot.agent.state import State
+from threadhand.session.state import State
 
 TAKEOVER_SECONDS = 30
 AIM_SECONDS = 20

@@ -4,11 +4,11 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 
-from bot.agent.events import Replied
-from bot.agent.log import Thread
-from bot.agent.state import State
 from tests.chaos.agent import EFFECTS, JOB
 from tests.chaos.project import published
+from threadhand.session.events import Replied
+from threadhand.session.log import Thread
+from threadhand.session.state import State
 
 
 def job_of(call):

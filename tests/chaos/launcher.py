@@ -22,14 +22,14 @@ PRELOADED = (
     "asyncpg",
     "genai_prices.data",
     "openai.resources",
-    "bot.adapters.discord.platform",
-    "bot.adapters.slack.platform",
-    "bot.runners.temporal.activity",
-    "bot.runners.temporal.polling",
-    "bot.runners.temporal.runner",
-    "bot.serve.gateway",
-    "bot.serve.worker",
-    "tools.mcp.sdk",
+    "threadhand.adapters.discord.platform",
+    "threadhand.adapters.slack.platform",
+    "threadhand.runners.temporal.activity",
+    "threadhand.runners.temporal.polling",
+    "threadhand.runners.temporal.runner",
+    "threadhand.serving.gateway",
+    "threadhand.serving.worker",
+    "threadhand_tools.mcp.sdk",
 )
 
 
@@ -70,7 +70,7 @@ def launch():
     prctl(PR_SET_CHILD_SUBREAPER, 1)
     for name in PRELOADED:
         importlib.import_module(name)
-    from bot.cli.main import main
+    from threadhand.cli.main import main
 
     while sys.stdin.readline():
         if not (pid := os.fork()):

@@ -16,7 +16,8 @@ LAUNCHER = Path(__file__).with_name("launcher.py")
 
 class Node:
     def __init__(self, name, command, home, source, variables=None):
-        self.name, self._command, self._home, self._source = name, command, home, source
+        self.name, self._command, self._home = name, command, home
+        self._path = f"{source / 'bot'}:{source / 'tools'}"
         self._variables = variables or {}
         self.log = home.with_name(f"{name}.log")
         self.orphans, self.exits = [], []
@@ -33,7 +34,7 @@ class Node:
         with self.log.open("ab") as log:
             self._launcher = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", LAUNCHER, self._command),
-                env=environ | self._variables | {"THREADHAND_HOME": str(self._home), "PYTHONPATH": str(self._source)},
+                env=environ | self._variables | {"THREADHAND_HOME": str(self._home), "PYTHONPATH": self._path},
                 cwd=self._home.parent,
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,

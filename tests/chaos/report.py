@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from bot.agent.events import CommandDone, Compacted, Decided, Ended, Finished, Granted, Recovered, Started
 from tests.chaos.agent import MCP_TOOL, REPORTS
 from tests.chaos.checks import CHECKS, ONLY_AT_REST
 from tests.chaos.people import EDITED
+from threadhand.session.events import CommandDone, Compacted, Decided, Ended, Finished, Granted, Recovered, Started
 
 SHOWN_BREACHES = 8
 THOROUGH_KILLS = 100

@@ -11,7 +11,6 @@ from urllib.parse import urlsplit
 
 import tomlkit
 
-from bot.store.store import open_store
 from tests.chaos.agent import MCP_TOOL, Agent, weighted
 from tests.chaos.checks import is_stale
 from tests.chaos.database_faults import silence
@@ -28,6 +27,7 @@ from tests.standins.model import PROVIDERS, ModelStandIn
 from tests.standins.slack import SlackStandIn
 from tests.store.relay import relay_to
 from tests.store.servers import free_port
+from threadhand.store.store import open_store
 
 CHANNELS, PEOPLE_IN_A_CHANNEL = 2, 2
 CLUSTER = {"gateway": "serve", "worker-1": "worker", "worker-2": "worker"}

@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from bot.agent.events import Ended, Person, Recovered, Replied, Said
-from bot.agent.journal import Journals
-from bot.agent.limits import PARK_AT_RECOVERIES
-from bot.agent.messages import ToolCall
-from bot.store.store import open_store
 from tests.standins.model import Reply, call
+from threadhand.agent.limits import PARK_AT_RECOVERIES
+from threadhand.session.events import Ended, Person, Recovered, Replied, Said
+from threadhand.session.journal import Journals
+from threadhand.session.messages import ToolCall
+from threadhand.store.store import open_store
 
 pytestmark = pytest.mark.needs("bwrap", "git")
 

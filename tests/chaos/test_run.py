@@ -4,12 +4,12 @@ import logging
 
 import pytest
 
-from bot.serve.logs import _Formatter
 from tests.chaos.checks import CHECKS
 from tests.chaos.mutations import MUTATIONS, ROOT, copy_source
 from tests.chaos.report import crashes_in
 from tests.chaos.run import Run
 from tests.cluster.servers import cluster_settings
+from threadhand.serving.logs import _Formatter
 
 
 def short_form(test):
@@ -47,7 +47,7 @@ def test_a_traceback_is_found_as_the_bot_logs_it(caplog):
     try:
         raise KeyError("name")
     except KeyError:
-        logging.getLogger("bot").exception("It broke")
+        logging.getLogger("threadhand").exception("It broke")
     (crash,) = crashes_in(_Formatter(as_json=False).format(caplog.records[0]))
     assert crash.endswith("It broke")
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import aiohttp
 
-from bot.agent import events
-from bot.conversations.unattended import top_level
-from bot.store.schedules import Schedule, Schedules
 from tests.chaos.agent import EVENT
 from tests.chaos.people import Person, Written
 from tests.standins.chat import Place
+from threadhand.conversations.unattended import top_level
+from threadhand.session import events
+from threadhand.store.schedules import Schedule, Schedules
 
 SECRET_NAME, SECRET = "HOOK_SECRET", "the-chaos-runs-webhook-secret"
 APP = "Pager"

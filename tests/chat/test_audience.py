@@ -1,9 +1,9 @@
 import pytest
 
-from bot.agent.events import Person
-from bot.agent.log import Thread
-from bot.chat.audience import NOT_SEEN, Audience
-from bot.chat.platform import ChannelInfo
+from threadhand.chat.audience import NOT_SEEN, Audience
+from threadhand.chat.platform import ChannelInfo
+from threadhand.session.events import Person
+from threadhand.session.log import Thread
 
 HERE = Thread("discord", "1", "2")
 

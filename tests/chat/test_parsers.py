@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.conversations.commands.table import COMMANDS, Typed, parse_mention, parse_slash, parse_typed
-from bot.views.forms import Mistake, fields_of, values_of
-from bot.views.text import brief, visible
+from threadhand.conversations.commands.table import COMMANDS, Typed, parse_mention, parse_slash, parse_typed
+from threadhand.views.cards.forms import Mistake, fields_of, values_of
+from threadhand.views.text import brief, visible
 
 WORDS = st.sampled_from([*COMMANDS, "on", "off", "@sam", "<@U1>", "auto", " ", "\n", "\u00a0", "!", "/", "STOP"])
 TYPED = st.lists(WORDS | st.text(max_size=6), max_size=5).map(" ".join)

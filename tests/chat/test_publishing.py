@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import pytest
 
-from bot.adapters.discord.outgoing import fits as fits_discord
-from bot.adapters.slack.platform import SlackPlatform
-from bot.agent import events as ev
-from bot.agent.log import Thread
-from bot.agent.messages import Blob
-from bot.agent.state import State
-from bot.chat.platform import Rate
-from bot.chat.publishing import delivery, send_queue
-from bot.chat.publishing.delivery import Deliverer
-from bot.chat.publishing.delivery_state import (
+from tests.adapters.rig import connected
+from tests.standins.slack import SlackStandIn
+from threadhand.adapters.discord.outgoing import fits as fits_discord
+from threadhand.adapters.slack.platform import SlackPlatform
+from threadhand.chat.delivery import deliverer as delivery
+from threadhand.chat.delivery import send_queue
+from threadhand.chat.delivery.deliverer import Deliverer
+from threadhand.chat.delivery.rate_limit import RateLimiter
+from threadhand.chat.delivery.send_queue import SendQueue
+from threadhand.chat.delivery.state import (
     Deleted,
     Dropped,
     Posted,
@@ -25,17 +25,18 @@ from bot.chat.publishing.delivery_state import (
     from_row,
     to_row,
 )
-from bot.chat.publishing.rate_limit import RateLimiter
-from bot.chat.publishing.send_queue import SendQueue
-from bot.settings.loading import load_settings
-from bot.store.store import Delivery, open_store
-from bot.views.blocks import Message
-from bot.views.live import LiveProgress
-from bot.views.thread import thread_views
-from bot.views.unsettled import UnsettledViews
-from bot.views.view import ViewContext
-from tests.adapters.rig import connected
-from tests.standins.slack import SlackStandIn
+from threadhand.chat.platform import Rate
+from threadhand.session import events as ev
+from threadhand.session.log import Thread
+from threadhand.session.messages import Blob
+from threadhand.session.state import State
+from threadhand.settings.loading import load_settings
+from threadhand.store.store import Delivery, open_store
+from threadhand.views.blocks import Message
+from threadhand.views.status.live import LiveProgress
+from threadhand.views.thread import thread_views
+from threadhand.views.unsettled import UnsettledViews
+from threadhand.views.view import ViewContext
 
 DANA = ev.Person("U1", "dana")
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from bot.views.splitting import split_markdown
+from threadhand.views.splitting import split_markdown
 
 MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
 

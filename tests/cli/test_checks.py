@@ -11,13 +11,13 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from bot.cli.checks import installation, mirrors, sandbox
-from bot.cli.checks.models import check_models
-from bot.settings.loading import load_settings
 from tests.cli.programs import environment
 from tests.tools.network.servers import certificate
-from tools.network import namespace
-from tools.shell import sandbox as shell_sandbox
+from threadhand.cli.checks import installation, mirrors, sandbox
+from threadhand.cli.checks.models import check_models
+from threadhand.settings.loading import load_settings
+from threadhand_tools.network import namespace
+from threadhand_tools.sandbox import sandbox as shell_sandbox
 
 pytestmark = pytest.mark.needs("bwrap", "nsenter", "openssl")
 

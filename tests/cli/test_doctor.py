@@ -9,14 +9,14 @@ from subprocess import PIPE
 import httpx
 import pytest
 
-from bot.agent.tool_names import BUILT_IN_TOOLS
 from tests.cli.programs import start, threadhand
 from tests.standins.discord import DiscordStandIn
 from tests.standins.discord.world import ATTACH, ORDINARY
 from tests.standins.forge.fixtures import forge, on_forges  # noqa: F401
 from tests.standins.slack import SlackStandIn
 from tests.tools.mcp.servers import Remote, lab_entry
-from tools.shell.system import program
+from threadhand.policy.tool_names import BUILT_IN_TOOLS
+from threadhand_tools.sandbox.system import program
 
 pytestmark = pytest.mark.needs("bwrap", "git", "rg")
 

@@ -2,13 +2,13 @@
 
 import pytest
 
-from bot.cli.model_setup import choose, save, without_foreign_key
-from bot.errors import UsageProblem
-from bot.models.catalog import Catalog
-from bot.models.endpoint import resolve
-from bot.settings.loading import load_settings
 from tests.cli.programs import in_terminal, threadhand
 from tests.standins.model import ModelStandIn
+from threadhand.cli.model_setup import choose, save, without_foreign_key
+from threadhand.errors import UsageProblem
+from threadhand.models.catalog import Catalog
+from threadhand.models.endpoint import resolve
+from threadhand.settings.loading import load_settings
 
 KEY = "sk-first-0123456789"
 FIRST, SECOND = "http://127.0.0.1:1001/v1", "http://127.0.0.1:1002/v1"

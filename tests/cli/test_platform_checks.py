@@ -1,10 +1,10 @@
 """What `doctor` says of an app from the last release, and of roles that cannot be notified."""
 
-from bot.cli.checks.platforms import check_discord, check_slack
-from bot.settings.loading import load_settings
 from tests.standins.discord import DiscordStandIn
 from tests.standins.discord.world import MENTION_EVERYONE, ORDINARY
 from tests.standins.slack import SlackStandIn
+from threadhand.cli.checks.platforms import check_discord, check_slack
+from threadhand.settings.loading import load_settings
 
 
 async def complaints(check, chat, home, **variables):

@@ -6,15 +6,15 @@ import re
 
 import pytest
 
-from bot.agent import events as e
-from bot.agent.log import Thread
-from bot.agent.messages import Usage
-from bot.store.store import open_store
 from tests.cli.programs import in_terminal, start, threadhand
 from tests.standins.model import Hold, Reply, call
 from tests.standins.slack import SlackStandIn
 from tests.store.samples import DANA, THREAD, add, events_of, lines_of, spend
 from tests.store.servers import postgres  # noqa: F401
+from threadhand.session import events as e
+from threadhand.session.log import Thread
+from threadhand.session.messages import Usage
+from threadhand.store.store import open_store
 
 SESSION = THREAD.session
 SECRET = "sk-secret-0123456789"

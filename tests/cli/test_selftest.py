@@ -9,15 +9,6 @@ import pytest
 import tomlkit
 from PIL import ImageColor
 
-from bot.adapters.discord.platform import DiscordPlatform
-from bot.adapters.slack.platform import SlackPlatform
-from bot.cli.selftest import clicks
-from bot.cli.selftest.command import TOKENS, examine, parse_channel
-from bot.cli.selftest.model import COLOURS
-from bot.errors import UsageProblem
-from bot.locks import sole_use
-from bot.settings.loading import load_settings
-from bot.views.blocks import say
 from tests.adapters.rig import CARD, Ear, Rig
 from tests.cli.programs import start, threadhand
 from tests.standins.discord import DiscordStandIn
@@ -26,6 +17,15 @@ from tests.standins.model import Fault, ModelStandIn, Reply, call
 from tests.standins.model.limits import pictures
 from tests.standins.slack import SlackStandIn
 from tests.standins.slack.methods import Methods
+from threadhand.adapters.discord.platform import DiscordPlatform
+from threadhand.adapters.slack.platform import SlackPlatform
+from threadhand.cli.selftest import clicks
+from threadhand.cli.selftest.command import TOKENS, examine, parse_channel
+from threadhand.cli.selftest.model import COLOURS
+from threadhand.errors import UsageProblem
+from threadhand.locks import sole_use
+from threadhand.settings.loading import load_settings
+from threadhand.views.blocks import say
 
 PLATFORMS = {"slack": (SlackStandIn, SlackPlatform), "discord": (DiscordStandIn, DiscordPlatform)}
 on_both = pytest.mark.parametrize("platform", PLATFORMS)

@@ -3,8 +3,6 @@ import socket
 
 import pytest
 
-from bot.conversations.access import is_admin_code
-from bot.settings.loading import load_settings
 from tests.cli.conftest import asks_for_the_weather
 from tests.cli.programs import PROGRAM, in_terminal, threadhand
 from tests.standins.discord import DiscordStandIn
@@ -12,6 +10,8 @@ from tests.standins.forge.fixtures import forge, on_forges  # noqa: F401
 from tests.standins.model import ModelStandIn
 from tests.standins.slack import SlackStandIn
 from tests.standins.slack.server import APP_TOKEN, BOT_TOKEN
+from threadhand.conversations.access import is_admin_code
+from threadhand.settings.loading import load_settings
 
 
 async def skip_the_platforms(terminal):

@@ -1,5 +1,5 @@
-from bot.cli.checks.triggers import check_triggers
-from bot.settings.schema import Settings
+from threadhand.cli.checks.triggers import check_triggers
+from threadhand.settings.schema import Settings
 
 HOOK = {"owner": "U012ABCDEF", "channel": "C034GHIJKL", "prompt": "Look.", "secret_env": "HOOK"}
 

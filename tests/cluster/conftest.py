@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from bot.agent.events import Claimed
-from bot.store.store import open_store
 from tests.cluster.servers import Workers, cluster_settings, postgres, temporal
 from tests.standins.model import ModelStandIn
 from tests.standins.slack import SlackStandIn
 from tests.stories.team import Team
 from tests.tools.mcp.servers import SANDBOX_READ
+from threadhand.session.events import Claimed
+from threadhand.store.store import open_store
 
 __all__ = ["postgres", "temporal"]
 

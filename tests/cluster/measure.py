@@ -8,14 +8,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from bot.agent.events import Claimed, Replied, Said
-from bot.store.store import open_store
 from tests.cluster.servers import Temporal, Workers
 from tests.standins.model import ModelStandIn, Reply, call
 from tests.standins.slack import SlackStandIn
 from tests.store.servers import Postgres
 from tests.stories.bots import Process
 from tests.stories.team import Team
+from threadhand.session.events import Claimed, Replied, Said
+from threadhand.store.store import open_store
 
 WARM_UP, MEASURED = 3, 30
 TAKEOVERS = 3

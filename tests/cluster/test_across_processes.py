@@ -5,13 +5,13 @@ import asyncio
 import pytest
 from temporalio.client import Client, WorkflowExecutionStatus
 
-from bot.agent.events import Claimed, Ended, Entry, Started
-from bot.runners.temporal.requirements import queue_of
-from bot.settings.loading import load_settings
 from tests.cluster.servers import Temporal
 from tests.cluster.test_takeover import has_died, mid_command
 from tests.standins.model import Fault, Hold, Reply, call
 from tests.tools.mcp.servers import lab_entry
+from threadhand.runners.temporal.requirements import queue_of
+from threadhand.session.events import Claimed, Ended, Entry, Started
+from threadhand.settings.loading import load_settings
 
 pytestmark = [pytest.mark.needs("bwrap", "git"), pytest.mark.timeout(600)]
 

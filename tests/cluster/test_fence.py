@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-from bot.agent.events import Claimed, Erased, ModelNote, Person
-from bot.agent.log import Thread
-from bot.agent.progress import Progress
-from bot.app import open_app
-from bot.runners.temporal.fence import FencedLog, Superseded
-from bot.runners.temporal.takeover import claim
-from bot.settings.loading import load_settings
-from bot.store.pg_notify import STREAMED_CHARACTERS, PgNotify
+from threadhand.agent.progress import Progress
+from threadhand.app import open_app
+from threadhand.runners.temporal.fence import FencedLog, Superseded
+from threadhand.runners.temporal.takeover import claim
+from threadhand.session.events import Claimed, Erased, ModelNote, Person
+from threadhand.session.log import Thread
+from threadhand.settings.loading import load_settings
+from threadhand.store.database.pg_notify import STREAMED_CHARACTERS, PgNotify
 
 THREAD = Thread("slack", "C1", "1.5")
 

@@ -8,14 +8,14 @@ from contextlib import suppress
 
 import pytest
 
-from bot.errors import Problem, UsageProblem
-from bot.runners.temporal.check import check_cluster
-from bot.serve.gateway import serve_until
-from bot.serve.worker import work
-from bot.settings.loading import load_settings
 from tests.cluster.servers import Workers
 from tests.store.servers import free_port
 from tests.stories.bots import Process
+from threadhand.errors import Problem, UsageProblem
+from threadhand.runners.temporal.check import check_cluster
+from threadhand.serving.gateway import serve_until
+from threadhand.serving.worker import work
+from threadhand.settings.loading import load_settings
 
 pytestmark = pytest.mark.timeout(600)
 

@@ -11,17 +11,17 @@ import pytest
 from aiohttp import test_utils, web
 from temporalio.client import Client
 
-from bot.agent.events import Ended, Finished, Recovered, Started
-from bot.runners.temporal.activity import POLL_SECONDS, QUICK_RETRIES
-from bot.runners.temporal.requirements import queue_of
-from bot.runners.temporal.takeover import MOVED
-from bot.runners.temporal.workflow import UNTIL_DONE
-from bot.settings.loading import load_settings
 from tests.cluster.servers import Temporal, Workers
 from tests.standins.model import Hold, Reply, call
 from tests.store.relay import relay_to
 from tests.store.servers import free_port
 from tests.tools.mcp.servers import FOLDER
+from threadhand.runners.temporal.activity import POLL_SECONDS, QUICK_RETRIES
+from threadhand.runners.temporal.requirements import queue_of
+from threadhand.runners.temporal.takeover import MOVED
+from threadhand.runners.temporal.workflow import UNTIL_DONE
+from threadhand.session.events import Ended, Finished, Recovered, Started
+from threadhand.settings.loading import load_settings
 
 pytestmark = [pytest.mark.needs("bwrap", "git"), pytest.mark.timeout(600)]
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import typer
 from pydantic import BaseModel
 
-from bot.adapters.slack.manifest import manifest
-from bot.app import open_app
-from bot.cli.main import app
-from bot.conversations.commands.table import SPECS
-from bot.settings.schema import ChannelSettings, ModelSettings, Price, ProjectSettings, Settings, TriggerSettings
+from threadhand.adapters.slack.manifest import manifest
+from threadhand.app import open_app
+from threadhand.cli.main import app
+from threadhand.conversations.commands.table import SPECS
+from threadhand.settings.schema import ChannelSettings, ModelSettings, Price, ProjectSettings, Settings, TriggerSettings
 
 ROOT = Path(__file__).parents[2]
 SECTION = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)

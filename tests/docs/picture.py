@@ -14,11 +14,11 @@ from tempfile import TemporaryDirectory
 from markdown_it import MarkdownIt
 from PIL import Image, ImageChops
 
-from bot.adapters.slack.markup import INVISIBLE
 from tests.standins.forge.github import GitHubStandIn
 from tests.standins.model import ModelStandIn, Reply, call
 from tests.standins.slack import SlackStandIn
 from tests.stories.team import Team
+from threadhand.adapters.slack.markup import INVISIBLE
 
 PICTURE = Path(__file__).parents[2] / "docs/thread.png"
 REQUEST = "the free trial is 30 days now, please update the site"

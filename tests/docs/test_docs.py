@@ -3,8 +3,8 @@ import tomllib
 
 import pytest
 
-from bot.settings.schema import Settings
 from tests.docs.generate import ROOT, generated
+from threadhand.settings.schema import Settings
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 

@@ -14,12 +14,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from bot.features.fetch_url import download, request
-from bot.features.fetch_url.download import Downloader
-from bot.features.fetch_url.tool import fetch_tool, new_page_cache
 from tests.tools.documents.test_reading import SAMPLES
-from tools.tool import CallContext, Risk, ToolError, ToolLimits
-from tools.truncate import truncate
+from threadhand.features.fetch_url import download, request
+from threadhand.features.fetch_url.download import Downloader
+from threadhand.features.fetch_url.tool import fetch_tool, new_page_cache
+from threadhand_tools.text.truncate import truncate
+from threadhand_tools.tool import CallContext, Risk, ToolError, ToolLimits
 
 OPENED = [ip_network("127.0.0.1/32")]
 PAGE = """<!doctype html><html><head><meta charset="windows-1252"><title>Tides</title><style>p {}</style>

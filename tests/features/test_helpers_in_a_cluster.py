@@ -2,10 +2,10 @@
 
 import pytest
 
-from bot.agent.events import HelperCalled, Spent
 from tests.cluster.conftest import cluster, postgres, temporal  # noqa: F401
 from tests.standins.model import Hold, Reply, call
 from tests.stories.test_delegation import delegate
+from threadhand.session.events import HelperCalled, Spent
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("bwrap", "git"), pytest.mark.timeout(600)]
 

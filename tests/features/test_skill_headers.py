@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from bot.features.skills.catalog import MOST_SKILLS, catalog_of
-from tools.files.skill_files import SkillFile, header_of, operator_skill_files, project_skill_files
-from tools.folders import Folders
-from tools.workspace.repository import Repository
-from tools.workspace.skill_files import skill_files_in
+from threadhand.features.skills.catalog import MOST_SKILLS, catalog_of
+from threadhand_tools.files.skill_files import SkillFile, header_of, operator_skill_files, project_skill_files
+from threadhand_tools.folders import Folders
+from threadhand_tools.workspace.git.repository import Repository
+from threadhand_tools.workspace.skill_files import skill_files_in
 
 PLAIN = "---\nname: tides\ndescription: Café tides: use it at sea.\n---\nThe body.\n---\nMore.\n"
 QUOTED = PLAIN.replace("Café tides: use it at sea.", '"Café tides: use it at sea."')

@@ -3,11 +3,11 @@ import io
 import pytest
 from PIL import Image
 
-from bot.agent.messages import AssistantMessage, ToolResult, ToolResults, ToolSchema, UserMessage
-from bot.agent.model import Prompt
-from bot.models.catalog import Catalog
-from bot.settings.schema import Settings
 from tests.standins.model import PROVIDERS, ModelStandIn
+from threadhand.agent.model import Prompt
+from threadhand.models.catalog import Catalog
+from threadhand.session.messages import AssistantMessage, ToolResult, ToolResults, ToolSchema, UserMessage
+from threadhand.settings.schema import Settings
 
 READ = ToolSchema("read_file", "Reads a file.", {"type": "object", "properties": {"path": {"type": "string"}}})
 

@@ -5,11 +5,11 @@ import tomllib
 
 import pytest
 
-from bot.agent.messages import Usage
-from bot.errors import UsageProblem
-from bot.models.endpoint import Endpoint
-from bot.models.prices import Tariff
 from tests.standins.model import Reply
+from threadhand.errors import UsageProblem
+from threadhand.models.endpoint import Endpoint
+from threadhand.models.prices import Tariff
+from threadhand.session.messages import Usage
 
 OPENAI, ANTHROPIC, DEEPSEEK = "https://api.openai.com/v1", "https://api.anthropic.com", "https://api.deepseek.com"
 LOCAL, CHAT = "http://localhost:8080/v1", "openai-compatible"
@@ -177,7 +177,7 @@ def test_the_price_line_in_the_error_works_where_it_is_said_to_go(catalog, named
 def test_only_the_sdk_in_use_is_imported_and_only_when_needed():
     program = f"""
 import asyncio, sys
-import bot.models.probe
+import threadhand.models.probe
 from bot.models.catalog import Catalog
 from bot.settings.schema import Settings
 def loaded(): return sorted({{"openai", "anthropic", "genai_prices", "httpx2"}} & sys.modules.keys())

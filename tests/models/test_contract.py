@@ -12,9 +12,9 @@ from itertools import pairwise
 
 import pytest
 
-from bot.agent.messages import AssistantMessage, Blob, Native, ToolCall, Usage
-from bot.agent.model import ContextOverflow
 from tests.standins.model import PROVIDERS, Hold, Reply, call
+from threadhand.agent.model import ContextOverflow
+from threadhand.session.messages import AssistantMessage, Blob, Native, ToolCall, Usage
 
 PNG = b"\x89PNG\r\n\x1a\n picture"
 MARKER = b',"cache_control":{"type":"ephemeral"}'

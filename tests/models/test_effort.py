@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.agent.model import ModelError
+from threadhand.agent.model import ModelError
 
 FIELDS = ("reasoning", "reasoning_effort", "thinking", "output_config", "enable_thinking", "thinking_budget")
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from bot.agent.model import ContextOverflow, ModelError
-from bot.models.endpoint import Endpoint
-from bot.models.failures import ServiceRefusal, Unavailable, explain
 from tests.standins.model import NO_CREDIT, OVERLOADED, RATE_LIMITED, SERVER_ERROR, Fault, Raw, Reply, call
+from threadhand.agent.model import ContextOverflow, ModelError
+from threadhand.models.endpoint import Endpoint
+from threadhand.models.failures import ServiceRefusal, Unavailable, explain
 
 PASSING = {
     "rate limit": (RATE_LIMITED, "rate limit"),

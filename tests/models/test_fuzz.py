@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.agent.messages import ToolCall
-from bot.agent.model import ModelError
-from bot.models.backend import Draft
-from bot.models.chat_stream import ChatReader
 from tests.standins.model import Raw, Reply, call
 from tests.standins.model.streams import PAUSE, STREAMS
+from threadhand.agent.model import ModelError
+from threadhand.models.apis.backend import Draft
+from threadhand.models.apis.chat_stream import ChatReader
+from threadhand.session.messages import ToolCall
 
 VALUES = st.recursive(
     st.text('a}{"\\é🙂 ') | st.integers(), lambda inner: st.dictionaries(st.text("k}"), inner), max_leaves=4

@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import pytest
 
-from bot.agent.messages import Blob, ToolResult, ToolResults, UserMessage
-from bot.agent.model import ModelError
 from tests.models.conftest import picture
 from tests.models.test_contract import MARKER
 from tests.models.test_quirks import chunk, foreign_round
 from tests.standins.model import Fault, Raw, Reply, call
+from threadhand.agent.model import ModelError
+from threadhand.session.messages import Blob, ToolResult, ToolResults, UserMessage
 
 CLAUDE = "anthropic/claude-opus-5.5"
 LONG_ID = "tool_read_file_" + "x" * 35

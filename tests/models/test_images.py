@@ -4,13 +4,13 @@ import random
 import pytest
 from PIL import Image
 
-from bot.agent.messages import Blob
-from bot.agent.model import ModelError
 from tests.models.conftest import picture
 from tests.standins.model import RATE_LIMITED, Fault
 from tests.standins.model.limits import pictures
-from tools import images
-from tools.images import fitted, image_type
+from threadhand.agent.model import ModelError
+from threadhand.session.messages import Blob
+from threadhand_tools import images
+from threadhand_tools.images import fitted, image_type
 
 
 @pytest.fixture

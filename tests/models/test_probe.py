@@ -2,9 +2,9 @@ import socket
 
 import pytest
 
-from bot.models.probe import Probe
-from bot.settings.schema import ModelSettings
 from tests.standins.model import Reply, call
+from threadhand.models.probe import Probe
+from threadhand.settings.schema import ModelSettings
 
 
 async def findings(server, provider="openai-compatible", **changes):

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from bot.agent.messages import AssistantMessage, ToolCall, Usage, UserMessage
-from bot.agent.model import ContextOverflow, ModelError
 from tests.models.conftest import READ
 from tests.standins.model import Fault, Raw, Reply, call
+from threadhand.agent.model import ContextOverflow, ModelError
+from threadhand.session.messages import AssistantMessage, ToolCall, Usage, UserMessage
 
 FLAVOURS = ["deepseek", "vllm", "ollama", "llama.cpp", "gemini", "openrouter", "bare"]
 DONE = b"data: [DONE]\n\n"

@@ -2,11 +2,11 @@
 
 import pytest
 
-from bot.agent.model import UnusableReply
-from bot.models.quirks import REASONING_TAGS
-from bot.models.reply_text import is_written_call, without_reasoning
 from tests.models.test_quirks import chunk
 from tests.standins.model import RATE_LIMITED, Raw, Reply, call
+from threadhand.agent.model import UnusableReply
+from threadhand.models.apis.reply_text import is_written_call, without_reasoning
+from threadhand.models.quirks import REASONING_TAGS
 
 CALL = '{"name": "read_file", "arguments": {"path": "a"}}'
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from bot.settings.schema import Settings
 from tests.packaging.installs import ROOT
+from threadhand.settings.schema import Settings
 
 DRAIN_SECONDS = Settings.model_fields["drain_seconds"].default
 FOR_BUBBLEWRAP = {"seccomp=unconfined", "apparmor=unconfined", "systempaths=unconfined"}
@@ -79,7 +79,7 @@ def test_the_manual_s_override_file_mounts_keys_in_the_user_s_folder(compose, tm
 def test_the_image_is_given_every_package_of_the_wheel():
     packages = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
     dockerfile = (ROOT / "Dockerfile").read_text()
-    for package in packages["packages"]:
+    for package in (Path(folder).parts[0] for folder in packages["packages"]):
         assert f"COPY {package} {package}" in dockerfile
         assert f"!{package}" in (ROOT / ".dockerignore").read_text().splitlines()
     assert "/opt/uv/bin/uvx /usr/local/bin/" in dockerfile

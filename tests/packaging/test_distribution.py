@@ -16,7 +16,8 @@ from tests.packaging.installs import ROOT, install_from_git, install_from_wheel
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 RUNTIME = PYPROJECT["project"]["dependencies"]
 EXTRAS = PYPROJECT["project"]["optional-dependencies"]
-PACKAGES = ("bot", "threadhand", "tools")
+PACKAGES = ("threadhand", "threadhand_tools")
+SOURCE_ROOTS = (ROOT / "bot", ROOT / "tools")
 
 
 def product_files(folder):
@@ -36,13 +37,14 @@ def needed_by(lines, extras=()):
 def test_an_install_is_whole_and_stands_apart_from_the_checkout(install, tmp_path):
     program = install(tmp_path)
     (packages,) = program.parents[1].glob("lib/*/site-packages")
-    assert product_files(packages) == product_files(ROOT)
-    probe = "import bot, sys, tools; print(bot.__file__, tools.__file__, *sys.path, sep='\\n')"
+    assert product_files(packages) == set().union(*map(product_files, SOURCE_ROOTS))
+    assert not (packages / "bot").exists() and not (packages / "tools").exists()
+    probe = "import sys, threadhand as a, threadhand_tools as b; print(a.__file__, b.__file__, *sys.path, sep='\\n')"
     places = subprocess.check_output([program.with_name("python"), "-c", probe], cwd=tmp_path, text=True).splitlines()
-    assert places[:2] == [str(packages / package / "__init__.py") for package in ("bot", "tools")]
-    assert str(ROOT) not in places
+    assert places[:2] == [str(packages / package / "__init__.py") for package in PACKAGES]
+    assert not [place for place in places if place.startswith(str(ROOT))]
 
-    # The command starts in a project that has packages with the same names.
+    # The command starts in a project whose packages are named as the checkout's folders are.
     for name in ("bot", "tools"):
         (tmp_path / "project" / name).mkdir(parents=True)
         (tmp_path / "project" / name / "__init__.py").write_text("raise SystemExit('The wrong package')")
@@ -52,8 +54,8 @@ def test_an_install_is_whole_and_stands_apart_from_the_checkout(install, tmp_pat
 
 def test_whatever_the_product_imports_is_declared():
     imported = set()
-    for file in product_files(ROOT):
-        for node in ast.walk(ast.parse((ROOT / file).read_bytes())) if file.suffix == ".py" else ():
+    for file in (file for root in SOURCE_ROOTS for file in root.rglob("*.py")):
+        for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.Import):
                 imported.update(alias.name.partition(".")[0] for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and not node.level:

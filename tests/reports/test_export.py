@@ -10,12 +10,12 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from bot.agent import events as e
-from bot.agent.messages import Blob, Native, ToolCall, Usage
-from bot.reports.export import export_session, timeline
-from bot.store.sessions import SessionRow
 from tests.store.samples import AWKWARD, DANA, EVENTS, THREAD
-from tools.tool import Preview
+from threadhand.reports.export import export_session, timeline
+from threadhand.session import events as e
+from threadhand.session.messages import Blob, Native, ToolCall, Usage
+from threadhand.store.sessions import SessionRow
+from threadhand_tools.tool import Preview
 
 PNG = b64decode("iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==")
 IMAGE = Blob("shot", "shot.png", "image/png")

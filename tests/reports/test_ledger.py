@@ -6,12 +6,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from bot.agent.events import ModelNote
-from bot.agent.log import LedgerLine
-from bot.errors import UsageProblem
-from bot.reports.ledger import Period, audit, parse_period, spends_in, usage, usage_csv
-from bot.store.store import open_store
 from tests.store.samples import DANA, SAM, THREAD, add, spend
+from threadhand.errors import UsageProblem
+from threadhand.reports.ledger import Period, audit, parse_period, spends_in, usage, usage_csv
+from threadhand.session.events import ModelNote
+from threadhand.session.log import LedgerLine
+from threadhand.store.store import open_store
 
 DAY = 86_400
 CALL = LedgerLine("call", 5, 60.0, "U1", "Dana", "U2", "Sam", "2.0", "run_shell", "rm a", "rm b", "ok", "card")

@@ -9,15 +9,15 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy.util import greenlet_spawn
 
-from bot.agent.events import Asked, Ended, Said
-from bot.agent.log import LedgerLine, Thread
-from bot.serve import health, metrics
-from bot.settings.loading import load_settings
-from bot.store.tables import sessions
 from tests.standins.model import Reply, call
 from tests.store.samples import DANA, add, on_lasting, spend
 from tests.store.servers import free_port
-from tools.tool import Preview
+from threadhand.serving import health, metrics
+from threadhand.session.events import Asked, Ended, Said
+from threadhand.session.log import LedgerLine, Thread
+from threadhand.settings.loading import load_settings
+from threadhand.store.tables import sessions
+from threadhand_tools.tool import Preview
 
 
 async def get(port, path):

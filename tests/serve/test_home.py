@@ -6,12 +6,12 @@ import signal
 
 import pytest
 
-from bot.errors import Problem
-from bot.serve import home as guard
-from bot.serve.home import gateway_home, worker_home
 from tests.standins.model import Reply, call
 from tests.store.samples import on_servers
 from tests.stories.bots import PROGRAM, Process
+from threadhand.errors import Problem
+from threadhand.serving import home as guard
+from threadhand.serving.home import gateway_home, worker_home
 
 on_postgres = pytest.mark.parametrize("kind", ["postgres"])
 

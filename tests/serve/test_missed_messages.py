@@ -2,16 +2,16 @@
 
 import pytest
 
-from bot.adapters.discord.client import Client
-from bot.agent.events import Person, Said
-from bot.agent.journal import Journals
-from bot.chat import catch_up
-from bot.chat.inbox import Inbox
-from bot.chat.platform import PlatformError, TryLater
-from bot.conversations.unattended import new_thread
-from bot.store.sessions import Sessions
-from bot.store.store import StoreError, open_store
 from tests.standins.chat import Place
+from threadhand.adapters.discord.client import Client
+from threadhand.chat.incoming import catch_up
+from threadhand.chat.incoming.router import Inbox
+from threadhand.chat.platform import PlatformError, TryLater
+from threadhand.conversations.unattended import new_thread
+from threadhand.session.events import Person, Said
+from threadhand.session.journal import Journals
+from threadhand.store.sessions import Sessions
+from threadhand.store.store import StoreError, open_store
 
 pytestmark = [pytest.mark.needs("bwrap", "git"), pytest.mark.slow]
 

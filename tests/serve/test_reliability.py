@@ -2,11 +2,11 @@
 
 import pytest
 
-from bot.agent.events import Decided, Person, Said
-from bot.agent.journal import Journals
-from bot.runners import local
-from bot.store.store import open_store
 from tests.standins.model import Hold, Reply, call
+from threadhand.runners import local
+from threadhand.session.events import Decided, Person, Said
+from threadhand.session.journal import Journals
+from threadhand.store.store import open_store
 
 pytestmark = pytest.mark.needs("bwrap", "git")
 

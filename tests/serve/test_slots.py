@@ -2,12 +2,12 @@
 
 import pytest
 
-from bot.agent.events import Person, Said, Stopped
-from bot.agent.log import Thread
-from bot.app import open_app
-from bot.runners.local import LocalRunner
-from bot.settings.loading import load_settings
 from tests.standins.model import Hold, Reply
+from threadhand.app import open_app
+from threadhand.runners.local import LocalRunner
+from threadhand.session.events import Person, Said, Stopped
+from threadhand.session.log import Thread
+from threadhand.settings.loading import load_settings
 
 pytestmark = pytest.mark.needs("bwrap", "git")
 

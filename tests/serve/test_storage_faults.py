@@ -10,14 +10,14 @@ from pathlib import Path
 import aiohttp
 import pytest
 
-from bot.agent.events import Erased, Stopped
-from bot.agent.journal import Journals
-from bot.conversations.api import Conversations
-from bot.store.log import StoredLog
-from bot.store.store import StoreError, open_store
 from tests.standins.model import Hold, Reply, call
 from tests.store.servers import free_port
 from tests.stories.bots import PROGRAM, Process
+from threadhand.conversations.api import Conversations
+from threadhand.session.events import Erased, Stopped
+from threadhand.session.journal import Journals
+from threadhand.store.log import StoredLog
+from threadhand.store.store import StoreError, open_store
 
 pytestmark = [pytest.mark.slow, pytest.mark.needs("bwrap", "git"), pytest.mark.timeout(400)]
 

@@ -2,10 +2,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from bot.errors import UsageProblem
-from bot.settings.editing import describe, set_value
-from bot.settings.loading import load_settings
-from bot.settings.secrets import configured_secrets
+from threadhand.errors import UsageProblem
+from threadhand.settings.editing import describe, set_value
+from threadhand.settings.loading import load_settings
+from threadhand.settings.secrets import configured_secrets
 
 CONFIG = """\
 # Ours.

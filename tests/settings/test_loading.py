@@ -2,12 +2,12 @@ from pathlib import Path
 
 import pytest
 
-from bot.agent.rules import Rule
-from bot.errors import UsageProblem
-from bot.models.endpoint import resolve
-from bot.models.services import SERVICES
-from bot.settings.keys import SERVICE_KEYS
-from bot.settings.loading import load_settings
+from threadhand.errors import UsageProblem
+from threadhand.models.endpoint import resolve
+from threadhand.models.services import SERVICES
+from threadhand.policy.rules import Rule
+from threadhand.settings.keys import SERVICE_KEYS
+from threadhand.settings.loading import load_settings
 
 EXAMPLE = (Path(__file__).parents[2] / "config/config.toml").read_text()
 

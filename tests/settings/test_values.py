@@ -4,11 +4,11 @@ from ipaddress import ip_network
 
 import pytest
 
-from bot.errors import UsageProblem
-from bot.settings.editing import describe, set_value
-from bot.settings.loading import load_settings
-from bot.settings.secrets import configured_secrets
 from tests.settings.test_loading import load, problem
+from threadhand.errors import UsageProblem
+from threadhand.settings.editing import describe, set_value
+from threadhand.settings.loading import load_settings
+from threadhand.settings.secrets import configured_secrets
 
 TOKEN = "ghp_0123456789abcdefghij"
 

@@ -1,8 +1,8 @@
 import pytest
 
-from bot.store.store import open_store
 from tests.store.samples import DANA, THREAD
 from tests.store.servers import mariadb, postgres  # noqa: F401
+from threadhand.store.store import open_store
 
 
 @pytest.fixture(params=["sqlite", "memory", "postgres", "mariadb"])

@@ -1,10 +1,10 @@
 import pytest
 
-from bot.agent import events as e
-from bot.agent.log import LedgerLine, Thread
-from bot.agent.messages import Blob, Native, ToolCall, ToolSchema, Usage
-from bot.agent.rules import Rule
-from tools.tool import Preview
+from threadhand.policy.rules import Rule
+from threadhand.session import events as e
+from threadhand.session.log import LedgerLine, Thread
+from threadhand.session.messages import Blob, Native, ToolCall, ToolSchema, Usage
+from threadhand_tools.tool import Preview
 
 DANA = e.Person("U1", "Dana")
 SAM = e.Person("U2", "Sam")

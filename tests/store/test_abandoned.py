@@ -7,13 +7,13 @@ import asyncpg
 import pytest
 from sqlalchemy.util import greenlet_spawn
 
-from bot.agent.events import Entry, ModelNote
-from bot.store import limits, unblocker
-from bot.store.engines import SERVER_CONNECTIONS
-from bot.store.store import StoreError
-from bot.store.tables import entries, sessions
 from tests.store.relay import relay_to
 from tests.store.samples import DANA, THREAD, add, events_of, on_servers
+from threadhand.session.events import Entry, ModelNote
+from threadhand.store.database import limits, unblocker
+from threadhand.store.database.engines import SERVER_CONNECTIONS
+from threadhand.store.store import StoreError
+from threadhand.store.tables import entries, sessions
 
 pytestmark = pytest.mark.slow
 on_postgres = pytest.mark.parametrize("kind", ["postgres"])

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.agent.events import Finished, ModelNote
-from bot.store import codec
-from bot.store.store import StoreError
 from tests.store.samples import EVENTS
+from threadhand.session.events import Finished, ModelNote
+from threadhand.store import codec
+from threadhand.store.store import StoreError
 
 FROZEN = [line.split(b" ", 1) for line in Path(__file__).with_name("frozen_events.txt").read_bytes().splitlines()]
 

@@ -5,10 +5,10 @@ import sys
 import pytest
 from sqlalchemy.util import greenlet_spawn
 
-from bot.agent.events import ModelNote
-from bot.store.store import StoreError
-from bot.store.tables import sessions
 from tests.store.samples import add, events_of, on_lasting, on_servers, spend
+from threadhand.session.events import ModelNote
+from threadhand.store.store import StoreError
+from threadhand.store.tables import sessions
 
 WRITER = """
 import asyncio, pathlib, sys

@@ -2,10 +2,10 @@ from dataclasses import replace
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
-from bot.agent.events import ModelNote
-from bot.agent.log import LedgerLine
-from bot.store.ledger import PAGE_BYTES, PAGE_LINES, PlacedLine, SpendTotal
 from tests.store.samples import SAM, add, lines_of, spend
+from threadhand.session.events import ModelNote
+from threadhand.session.log import LedgerLine
+from threadhand.store.ledger import PAGE_BYTES, PAGE_LINES, PlacedLine, SpendTotal
 
 
 async def test_filters(store):

@@ -2,12 +2,12 @@ import asyncio
 
 import pytest
 
-from bot.agent.events import Asked, Entry, Erased, Finished, ModelNote, Person, Replied, Said, SettingChanged
-from bot.agent.log import LedgerLine, Thread
-from bot.agent.messages import ToolCall, Usage
-from bot.store.store import Delivery, StoreError
 from tests.store.samples import AWKWARD, DANA, EVENTS, SAM, THREAD, add, events_of, lines_of, on_lasting, spend
-from tools.tool import Preview
+from threadhand.session.events import Asked, Entry, Erased, Finished, ModelNote, Person, Replied, Said, SettingChanged
+from threadhand.session.log import LedgerLine, Thread
+from threadhand.session.messages import ToolCall, Usage
+from threadhand.store.store import Delivery, StoreError
+from threadhand_tools.tool import Preview
 
 
 async def test_every_event_comes_back_equal(store):

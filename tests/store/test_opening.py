@@ -6,11 +6,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from bot.errors import UsageProblem
-from bot.store import schema, tables
-from bot.store.store import StoreError
 from tests.store.samples import DANA, THREAD, on_lasting, on_servers
 from tests.store.servers import PASSWORD
+from threadhand.errors import UsageProblem
+from threadhand.store import tables
+from threadhand.store.database import schema
+from threadhand.store.store import StoreError
 
 OPEN = """
 import asyncio, pathlib, sys

@@ -4,12 +4,12 @@ import signal
 import pytest
 from sqlalchemy.util import greenlet_spawn
 
-from bot.agent.events import ModelNote
-from bot.store.pg_notify import PgNotify
-from bot.store.store import StoreError
-from bot.store.tables import sessions
 from tests.store.samples import DANA, THREAD, add, events_of
 from tests.store.servers import PASSWORD, Server, find_program
+from threadhand.session.events import ModelNote
+from threadhand.store.database.pg_notify import PgNotify
+from threadhand.store.store import StoreError
+from threadhand.store.tables import sessions
 
 pytestmark = pytest.mark.needs("pgbouncer")
 

@@ -1,11 +1,11 @@
 import pytest
 from sqlalchemy import Engine, event
 
-from bot.agent.events import Asked, Ended, ModelNote, Said, SettingChanged, Stopped, ThreadNotice
-from bot.agent.log import Thread
-from bot.store.store import Delivery, SessionRow
 from tests.store.samples import DANA, SAM, THREAD, add
-from tools.tool import Preview
+from threadhand.session.events import Asked, Ended, ModelNote, Said, SettingChanged, Stopped, ThreadNotice
+from threadhand.session.log import Thread
+from threadhand.store.store import Delivery, SessionRow
+from threadhand_tools.tool import Preview
 
 
 async def test_a_row_follows_its_log(store):

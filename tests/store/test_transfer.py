@@ -2,11 +2,11 @@ import asyncio
 
 import pytest
 
-from bot.agent.events import ModelNote, Said
-from bot.errors import Problem
-from bot.store.store import Delivery, StoreError
-from bot.store.transfer import backup, copy_database
 from tests.store.samples import AWKWARD, DANA, EVENTS, THREAD, add, lines_of, on_servers, spend
+from threadhand.errors import Problem
+from threadhand.session.events import ModelNote, Said
+from threadhand.store.database.transfer import backup, copy_database
+from threadhand.store.store import Delivery, StoreError
 
 
 async def fill(store):

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from bot.agent.events import Entry, ModelNote
-from bot.store import engines, limits
-from bot.store.store import StoreError
 from tests.store.relay import relay_to
 from tests.store.samples import add, events_of, on_servers
+from threadhand.session.events import Entry, ModelNote
+from threadhand.store.database import engines, limits
+from threadhand.store.store import StoreError
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bot.serve.gateway import serve_until
-from bot.settings.loading import load_settings
-from bot.store.engines import FILE_NAME
-from bot.store.store import open_store
+from threadhand.serving.gateway import serve_until
+from threadhand.settings.loading import load_settings
+from threadhand.store.database.engines import FILE_NAME
+from threadhand.store.store import open_store
 
 PROGRAM = Path(sys.executable).with_name("threadhand")
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from bot.adapters.discord.platform import DiscordPlatform
-from bot.adapters.slack.platform import SlackPlatform
-from bot.chat.publishing import publisher
-from bot.views.thread import thread_views
-from bot.views.unsettled import UnsettledViews
 from tests.standins.discord import DiscordStandIn
 from tests.standins.model import ModelStandIn
 from tests.standins.slack import SlackStandIn
 from tests.stories.team import Team
+from threadhand.adapters.discord.platform import DiscordPlatform
+from threadhand.adapters.slack.platform import SlackPlatform
+from threadhand.chat.delivery import updater as publisher
+from threadhand.views.thread import thread_views
+from threadhand.views.unsettled import UnsettledViews
 
 collect_ignore = [] if os.environ.get("REAL_MODEL_URL") else ["test_real_model.py"]
 

@@ -6,9 +6,9 @@ import re
 
 import tomlkit
 
-from bot.agent.log import Thread
-from bot.store.store import open_store
 from tests.stories.bots import InProcess
+from threadhand.session.log import Thread
+from threadhand.store.store import open_store
 
 RECEIPTS = ("✅ Done", "💬 Answered ·", "⏹️ Stopped", "⚠️ Failed", "⏸️ Paused ·")
 

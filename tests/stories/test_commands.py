@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from bot.conversations.commands.table import COMMANDS
-from bot.reports.ledger import audit
 from tests.standins.model import Reply, call
 from tests.stories.test_approvals import shell
+from threadhand.conversations.commands.table import COMMANDS
+from threadhand.reports.ledger import audit
 
 
 @pytest.mark.only_on("slack", "discord")

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from bot.features import delegation
 from tests.features.test_fetch_url import site as site
 from tests.standins.model import Fault, Hold, Reply, call
+from threadhand.features import delegation
 
 PRICE = {"input": 1, "output": 1}
 """Dollars for a million tokens."""

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from bot.adapters.discord.platform import DiscordPlatform
-from bot.adapters.slack import files as slack_files
-from bot.agent.events import CommandDone
-from bot.chat.platform import Rate
-from bot.chat.publishing import delivery
 from tests.standins.model import Hold, Reply, call
+from threadhand.adapters.discord.platform import DiscordPlatform
+from threadhand.adapters.slack import files as slack_files
+from threadhand.chat.delivery import deliverer as delivery
+from threadhand.chat.platform import Rate
+from threadhand.session.events import CommandDone
 
 
 async def test_the_status_shows_streaming_text_and_the_answer_stands_once(team):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from bot.chat.addressing import MENTION_HINT
 from tests.standins.model import Reply, call
 from tests.stories.test_approvals import shell
+from threadhand.chat.incoming.addressing import MENTION_HINT
 
 pytestmark = pytest.mark.only_on("slack", "discord")
 TASK = "What shall I do with it?"

@@ -6,12 +6,12 @@ from unittest.mock import create_autospec
 
 import pytest
 
-from bot.chat.inbox import Inbox
-from bot.chat.platform import Platform
-from bot.conversations.access import admin_code
-from bot.errors import Refusal
 from tests.standins.chat import Place
 from tests.standins.model import Hold, Reply, call
+from threadhand.chat.incoming.router import Inbox
+from threadhand.chat.platform import Platform
+from threadhand.conversations.access import admin_code
+from threadhand.errors import Refusal
 
 PIXEL = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="

@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from bot.adapters.slack.platform import SlackPlatform
-from bot.features.inbox import home
-from bot.features.reminders import budget
 from tests.standins.model import Hold, Reply, call
 from tests.stories.test_approvals import shell
+from threadhand.adapters.slack.platform import SlackPlatform
+from threadhand.features.inbox import home
+from threadhand.features.reminders import budget
 
 PRICE = {"input": 1000, "output": 0}
 SOON = 0.005

@@ -4,7 +4,7 @@ import pytest
 
 from tests.models.conftest import picture
 from tests.standins.model import Hold, Reply, call
-from tools.images import MAX_IMAGE_BYTES
+from threadhand_tools.images import MAX_IMAGE_BYTES
 
 WRITTEN = '<tool_call>{"name": "list_files", "arguments": {}}</tool_call>'
 PRICE = {"input": 1_000, "output": 0}

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from bot.agent.events import EVERY_CHANNEL, HostsGranted, Person, Revoked
-from bot.agent.journal import TEAM, Journals
-from bot.reports.ledger import audit
 from tests.standins.model import Reply, call
 from tests.stories.test_mcp import connect
 from tests.tools.mcp.servers import lab_entry
 from tests.tools.network.servers import Site
+from threadhand.reports.ledger import audit
+from threadhand.session.events import EVERY_CHANNEL, HostsGranted, Person, Revoked
+from threadhand.session.journal import TEAM, Journals
 
 pytestmark = pytest.mark.needs("nsenter", "curl")
 
@@ -156,7 +156,7 @@ async def test_a_threads_own_mcp_server_shares_its_network(team):
 
 @pytest.mark.only_on("slack")
 async def test_the_setup_command_reaches_listed_hosts_only_and_both_are_logged(team, site, project, caplog):
-    caplog.set_level("INFO", "tools.network")
+    caplog.set_level("INFO", "threadhand_tools.network")
     async with Site("127.0.0.2") as unlisted:
         setup = f"curl -fsS {site.host}/tide > tide; curl -fs 127.0.0.2:{unlisted.port}; true"
         await team.start(project=str(project), setup_command=setup, allowed_hosts=[site.host], **CLOSED)

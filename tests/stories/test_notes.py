@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from bot.features.notes import notebook
 from tests.standins.model import Hold, Reply, call
 from tests.store.samples import lines_of
 from tests.stories.unattended import approved, make_due
+from threadhand.features.notes import notebook
 
 pytestmark = pytest.mark.only_on("slack")
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from bot.errors import UsageProblem
-from bot.reports.ledger import audit
 from tests.standins.model import Reply, call
 from tests.stories.test_approvals import shell
+from threadhand.errors import UsageProblem
+from threadhand.reports.ledger import audit
 
 PRICE = {"input": 1000, "output": 0}
 

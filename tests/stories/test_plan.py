@@ -2,8 +2,8 @@
 
 import pytest
 
-from bot.views.checklist import checklist_lines
 from tests.standins.model import Hold, Reply, call
+from threadhand.views.status.checklist import checklist_lines
 
 
 def plan(*statuses):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from bot.agent.events import Ended
 from tests.standins.model import Reply, call
+from threadhand.session.events import Ended
 
 FAMILY = "👨\u200d👩\u200d👧\u200d👦"
 

@@ -9,13 +9,13 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from bot.features.pull_requests import fixes
-from bot.store.pull_requests import PullRequests
 from tests.standins.forge.controls import BOT, OWNER, READER, WRITER
 from tests.standins.forge.fixtures import GITEA, forge, gitea_server, on_forges, slowly  # noqa: F401
 from tests.standins.model import Reply, call
 from tests.stories.bots import Process
 from tests.stories.team import RECEIPTS
+from threadhand.features.pull_requests import fixes
+from threadhand.store.pull_requests import PullRequests
 
 # ruff: noqa: F811 (pytest passes the imported `forge` fixture by its name)
 

@@ -5,12 +5,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from bot.chat import inbox, to_events
-from bot.chat.audience import NOT_HERE, NOT_SEEN
-from bot.features import search_threads
-from bot.features.read_chat import transcript
 from tests.standins.model import Hold, Reply, call
 from tests.stories.test_notes import keep
+from threadhand.chat.audience import NOT_HERE, NOT_SEEN
+from threadhand.chat.incoming import router as inbox
+from threadhand.chat.incoming import to_events
+from threadhand.features import search_threads
+from threadhand.features.read_chat import transcript
 
 pytestmark = pytest.mark.only_on("slack", "discord")
 

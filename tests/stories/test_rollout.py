@@ -9,15 +9,15 @@ from pathlib import Path
 
 import pytest
 
-from bot.agent.limits import _repository
-from bot.conversations.access import admin_code
-from bot.reports.ledger import audit
 from tests.cli.programs import threadhand
 from tests.standins.discord import DiscordStandIn
 from tests.standins.model import Reply, call
 from tests.stories.test_approvals import shell
 from tests.stories.test_permissions import PRICE, always
 from tests.tools.workspace.conftest import Upstream, git
+from threadhand.agent.limits import _repository
+from threadhand.conversations.access import admin_code
+from threadhand.reports.ledger import audit
 
 
 async def audited(team):

@@ -8,9 +8,6 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from bot.features.schedules import runs, tool
-from bot.store.schedules import Schedules
-from bot.store.tables import sessions
 from tests.standins.model import NO_CREDIT, Hold, Reply, call
 from tests.stories.unattended import (
     SILENCE,
@@ -23,6 +20,9 @@ from tests.stories.unattended import (
     schedule,
     until_schedule,
 )
+from threadhand.features.schedules import runs, tool
+from threadhand.store.schedules import Schedules
+from threadhand.store.tables import sessions
 
 both = pytest.mark.only_on("slack", "discord")
 once = pytest.mark.only_on("slack")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from bot.agent.compaction import OVERHEARD_BYTES
-from bot.models import remote
 from tests.standins.model import RATE_LIMITED, Hold, Raw, Reply, call
+from threadhand.agent.compaction import OVERHEARD_BYTES
+from threadhand.models import remote
 
 pytestmark = pytest.mark.only_on("slack")
 

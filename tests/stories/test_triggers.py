@@ -5,12 +5,12 @@ import gzip
 
 import pytest
 
-from bot.features.triggers import app_posts
 from tests.standins.forge.fixtures import forge, gitea_server, on_forges  # noqa: F401
 from tests.standins.model import Hold, Reply, call
 from tests.standins.slack import workspace as slack_workspace
 from tests.stories.test_pull_requests import publish, shell, start, stored_bytes
 from tests.stories.unattended import SECRET, SILENCE, Webhook, in_two_hours, opened, read, signed
+from threadhand.features.triggers import app_posts
 
 both = pytest.mark.only_on("slack", "discord")
 once = pytest.mark.only_on("slack")

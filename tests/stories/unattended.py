@@ -8,10 +8,10 @@ from hashlib import sha256
 
 import aiohttp
 
-from bot.store.schedules import Schedules
 from tests.standins.chat import Place
 from tests.standins.model import Reply, call
 from tests.store.servers import free_port
+from threadhand.store.schedules import Schedules
 
 SECRET = "a-webhook's-long-secret"
 SILENCE = Reply(calls=[call("stay_silent")])

@@ -1,9 +1,9 @@
 import pytest
 from pydantic import Field
 
-from tools.aliases import usual_call
-from tools.arguments import Arguments, define
-from tools.tool import CallContext, Plan, Preview, Risk, ToolError
+from threadhand_tools.aliases import usual_call
+from threadhand_tools.arguments import Arguments, define
+from threadhand_tools.tool import CallContext, Plan, Preview, Risk, ToolError
 
 PATCH = "*** Begin Patch\n*** Delete File: a\n*** End Patch\n"
 

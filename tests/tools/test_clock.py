@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tools.clock import clock_tool
-from tools.tool import CallContext, ToolError
+from threadhand_tools.clock import clock_tool
+from threadhand_tools.tool import CallContext, ToolError
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
-from tools.finder import finder_tool
-from tools.tool import CallContext, Risk, Tool, ToolError
+from threadhand_tools.finder import finder_tool
+from threadhand_tools.tool import CallContext, Risk, Tool, ToolError
 
 
 def tool(name, description):

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from tools.operator import load_operator_tools
-from tools.tool import CallContext, Risk, ToolError
+from threadhand_tools.operator import load_operator_tools
+from threadhand_tools.tool import CallContext, Risk, ToolError
 
 
 async def call(tool, **arguments):
@@ -35,7 +35,7 @@ async def test_async_functions_ask_and_their_failures_are_results(tmp_path):
 async def test_langchain_tools(tmp_path):
     body = 'def {}(n: int, by: int = 2) -> int:\n    "Multiply."\n    return n * by\n'
     (tmp_path / "a.py").write_text(
-        "from langchain_core.tools import tool\nfrom tools.operator import read_only\n"
+        "from langchain_core.tools import tool\nfrom threadhand import read_only\n"
         f"@tool('times')\n{body.format('a')}@read_only\n@tool\n{body.format('b')}@tool\n@read_only\n{body.format('c')}"
     )
     tools, problems = load_operator_tools(tmp_path)

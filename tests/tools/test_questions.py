@@ -1,7 +1,7 @@
 import pytest
 
-from tools.questions import question_tool
-from tools.tool import CallContext, Preview, ToolError
+from threadhand_tools.questions import question_tool
+from threadhand_tools.tool import CallContext, Preview, ToolError
 
 
 async def test_the_preview_is_the_question():

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tools.secrets import MASK, MaskedStream, mask
+from threadhand_tools.text.secrets import MASK, MaskedStream, mask
 
 SECRETS = ("abababababab", "abababababab-longer", "er-and-another", "short")
 

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tools.tool import ToolLimits
-from tools.truncate import truncate
+from threadhand_tools.text.truncate import truncate
+from threadhand_tools.tool import ToolLimits
 
 LIMITS = ToolLimits(result_lines=10, result_bytes=1_000)
 

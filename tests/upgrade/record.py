@@ -12,12 +12,12 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from bot.store.schema import HEAD
 from tests.standins.discord import DiscordStandIn
 from tests.standins.model import ModelStandIn, Reply, call
 from tests.standins.slack import SlackStandIn
 from tests.stories.team import Team
-from tools.workspace.cleanup import pack_idle
+from threadhand.store.database.schema import HEAD
+from threadhand_tools.workspace.cleanup import pack_idle
 
 # By path, because the package `tests` is the release's here.
 PROJECT = runpy.run_path(str(Path(__file__).with_name("project.py")))

@@ -10,11 +10,11 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import MetaData, create_engine, func, select
 
-from bot.store import schema
-from bot.store.engines import locate, server_engine
 from tests.standins.chat import Place, Shown
 from tests.standins.slack.workspace import BOT_USER, Channel
 from tests.upgrade.project import RECORDED_HOME
+from threadhand.store.database import schema
+from threadhand.store.database.engines import locate, server_engine
 
 FOLDER = Path(__file__).with_name("released")
 

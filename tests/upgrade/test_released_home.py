@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from bot.reports.ledger import audit, usage
-from bot.store.store import open_store
 from tests.standins.chat import Place
 from tests.standins.model import Reply, call
 from tests.stories.conftest import chat, team
 from tests.upgrade import project
 from tests.upgrade.restore import move_to_server, recorded_chats, restore_discord, restore_home, restore_slack
+from threadhand.reports.ledger import audit, usage
+from threadhand.store.store import open_store
 
 __all__ = ["chat", "team"]
 

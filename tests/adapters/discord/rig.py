@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import os
 
-from bot.adapters.discord.platform import DiscordPlatform
-from bot.agent.log import Thread
-from bot.chat.platform import CommandSpec
-from bot.settings.loading import load_settings
+from threadhand.adapters.discord.platform import DiscordPlatform
+from threadhand.chat.platform import CommandSpec
+from threadhand.session.log import Thread
+from threadhand.settings.loading import load_settings
 
 COMMANDS = (CommandSpec("help", "List the commands"), CommandSpec("model", "Show or switch the model", "NAME"))
 

@@ -4,15 +4,15 @@ import threading
 
 import pytest
 
-from bot.adapters.discord import api
-from bot.adapters.discord.check import Guild, check_token
-from bot.chat.platform import CommandSpec, PlatformError, TryLater
-from bot.settings.loading import load_settings
-from bot.views.blocks import Ping, say
 from tests.adapters.discord.rig import heard, platform_for, running, thread
 from tests.standins.discord import DiscordStandIn
 from tests.standins.discord.gateway import RECONNECT
 from tests.standins.discord.world import ATTACH, ORDINARY
+from threadhand.adapters.discord import api
+from threadhand.adapters.discord.check import Guild, check_token
+from threadhand.chat.platform import CommandSpec, PlatformError, TryLater
+from threadhand.settings.loading import load_settings
+from threadhand.views.blocks import Ping, say
 
 
 async def test_a_dropped_socket_resumes_and_replays(chat, platform, listener, dana, general):

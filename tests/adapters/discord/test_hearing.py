@@ -1,10 +1,10 @@
 import pytest
 
-from bot.chat.platform import PlatformError
-from bot.views.blocks import say
 from tests.adapters.discord.rig import heard, running, thread
 from tests.standins.discord import DiscordStandIn
 from tests.standins.discord.world import START_THREADS, VOICE
+from threadhand.chat.platform import PlatformError
+from threadhand.views.blocks import say
 
 
 @pytest.fixture

@@ -2,10 +2,10 @@ import asyncio
 
 import pytest
 
-from bot.chat.platform import CommandSpec
-from bot.errors import Problem
-from bot.views.blocks import Button, Correction, Field, Form, Message, Option, Picker, line, say
 from tests.adapters.discord.rig import running, thread
+from threadhand.chat.platform import CommandSpec
+from threadhand.errors import Problem
+from threadhand.views.blocks import Button, Correction, Field, Form, Message, Option, Picker, line, say
 
 CARD = Message((line("Run it?"),), (Button("Approve", "approve:1", "primary"), Button("Edit", "edit:1")))
 SCOPES = (Option("This thread", "thread"), Option("Everywhere", "all"))

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.adapters.discord.markup import render
-from bot.adapters.discord.outgoing import fits, mark
-from bot.adapters.discord.parts import parts
-from bot.views.blocks import Bold, Code, Link, Markdown, Message, Mono, line
 from tests.standins.discord.screen import read
+from threadhand.adapters.discord.markup import render
+from threadhand.adapters.discord.outgoing import fits, mark
+from threadhand.adapters.discord.parts import parts
+from threadhand.views.blocks import Bold, Code, Link, Markdown, Message, Mono, line
 
 PIECES = [*"\\*_~|`[]()<>#+-:@ \n1.", "```", "word", "https://example.com/a_b", "<@1>", "@everyone", "😀", "||", "-# "]
 texts = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)

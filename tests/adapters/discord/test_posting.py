@@ -3,10 +3,10 @@ import time
 
 import pytest
 
-from bot.chat.platform import Gone, PlatformError, TryLater
-from bot.views.blocks import Button, Code, Markdown, Message, Ping, line, say
 from tests.adapters.discord.rig import heard, thread
-from tools.tool import File
+from threadhand.chat.platform import Gone, PlatformError, TryLater
+from threadhand.views.blocks import Button, Code, Markdown, Message, Ping, line, say
+from threadhand_tools.tool import File
 
 
 @pytest.fixture

@@ -2,12 +2,12 @@
 
 import pytest
 
-from bot.agent.events import Person
-from bot.chat.platform import Member, PlatformError
 from tests.adapters.discord.rig import Recorder, heard, running, thread
 from tests.standins.chat import Place
 from tests.standins.discord import DiscordStandIn
 from tests.standins.discord.world import READ_HISTORY, ROLE_OVERWRITE, TEXT, VIEW
+from threadhand.chat.platform import Member, PlatformError
+from threadhand.session.events import Person
 
 OPTIONAL = ("components", "embeds", "attachments", "mentions", "mention_roles", "flags", "edited_timestamp")
 

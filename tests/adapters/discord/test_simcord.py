@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import simcord
 
-from bot.agent.log import Thread
-from bot.views.blocks import Button, Field, Form, Markdown, Message, Option, Picker, Ping, line, say
 from tests.adapters.discord.rig import platform_for
-from tools.tool import File
+from threadhand.session.log import Thread
+from threadhand.views.blocks import Button, Field, Form, Markdown, Message, Option, Picker, Ping, line, say
+from threadhand_tools.tool import File
 
 
 @asynccontextmanager

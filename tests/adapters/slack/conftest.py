@@ -1,8 +1,8 @@
 import pytest
 
-from bot.adapters.slack.platform import SlackPlatform
 from tests.adapters.rig import connected
 from tests.standins.slack import SlackStandIn
+from threadhand.adapters.slack.platform import SlackPlatform
 
 
 @pytest.fixture

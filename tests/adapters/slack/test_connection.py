@@ -3,11 +3,11 @@ from functools import partial
 
 import pytest
 
-from bot.adapters.slack.platform import SlackPlatform
-from bot.chat.platform import PlatformError
-from bot.errors import Problem
 from tests.adapters.rig import CARD, Ear, Rig, connected
 from tests.standins.slack import SlackStandIn
+from threadhand.adapters.slack.platform import SlackPlatform
+from threadhand.chat.platform import PlatformError
+from threadhand.errors import Problem
 
 
 async def test_an_event_is_acknowledged_only_once_it_is_stored(rig):

@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 from yarl import URL
 
-from bot.adapters.slack.api import BOT_TOKEN, Api
-from bot.chat.platform import PlatformError
 from tests.standins.slack import SlackStandIn
-from tools.tool import File
+from threadhand.adapters.slack.api import BOT_TOKEN, Api
+from threadhand.chat.platform import PlatformError
+from threadhand_tools.tool import File
 
 
 async def attached(rig):

@@ -1,6 +1,6 @@
-from bot.agent.log import Thread
-from bot.views.blocks import Field, Form, Markdown, Message, say
 from tests.adapters.rig import CARD
+from threadhand.session.log import Thread
+from threadhand.views.blocks import Field, Form, Markdown, Message, say
 
 
 async def test_home_is_published_when_it_is_opened_and_says_what_does_not_fit(rig):

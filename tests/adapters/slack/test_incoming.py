@@ -1,11 +1,11 @@
 import pytest
 
-from bot.adapters.slack.plaintext import plain
-from bot.agent.events import Person
-from bot.agent.log import Thread
-from bot.views.blocks import say
 from tests.standins.chat import Place
 from tests.standins.slack.workspace import TEAM
+from threadhand.adapters.slack.plaintext import plain
+from threadhand.session.events import Person
+from threadhand.session.log import Thread
+from threadhand.views.blocks import say
 
 
 @pytest.mark.parametrize(

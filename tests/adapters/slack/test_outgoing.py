@@ -3,13 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from slack_sdk.models.blocks import Block
 
-from bot.adapters.slack import markup, outgoing
-from bot.agent.log import Thread
-from bot.chat.platform import Gone
-from bot.views.blocks import Bold, Button, Code, Field, Form, Line, Link, Markdown, Message, Mono, Ping, say
 from tests.adapters.rig import CARD
 from tests.standins.chat import Sent
 from tests.standins.slack.blocks import Reading, check_message
+from threadhand.adapters.slack import markup, outgoing
+from threadhand.chat.platform import Gone
+from threadhand.session.log import Thread
+from threadhand.views.blocks import Bold, Button, Code, Field, Form, Line, Link, Markdown, Message, Mono, Ping, say
 
 SPOT = outgoing.Spot("1700000000.000001", "1700000000.000001")
 FRAGMENTS = [

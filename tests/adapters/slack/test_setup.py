@@ -3,11 +3,11 @@ import json
 import pytest
 from yarl import URL
 
-from bot.adapters.slack.check import check_app_token, check_bot_token
-from bot.adapters.slack.manifest import create_app_link, manifest
-from bot.errors import Problem
 from tests.adapters.rig import COMMANDS
 from tests.standins.slack.server import APP_TOKEN, BOT_TOKEN
+from threadhand.adapters.slack.check import check_app_token, check_bot_token
+from threadhand.adapters.slack.manifest import create_app_link, manifest
+from threadhand.errors import Problem
 
 
 def test_the_link_carries_the_manifest():

@@ -9,11 +9,11 @@ import signal
 
 import pytest
 
-from bot.agent.events import Person
-from bot.agent.log import Thread
-from bot.store.store import open_store
 from tests.adapters.terminal.user import COMMAND
 from tests.standins.model import NO_CREDIT, Hold, Reply, call
+from threadhand.session.events import Person
+from threadhand.session.log import Thread
+from threadhand.store.store import open_store
 
 CONTROLS = "\x1b]0;title\x07\x1b[2J\x9b31m\r\u202e"
 
@@ -253,5 +253,5 @@ async def test_run_loads_no_drawing_library(user, model):
     ran = await user.run("run", "Hello")
 
     loaded = set(re.findall(r"^import time:.*\| +(\w+)", ran.err, re.MULTILINE))
-    assert "bot" in loaded
+    assert "threadhand" in loaded
     assert not loaded & {"rich", "prompt_toolkit", "discord", "slack_bolt"}

@@ -1,7 +1,7 @@
 """Tools as the policy sees them, and short ways to ask it."""
 
-from bot.agent.policy.ruling import Policy
-from tools.tool import Preview, Risk, Tool
+from threadhand.policy.ruling import Policy
+from threadhand_tools.tool import Preview, Risk, Tool
 
 
 def tool(name, risk, **traits):

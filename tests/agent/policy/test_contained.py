@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from bot.agent.policy.ruling import Policy
-from bot.agent.rules import Rule
 from tests.agent.policy.calls import DROP, EDIT, PROCESS, SHELL, call, command, tool
-from tools.tool import Preview, Risk
+from threadhand.policy.rules import Rule
+from threadhand.policy.ruling import Policy
+from threadhand_tools.tool import Preview, Risk
 
 CONTAINED = {"mode": "contained", "open_network": False}
 SCREENSHOT = tool("screenshot", Risk.ACTS, confined=True)

@@ -1,9 +1,9 @@
 import pytest
 
-from bot.agent.policy.ruling import Policy
-from bot.agent.rules import Rule
 from tests.agent.policy.calls import BARE_SHELL, SHELL, command
-from tools.tool import Preview, Risk
+from threadhand.policy.rules import Rule
+from threadhand.policy.ruling import Policy
+from threadhand_tools.tool import Preview, Risk
 
 READS = r"""
 ls -la src

@@ -3,10 +3,10 @@ from itertools import permutations
 
 import pytest
 
-from bot.agent.policy.ruling import Policy
-from bot.agent.rules import Rule
 from tests.agent.policy.calls import BARE_SHELL, DROP, EDIT, PROCESS, READ, SHELL, call, command
-from tools.tool import Preview, Risk
+from threadhand.policy.rules import Rule
+from threadhand.policy.ruling import Policy
+from threadhand_tools.tool import Preview, Risk
 
 TESTS = Rule("allow", command="pnpm test")
 

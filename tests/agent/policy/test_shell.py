@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from bot.agent.policy.shell import parse
-from bot.agent.rules import Rule
 from tests.agent.policy.calls import command
+from threadhand.policy.rules import Rule
+from threadhand.policy.shell.parsing import parse
 
 WORDS = ["aa", "bb", "x", "-o", "'x y'", '"x y"', "\\x", "a\\a", '"bb"', "''", "a=b", "{}", "é", '"\\$x"', "x#"]
 JOINS = [" ", " ", " ", " ", " ; aa ", " && bb ", " | aa ", "\naa ", ";bb ", " 2>&1 ", " \\\n"]

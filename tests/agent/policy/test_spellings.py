@@ -1,7 +1,7 @@
 import pytest
 
-from bot.agent.rules import Rule
 from tests.agent.policy.calls import command
+from threadhand.policy.rules import Rule
 
 PUSHES = r"""
 git   push origin main

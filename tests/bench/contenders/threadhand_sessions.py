@@ -5,12 +5,12 @@ import gc
 import os
 import sys
 
-from bot.agent.events import Person, Said
-from bot.agent.log import TERMINAL, Thread
-from bot.agent.loop import advance
-from bot.app import open_app
-from bot.cli.main import GC_THRESHOLD
-from bot.settings.loading import load_settings
+from threadhand.agent.loop import advance
+from threadhand.app import open_app
+from threadhand.cli.main import GC_THRESHOLD
+from threadhand.session.events import Person, Said
+from threadhand.session.log import TERMINAL, Thread
+from threadhand.settings.loading import load_settings
 
 READER = Person("reader", "reader")
 

@@ -1,9 +1,9 @@
 import pytest
 
-from bot.features.pull_requests.clients import ForgeClients
-from bot.features.pull_requests.location import locate
-from bot.settings.schema import Settings
 from tests.standins.forge.fixtures import forge, gitea_server  # noqa: F401
+from threadhand.features.pull_requests.clients import ForgeClients
+from threadhand.features.pull_requests.location import locate
+from threadhand.settings.schema import Settings
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-from bot.features.pull_requests.check import check_forges
-from bot.features.pull_requests.forge import ForgeError
 from tests.standins.forge.controls import BOT, OWNER, READER, WRITER
 from tests.standins.forge.fixtures import DESCRIBED_GITHUB, GITEA, on_forges
+from threadhand.features.pull_requests.check import check_forges
+from threadhand.features.pull_requests.forge import ForgeError
 
 pytestmark = [on_forges("github", "gitlab", DESCRIBED_GITHUB, GITEA), pytest.mark.needs("git")]
 

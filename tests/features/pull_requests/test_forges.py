@@ -8,14 +8,14 @@ from aiohttp import web
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from bot.features.pull_requests import api
-from bot.features.pull_requests.check import check_forges
-from bot.features.pull_requests.forge import Check, Comment, ForgeError
 from tests.standins.forge import openapi
 from tests.standins.forge.controls import READER, WRITER
 from tests.standins.forge.fixtures import DESCRIBED_GITHUB, GITEA, on_forges
 from tests.standins.forge.gitea import ADMIN
 from tests.standins.forge.server import Exchange
+from threadhand.features.pull_requests import api
+from threadhand.features.pull_requests.check import check_forges
+from threadhand.features.pull_requests.forge import Check, Comment, ForgeError
 
 pytestmark = pytest.mark.needs("git")
 

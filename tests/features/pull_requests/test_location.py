@@ -3,12 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from bot.errors import UsageProblem
-from bot.features.pull_requests.check import check_forges, git_environment, guess_forge, token_advice
-from bot.features.pull_requests.github import GitHub
-from bot.features.pull_requests.location import locate, parse_project
-from bot.settings.schema import Settings
 from tests.standins.forge.controls import git
+from threadhand.errors import UsageProblem
+from threadhand.features.pull_requests.check import check_forges, git_environment, guess_forge, token_advice
+from threadhand.features.pull_requests.github import GitHub
+from threadhand.features.pull_requests.location import locate, parse_project
+from threadhand.settings.schema import Settings
 
 TOKEN = "a-token-for-github"
 APP = "https://github.com/acme/app.git"

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from bot.features.pull_requests import description, wording
-from bot.features.pull_requests.gitea import _file_diff
-from tools.workspace.publish import titled_branch
+from threadhand.features.pull_requests import description, wording
+from threadhand.features.pull_requests.gitea import _file_diff
+from threadhand_tools.workspace.publishing.publish import titled_branch
 
 TEMPLATE = "## Summary\r\n<!-- What changes? -->\r\n\r\n## Checklist\r\n- [ ] Tests\r\n"
 PIECES = ["@", "&#64;", "&#X040;", "&commat;", "\\", "sam", "/", "merge", "\n", "\r", " ", "`", "```", "~~~", "_"]

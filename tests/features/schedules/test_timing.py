@@ -5,10 +5,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from bot.features.schedules.timing import checked_cron, checked_time, next_time, times_after
-from bot.features.schedules.tool import schedule_tool
-from bot.features.triggers.matching import fingerprint_of
-from tools.tool import ToolError
+from threadhand.features.schedules.timing import checked_cron, checked_time, next_time, times_after
+from threadhand.features.schedules.tool import schedule_tool
+from threadhand.features.triggers.matching import fingerprint_of
+from threadhand_tools.tool import ToolError
 
 NEW_YORK = "America/New_York"
 

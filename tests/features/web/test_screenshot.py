@@ -9,14 +9,14 @@ import psutil
 import pytest
 from PIL import Image
 
-from bot.features.screenshot.tool import Screenshots
 from tests.tools.network.servers import Site
-from tools.folders import Folders
-from tools.network.thread_network import ThreadNetwork
-from tools.shell.sandbox import Sandbox
-from tools.shell.shell import Shell
-from tools.shell.system import program
-from tools.tool import CallContext, PathDenied, ToolError
+from threadhand.features.screenshot.tool import Screenshots
+from threadhand_tools.folders import Folders
+from threadhand_tools.network.thread_network import ThreadNetwork
+from threadhand_tools.sandbox.sandbox import Sandbox
+from threadhand_tools.sandbox.system import program
+from threadhand_tools.shell.shell import Shell
+from threadhand_tools.tool import CallContext, PathDenied, ToolError
 
 pytestmark = pytest.mark.needs("bwrap", "nsenter")
 with_chromium = pytest.mark.needs("chromium")
@@ -157,7 +157,7 @@ async def test_a_page_that_never_yields_is_given_up_and_stop_ends_chromium(studi
     await asyncio.wait([shooting])
     assert not studio.shell.busy
 
-    monkeypatch.setattr("bot.features.screenshot.tool.LONGEST_SECONDS", 3)
+    monkeypatch.setattr("threadhand.features.screenshot.tool.LONGEST_SECONDS", 3)
     output = await studio.shoot("index.html")
     assert output.failed
     assert "over 3 seconds" in output.text

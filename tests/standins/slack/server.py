@@ -8,8 +8,8 @@ from collections import Counter, defaultdict, deque
 
 from aiohttp import web
 
-from bot.adapters.slack.manifest import OPTIONAL_SCOPES
 from tests.standins.slack.blocks import Refusal, require
+from threadhand.adapters.slack.manifest import OPTIONAL_SCOPES
 
 BOT_TOKEN, APP_TOKEN = "xoxb-stand-in", "xapp-1-A0THREAD-stand-in"
 

@@ -9,13 +9,13 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from bot.adapters.slack.manifest import manifest
 from tests.standins.chat import ChatStandIn, Place, Sent
 from tests.standins.slack.blocks import Refusal, controls
 from tests.standins.slack.methods import EMOJI, Act, Methods
 from tests.standins.slack.server import APP_TOKEN, BOT_TOKEN, Server
 from tests.standins.slack.sockets import Sockets
 from tests.standins.slack.workspace import APP, BOT_USER, TEAM, Channel, Workspace
+from threadhand.adapters.slack.manifest import manifest
 
 LATE_SECONDS = 2
 """An acknowledgement this late may have been forced by the deadline, with the answer still to come."""

@@ -12,9 +12,9 @@ import psutil
 import pypdf
 import pytest
 
-from tools.documents import conversion
-from tools.secrets import MASK
-from tools.tool import ToolError
+from threadhand_tools.documents import conversion
+from threadhand_tools.text.secrets import MASK
+from threadhand_tools.tool import ToolError
 
 SAMPLES = Path(__file__).with_name("samples")
 EPUB = {

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from tools.files.toolset import file_tools
-from tools.folders import Folders
-from tools.shell.sandbox import Sandbox
-from tools.tool import CallContext
+from threadhand_tools.files.toolset import file_tools
+from threadhand_tools.folders import Folders
+from threadhand_tools.sandbox.sandbox import Sandbox
+from threadhand_tools.tool import CallContext
 
 
 class Desk:

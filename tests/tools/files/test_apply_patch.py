@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tools.tool import ToolError, ToolLimits
+from threadhand_tools.tool import ToolError, ToolLimits
 
 pytestmark = pytest.mark.needs("git")
 

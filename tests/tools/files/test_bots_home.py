@@ -4,7 +4,7 @@ import zipfile
 import pytest
 
 from tests.tools.files.conftest import Desk
-from tools.tool import ToolError
+from threadhand_tools.tool import ToolError
 
 
 @pytest.fixture

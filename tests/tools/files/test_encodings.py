@@ -2,8 +2,8 @@
 
 import pytest
 
-from tools.secrets import MASK
-from tools.tool import ToolError
+from threadhand_tools.text.secrets import MASK
+from threadhand_tools.tool import ToolError
 
 pytestmark = pytest.mark.needs("git", "rg")
 

@@ -8,8 +8,8 @@ import zipfile
 
 import pytest
 
-from tools.files.guards import LEFT_OUT
-from tools.tool import PathDenied, ToolError
+from threadhand_tools.files.guards import LEFT_OUT
+from threadhand_tools.tool import PathDenied, ToolError
 
 pytestmark = pytest.mark.needs("git", "rg")
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tools.files.instructions import Instructions, folder_instructions, root_instructions
+from threadhand_tools.files.instructions import Instructions, folder_instructions, root_instructions
 
 
 def anything(path):

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tools.files.diff import hunks
-from tools.files.patch import apply
-from tools.files.patch_formats import parse_files
-from tools.tool import ToolError
+from threadhand_tools.files.editing.diff import hunks
+from threadhand_tools.files.editing.hunks import apply
+from threadhand_tools.files.editing.patch_formats import parse_files
+from threadhand_tools.tool import ToolError
 
 
 def parse(text):

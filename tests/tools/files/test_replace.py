@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tools.files.replace import replace
-from tools.tool import ToolError
+from threadhand_tools.files.editing.replace import replace
+from threadhand_tools.tool import ToolError
 
 
 def edit(text, old, new, occurrence=None, replace_all=False):

@@ -10,14 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tools.aliases import BUILT_IN_ARGUMENTS
-from tools.clock import clock_tool
-from tools.files.attachments import receive
-from tools.files.safe_paths import SafePath, open_file
-from tools.questions import question_tool
-from tools.secrets import MASK
-from tools.tool import File, ToolError, ToolLimits
-from tools.truncate import truncate
+from threadhand_tools.aliases import BUILT_IN_ARGUMENTS
+from threadhand_tools.clock import clock_tool
+from threadhand_tools.files.attachments import receive
+from threadhand_tools.files.safe_paths import SafePath, open_file
+from threadhand_tools.questions import question_tool
+from threadhand_tools.text.secrets import MASK
+from threadhand_tools.text.truncate import truncate
+from threadhand_tools.tool import File, ToolError, ToolLimits
 
 SECRET = "sk-0123456789abcdef"
 CALLS = {

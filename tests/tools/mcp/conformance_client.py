@@ -11,8 +11,8 @@ from pathlib import Path
 import httpx
 
 from tests.tools.mcp.rig import Rig
-from tools.mcp.login import login
-from tools.tool import CallContext
+from threadhand_tools.mcp.login import login
+from threadhand_tools.tool import CallContext
 
 
 async def log_in(home, server):

@@ -1,7 +1,7 @@
 import pytest
 
 # The SDK keeps the `sys.stderr` of the moment it is imported. That must not be one test's, which is closed after it.
-import tools.mcp.sdk  # noqa: F401
+import threadhand_tools.mcp.sdk  # noqa: F401
 from tests.tools.mcp.rig import Rig
 
 

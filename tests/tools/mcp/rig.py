@@ -5,10 +5,10 @@ import json
 import os
 
 from tests.tools.mcp.servers import SANDBOX_READ
-from tools.folders import Folders
-from tools.mcp.registry import McpRegistry
-from tools.shell.sandbox import Sandbox
-from tools.tool import CallContext
+from threadhand_tools.folders import Folders
+from threadhand_tools.mcp.registry import McpRegistry
+from threadhand_tools.sandbox.sandbox import Sandbox
+from threadhand_tools.tool import CallContext
 
 
 class Rig:

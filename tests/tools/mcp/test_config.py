@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tools.mcp.config import read_config
-from tools.tool import ToolError
+from threadhand_tools.mcp.config import read_config
+from threadhand_tools.tool import ToolError
 
 KEY = "k3y-0123456789abcdefghij"
 

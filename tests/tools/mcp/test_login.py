@@ -7,8 +7,8 @@ import pytest
 
 from tests.tools.mcp.conformance_client import log_in
 from tests.tools.mcp.servers import Remote
-from tools.mcp.login import login
-from tools.tool import ToolError
+from threadhand_tools.mcp.login import login
+from threadhand_tools.tool import ToolError
 
 
 async def test_a_login_is_private_and_is_refreshed_after_a_restart(rig):

@@ -9,9 +9,9 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from tests.tools.mcp.servers import FOLDER, SANDBOX_READ
-from tools.network.thread_network import ThreadNetwork
-from tools.shell.child import child
-from tools.shell.sandbox import Sandbox
+from threadhand_tools.network.thread_network import ThreadNetwork
+from threadhand_tools.sandbox.sandbox import Sandbox
+from threadhand_tools.shell.child import child
 
 pytestmark = pytest.mark.needs("bwrap", "nsenter", "curl")
 

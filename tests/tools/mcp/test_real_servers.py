@@ -3,7 +3,7 @@ import re
 import pytest
 
 from tests.tools.mcp.servers import browser_entry, filesystem_entry
-from tools.tool import Risk
+from threadhand_tools.tool import Risk
 
 
 @pytest.mark.needs("bwrap", "chromium")

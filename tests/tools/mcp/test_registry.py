@@ -11,7 +11,7 @@ from aiohttp.test_utils import TestServer
 
 from tests.tools.mcp.rig import until
 from tests.tools.mcp.servers import FOLDER, lab_entry
-from tools.tool import CallContext, Risk, ToolError
+from threadhand_tools.tool import CallContext, Risk, ToolError
 
 
 def raw_entry(revision="2025-11-25"):

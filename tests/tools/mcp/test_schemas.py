@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tools.mcp.names import legal_names
-from tools.mcp.results import to_output
-from tools.mcp.schemas import check_arguments, offered
-from tools.tool import ToolError
+from threadhand_tools.mcp.names import legal_names
+from threadhand_tools.mcp.results import to_output
+from threadhand_tools.mcp.schemas import check_arguments, offered
+from threadhand_tools.tool import ToolError
 
 
 @given(st.from_regex(r"[a-z0-9][a-z ._é]{0,80}", fullmatch=True), st.sets(st.text("a._é", max_size=80), max_size=9))

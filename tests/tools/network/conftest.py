@@ -7,7 +7,7 @@ from subprocess import PIPE, STDOUT
 import pytest
 
 from tests.tools.network.servers import Site
-from tools.network.thread_network import ThreadNetwork
+from threadhand_tools.network.thread_network import ThreadNetwork
 
 
 class Rig:

@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 from tests.tools.network.unprivileged import unprivileged
-from tools.network import namespace, thread_network
-from tools.network.probe import probe_network
-from tools.tool import ToolError
+from threadhand_tools.network import namespace, thread_network
+from threadhand_tools.network.probe import probe_network
+from threadhand_tools.tool import ToolError
 
 pytestmark = pytest.mark.needs("bwrap", "nsenter", "curl")
 

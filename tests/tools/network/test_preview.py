@@ -9,9 +9,9 @@ import pytest
 from aiohttp import web
 
 from tests.tools.network.servers import closed_port
-from tools.network.preview import PreviewServer, listen, public_url
-from tools.network.sockets import dial
-from tools.tool import ToolError
+from threadhand_tools.network.preview import PreviewServer, listen, public_url
+from threadhand_tools.network.sockets import dial
+from threadhand_tools.tool import ToolError
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import socket
 import pytest
 
 from tests.tools.network.servers import CompanyProxy, closed_port, pipe, raw_server
-from tools.network import thread_network
-from tools.network.record import MOST_HOSTS, HostRecord, HostReport
+from threadhand_tools.network import thread_network
+from threadhand_tools.network.record import MOST_HOSTS, HostRecord, HostReport
 
 pytestmark = pytest.mark.needs("bwrap", "nsenter", "curl")
 

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tools.network import routes
-from tools.network.addresses import address_problem
-from tools.network.hosts import host_allowed, normalize_host
-from tools.network.routes import AddressRefused, HostUnreachable, company_proxy, find_route
+from threadhand_tools.network import routes
+from threadhand_tools.network.addresses import address_problem
+from threadhand_tools.network.hosts import host_allowed, normalize_host
+from threadhand_tools.network.routes import AddressRefused, HostUnreachable, company_proxy, find_route
 
 PUBLIC = "93.184.216.34"
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tools.folders import Folders
-from tools.shell.sandbox import Sandbox
-from tools.shell.shell import Shell
-from tools.tool import CallContext
+from threadhand_tools.folders import Folders
+from threadhand_tools.sandbox.sandbox import Sandbox
+from threadhand_tools.shell.shell import Shell
+from threadhand_tools.tool import CallContext
 
 
 class Bench:

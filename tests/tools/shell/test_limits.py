@@ -1,9 +1,9 @@
 import pytest
 
 from tests.tools.shell.conftest import eventually
-from tools.shell import limits
-from tools.shell.limits import MB, LowDiskAlarm, ResourceLimits
-from tools.shell.usage import folder_bytes
+from threadhand_tools.shell.resources import limits
+from threadhand_tools.shell.resources.limits import MB, LowDiskAlarm, ResourceLimits
+from threadhand_tools.shell.resources.usage import folder_bytes
 
 pytestmark = pytest.mark.needs("bwrap")
 
@@ -86,7 +86,7 @@ async def test_a_folder_that_a_command_has_closed_still_counts(make):
 
 
 async def test_a_command_that_ends_before_the_first_look_is_still_counted(make, small_disk, monkeypatch):
-    monkeypatch.setattr("tools.shell.watchdog.LOOK_SECONDS", 1000)
+    monkeypatch.setattr("threadhand_tools.shell.resources.watchdog.LOOK_SECONDS", 1000)
     bench = make(limits=ResourceLimits(workspace_mb=10, min_free_disk_mb=0))
     assert (await bench.run("fallocate -l 11M one")).failed
     assert "workspace_max_mb" in (await bench.run("fallocate -l 6M a; fallocate -l 6M b")).text

@@ -3,9 +3,9 @@ import re
 
 import pytest
 
-from tools.shell.screen import COLUMNS, ROWS, Screen
-from tools.shell.transcript import Transcript
-from tools.tool import ToolLimits
+from threadhand_tools.shell.screen import COLUMNS, ROWS, Screen
+from threadhand_tools.shell.transcript import Transcript
+from threadhand_tools.tool import ToolLimits
 
 SECRET = "a-long-secret-value"
 CASES = [

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from tools.shell.package_hosts import package_hosts
-from tools.shell.package_settings import PackageSettings, without_credentials
+from threadhand_tools.sandbox.package_hosts import package_hosts
+from threadhand_tools.sandbox.package_settings import PackageSettings, without_credentials
 
 PASSWORD = "hunter2"
 

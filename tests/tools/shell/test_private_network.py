@@ -5,11 +5,11 @@ from ipaddress import ip_network
 import psutil
 import pytest
 
-from tools.network.thread_network import ThreadNetwork
-from tools.shell.child import child
-from tools.shell.job import Job
-from tools.shell.transcript import Transcript
-from tools.tool import CallContext, ToolError, ToolLimits
+from threadhand_tools.network.thread_network import ThreadNetwork
+from threadhand_tools.shell.child import child
+from threadhand_tools.shell.job import Job
+from threadhand_tools.shell.transcript import Transcript
+from threadhand_tools.tool import CallContext, ToolError, ToolLimits
 
 pytestmark = pytest.mark.needs("bwrap", "nsenter", "curl")
 

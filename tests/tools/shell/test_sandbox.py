@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from tests.tools.shell.conftest import eventually
-from tools.shell.sandbox import probe
-from tools.shell.system import toolchains
+from threadhand_tools.sandbox.sandbox import probe
+from threadhand_tools.sandbox.system import toolchains
 
 pytestmark = pytest.mark.needs("bwrap")
 
@@ -27,8 +27,8 @@ async def test_the_probe_finds_a_working_sandbox():
 @pytest.mark.parametrize(("switch", "cure"), [("1", "apparmor_parser"), ("0", "Allow user namespaces")])
 async def test_the_probe_names_the_cure_for_a_sandbox_that_cannot_start(tmp_path, monkeypatch, switch, cure):
     (tmp_path / "switch").write_text(f"{switch}\n")
-    monkeypatch.setattr("tools.shell.sandbox._APPARMOR_SWITCH", tmp_path / "switch")
-    monkeypatch.setattr("tools.shell.sandbox.program", lambda name: "/bin/false")
+    monkeypatch.setattr("threadhand_tools.sandbox.sandbox._APPARMOR_SWITCH", tmp_path / "switch")
+    monkeypatch.setattr("threadhand_tools.sandbox.sandbox.program", lambda name: "/bin/false")
     assert cure in await probe()
 
 
@@ -154,7 +154,7 @@ async def test_a_link_in_a_system_folder_opens_the_toolchain_behind_it(tmp_path,
     tool.chmod(0o755)
     (folder := tmp_path / "usr/bin").mkdir(parents=True)
     (folder / "tool").symlink_to(tool)
-    monkeypatch.setattr("tools.shell.system.SYSTEM", (tmp_path / "usr",))
+    monkeypatch.setattr("threadhand_tools.sandbox.system.SYSTEM", (tmp_path / "usr",))
     assert toolchains(str(folder), Path.home(), ()) == (tool.parent, tmp_path / "opt/tool/boot")
 
 

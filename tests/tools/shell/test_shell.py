@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from tests.tools.shell.conftest import eventually, process_id
-from tools.shell.locking import locks_used
-from tools.shell.summary import learn_versions, system_summary
-from tools.tool import CallContext, ToolError, ToolLimits
+from threadhand_tools.shell.locking import locks_used
+from threadhand_tools.shell.summary import learn_versions, system_summary
+from threadhand_tools.tool import CallContext, ToolError, ToolLimits
 
 
 async def test_output_and_exit_code_reach_the_model(bench):
@@ -204,7 +204,7 @@ async def test_a_job_that_is_not_interactive_has_empty_input(make):
 
 async def test_wait_takes_a_timeout(make, monkeypatch):
     bench = make(enabled=False)
-    monkeypatch.setattr("tools.shell.shell.WAIT_SECONDS", 0)
+    monkeypatch.setattr("threadhand_tools.shell.shell.WAIT_SECONDS", 0)
     name = await bench.start("until [ -e go ]; do sleep 0.05; done; sleep 0.3")
     async with asyncio.timeout(20):
         assert (await bench.call("process", id=name, action="wait", timeout=0)).polling

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import pytest
 
-from tools.folders import Folders
-from tools.shell.sandbox import Sandbox
-from tools.shell.shell import Shell
-from tools.tool import CallContext
-from tools.workspace.project import Project
-from tools.workspace.workspace import Workspace
+from threadhand_tools.folders import Folders
+from threadhand_tools.sandbox.sandbox import Sandbox
+from threadhand_tools.shell.shell import Shell
+from threadhand_tools.tool import CallContext
+from threadhand_tools.workspace.project import Project
+from threadhand_tools.workspace.workspace import Workspace
 
 
 def git(folder, *arguments):

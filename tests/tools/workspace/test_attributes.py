@@ -3,7 +3,7 @@
 import pytest
 
 from tests.tools.workspace.conftest import git, guard, write
-from tools.workspace.project import Project
+from threadhand_tools.workspace.project import Project
 
 pytestmark = pytest.mark.needs("bwrap")
 

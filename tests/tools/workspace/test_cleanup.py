@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from tests.tools.workspace.conftest import contents, write
-from tools.files.attachments import receive
-from tools.workspace.cleanup import erase, pack_idle
+from threadhand_tools.files.attachments import receive
+from threadhand_tools.workspace.cleanup import erase, pack_idle
 
 pytestmark = pytest.mark.needs("bwrap")
 
@@ -82,7 +82,8 @@ async def test_a_read_only_folder_is_unpacked_without_roots_powers(thread, home)
     assert await pack_idle(home / "workspaces", 0) == 1
     a.folders.create()
     script = (
-        "import asyncio, pathlib, sys; from tools.folders import Folders; from tools.workspace.cleanup import unpack;"
+        "import asyncio, pathlib, sys; from threadhand_tools.folders import Folders;"
+        "from threadhand_tools.workspace.cleanup import unpack;"
         "asyncio.run(unpack(Folders.under(pathlib.Path(sys.argv[1]))))"
     )
     powerless = ("bwrap", "--unshare-user", "--uid", "1000", "--dev-bind", "/", "/")

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from tests.tools.workspace.conftest import contents, git, write
-from tools.tool import ToolError
-from tools.workspace.copy import build
-from tools.workspace.mirror import Mirror
-from tools.workspace.project import Project
+from threadhand_tools.tool import ToolError
+from threadhand_tools.workspace.copy import build
+from threadhand_tools.workspace.git.mirror import Mirror
+from threadhand_tools.workspace.project import Project
 
 pytestmark = pytest.mark.needs("bwrap")
 

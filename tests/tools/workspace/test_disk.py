@@ -1,7 +1,7 @@
 import asyncio
 
-from tools.workspace import disk
-from tools.workspace.disk import leased, locked
+from threadhand_tools.workspace import disk
+from threadhand_tools.workspace.disk import leased, locked
 
 
 async def test_whoever_waits_for_a_lock_gets_it_once_it_is_broken(tmp_path):

@@ -5,12 +5,12 @@ import shutil
 import pytest
 
 from tests.tools.workspace.conftest import contents, git, write
-from tools.tool import ToolError
-from tools.workspace import mirror
-from tools.workspace.checkout import Checkout
-from tools.workspace.cleanup import pack_idle
-from tools.workspace.project import Project
-from tools.workspace.workspace import News
+from threadhand_tools.tool import ToolError
+from threadhand_tools.workspace.cleanup import pack_idle
+from threadhand_tools.workspace.git import mirror
+from threadhand_tools.workspace.git.checkout import Checkout
+from threadhand_tools.workspace.project import Project
+from threadhand_tools.workspace.workspace import News
 
 pytestmark = pytest.mark.needs("bwrap")
 

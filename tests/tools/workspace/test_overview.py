@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from tests.tools.workspace.conftest import git, guard, write
-from tools.workspace.cleanup import pack_idle
-from tools.workspace.overview import Overview
-from tools.workspace.project import Project
+from threadhand_tools.workspace.cleanup import pack_idle
+from threadhand_tools.workspace.overview import Overview
+from threadhand_tools.workspace.project import Project
 
 pytestmark = pytest.mark.needs("bwrap")
 

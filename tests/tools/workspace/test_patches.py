@@ -3,10 +3,10 @@ import random
 import pytest
 
 from tests.tools.workspace.conftest import contents, git, guard, write
-from tools.tool import ToolError
-from tools.workspace.guarded import without_guarded
-from tools.workspace.patches import readable_patch
-from tools.workspace.repository import Repository
+from threadhand_tools.tool import ToolError
+from threadhand_tools.workspace.git.diffs import readable_patch
+from threadhand_tools.workspace.git.repository import Repository
+from threadhand_tools.workspace.guarded import without_guarded
 
 pytestmark = pytest.mark.needs("bwrap")
 

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from tests.tools.workspace.conftest import Upstream, contents, git, write
-from tools.tool import CallContext, PathDenied, ToolError
-from tools.workspace.project import Project, pull_request_link, without_credentials
-from tools.workspace.publication import Publish
+from threadhand_tools.tool import CallContext, PathDenied, ToolError
+from threadhand_tools.workspace.project import Project, pull_request_link, without_credentials
+from threadhand_tools.workspace.publishing.publication import Publish
 
 pytestmark = pytest.mark.needs("bwrap")
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.tools.workspace.conftest import contents, until, write
 from tests.tools.workspace.packages import package_registry
-from tools.tool import ToolError
+from threadhand_tools.tool import ToolError
 
 pytestmark = pytest.mark.needs("bwrap")
 

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from tests.tools.workspace.conftest import Upstream, contents, git
-from tools.workspace import mirror
-from tools.workspace.cleanup import pack_idle
+from threadhand_tools.workspace.cleanup import pack_idle
+from threadhand_tools.workspace.git import mirror
 
 pytestmark = pytest.mark.needs("bwrap")
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from tests.tools.workspace.conftest import contents, git, write
-from tools.tool import ToolError
-from tools.workspace.project import Project
-from tools.workspace.snapshots import TERMINAL
+from threadhand_tools.tool import ToolError
+from threadhand_tools.workspace.project import Project
+from threadhand_tools.workspace.snapshots import TERMINAL
 
 pytestmark = pytest.mark.needs("bwrap")
 

@@ -1,3 +1,0 @@
-from bot.cli.demo.show import demo
-
-__all__ = ["demo"]

@@ -1,0 +1,30 @@
+"""Downloads attachments."""
+
+import aiohttp
+
+from threadhand.adapters.discord import api
+from threadhand.chat.platform import Attachment, PlatformError, TryLater
+
+TRANSFER_SECONDS = 120
+
+
+async def download(attachment: Attachment, max_bytes: int) -> bytes:
+    too_large = PlatformError(f"{attachment.name} is larger than the limit of {max_bytes:,} bytes.")
+    if attachment.size > max_bytes:
+        raise too_large
+    data = bytearray()
+    # An attachment's URL is signed, so this session needs no token.
+    async with (
+        api.calling(TRANSFER_SECONDS),
+        aiohttp.ClientSession(trace_configs=[api.impatience()]) as session,
+        session.get(attachment.source) as response,
+    ):
+        if response.status == 429:
+            raise TryLater("Discord asks for a pause.", api.SHORT_WAIT_SECONDS)
+        if response.status != 200:
+            raise PlatformError(f"Discord refused {attachment.name} (HTTP {response.status}). Attach it again.")
+        async for chunk in response.content.iter_any():
+            data += chunk
+            if len(data) > max_bytes:
+                raise too_large
+    return bytes(data)

@@ -1,0 +1,233 @@
+"""Who and what Slack's ids stand for."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from cachetools import LRUCache
+
+from threadhand.adapters.slack import links
+from threadhand.adapters.slack.api import Api, Json, Refused
+from threadhand.chat.platform import ChannelInfo, Location, Member
+from threadhand.errors import Problem
+from threadhand.session.events import Person
+from threadhand.session.log import Thread
+
+T = TypeVar("T")
+
+NAME = links.NAME
+FRESH_SECONDS = 300
+GROUPS_FRESH_SECONDS = 60
+CHANNELS_FRESH_SECONDS = 60
+MAX_REMEMBERED = 5_000
+
+
+@dataclass(frozen=True)
+class Identity:
+    user_id: str
+    bot_id: str
+    team_id: str
+    enterprise_id: str
+    url: str
+    name: str
+
+
+class SlackDirectory:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._identity: Identity | None = None
+        self._answers: LRUCache[tuple[str, ...], tuple[float, asyncio.Task[Any]]] = LRUCache(MAX_REMEMBERED)
+        """For each method and its arguments: when the answer expires, and the call that gives it."""
+
+    @property
+    def workspace_url(self) -> str:
+        """Empty until the bot has signed in."""
+        return self._identity.url.rstrip("/") if self._identity else ""
+
+    async def identity(self) -> Identity:
+        if self._identity is None:
+            who = await self._api.call("auth.test")
+            self._identity = Identity(
+                who["user_id"], who["bot_id"], who["team_id"], who.get("enterprise_id") or "", who["url"], who["user"]
+            )
+        return self._identity
+
+    async def member(self, user_id: str) -> Member:
+        bot = await self.identity()
+        user = await self._user(user_id)
+        if user is None:
+            return Member(Person(user_id, user_id), at_home=False, guest=True)
+        return _member_of(user, bot)
+
+    async def is_active(self, user_id: str) -> bool:
+        user = await self._user(user_id)
+        return user is not None and not user.get("deleted")
+
+    async def time_zone(self, user_id: str) -> str:
+        return str((await self._user(user_id) or {}).get("tz") or "")
+
+    async def _user(self, user_id: str) -> Json | None:
+        try:
+            return dict((await self._remembered("users.info", FRESH_SECONDS, user=user_id))["user"])
+        except Refused as refusal:
+            if refusal.code not in ("user_not_found", "user_not_visible"):
+                raise
+            return None
+
+    async def name(self, id: str) -> str:
+        """The name of a person, group or channel. If it cannot be looked up, the id is returned instead."""
+        try:
+            if id.startswith("S"):
+                return next((group["handle"] for group in await self.groups() if group["id"] == id), id)
+            if id.startswith(("C", "G")):
+                return str((await self.channel(id) or {}).get("name", id))
+            return (await self.member(id)).person.name
+        except Problem:
+            return id
+
+    async def groups(self) -> list[Json]:
+        """Slack allows 20 of these calls a minute, so the list is kept until an event says that it changed."""
+        answer = await self._remembered("usergroups.list", GROUPS_FRESH_SECONDS, include_users="true")
+        return list(answer["usergroups"])
+
+    def forget_groups(self) -> None:
+        self._answers.pop(("usergroups.list", "true"), None)
+
+    async def channel(self, id: str) -> Json | None:
+        """None if the bot cannot see the channel."""
+        try:
+            return dict((await self._remembered("conversations.info", CHANNELS_FRESH_SECONDS, channel=id))["channel"])
+        except Refused as refusal:
+            if refusal.code != "channel_not_found":
+                raise
+            return None
+
+    def forget_channel(self, id: str) -> None:
+        self._answers.pop(("conversations.info", id), None)
+        self._answers.pop(("conversations.members", id), None)
+        self._forget_joined()
+
+    def _forget_joined(self) -> None:
+        for key in [key for key in self._answers if key[0] == "users.conversations"]:
+            del self._answers[key]
+
+    async def has_joined(self, id: str) -> bool:
+        self.forget_channel(id)
+        channel = await self.channel(id)
+        return channel is not None and bool(channel.get("is_member") or channel.get("is_im"))
+
+    async def channel_info(self, id: str) -> ChannelInfo | None:
+        if (channel := await self.channel(id)) is None:
+            return None
+        return ChannelInfo("", "direct") if channel.get("is_im") else _described(channel)
+
+    async def direct_channel(self, user_id: str) -> str | None:
+        """An app without the scope im:write reaches only those who have written to it."""
+        try:
+            return str((await self._api.call("conversations.open", users=user_id))["channel"]["id"])
+        except Refused as refusal:
+            if refusal.code != "missing_scope":
+                raise
+        async for channel in self._api.pages("users.conversations", "channels", types="im", limit=999):
+            if channel["user"] == user_id:
+                return str(channel["id"])
+        return None
+
+    async def joined_channels(self) -> dict[str, ChannelInfo]:
+        joined: dict[str, ChannelInfo] = {}
+        page = {"types": "public_channel,private_channel,mpim", "limit": "999"}
+        while True:
+            answer = await self._remembered("users.conversations", CHANNELS_FRESH_SECONDS, **page)
+            joined |= {channel["id"]: _described(channel) for channel in answer["channels"]}
+            page["cursor"] = answer.get("response_metadata", {}).get("next_cursor")
+            if not page["cursor"]:
+                return joined
+
+    async def locate(self, where: str) -> Location | None:
+        """Only the channels that the bot has joined are found by name. It cannot read the others."""
+        if location := links.parse(where):
+            return location
+        name = where.removeprefix("#").casefold()
+        # The bot may just have been invited.
+        self._forget_joined()
+        named = (id for id, channel in (await self.joined_channels()).items() if channel.name.casefold() == name)
+        return next((Location(Thread(NAME, id)) for id in named), None)
+
+    async def can_see(self, viewer: Member, channel_id: str) -> bool:
+        channel = await self.channel(channel_id)
+        if channel is None:
+            return False
+        if channel.get("is_im"):
+            return bool(channel.get("user") == viewer.person.id)
+        if viewer.at_home and _is_public(channel):
+            return True
+        try:
+            return viewer.person.id in await self._members(channel_id)
+        except Refused as refusal:
+            if refusal.code != "channel_not_found":
+                raise
+            return False
+
+    async def guests_can_see(self, channel_id: str, public_id: str) -> bool:
+        async def members(id: str) -> set[str]:
+            return await self._kept(("conversations.members", id), CHANNELS_FRESH_SECONDS, partial(self._members, id))
+
+        # One list for the workspace, because a call for each member of a channel would pass Slack's rate limit.
+        unlisted = await members(channel_id) - await self._kept(("users.list",), FRESH_SECONDS, self._all_but_guests)
+        if not unlisted:
+            return True
+        for user_id in unlisted - await members(public_id):
+            # The list lacks accounts that are newer than it.
+            user = await self._user(user_id)
+            if user is None or _is_guest(user, await self.identity()):
+                return False
+        return True
+
+    async def _members(self, channel_id: str) -> set[str]:
+        return {id async for id in self._api.pages("conversations.members", "members", channel=channel_id, limit=1000)}
+
+    async def _all_but_guests(self) -> set[str]:
+        bot, users = await self.identity(), self._api.pages("users.list", "members", limit=999)
+        return {user["id"] async for user in users if not _is_guest(user, bot)}
+
+    async def _remembered(self, method: str, seconds: float, **arguments: str) -> Json:
+        return await self._kept((method, *arguments.values()), seconds, lambda: self._api.call(method, **arguments))
+
+    async def _kept(self, key: tuple[str, ...], seconds: float, ask: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Callers that ask at once share one call. A failure is not remembered."""
+        now = time.monotonic()
+        expires, call = self._answers.get(key, (0, None))
+        has_failed = call is not None and call.done() and (call.cancelled() or call.exception() is not None)
+        if call is None or has_failed or expires < now:
+            call = asyncio.create_task(ask())
+            self._answers[key] = now + seconds, call
+        answer: T = await asyncio.shield(call)
+        return answer
+
+
+def _member_of(user: Json, bot: Identity) -> Member:
+    profile, grid = user.get("profile", {}), user.get("enterprise_user", {})
+    name = profile.get("display_name") or profile.get("real_name") or user.get("name") or user["id"]
+    in_workspace = bot.team_id in (user.get("team_id"), *grid.get("teams", ()))
+    in_organisation = in_workspace or (bool(bot.enterprise_id) and grid.get("enterprise_id") == bot.enterprise_id)
+    is_app = bool(user.get("is_bot")) or user["id"] == "USLACKBOT"
+    limited = is_app or any(user.get(flag) for flag in ("is_restricted", "is_ultra_restricted", "deleted"))
+    return Member(Person(user["id"], name), in_workspace and not limited, guest=not in_organisation, is_app=is_app)
+
+
+def _is_guest(user: Json, bot: Identity) -> bool:
+    """A person who reads only the channels that they were added to."""
+    member = _member_of(user, bot)
+    return not (member.at_home or member.is_app or user.get("deleted"))
+
+
+def _described(channel: Json) -> ChannelInfo:
+    is_shared = bool(channel.get("is_ext_shared"))
+    return ChannelInfo(channel["name"], "public" if _is_public(channel) else "private", has_outsiders=is_shared)
+
+
+def _is_public(channel: Json) -> bool:
+    return not (channel.get("is_private") or channel.get("is_mpim"))

@@ -1,0 +1,201 @@
+"""One session's workspace, processes and tools."""
+
+import asyncio
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from cachetools import LRUCache
+
+from threadhand.agent.environment.shared_tools import SharedTools, sandbox_for
+from threadhand.session.log import Thread
+from threadhand.session.state import State
+from threadhand.settings.schema import DEFAULT_PROJECT, Settings
+from threadhand_tools.files.toolset import file_tools
+from threadhand_tools.finder import finder_tool
+from threadhand_tools.folders import Folders
+from threadhand_tools.shell.shell import Shell
+from threadhand_tools.tool import Tool
+from threadhand_tools.workspace.cleanup import erase
+from threadhand_tools.workspace.project import Project
+from threadhand_tools.workspace.workspace import Workspace
+
+EDIT_TOOLS = ("edit_file", "apply_patch")
+MOST_OFFERED = 40
+KEPT_ENVIRONMENTS = 128
+_SANDBOX_SETTINGS = (
+    *("sandbox", "sandbox_network", "sandbox_read", "sandbox_vars", "private_networks", "sandbox_memory_mb"),
+    *("sandbox_processes", "workspace_max_mb", "min_free_disk_mb", "max_processes", "process_idle_minutes"),
+    "self_approval",
+)
+
+
+def project_of(settings: Settings, choice: str) -> Project | None:
+    """`choice` is `NAME [REF]`, or empty for the channel's own project."""
+    name, _, ref = choice.partition(" ")
+    if named := settings.named_project(choice):
+        return Project(named.source, ref or named.ref, named.setup_command, configured_ref=named.ref)
+    if name not in ("", DEFAULT_PROJECT):
+        return None
+    return Project(settings.project, ref, settings.setup_command, configured_ref="")
+
+
+def projects_in(settings: Settings, channel: str) -> list[str]:
+    """The names of the projects that threads in this channel may use."""
+
+    def is_open(name: str) -> bool:
+        named = settings.named_project(name)
+        return not named or named.channels is None or channel in named.channels
+
+    return [name for name in dict.fromkeys([DEFAULT_PROJECT, *settings.projects]) if is_open(name)]
+
+
+def base_of(home: Path, thread: Thread) -> Path:
+    return home / "workspaces" / thread.session
+
+
+def folders_of(home: Path, thread: Thread) -> Folders:
+    return Folders.under(base_of(home, thread), in_place=thread.folder)
+
+
+def skills_folder(settings: Settings) -> Path | None:
+    folder = settings.home / "skills"
+    return folder.resolve() if "skills" not in settings.features_off and folder.is_dir() else None
+
+
+def is_named(tool: Tool, names: Collection[str]) -> bool:
+    """Whether a list of tools, globs and servers covers the tool. The two editing tools count as one."""
+    own = EDIT_TOOLS if tool.source == "built-in" and tool.name in EDIT_TOOLS else (tool.name.lower(),)
+    wanted = [name.lower() for name in names]
+    return tool.source.lower() in wanted or any(fnmatchcase(name, glob) for name in own for glob in wanted)
+
+
+def _recipe(settings: Settings, state: State, shared_tools: SharedTools) -> object:
+    """All that an environment is made from. While this stays the same, the environment and its processes are kept."""
+    passed_on = [(name, settings.environ.get(name)) for name in settings.sandbox_env]
+    values = [getattr(settings, name) for name in _SANDBOX_SETTINGS]
+    project = project_of(settings, state.choice("project"))
+    return values, passed_on, shared_tools.sandbox_problem, project, skills_folder(settings)
+
+
+class Environment:
+    def __init__(self, thread: Thread, settings: Settings, state: State, shared_tools: SharedTools) -> None:
+        self._session, self._base, self._shared_tools = thread.session, base_of(settings.home, thread), shared_tools
+        self.recipe = _recipe(settings, state, shared_tools)
+        self.folders = replace(folders_of(settings.home, thread), skills=skills_folder(settings))
+        self.sandbox_problem = shared_tools.sandbox_problem if settings.sandbox == "auto" else ""
+        self.snapshot_lock = asyncio.Lock()
+        self.sandbox = sandbox_for(
+            settings,
+            self.folders,
+            available=not shared_tools.sandbox_problem,
+            low_disk_alarm=shared_tools.low_disk_alarm,
+        )
+        idle_seconds = settings.process_idle_minutes * 60
+        self.shell = Shell(self.folders, self.sandbox, max_processes=settings.max_processes, idle_seconds=idle_seconds)
+        project = project_of(settings, state.choice("project")) or Project("", "", "")
+        self._needs_second_person = not settings.self_approval
+        is_skipped = not thread.folder and self.confined(project) != project
+        self.skipped_setup = project.setup_command if is_skipped else ""
+        self.workspace = Workspace(
+            self.folders,
+            self.sandbox,
+            self.confined(project),
+            in_place=thread.folder is not None,
+            cache=settings.home / "projects",
+            branch=f"threadhand/{thread.session}",
+            environ=settings.environ,
+            credentials=shared_tools.git_credentials,
+        )
+        self._own = [*file_tools(self.folders, self.sandbox), *self.shell.tools()]
+
+    def confined(self, project: Project) -> Project:
+        """The project, without its setup command where that may not run unasked.
+
+        The command runs the project's code, so it needs the sandbox. And where a second person must approve, a branch
+        that somebody picked in chat is not trusted. The model can then run the command as an ordinary call.
+        """
+        is_untrusted = self._needs_second_person and project.ref.strip() != project.operators_ref
+        return replace(project, setup_command="") if self.sandbox_problem or is_untrusted else project
+
+    def permitted(self, settings: Settings, feature_tools: Sequence[Tool] = ()) -> list[Tool]:
+        """What the operator offers here, whether or not the thread has turned it off."""
+        # A later tool replaces an earlier one of its name, so a new built-in never displaces an operator's own.
+        local = (*self._own, *self.workspace.tools(), *feature_tools, *self._shared_tools.operator_tools)
+        tools = {tool.name: tool for tool in local}
+        for tool in self._shared_tools.mcp.tools(self._session, self.folders, self.sandbox):
+            tools.setdefault(tool.name, tool)
+        return [tool for tool in tools.values() if settings.tools is None or is_named(tool, settings.tools)]
+
+    def usable(self, settings: Settings, state: State, feature_tools: Sequence[Tool] = ()) -> dict[str, Tool]:
+        """What the model may call, by name."""
+        off = state.choice("tools_off").splitlines()
+        tools = [tool for tool in self.permitted(settings, feature_tools) if not is_named(tool, off)]
+        if len(tools) > MOST_OFFERED:
+            tools.append(finder_tool([tool for tool in tools if tool.source != "built-in"]))
+        return {tool.name: tool for tool in tools}
+
+    def may_use(self, settings: Settings, state: State, tool: Tool) -> bool:
+        """For a feature whose part of the prompt is of no use while its tool is turned off."""
+        return self.usable(settings, state, [tool]).get(tool.name) is tool
+
+    def offered(self, settings: Settings, state: State, feature_tools: Sequence[Tool] = ()) -> list[Tool]:
+        """The tools whose schemas the model is sent. With too many, it finds the others through `find_tools`."""
+        tools = self.usable(settings, state, feature_tools)
+        if len(tools) <= MOST_OFFERED:
+            return list(tools.values())
+        loaded = list(state.loaded_tools)[-MOST_OFFERED:]
+        return [tool for tool in tools.values() if tool.source == "built-in" or tool.name in loaded]
+
+    @property
+    def busy(self) -> bool:
+        """A background process or the project's setup command is running."""
+        return self.shell.busy or self.workspace.setting_up
+
+    async def stop_processes(self) -> None:
+        await self.workspace.stop_setup()
+        await self.shell.stop_all()
+
+    async def release(self) -> None:
+        await self.stop_processes()
+        await self._shared_tools.mcp.release(self._session)
+        if self.sandbox.private_network:
+            await self.sandbox.private_network.close()
+
+    async def erase(self) -> None:
+        await self.release()
+        await erase(self._base)
+        self.recipe = None
+
+
+class Environments:
+    """Keeps the environments that are in use, those with processes, and a few recent ones."""
+
+    def __init__(self, shared_tools: SharedTools) -> None:
+        self._shared_tools = shared_tools
+        self._alive: WeakValueDictionary[str, Environment] = WeakValueDictionary()
+        self._recent: LRUCache[str, Environment] = LRUCache(KEPT_ENVIRONMENTS)
+        self._busy: list[Environment] = []
+        """Holds on to those that left `_recent` while they had processes."""
+
+    async def get(self, thread: Thread, settings: Settings, state: State) -> Environment:
+        session = thread.session
+        environment = self._alive.get(session)
+        if environment is None or environment.recipe != _recipe(settings, state, self._shared_tools):
+            if environment:
+                await environment.release()
+            environment = self._alive[session] = Environment(thread, settings, state, self._shared_tools)
+        if session not in self._recent and len(self._recent) == KEPT_ENVIRONMENTS:
+            _, oldest = self._recent.popitem()
+            self._busy = [each for each in {*self._busy, oldest} if each.busy]
+        self._recent[session] = environment
+        return environment
+
+    async def stop_processes(self, session: str) -> None:
+        if environment := self._alive.get(session):
+            await environment.stop_processes()
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(environment.release() for environment in list(self._alive.values())))

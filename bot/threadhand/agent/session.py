@@ -1,0 +1,146 @@
+"""What a running session is made of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from threadhand.agent.blobs import Blobs
+from threadhand.agent.environment.environment import Environment, Environments
+from threadhand.agent.environment.shared_tools import SharedTools
+from threadhand.agent.hooks import SessionHooks
+from threadhand.agent.model import Model, Models
+from threadhand.agent.progress import Report
+from threadhand.errors import Problem, UsageProblem
+from threadhand.policy.permissions import allowed_hosts, channel_grants, policy_for, shared_host_grants, thread_settings
+from threadhand.policy.ruling import Policy
+from threadhand.session.events import PromptPartSet
+from threadhand.session.journal import TEAM, Journal, Journals
+from threadhand.session.log import Thread
+from threadhand.session.state import State
+from threadhand.settings.schema import Settings
+from threadhand_tools.text.secrets import mask
+from threadhand_tools.tool import Tool
+
+
+@dataclass
+class Services:
+    """Shared by all sessions. `reload` replaces parts, so read them when they are needed."""
+
+    settings: Settings
+    models: Models
+    shared_tools: SharedTools
+    journals: Journals
+    blobs: Blobs
+    environments: Environments
+    features: Sequence[SessionHooks] = ()
+
+    async def session(self, thread: Thread, report: Report) -> "Session":
+        journal = await self.journals.open(thread.session)
+        if self.settings.for_channel(thread.channel).sandbox_network == "allowlist":
+            await self.journals.open(TEAM)  # The setup command may need a host that was granted to everybody.
+        settings = thread_settings(self.settings, thread, journal.state)
+        environment = await self.environments.get(thread, settings, journal.state)
+        session = Session(thread, journal, self, environment, report)
+        session.connect_network()
+        return session
+
+
+@dataclass
+class Session:
+    thread: Thread
+    journal: Journal
+    services: Services
+    environment: Environment
+    report: Report
+    newest_output: dict[str, str] = field(default_factory=dict)
+    """The newest output of each running call, which becomes its result if the call is cut short."""
+    summary_failed: bool = False
+    """After a failed summary, this run tries again only at an overflow, since each try costs money."""
+
+    @property
+    def root(self) -> "Session":
+        """The thread's own session. A helper's session gives its parent here, whose rules and budget it shares."""
+        return self
+
+    @property
+    def id(self) -> str:
+        return self.journal.session
+
+    @property
+    def state(self) -> State:
+        return self.journal.state
+
+    @property
+    def settings(self) -> Settings:
+        return thread_settings(self.services.settings, self.thread, self.root.state)
+
+    @property
+    def model(self) -> Model:
+        return self.services.models.get(self.state.choice("model") or self.settings.model)
+
+    @property
+    def window(self) -> int | None:
+        """The model's context window in tokens, if that is known."""
+        try:
+            model = self.model
+        except UsageProblem:
+            return None  # The model was removed from the settings. Stop and Reject must work all the same.
+        return self.state.windows.get(model.name) or model.context_window
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        return self.services.shared_tools.secrets
+
+    def policy(self) -> Policy:
+        """The policy as of now. Grants beyond this thread are as fresh as the last opening of the team's journal."""
+        team, channel = self.services.journals.team.state, self.thread.channel
+        return policy_for(
+            self.settings,
+            self.root.state,
+            channel_grants(team, channel).values(),
+            self.environment.sandbox_problem,
+            shared_hosts=shared_host_grants(team, channel).values(),
+            in_place=self.thread.folder is not None,
+        )
+
+    def prompt_part(self, name: str) -> str:
+        return self.root.state.prompt_parts.get(name, "")
+
+    async def set_prompt_part(self, name: str, text: str) -> None:
+        """Kept in the log, so that it is the same after a restart and on another worker."""
+        part = PromptPartSet(name, mask(text, self.secrets))
+        await self.journal.record(lambda: [] if part.text == self.prompt_part(name) else [part])
+
+    def feature_tools(self) -> list[Tool]:
+        return [tool for feature in self.services.features if feature.tools for tool in feature.tools(self)]
+
+    def usable_tools(self) -> dict[str, Tool]:
+        return self.environment.usable(self.settings, self.state, self.feature_tools())
+
+    async def refit(self) -> None:
+        """Takes up a changed project or changed sandbox settings. Call it only while no tool runs."""
+        self.environment = await self.services.environments.get(self.thread, self.settings, self.state)
+        self.connect_network()
+
+    def connect_network(self) -> None:
+        """Has the proxy ask the policy at each connection, so a revoked grant also ends for running processes."""
+        if network := self.environment.sandbox.private_network:
+            network.host_source = partial(_hosts_allowed_now, self.services, self.thread, self.journal)
+
+
+async def _hosts_allowed_now(services: Services, thread: Thread, journal: Journal) -> tuple[str, ...]:
+    """Takes no session, because the network would then keep its own unused environment alive."""
+    settings = thread_settings(services.settings, thread, journal.state)
+
+    def as_last_read() -> tuple[str, ...]:
+        shared = shared_host_grants(services.journals.team.state, thread.channel).values()
+        return allowed_hosts(settings, journal.state, shared)
+
+    if as_last_read() != tuple(settings.allowed_hosts):
+        # Another process may have revoked a grant, and nothing wakes a worker for that.
+        try:
+            await journal.refresh()
+            await services.journals.open(TEAM)
+        except Problem:
+            return tuple(settings.allowed_hosts)
+    return as_last_read()

@@ -1,0 +1,49 @@
+"""Opens the thread of an unattended run, exactly once, when the run first has something to post."""
+
+import asyncio
+import time
+from dataclasses import replace
+
+from threadhand.chat.delivery.rate_limit import RateLimiter
+from threadhand.chat.delivery.state import Dropped, Sending, to_row
+from threadhand.chat.platform import Platform, TryLater
+from threadhand.session.events import Said
+from threadhand.session.journal import Journal
+from threadhand.session.log import Thread
+from threadhand.session.state import State
+from threadhand.store.store import Store
+from threadhand.views.status.heading import heading_key, heading_message
+
+
+def has_something_to_post(state: State) -> bool:
+    return bool(state.requests) and (bool(state.announcements) or not state.requests[0].is_hidden)
+
+
+async def open_thread(platform: Platform, posts: RateLimiter, store: Store, journal: Journal, channel: str) -> Thread:
+    """Each step can be repeated, and the last one marks the thread as opened."""
+    session, request = journal.session, journal.state.requests[0]
+    key = heading_key(request)
+    mark, top_level = f"{session}-{key}", Thread(platform.name, channel)
+    earlier = (await store.deliveries.load(session)).get(key)
+    since = earlier.since if earlier else time.time()
+    thread = await platform.find_thread(channel, mark, since) if earlier else None
+    if not thread:
+        while seconds := posts.wait(top_level):
+            await asyncio.sleep(seconds)
+        posts.take(top_level)
+        await store.deliveries.save(session, to_row(key, Sending(None, since)))
+        try:
+            thread = await platform.open_thread(channel, heading_message(request), key=mark)
+        except TryLater as error:
+            posts.hold(top_level, error.seconds or 0)
+            raise
+    # The root shows the heading, so the thread needs no message for it.
+    await store.deliveries.save(session, to_row(key, Dropped(since)))
+
+    # The root's time is where catching up starts. A channel's top level has its own session to catch up in.
+    sent = since if thread.id else 0
+    root = Said(request.asker, "", "command", mark, sent, in_thread=False, link=platform.address(thread))
+    await journal.record(lambda: [] if mark in journal.state.heard else [root])
+    thread = replace(thread, own_session=session)
+    await store.sessions.set_opened(thread)
+    return thread

@@ -1,0 +1,268 @@
+"""What becomes of a message: a request, steering, an answer, a command, context or nothing."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import replace
+from weakref import WeakValueDictionary
+
+from cachetools import LRUCache, TTLCache
+
+from threadhand.chat.incoming.actors import chat_actor
+from threadhand.chat.incoming.addressing import MENTION_HINT, is_addressed, may_expect_an_answer
+from threadhand.chat.incoming.private_replies import PrivateReplies
+from threadhand.chat.incoming.to_events import attachments_of, background, direct_conversation, overheard
+from threadhand.chat.platform import IncomingMessage, Platform, PlatformError, TryLater
+from threadhand.conversations.access import claim_platform, how_to_get_access
+from threadhand.conversations.api import Conversations
+from threadhand.conversations.commands.table import Typed, parse_mention, parse_typed
+from threadhand.conversations.context import ActionContext
+from threadhand.conversations.messages import NO_INFO, Enclosures, MessageInfo, joining_notice, key_only
+from threadhand.errors import Problem, Refusal
+from threadhand.session.events import Event, ModelNote, ThreadNotice
+from threadhand.session.log import Thread
+from threadhand.session.state import State
+from threadhand.views.blocks import Message, say
+from threadhand.views.text import escaped
+
+log = logging.getLogger(__name__)
+
+MISSED_MESSAGES = 200
+TIE_SECONDS = 0.01
+"""Two messages can bear the same time."""
+REMEMBERED = 10_000
+REPORT_AGAIN_SECONDS = 600
+WELCOME = "You are now this bot's admin. Mention me with a task, or let others in with `!allow @name`."
+
+
+class Inbox:
+    def __init__(self, conversations: Conversations, platform: Platform) -> None:
+        self._conversations, self._platform = conversations, platform
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._sent: LRUCache[str, deque[float]] = LRUCache(REMEMBERED)
+        """When each person sent their last messages."""
+        self._gapless: LRUCache[str, bool] = LRUCache(REMEMBERED)
+        """By place: True if a thread has missed no message since the last connection, False if one was not stored."""
+        self._reported: TTLCache[tuple[str, str, str], bool] = TTLCache(REMEMBERED, REPORT_AGAIN_SECONDS)
+        self._connected_at = 0.0
+        self._private_replies = PrivateReplies(platform)
+
+    def suspect_gaps(self) -> None:
+        """After a new connection, any thread may have missed messages."""
+        self._gapless = LRUCache(REMEMBERED)
+        self._connected_at = time.time()
+
+    def suspect_gap(self, thread: Thread) -> None:
+        self._gapless[thread.place] = False
+
+    async def hear(self, incoming: IncomingMessage) -> None:
+        async with self._guard_stop(incoming), self._locks.setdefault(incoming.thread.place, asyncio.Lock()):
+            try:
+                incoming = replace(incoming, thread=await self._conversations.store.sessions.at(incoming.thread))
+                await self._take_in_order(incoming)
+            except Problem as problem:
+                self.suspect_gap(incoming.thread)
+                if incoming.mentions_bot or incoming.direct or self._is_stop(incoming):
+                    self._report_failure(incoming, problem)
+                raise
+
+    def _report_failure(self, incoming: IncomingMessage, problem: Problem) -> None:
+        """The platform offers a failed message again, so a person is told of one failure only once in a while."""
+        failure = (incoming.thread.session, incoming.author.person.id, str(problem))
+        if failure not in self._reported:
+            self._reported[failure] = True
+            self._private_replies.send(incoming, say(f"⚠️ I could not take that message in. {problem}"))
+
+    async def catch_up(self, thread: Thread) -> None:
+        async with self._locks.setdefault(thread.place, asyncio.Lock()):
+            await self._fill_gap(await self._conversations.store.sessions.at(thread))
+
+    def check_pace(self, person: str, sent: float) -> None:
+        most = self._conversations.services.settings.max_messages_per_minute
+        times = self._sent[person] = deque(self._sent.get(person, ()), most)
+        # `abs`, because catching up brings messages out of order.
+        if sum(abs(sent - other) < 60 for other in times) >= most:
+            raise Refusal(f"That is over {most} messages in a minute (max_messages_per_minute). Wait, then resend it.")
+        times.append(sent)
+
+    async def admit_first_admin(self, context: ActionContext, text: str) -> bool:
+        return await claim_platform(context, text)
+
+    def _command_in(self, incoming: IncomingMessage) -> Typed | None:
+        if incoming.author.is_app:
+            return None
+        text, commands = incoming.text.strip(), self._conversations.commands
+        is_called = (incoming.mentions_bot or incoming.direct) and not incoming.attachments
+        return parse_typed(text, "!", commands) or (parse_mention(text, commands) if is_called else None)
+
+    def _command_here(self, state: State, incoming: IncomingMessage) -> Typed | None:
+        """Without its `!`, a word answers an open question, and "stop" in one's own thread ends the run."""
+        text, commands, request = incoming.text.strip(), self._conversations.commands, state.active
+        if not request or incoming.author.is_app or parse_typed(text, "!", commands):
+            return self._command_in(incoming)
+        if any(card.asked.kind == "question" for card in request.open_cards):
+            return None
+        word = parse_mention(text, commands) if is_addressed(state, incoming) else None
+        return word if word and word.name == "stop" else self._command_in(incoming)
+
+    def _is_stop(self, incoming: IncomingMessage) -> bool:
+        command = self._command_in(incoming)
+        return command is not None and command.name == "stop"
+
+    def _guard_stop(self, incoming: IncomingMessage) -> AbstractAsyncContextManager[None]:
+        if not self._is_stop(incoming):
+            return nullcontext()
+        return self._conversations.stopping(incoming.author, incoming.thread, self._platform)
+
+    async def _take_in_order(self, incoming: IncomingMessage) -> None:
+        """Stores any messages that were missed in the thread, and then this one."""
+        cursor = await self._cursor(incoming.thread)
+        if not cursor:
+            await self._take_first(incoming)
+            return
+        try:
+            await self._fill_gap(incoming.thread)
+        except (TryLater, PlatformError) as problem:
+            if isinstance(problem, PlatformError):
+                log.warning("Cannot catch up on a thread: %s", problem)
+            # History is unavailable, so take this message anyway. `sent=0` leaves the cursor where it is,
+            # so the gap is fetched later.
+            if incoming.sent > cursor:
+                incoming = replace(incoming, sent=0)
+        await self._take(incoming)
+
+    async def _take_first(self, incoming: IncomingMessage) -> None:
+        """Stores a message that may begin a session. If it arrived late, reads the replies that it already has."""
+        thread, gapless = incoming.thread, self._gapless
+        may_be_late = incoming.sent < self._connected_at or thread.place in gapless
+        await self._take(incoming)
+        has_begun = bool(await self._cursor(thread))
+        gapless[thread.place] = has_begun and not may_be_late
+        if has_begun:
+            with suppress(TryLater, PlatformError):
+                await self._fill_gap(thread)
+
+    async def _cursor(self, thread: Thread) -> float:
+        row = await self._conversations.store.sessions.get(thread.session)
+        return row.cursor if row else 0
+
+    async def _fill_gap(self, thread: Thread) -> None:
+        # A reconnection during the read replaces `_gapless`. Marking the old one then leaves the thread suspect.
+        gapless, journals = self._gapless, self._conversations.services.journals
+        if gapless.get(thread.place) or not (cursor := await self._cursor(thread)):
+            return
+        missed = await self._platform.history(thread, after=cursor - TIE_SECONDS, limit=MISSED_MESSAGES)
+        if len(missed) == MISSED_MESSAGES:
+            journal = await journals.open(thread.session)
+            await journal.append(ModelNote("Some of what was written here while you were offline may be missing."))
+        # A mention that came before the bot had noted this thread as its own was answered in a session of its own.
+        answered = (await journals.open(thread.place)).state.heard if missed and thread.own_session else ()
+        for incoming in missed:
+            if incoming.thread == thread and incoming.id not in answered:
+                await self._take(replace(incoming, thread=thread))
+        gapless[thread.place] = True
+
+    async def _take(self, incoming: IncomingMessage) -> None:
+        conversations, thread = self._conversations, incoming.thread
+        is_called = (incoming.mentions_bot or incoming.direct) and not incoming.author.is_app
+        if not is_called and not await conversations.store.sessions.get(thread.session):
+            return
+        state = (await conversations.services.journals.open(thread.session)).state
+        has_joined = state.requests or state.began_with_bot
+        was_erased = 0 < incoming.sent <= state.erased_at
+        if incoming.id in state.heard or was_erased or not (is_called or has_joined):
+            return
+        actor = await chat_actor(conversations, self._platform, incoming.author, thread)
+        context = await conversations.context(actor, thread)
+        await context.enter()
+        try:
+            answer = await self._route(context, incoming)
+        except Refusal as refusal:
+            answer = say(str(refusal))
+        await self._mark_handled(context, incoming)
+        if answer:
+            self._private_replies.send(incoming, answer)
+
+    async def _mark_handled(self, context: ActionContext, incoming: IncomingMessage) -> None:
+        """Stores the key of a message that left nothing else in the log, so that it is not answered twice."""
+        if incoming.id not in context.state.heard:
+            await context.record(lambda: [key_only(context.person, incoming.id, MessageInfo(incoming.sent))])
+
+    async def _route(self, context: ActionContext, incoming: IncomingMessage) -> Message | None:
+        """Returns the private reply, if there is one."""
+        command = self._command_here(context.state, incoming)
+        if not command and not is_addressed(context.state, incoming):
+            await self._overhear(context, incoming)
+            return await self._hint_once(context, incoming)
+        if not (command and command.name == "stop" and context.roles.user):
+            self.check_pace(context.person.id, incoming.sent or time.time())
+        if await self.admit_first_admin(context, incoming.text.strip()):
+            await context.journal.append(ThreadNotice(WELCOME))
+            return None
+        if not context.roles.user and not (command and command.checks_access):
+            if context.state.requests:
+                await self._overhear(context, incoming)
+            return how_to_get_access(incoming.author, context.settings, context.team.state)
+        opens_thread = incoming.id == incoming.thread.id or incoming.direct
+        info = MessageInfo(incoming.sent, opens_thread, incoming.direct, incoming.mentioned)
+        if command and command.name == "stop" and not self._is_stop(incoming):
+            # Only the thread's state shows that a bare "stop" is a command, so `hear` has not guarded it.
+            async with self._conversations.stopping(incoming.author, context.thread, self._platform):
+                await self._command(context, incoming, command, info)
+        elif command:
+            await self._command(context, incoming, command, info)
+        else:
+            await self._request(context, incoming, info)
+        return None
+
+    async def _command(
+        self, context: ActionContext, incoming: IncomingMessage, command: Typed, info: MessageInfo
+    ) -> None:
+        conversations, actor, thread = self._conversations, context.actor, context.thread
+        if command.is_slow:
+            # The message's key is stored at once, and the command goes on after the acknowledgement.
+            await context.record(lambda: [key_only(actor.person, incoming.id, info)])
+            work = conversations.command(actor, thread, command, prefix="!", info=info)
+            self._private_replies.send_when_ready(incoming, work, confidential=command.is_confidential)
+        elif answer := await conversations.command(actor, thread, command, prefix="!", key=incoming.id, info=info):
+            self._private_replies.send(incoming, answer, confidential=command.is_confidential)
+
+    async def _request(self, context: ActionContext, incoming: IncomingMessage, info: MessageInfo) -> None:
+        async def enclosures(context: ActionContext) -> Enclosures:
+            earlier: list[Event] = []
+            if not context.state.requests and not (incoming.direct and incoming.top_level):
+                earlier = await background(context, self._platform, incoming.id, new_thread=incoming.top_level)
+                if incoming.direct:
+                    earlier += await direct_conversation(context)
+            files = await attachments_of(context, self._platform, incoming, context.settings.max_attachments)
+            return replace(files, earlier=earlier)
+
+        if await self._conversations.submit(
+            context.actor, context.thread, incoming.text.strip(), key=incoming.id, info=info, enclosures=enclosures
+        ):
+            self.react(incoming)
+
+    def react(self, incoming: IncomingMessage) -> None:
+        self._private_replies.react(incoming)
+
+    async def _hint_once(self, context: ActionContext, incoming: IncomingMessage) -> Message | None:
+        state, key = context.state, f"mention hint {context.person.id}"
+        if not context.roles.user or not may_expect_an_answer(state, incoming):
+            return None
+        is_first = await context.record(lambda: [] if key in state.heard else [key_only(context.person, key, NO_INFO)])
+        return say(MENTION_HINT) if is_first else None
+
+    async def _overhear(self, context: ActionContext, incoming: IncomingMessage) -> None:
+        state = context.state
+        said = await overheard(context, self._platform, incoming, "context" if context.roles.user else "quoted")
+        hint = ThreadNotice(escaped(incoming.withheld))
+        hints = [hint] if incoming.withheld and hint not in state.announcements.values() else []
+
+        def events() -> list[Event]:
+            if incoming.id in state.heard:
+                return []
+            return [said, *hints, *joining_notice(state, said, direct=incoming.direct)]
+
+        await context.record(events)

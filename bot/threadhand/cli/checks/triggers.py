@@ -1,0 +1,25 @@
+"""Checks that each webhook could be called."""
+
+from threadhand.models.probe import Finding
+from threadhand.settings.schema import Settings
+from threadhand.settings.secrets import SHORTEST_SECRET
+
+
+async def check_triggers(settings: Settings) -> list[Finding]:
+    if "triggers" in settings.features_off:
+        return []
+    findings = []
+    for name, trigger in settings.triggers.items():
+        title = f"Trigger {name}"
+        if trigger.app:
+            findings.append(Finding(title, "ok", f"waits for posts of {trigger.app} in {trigger.channel}"))
+        elif not settings.webhook_port:
+            findings.append(Finding(title, "failed", "No webhook can arrive. Set webhook_port."))
+        elif len(settings.environ.get(trigger.secret_env, "").strip()) < SHORTEST_SECRET:
+            cure = f"Put a secret of at least {SHORTEST_SECRET} characters in {trigger.secret_env}, in the home's .env."
+            findings.append(Finding(title, "failed", cure))
+        else:
+            findings.append(
+                Finding(title, "ok", f"POST /hooks/{name} on {settings.webhook_host}:{settings.webhook_port}")
+            )
+    return findings

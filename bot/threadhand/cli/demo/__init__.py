@@ -1,0 +1,3 @@
+from threadhand.cli.demo.show import demo
+
+__all__ = ["demo"]

@@ -1,0 +1,91 @@
+"""One GET request, to addresses that have been checked. It has no cookies and follows no redirect."""
+
+import asyncio
+import socket
+import ssl
+from functools import lru_cache
+
+import aiohttp
+from aiohttp.abc import AbstractResolver, ResolveResult
+
+from threadhand.features.fetch_url.address import WebAddress
+from threadhand.features.fetch_url.response import WebResponse
+from threadhand_tools.network.routes import Route
+from threadhand_tools.tool import ToolError
+
+MOST_BYTES = 25_000_000
+"""Counted after decompression."""
+_REDIRECTS = (301, 302, 303, 307, 308)
+_HEADERS = {
+    "User-Agent": "Mozilla/5.0 (compatible; Threadhand)",
+    "Accept": "text/markdown, text/html;q=0.9, */*;q=0.8",
+    "Accept-Encoding": "gzip, deflate",
+}
+
+
+class _CheckedAddresses(AbstractResolver):
+    """Answers with the route's addresses. A second look-up of the name could give an address that nobody checked."""
+
+    def __init__(self, route: Route) -> None:
+        self._route = route
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        return [
+            ResolveResult(
+                hostname=host,
+                host=address,
+                port=port,
+                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
+                proto=0,
+                flags=socket.AI_NUMERICHOST,
+            )
+            for address in self._route.addresses
+        ]
+
+    async def close(self) -> None:
+        pass
+
+
+@lru_cache(maxsize=2)
+def _trust(authorities_file: str) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=authorities_file or None)
+    except OSError:
+        raise ToolError("SSL_CERT_FILE names no file of certificates. Ask the operator to correct it.") from None
+
+
+async def get(address: WebAddress, route: Route, authorities_file: str) -> WebResponse:
+    """`authorities_file` holds the certificate authorities to trust. Empty: the system's."""
+    trust = await asyncio.to_thread(_trust, authorities_file)
+    # With a company proxy, the only name to look up is the proxy's own.
+    connector = aiohttp.TCPConnector(resolver=None if route.proxy else _CheckedAddresses(route), ssl=trust)
+    try:
+        async with (
+            aiohttp.ClientSession(connector=connector, headers=_HEADERS) as client,
+            client.get(address.url, allow_redirects=False, proxy=route.proxy or None) as response,
+        ):
+            if response.status in _REDIRECTS and "Location" in response.headers:
+                return WebResponse(address, response.status, location=response.headers["Location"])
+            body = bytearray()
+            async for chunk in response.content.iter_chunked(1 << 16):
+                body += chunk
+                if len(body) > MOST_BYTES:
+                    raise ToolError(f"The answer is over {MOST_BYTES:,} bytes. Download it with curl in run_shell.")
+            return WebResponse(address, response.status, response.content_type, response.charset, bytes(body))
+    except aiohttp.ClientError as error:
+        raise ToolError(f"{address.host} could not be fetched: {_cause(error, route)}") from None
+
+
+def _cause(error: aiohttp.ClientError, route: Route) -> str:
+    """Not the error's own text, which may hold the proxy's password or the server's words."""
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return "its certificate is not trusted. For a company's own authority, the operator can set SSL_CERT_FILE."
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "no secure connection could be made. Check the URL's scheme and port."
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the company's proxy refused it with status {error.status}. Ask the operator."
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return f"{'the proxy' if route.proxy else 'it'} takes no connections. Check the URL, or try again later."
+    return "its answer broke off, or is not valid HTTP. Try again later."

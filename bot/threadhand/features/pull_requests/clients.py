@@ -1,0 +1,103 @@
+"""Makes and keeps a client for each project, and gives git the token."""
+
+import base64
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import httpx
+from cachetools import LRUCache
+
+from threadhand.errors import UsageProblem
+from threadhand.features.pull_requests.api import Credentials, ForgeApi, ForgeSite
+from threadhand.features.pull_requests.credentials import AppSignature, FixedToken, InstallationToken
+from threadhand.features.pull_requests.forge import ForgeClient
+from threadhand.features.pull_requests.gitea import Gitea
+from threadhand.features.pull_requests.github import GitHub
+from threadhand.features.pull_requests.gitlab import GitLab
+from threadhand.features.pull_requests.location import TOKEN_VARIABLES, ForgeProject, locate
+from threadhand.settings.schema import Forge, Settings
+
+CLIENT_CLASSES: dict[Forge, type[GitHub] | type[GitLab] | type[Gitea]] = {
+    "github": GitHub,
+    "gitlab": GitLab,
+    "gitea": Gitea,
+}
+KEPT_CLIENTS = 256
+
+
+@dataclass(frozen=True)
+class ProjectAccess:
+    client: ForgeClient
+    api: ForgeApi
+
+
+class ForgeClients:
+    def __init__(self, add_secret: Callable[[str], None]) -> None:
+        self._add_secret = add_secret
+        # ForgeApi bounds each exchange as a whole, so httpx needs no timeouts of its own.
+        self.http = httpx.AsyncClient(timeout=None, headers={"User-Agent": "threadhand"})
+        self._sites: LRUCache[object, ForgeSite] = LRUCache(8)
+        self._projects: LRUCache[object, ProjectAccess] = LRUCache(KEPT_CLIENTS)
+
+    def get(self, settings: Settings, project: ForgeProject) -> ForgeClient:
+        return self.access(settings, project).client
+
+    def access(self, settings: Settings, project: ForgeProject) -> ProjectAccess:
+        """A reload that changes the token gives a new client, with a new cache and a new rate limit."""
+        variable = TOKEN_VARIABLES[project.forge]
+        sign_in = (project.site, settings.environ.get(variable), settings.github_app_id, settings.github_app_key_file)
+        if access := self._projects.get((project, sign_in)):
+            return access
+        site = self._sites.setdefault(sign_in, ForgeSite(self.http))
+        client_class = CLIENT_CLASSES[project.forge]
+
+        def api_with(credentials: Credentials) -> ForgeApi:
+            return ForgeApi(site, project, client_class.api_root(project.site), credentials, client_class.needs)
+
+        if _uses_app(settings, project):
+            as_app = api_with(AppSignature(settings.github_app_id, settings.github_app_key_file))
+            api = api_with(InstallationToken(as_app, self._add_secret))
+        else:
+            api = api_with(FixedToken(variable, settings.environ.get(variable, "")))
+        access = self._projects[project, sign_in] = ProjectAccess(client_class(api), api)
+        return access
+
+    async def git_authorization(self, settings: Settings, project: ForgeProject) -> str:
+        """The `Authorization` header for git over HTTP(S)."""
+        token = await self.access(settings, project).api.credentials.token()
+        return "Basic " + base64.b64encode(f"{CLIENT_CLASSES[project.forge].git_user}:{token}".encode()).decode()
+
+    async def git_environment(self, settings: Settings, source: str) -> Mapping[str, str]:
+        """Git takes the token from its environment, so no command line or file holds it."""
+        try:
+            project = locate(settings, source)
+        except UsageProblem:
+            # The project can still be read. `publish` and `doctor` name the setting that is wrong.
+            return {}
+        if project is None or not project.serves(source):
+            return {}
+        has_token = _uses_app(settings, project) or settings.environ.get(TOKEN_VARIABLES[project.forge], "").strip()
+        if not has_token:
+            return {}
+        scope = httpx.URL(project.site).copy_with(path="/")
+        options = [
+            # An empty value clears the operator's own headers and helpers, which would sign in as somebody else.
+            (f"http.{scope}.extraHeader", ""),
+            (f"http.{scope}.extraHeader", f"Authorization: {await self.git_authorization(settings, project)}"),
+            ("credential.helper", ""),
+            # After a redirect, git would send the header to the new host.
+            (f"http.{scope}.followRedirects", "false"),
+        ]
+        given = settings.environ.get("GIT_CONFIG_COUNT", "")
+        first = int(given) if given.isdecimal() else 0
+        variables = {"GIT_CONFIG_COUNT": str(first + len(options)), "GIT_ASKPASS": ""}
+        for index, (key, value) in enumerate(options, first):
+            variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        return variables
+
+    async def aclose(self) -> None:
+        await self.http.aclose()
+
+
+def _uses_app(settings: Settings, project: ForgeProject) -> bool:
+    return project.forge == "github" and bool(settings.github_app_id or settings.github_app_key_file)

@@ -1,0 +1,168 @@
+"""Wakes the agent for a failed check or a review."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from cachetools import LRUCache
+
+from threadhand.conversations.api import Conversations
+from threadhand.errors import Refusal
+from threadhand.features.pull_requests import record, wording
+from threadhand.features.pull_requests.forge import Check, Comment, ForgeClient, ForgeError, PullRequest
+from threadhand.features.pull_requests.location import ForgeProject
+from threadhand.policy.permissions import policy_for, thread_settings
+from threadhand.session.events import CommandQueued, Event, SettingChanged, Stopped
+from threadhand.session.journal import Journal
+from threadhand.store.pull_requests import PullRequests, Watch
+from threadhand_tools.text.secrets import mask
+
+SETTLE_SECONDS = 600
+"""A failure waits this long for the checks that still run, so that one fix can cover them all."""
+MOST_LOGS = 3
+LOGS_CHARACTERS = 10_000
+COMMENTS_CHARACTERS = 14_000
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A pull request as one poll found it."""
+
+    watch: Watch
+    project: ForgeProject
+    pull: PullRequest
+    checks: Sequence[Check]
+    reviews: Sequence[Comment]
+    """Only what people with write access wrote."""
+
+
+class Fixes:
+    def __init__(self, conversations: Conversations, store: PullRequests) -> None:
+        self._conversations = conversations
+        self._store = store
+        self._first_failed_at: LRUCache[str, float] = LRUCache(1_000)
+        self._log_read_to: LRUCache[tuple[str, int], tuple[int, str]] = LRUCache(1_000)
+        """For each session and publish: the last entry that was read, and any reason found there to end the fixes."""
+
+    async def follow_up(self, client: ForgeClient, journal: Journal, seen: Observation) -> str:
+        """Starts a fix if one is due. Returns the status message's line about fixes."""
+        watch, limit = seen.watch, self._conversations.services.settings.max_fix_rounds
+        if not limit:
+            return ""
+        if reason := await self._reason_fixes_are_off(journal, watch):
+            return f"Automatic fixes are off: {reason}."
+        past = record.past_fixes(journal.state, watch)
+        handled = {cause for causes in past for cause in causes}
+        failed = [] if _checks_cause(seen) in handled else self._settled_failures(seen)
+        comments = [each for each in seen.reviews if each.id not in handled and _asks_for_work(each)]
+        rounds = len(past)
+        # During a request, a new message would close the card that somebody is about to approve.
+        if (failed or comments) and not journal.state.active:
+            link = wording.link_to(seen.project, watch.number)
+            if rounds >= limit:
+                text = f"⏸️ {link} needs more work, but I have stopped after {rounds} automatic fix(es) "
+                await record.show(journal, watch, "limit", text + "(`max_fix_rounds`). Mention me to go on.")
+            elif await self._start(client, journal, seen, failed, comments):
+                rounds += 1
+        return f"Automatic fixes: {rounds} of {limit}" if rounds else ""
+
+    async def _reason_fixes_are_off(self, journal: Journal, watch: Watch) -> str:
+        """Empty unless somebody has ended the fixes since the newest publish. Each entry of the log is read once."""
+        publish = (journal.session, watch.published_seq)
+        through, reason = self._log_read_to.get(publish, (watch.published_seq, ""))
+        if not reason and through < journal.state.seq:
+            for entry in await self._conversations.store.log.read(journal.session, through):
+                through, reason = entry.seq, reason or _ends_follow_up(entry.event)
+            self._log_read_to[publish] = through, reason
+        return reason or ("the thread is muted" if journal.state.choice("muted") else "")
+
+    def _settled_failures(self, seen: Observation) -> list[Check]:
+        failed = [check for check in seen.checks if check.state == "failed"]
+        if not failed or seen.pull.head == seen.watch.replaced_head:
+            return []
+        waited = time.monotonic() - self._first_failed_at.setdefault(seen.pull.head, time.monotonic())
+        is_running = any(check.state == "pending" for check in seen.checks)
+        return [] if is_running and waited < SETTLE_SECONDS else failed
+
+    async def _start(
+        self, client: ForgeClient, journal: Journal, seen: Observation, failed: list[Check], comments: list[Comment]
+    ) -> bool:
+        watch, conversations = seen.watch, self._conversations
+        label, link = seen.project.label(watch.number), wording.link_to(seen.project, watch.number)
+        what = " and ".join(filter(None, ("a failed check" if failed else "", "a review" if comments else "")))
+        request = (
+            f"(Sent automatically.) This thread's pull request {label} has {what}, quoted below. "
+            "Fix what belongs to this change, and publish. If nothing should change, say why."
+        )
+        try:
+            actor = await conversations.actor_for(watch.requester, watch.thread, via="forge")
+            conversations.check_request(actor, request)
+        except Refusal:
+            name = wording.literal(watch.requester.name)
+            text = f"⏸️ {link} has {what}, but I can no longer act for {name}. Mention me to take it over."
+            await record.show(journal, watch, "access", text)
+            return False
+        settings = thread_settings(conversations.services.settings, watch.thread, journal.state)
+        may_read = policy_for(settings, journal.state, (), "").may_read
+        quoted = [*_quote_comments(comments, may_read), *await self._quote_failures(client, seen.pull, failed)]
+        causes = [comment.id for comment in comments] + ([_checks_cause(seen)] if failed else [])
+
+        # The forge may have been slow. A publish or a Stop in the meantime makes this poll's findings stale.
+        await journal.refresh()
+        is_republished = await self._store.get(journal.session) != watch
+        if is_republished or journal.state.active or await self._reason_fixes_are_off(journal, watch):
+            return False
+        topic = f"round:{len(record.past_fixes(journal.state, watch)) + 1}"
+        await record.show(journal, watch, topic, f"🔧 {link} has {what}, so I am looking into it.")
+        key, material = record.fix_key(watch, causes), "\n\n".join(quoted)
+        return await conversations.submit(actor, watch.thread, request, key=key, quoted=material, only_if_idle=True)
+
+    async def _quote_failures(self, client: ForgeClient, pull: PullRequest, failed: list[Check]) -> list[str]:
+        secrets = self._conversations.services.shared_tools.secrets
+        parts = []
+        for check in failed[:MOST_LOGS]:
+            try:
+                log = mask(await client.log(pull, check), secrets)
+            except ForgeError as error:
+                if error.status == 429:
+                    raise
+                log = f"(The log could not be read. {error})"
+            ending = wording.end_of(log, LOGS_CHARACTERS // min(len(failed), MOST_LOGS))
+            heading = f"Check on {pull.head[:12]}, {wording.describe_check(check, longest=1_000)}"
+            parts.append(f"{heading}\nThe end of its log:\n{ending}" if ending else heading)
+        if more := failed[MOST_LOGS:]:
+            parts.append(f"{len(more)} more check(s) failed. The pull_request tool lists them.")
+        return parts
+
+
+def _checks_cause(seen: Observation) -> str:
+    return f"checks-{seen.pull.head}"
+
+
+def _asks_for_work(comment: Comment) -> bool:
+    if comment.resolved or comment.verdict == "approved":
+        return False
+    return bool(comment.text.strip() or comment.verdict)
+
+
+def _ends_follow_up(event: Event) -> str:
+    match event:
+        case Stopped() | CommandQueued(errand="stop"):
+            return "somebody stopped them, until the next publish"
+        case SettingChanged(key="muted", value=value) if value:
+            return "the thread was muted"
+        case SettingChanged(key="project"):
+            return "the thread has changed its project"
+    return ""
+
+
+def _quote_comments(comments: Sequence[Comment], may_read: Callable[[str], bool]) -> list[str]:
+    parts: list[str] = []
+    room = COMMENTS_CHARACTERS
+    for index, comment in enumerate(comments):
+        described = wording.describe_comment(comment, may_read)
+        room -= len(described) + 2
+        if room < 0:
+            return [*parts, f"{len(comments) - index} more comment(s). Read them with the pull_request tool."]
+        parts.append(described)
+    return parts

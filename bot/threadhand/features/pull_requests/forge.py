@@ -1,0 +1,136 @@
+"""What the feature needs of a forge, in words that GitHub, GitLab and Gitea share."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from threadhand_tools.tool import ToolError
+
+CheckState = Literal["pending", "passed", "failed", "skipped"]
+Verdict = Literal["", "approved", "changes requested"]
+
+
+class ForgeError(ToolError):
+    """The text names the cause and the cure."""
+
+    def __init__(self, text: str, *, status: int = 0, is_temporary: bool = False) -> None:
+        super().__init__(text)
+        self.status = status
+        self.is_temporary = is_temporary
+        """An outage or a rate limit, which ends without anybody's help."""
+
+
+@dataclass(frozen=True)
+class Issue:
+    """An issue, or the part of a pull request that is like one."""
+
+    number: int
+    title: str
+    description: str
+    author: str
+    state: Literal["open", "merged", "closed"]
+    url: str
+
+
+@dataclass(frozen=True)
+class PullRequest(Issue):
+    branch: str
+    target: str
+    head: str
+    draft: bool
+    has_conflicts: bool = False
+    merged_by: str = ""
+    reference: str = ""
+    """What the client needs for further calls: GitHub's node id, or the id of GitLab's pipeline."""
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    state: CheckState
+    url: str = ""
+    summary: str = ""
+    job: str = ""
+    """Identifies the log, where the forge holds one."""
+
+
+@dataclass(frozen=True)
+class Comment:
+    """A comment in the conversation, a comment on a line, or a review's own text."""
+
+    id: str
+    author: str
+    text: str
+    written_at: str
+    path: str = ""
+    line: int | None = None
+    verdict: Verdict = ""
+    resolved: bool = False
+    author_id: int = 0
+    by_bot: bool = False
+    by_writer: bool = False
+    """True where the comment itself proves write access. Otherwise `ForgeClient.is_reviewer` decides."""
+
+
+@dataclass(frozen=True)
+class FileDiff:
+    old_path: str
+    path: str
+    hunks: str
+
+
+@dataclass(frozen=True)
+class AccessProbe:
+    """A request that tells whether the token has a permission. A POST is sent empty, so it makes nothing."""
+
+    ability: str
+    method: Literal["GET", "POST"]
+    path: str
+    without: str = ""
+    """What is lost without it. Empty: pull requests do not work at all."""
+
+
+class ForgeClient(Protocol):
+    """One project on one forge. Any method may raise `ForgeError`. None approves or merges."""
+
+    templates: tuple[str, ...]
+    """Where a repository keeps its pull request template, in order of precedence."""
+
+    async def default_branch(self) -> str: ...
+
+    async def has_branch(self, name: str) -> bool: ...
+
+    async def find(self, branch: str) -> PullRequest | None:
+        """The open pull request from this branch of the project itself."""
+        ...
+
+    async def create(self, branch: str, target: str, title: str, description: str, *, draft: bool) -> PullRequest: ...
+
+    async def update(self, pull: PullRequest, title: str, description: str, *, draft: bool) -> PullRequest: ...
+
+    async def pull_request(self, number: int) -> PullRequest: ...
+
+    async def issue(self, number: int) -> Issue: ...
+
+    async def checks(self, pull: PullRequest) -> list[Check]:
+        """The newest run of each check on the pull request's head."""
+        ...
+
+    async def log(self, pull: PullRequest, check: Check) -> str:
+        """The log's last lines. Empty if the forge has no log for the check."""
+        ...
+
+    async def comments(self, subject: Issue) -> list[Comment]:
+        """Oldest first. Reviews that are not submitted yet, or were dismissed, are left out."""
+        ...
+
+    async def is_reviewer(self, comment: Comment) -> bool:
+        """Whether the author is a person who may push to the project."""
+        ...
+
+    async def diff(self, pull: PullRequest) -> list[FileDiff]: ...
+
+    async def add_comment(self, subject: Issue, text: str) -> str:
+        """Returns the new `Comment.id`."""
+        ...
+
+    def probes(self, default_branch: str) -> list[AccessProbe]: ...

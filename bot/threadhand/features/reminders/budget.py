@@ -1,0 +1,99 @@
+"""Tells the admins when the team has spent most of `team_budget`, and again when it has spent all of it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+
+from threadhand.agent.limits import DAY
+from threadhand.chat.platform import PlatformError, platform_of
+from threadhand.conversations.api import Conversations
+from threadhand.errors import Problem
+from threadhand.features.reminders.cards import is_direct
+from threadhand.policy.permissions import admins_of
+from threadhand.session.events import Person, ThreadNotice
+from threadhand.session.journal import TEAM
+from threadhand.session.log import Thread
+from threadhand.views.text import dollars
+
+log = logging.getLogger(__name__)
+
+WARN_AT = 0.8
+PAUSE_SECONDS = 1
+RETRY_SECONDS = 30
+LAST_WARNING = "team budget warning"
+"""The property that holds the newest warning's key."""
+
+
+class BudgetWarnings:
+    def __init__(self, conversations: Conversations) -> None:
+        self._conversations = conversations
+        self._last_changed = ""
+        self._wake = asyncio.Event()
+
+    def session_changed(self, session: str) -> None:
+        if self._conversations.services.settings.team_budget:
+            self._last_changed = session
+            self._wake.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            try:
+                await self._warn_if_due()
+            except Problem as problem:
+                log.warning("The team's budget could not be checked: %s", problem)
+                self._wake.set()
+                await asyncio.sleep(RETRY_SECONDS)
+            await asyncio.sleep(PAUSE_SECONDS)
+
+    async def _warn_if_due(self) -> None:
+        store, budget = self._conversations.store, self._conversations.services.settings.team_budget
+        day = int(time.time() // DAY)
+        spent = await store.log.spent(since=day * DAY)
+        if not budget or spent < WARN_AT * budget:
+            return
+        key = f"team-budget-{day}-{budget}-{'all' if spent >= budget else 'most'}"
+        last = await store.properties.get(LAST_WARNING)
+        if key == last:
+            return
+        outlook = "Requests now pause" if spent >= budget else "When that is used up, requests pause"
+        text = (
+            f"⚠️ The team has spent {dollars(spent)} of today's {dollars(budget)}. {outlook} until midnight UTC. "
+            "To allow more, raise `team_budget` and send `!reload`."
+        )
+        services = self._conversations.services
+        admins = admins_of(services.settings, (await services.journals.open(TEAM)).state.admitted)
+        if await self._tell_directly(admins, text, key) or await self._tell_in_last_thread(admins, text, key):
+            await store.properties.replace(LAST_WARNING, last, key)
+            log.warning("The team has spent %s of today's team_budget of %s.", dollars(spent), dollars(budget))
+
+    async def _tell_directly(self, admins: Sequence[str], text: str, key: str) -> bool:
+        """Admins may not see the thread that spent the money. False if none of them could be written to."""
+        conversations, is_told = self._conversations, False
+        for platform in filter(None, map(platform_of, conversations.front_ends.values())):
+            for id in filter(platform.is_own_id, admins):
+                try:
+                    if thread := await platform.direct_thread(id):
+                        admin = await platform.member(Person(id, id), thread)
+                        await conversations.store.sessions.create(thread.session, thread, admin.person)
+                        await self._notify(thread, text, key)
+                        is_told = True
+                except PlatformError as refusal:
+                    log.warning("The admin %s cannot be written to: %s", id, refusal)
+        return is_told
+
+    async def _tell_in_last_thread(self, admins: Sequence[str], text: str, key: str) -> bool:
+        """A group can be reached only in a thread. In a direct message it would see nothing, so the warning waits."""
+        row = await self._conversations.store.sessions.get(self._last_changed)
+        platform = platform_of(self._conversations.front_ends.get(row.thread.platform)) if row else None
+        if not row or not platform or await is_direct(platform, row.thread):
+            return False
+        await self._notify(row.thread, text, key, list(filter(platform.is_own_id, admins)))
+        return True
+
+    async def _notify(self, thread: Thread, text: str, key: str, pings: Sequence[str] = ()) -> None:
+        journal = await self._conversations.services.journals.open(thread.session)
+        notice = ThreadNotice(text, key=key, pings=tuple(pings))
+        await journal.record(lambda: [] if key in journal.state.notice_keys else [notice])

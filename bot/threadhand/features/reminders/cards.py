@@ -1,0 +1,162 @@
+"""A reminder is a notice whose key names the wait. So the log says what was sent, and nothing is sent twice."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+
+from threadhand.chat.platform import Platform, platform_of
+from threadhand.conversations.api import Conversations
+from threadhand.conversations.context import ActionContext
+from threadhand.errors import Problem, Refusal
+from threadhand.policy.permissions import admins_of, thread_settings
+from threadhand.policy.waits import ids_to_remind, wait_began, waits_of
+from threadhand.session.events import Event, ThreadNotice
+from threadhand.session.journal import TEAM
+from threadhand.session.log import Thread
+from threadhand.session.state import State
+from threadhand.store.sessions import Unfinished
+from threadhand.views.text import brief, count, escaped
+
+log = logging.getLogger(__name__)
+
+STAGES = {"approvers": 1, "admins": 3}
+"""Who is reminded, after how many times `approval_reminder_minutes`."""
+OVERDUE_SECONDS = 3 * 86_400
+"""A reminder that is later than this is dropped. Otherwise an upgrade would remind people of every forgotten card."""
+NUDGE_SECONDS = 600
+RECHECK_SECONDS = 60
+"""How soon a failure is tried again, and a changed setting is noticed."""
+MOST_LOOKS = 60
+"""At the database, in one interval."""
+SHORTEST_PAUSE = 0.1
+WANTED = {"approval": "approval", "answer": "an answer", "budget": "more budget", "team budget": "more budget"}
+
+
+class CardReminders:
+    def __init__(self, conversations: Conversations) -> None:
+        self._conversations = conversations
+        self._handled: set[tuple[str, int, str]] = set()
+        """Only spares reading a log again to find that its reminder was sent."""
+
+    @property
+    def _interval(self) -> float:
+        return self._conversations.services.settings.approval_reminder_minutes * 60
+
+    async def run(self) -> None:
+        """Looks at the database when a reminder is due, and otherwise once an interval: no newer card is due sooner."""
+        while True:
+            interval = self._interval
+            due = await self._remind_all(interval) if interval else float("inf")
+            while (seconds := due - time.time()) > 0 and self._interval == interval:
+                await asyncio.sleep(min(seconds, RECHECK_SECONDS))
+
+    async def _remind_all(self, interval: float) -> float:
+        """Returns when to look again."""
+        now, handled = time.time(), set()
+        looks, retry = [now + interval], now + min(interval, RECHECK_SECONDS)
+        try:
+            found = await self._unfinished()
+        except Problem as problem:
+            log.warning("Reminders must wait: %s", problem)
+            return retry
+        for platform, unfinished in found:
+            times = {stage: unfinished.wait_at + interval * factor for stage, factor in STAGES.items()}
+            looks += [at for at in times.values() if at > now]
+            if not (stages := [stage for stage, at in times.items() if now - OVERDUE_SECONDS < at <= now]):
+                continue
+            reminder = (unfinished.row.id, unfinished.wait_seq, stages[-1])
+            try:
+                if reminder not in self._handled:
+                    await self._remind(platform, unfinished, stages)
+                handled.add(reminder)
+            except Problem as problem:
+                log.warning("A reminder must wait: %s", problem)
+                looks.append(retry)
+        self._handled = handled
+        # With many cards waiting, those that fall due close together share one look.
+        return max(min(looks), now + max(interval / MOST_LOOKS, SHORTEST_PAUSE))
+
+    async def _unfinished(self) -> list[tuple[Platform, Unfinished]]:
+        platforms = filter(None, map(platform_of, self._conversations.front_ends.values()))
+        sessions = self._conversations.store.sessions
+        return [(platform, each) for platform in platforms for each in await sessions.unfinished(platform.name)]
+
+    async def _remind(self, platform: Platform, unfinished: Unfinished, stages: Sequence[str]) -> None:
+        """After an outage both stages may be due, and one message then serves for both."""
+        services, thread = self._conversations.services, unfinished.row.thread
+        journal = await services.journals.open(unfinished.row.id)
+        state = journal.state
+        keys = {stage: f"reminder-{unfinished.wait_seq}-{stage}" for stage in STAGES}
+
+        def is_due() -> bool:
+            is_sent = keys[stages[-1]] in state.notice_keys or keys["admins"] in state.notice_keys
+            return not is_sent and wait_began(state) == unfinished.wait_seq and bool(waits_of(state))
+
+        if not is_due():
+            return
+        team = await services.journals.open(TEAM)
+        in_direct = await is_direct(platform, thread)
+
+        def reminder() -> list[Event]:
+            if not is_due():
+                return []
+            waits, ids = waits_of(state), []
+            requesters = sorted(waits[0].requesters)
+            if keys["approvers"] not in state.notice_keys:
+                # Where only `*` approves there is nobody to notify, so those who asked are told to find somebody.
+                ids = (
+                    requesters
+                    if in_direct
+                    else _whom_to_remind(self._conversations, platform, thread, state) or requesters
+                )
+            if "admins" in stages and not in_direct and waits[0].kind != "answer":
+                ids += filter(platform.is_own_id, admins_of(services.settings, team.state.admitted))
+            text = f"⏰ This has waited {_age(time.time() - unfinished.wait_at)} for {WANTED[waits[0].kind]}."
+            return [ThreadNotice(text, key=keys[stages[-1]], pings=tuple(dict.fromkeys(ids)))] if ids else []
+
+        await journal.record(reminder)
+
+
+async def nudge(context: ActionContext, argument: str) -> None:
+    state, platform = context.state, platform_of(context.actor.front_end)
+
+    def events() -> list[Event]:
+        if not platform or not (waits := waits_of(state)):
+            raise Refusal("Nothing here waits for anybody.")
+        prefix, now = f"nudge-{wait_began(state)}-", int(time.time())
+        earlier = [int(key.removeprefix(prefix)) for key in state.notice_keys if key.startswith(prefix)]
+        if earlier and now - max(earlier) < NUDGE_SECONDS:
+            raise Refusal(f"They were nudged in the last {NUDGE_SECONDS // 60} minutes. Give them a little longer.")
+        ids = [
+            id
+            for id in _whom_to_remind(context.conversations, platform, context.thread, state)
+            if id != context.person.id
+        ]
+        if not ids:
+            raise Refusal("There is nobody else to notify. Decide it yourself if you may, or mention somebody who may.")
+        text = f"⏰ {escaped(brief(context.person.name, 40))} asks you to look: this waits for {WANTED[waits[0].kind]}."
+        return [ThreadNotice(text, key=f"{prefix}{now}", pings=tuple(ids))]
+
+    if platform and await is_direct(platform, context.thread):
+        raise Refusal("Nobody else can see this conversation. To get somebody's approval, ask in a channel.")
+    await context.record(events)
+
+
+def _whom_to_remind(conversations: Conversations, platform: Platform, thread: Thread, state: State) -> list[str]:
+    services = conversations.services
+    settings, admitted = thread_settings(services.settings, thread, state), services.journals.team.state.admitted
+    ids = (id for wait in waits_of(state) for id in ids_to_remind(wait, settings, thread.channel, state, admitted))
+    return list(dict.fromkeys(filter(platform.is_own_id, ids)))
+
+
+async def is_direct(platform: Platform, thread: Thread) -> bool:
+    info = await platform.channel_info(thread)
+    return info is not None and info.kind == "direct"
+
+
+def _age(seconds: float) -> str:
+    minutes = max(1, round(seconds / 60))
+    if minutes < 60:
+        return count(minutes, "minute")
+    return count(round(minutes / 60), "hour") if minutes < 48 * 60 else count(round(minutes / 1440), "day")

@@ -1,0 +1,141 @@
+"""Triggers on what another app posts in a channel."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from hashlib import sha256
+from itertools import product
+from typing import Self
+from urllib.parse import quote, unquote
+
+from threadhand.chat.platform import IncomingMessage, Platform, PlatformError, platform_of
+from threadhand.conversations.api import Conversations
+from threadhand.errors import Problem
+from threadhand.features.triggers.matching import matches
+from threadhand.features.triggers.runs import Firing, TriggerRuns
+from threadhand.session.log import Thread
+from threadhand.settings.schema import TriggerSettings
+from threadhand_tools.backoff import Backoff
+
+log = logging.getLogger(__name__)
+
+OLDEST_SECONDS = 86_400
+MOST_MISSED = 200
+SETTINGS_CHECK_SECONDS = 10
+OVERLAP_SECONDS = 300
+"""The platform's clock may be behind this machine's."""
+
+
+@dataclass(frozen=True)
+class _Watch:
+    """How far a channel has been read. Stored as `FIRST LAST NAME=SINCE...`, with the names percent-encoded."""
+
+    first: float
+    last: float
+    """The times of the first and the last catching up."""
+    since: dict[str, float]
+    """When each of its triggers was added. Empty in an older row, whose triggers all count from `first`."""
+
+    @classmethod
+    def parse(cls, stored: str) -> Self:
+        first, last, *triggers = stored.split()
+        pairs = (each.split("=") for each in triggers)
+        return cls(float(first), float(last), {unquote(name): float(at) for name, at in pairs})
+
+    def __str__(self) -> str:
+        return " ".join([f"{self.first} {self.last}", *(f"{quote(name)}={at}" for name, at in self.since.items())])
+
+    def moved_to(self, now: float, triggers: Iterable[str]) -> "_Watch":
+        added = now if self.since else self.first
+        return _Watch(self.first, now, {name: self.since.get(name, added) for name in triggers})
+
+
+class AppPosts:
+    def __init__(self, conversations: Conversations, runs: TriggerRuns) -> None:
+        self._conversations, self._runs = conversations, runs
+        self._behind: dict[str, Platform] = {}
+        """The platforms on which a post may have been missed."""
+        self._is_behind = asyncio.Event()
+
+    async def hear(self, platform: Platform, post: IncomingMessage) -> None:
+        try:
+            await self._take(platform, post, self._triggers_in(post.thread.channel))
+        except Problem:
+            # Not every platform sends an event again.
+            self.suspect_gap(platform)
+            raise
+
+    def suspect_gap(self, platform: Platform) -> None:
+        self._behind[platform.name] = platform
+        self._is_behind.set()
+
+    async def keep_catching_up(self) -> None:
+        backoff, watched = Backoff(first=1, longest=30), self._watched()
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(SETTINGS_CHECK_SECONDS):
+                    await self._is_behind.wait()
+            earlier, watched = watched, self._watched()
+            if watched - earlier:
+                # A trigger that a reload has added needs a time to catch up from before the bot is next away.
+                for platform in filter(None, map(platform_of, self._conversations.front_ends.values())):
+                    self.suspect_gap(platform)
+            self._is_behind.clear()
+            platforms, self._behind = self._behind.values(), {}
+            for platform, channel in product(platforms, {channel for _, channel in watched}):
+                try:
+                    await self._catch_up_on(platform, Thread(platform.name, channel))
+                except PlatformError as problem:
+                    log.warning("Cannot catch up on a trigger's channel: %s", problem)
+                except Problem:
+                    self.suspect_gap(platform)
+            if self._behind:
+                await asyncio.sleep(backoff.next_delay())
+            else:
+                backoff.reset()
+
+    def _watched(self) -> set[tuple[str, str]]:
+        """The name and the channel of each trigger on an app's posts."""
+        triggers = self._conversations.services.settings.triggers
+        return {(name, trigger.channel) for name, trigger in triggers.items() if trigger.app}
+
+    def _triggers_in(self, channel: str) -> dict[str, TriggerSettings]:
+        triggers = self._conversations.services.settings.triggers
+        return {name: trigger for name, trigger in triggers.items() if trigger.app and trigger.channel == channel}
+
+    async def _take(self, platform: Platform, post: IncomingMessage, triggers: Mapping[str, TriggerSettings]) -> None:
+        """The first trigger that fits takes the post. An app's reply in a thread starts nothing."""
+        if not post.top_level or not post.app:
+            return
+        for name, trigger in triggers.items():
+            if trigger.app not in post.app.ids:
+                continue
+            if post.withheld:
+                log.warning("The trigger %s cannot read a post. %s", name, post.withheld)
+            elif matches(trigger, post.text):
+                thread = post.thread if post.thread.id else None
+                await self._runs.take(Firing(name, trigger, platform.name, post.id, post.text, thread, post.sent))
+                return
+
+    async def _catch_up_on(self, platform: Platform, channel: Thread) -> None:
+        """Offers the posts since the last connection again. A trigger gets none from before it was added."""
+        if not await platform.channel_info(channel):
+            return
+        properties, now = self._conversations.store.properties, time.time()
+        triggers = self._triggers_in(channel.channel)
+        stored = await properties.get(property_of(channel.channel))
+        before = _Watch.parse(stored) if stored else _Watch(now, now, {})
+        watch = before.moved_to(now, triggers)
+        after = max(before.first, before.last - OVERLAP_SECONDS, now - OLDEST_SECONDS)
+        for post in await platform.history(channel, after=after, limit=MOST_MISSED) if stored else ():
+            older = {name: trigger for name, trigger in triggers.items() if watch.since[name] <= post.sent}
+            await self._take(platform, post, older)
+        await properties.replace(property_of(channel.channel), stored, str(watch))
+
+
+def property_of(channel: str) -> str:
+    """The name under which the channel's `_Watch` is stored."""
+    return f"triggers-{sha256(channel.encode()).hexdigest()[:16]}"

@@ -1,0 +1,126 @@
+"""`POST /hooks/NAME`. Imported only once a webhook is configured."""
+
+import asyncio
+import hmac
+import logging
+import secrets
+from collections.abc import Mapping
+from hashlib import sha256
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from threadhand.chat.platform import platform_of
+from threadhand.conversations.api import Conversations
+from threadhand.errors import Problem
+from threadhand.features.triggers.matching import matches
+from threadhand.features.triggers.runs import Firing, TriggerRuns
+from threadhand.session.log import Thread
+from threadhand.settings.schema import TriggerSettings
+from threadhand.settings.secrets import SHORTEST_SECRET
+
+log = logging.getLogger(__name__)
+server_log = log.getChild("server")
+# Anybody can send malformed HTTP, and aiohttp would log a traceback that quotes it, a bearer token included.
+server_log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
+
+LARGEST_BODY = 1_000_000
+READ_SECONDS = 10
+LISTEN_AGAIN_SECONDS = 30
+DELIVERY_HEADERS = ("X-GitHub-Delivery", "Idempotency-Key")
+ANSWERS = {
+    "started": (202, "A run has started."),
+    "repeat": (200, "This repeats an earlier event, so it was added to that run's count."),
+    "capped": (429, "The trigger has reached max_per_hour."),
+    "refused": (403, "The trigger's owner may not use the bot in the trigger's channel."),
+}
+
+
+class Webhooks:
+    def __init__(self, conversations: Conversations, runs: TriggerRuns) -> None:
+        self._conversations, self._runs = conversations, runs
+
+    async def serve(self) -> None:
+        settings = self._conversations.services.settings
+        if not settings.webhook_port:
+            log.error("A trigger has secret_env, but webhook_port is not set, so no webhook can arrive.")
+            return
+        application = web.Application(client_max_size=LARGEST_BODY)
+        application.router.add_post("/hooks/{name}", self._receive)
+        # The signature is over the bytes as they were sent, and a small compressed body can unpack to any size.
+        runner = web.AppRunner(
+            application, logger=server_log, access_log=None, auto_decompress=False, shutdown_timeout=1
+        )
+        await runner.setup()
+        try:
+            await _listen(runner, settings.webhook_host, settings.webhook_port)
+            await asyncio.Event().wait()
+        finally:
+            await runner.cleanup()
+
+    async def _receive(self, request: web.Request) -> web.Response:
+        settings, name = self._conversations.services.settings, request.match_info["name"]
+        trigger = settings.triggers.get(name)
+        if not trigger or not trigger.secret_env:
+            return _answer(404, "There is no such webhook.")
+        secret = settings.environ.get(trigger.secret_env, "").strip()
+        if len(secret) < SHORTEST_SECRET:
+            log.error("The trigger %s needs %d or more characters in %s.", name, SHORTEST_SECRET, trigger.secret_env)
+            return _answer(503, "The webhook has no usable secret. The bot's log has the details.")
+        try:
+            async with asyncio.timeout(READ_SECONDS):
+                body = await request.read()
+        except web.HTTPRequestEntityTooLarge:
+            return _answer(413, f"The body is larger than {LARGEST_BODY:,} bytes.")
+        except (TimeoutError, ConnectionError, web.RequestPayloadError):
+            return _answer(408, "The body did not arrive whole.")
+        if not _is_authentic(request.headers, body, secret):
+            return _answer(401, "Sign the body in X-Hub-Signature-256, or send the secret as a bearer token.")
+        payload = body.decode("utf-8-sig", errors="replace")
+        if request.headers.get("X-GitHub-Event") == "ping" or not await asyncio.to_thread(matches, trigger, payload):
+            return _answer(200, "Received. This event starts no run.")
+        key = next(filter(None, map(request.headers.get, DELIVERY_HEADERS)), secrets.token_hex(16))
+        try:
+            firing = Firing(name, trigger, await self._platform_of(trigger), key, payload)
+            return _answer(*ANSWERS[await self._runs.take(firing)])
+        except Problem as problem:
+            log.error("The trigger %s could not take a webhook: %s", name, problem)
+            return _answer(503, "The event could not be taken. Send it again later. The bot's log has the details.")
+
+    async def _platform_of(self, trigger: TriggerSettings) -> str:
+        """The platform that has the trigger's channel. One that is down must not keep another from being asked."""
+        trouble = Problem(f"The bot cannot see the channel {trigger.channel}. Invite it there.")
+        for name, front_end in self._conversations.front_ends.items():
+            try:
+                if (platform := platform_of(front_end)) and await platform.channel_info(Thread(name, trigger.channel)):
+                    return name
+            except Problem as problem:
+                trouble = problem
+        raise trouble
+
+
+async def _listen(runner: web.AppRunner, host: str, port: int) -> None:
+    while True:
+        site = web.TCPSite(runner, host, port)
+        try:
+            await site.start()
+            log.info("Taking webhooks on %s:%d.", host, port)
+            return
+        except OSError as error:
+            log.error("Cannot take webhooks on %s:%d: %s. Free it, or change webhook_port.", host, port, error.strerror)
+            await site.stop()
+            await asyncio.sleep(LISTEN_AGAIN_SECONDS)
+
+
+def _is_authentic(headers: Mapping[str, str], body: bytes, secret: str) -> bool:
+    def equals(given: str, expected: str) -> bool:
+        return hmac.compare_digest(given.strip().encode(errors="replace"), expected.encode(errors="replace"))
+
+    if signature := headers.get("X-Hub-Signature-256"):
+        return equals(signature.lower(), f"sha256={hmac.new(secret.encode(), body, sha256).hexdigest()}")
+    scheme, _, token = headers.get("Authorization", "").partition(" ")
+    return scheme.lower() == "bearer" and equals(token, secret)
+
+
+def _answer(status: int, text: str) -> web.Response:
+    return web.Response(status=status, text=f"{text}\n")

@@ -1,0 +1,103 @@
+"""A prompt as a request body. Each message is encoded once, so each request extends the last byte for byte."""
+
+import asyncio
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from weakref import WeakKeyDictionary, WeakSet
+
+from threadhand.agent.model import Prompt
+from threadhand.models.apis import pictures
+from threadhand.models.apis.backend import Backend, to_bytes
+from threadhand.models.apis.call_ids import with_legal_ids
+from threadhand.models.apis.pictures import Placed, images_of
+from threadhand.models.quirks import ABOUT_IMAGES, ABOUT_SIGNATURES
+from threadhand.session.messages import AssistantMessage, Blob, ModelMessage, ToolResults
+from threadhand_tools.tool import Json
+
+
+class Encoder:
+    def __init__(self, backend: Backend, maker: str, fields: Json, blobs: Path) -> None:
+        """`fields` go into every request, over the back end's own."""
+        self._backend, self._maker, self._fields, self._blobs = backend, maker, fields, blobs
+        self._key = object()
+        """This encoder's key in each message's `encoded`. A new key makes it encode every message again."""
+        self._refused_reasoning: WeakSet[ModelMessage] = WeakSet()
+        self._refused_images: WeakKeyDictionary[ModelMessage, set[Blob]] = WeakKeyDictionary()
+
+    async def body(self, prompt: Prompt, without: Collection[Placed] = ()) -> bytes:
+        """`without` leaves images out of this one request."""
+        messages, changed = prompt.messages, {placed.message for placed in without}
+        encoded = [
+            (message not in changed and message.encoded.get(self._key)) or await self._encode(messages, index, without)
+            for index, message in enumerate(messages)
+        ]
+        self._backend.mark_cache(messages, encoded)
+        self._backend.separate(messages, encoded)
+        head = self._backend.head(prompt.system, prompt.tools)
+        key, opening = head.popitem()
+        fields = {name: value for name, value in self._with_fields(head).items() if value is not None and name != key}
+        start = to_bytes(fields | {key: []}).removesuffix(b"]}")
+        return b"".join((start, b",".join([*map(to_bytes, opening), *filter(None, encoded)]), b"]}"))
+
+    def _with_fields(self, head: Json) -> Json:
+        """Tables are merged, so that `reasoning = { summary = "auto" }` in extra_body keeps the effort."""
+        tables = [
+            name for name in self._fields if all(isinstance(part.get(name), dict) for part in (head, self._fields))
+        ]
+        return head | self._fields | {name: head[name] | self._fields[name] for name in tables}
+
+    async def _encode(self, messages: Sequence[ModelMessage], index: int, without: Collection[Placed]) -> bytes:
+        message, key = messages[index], self._key
+        caller = messages[index - 1] if isinstance(message, ToolResults) else message
+        legal = with_legal_ids(message, self._backend.quirks, is_own=self._is_own(caller))
+        native, usual = self._native(message), self._images(message)
+        images = [image for image in usual if Placed(message, image) not in without]
+
+        def encode() -> bytes:
+            return to_bytes(self._backend.encode(legal, native, pictures.read(images, self._blobs)))[1:-1]
+
+        encoded = await asyncio.to_thread(encode) if images else encode()
+        if images == usual:
+            message.encoded[key] = encoded
+        return encoded
+
+    def _is_own(self, message: ModelMessage) -> bool:
+        return isinstance(message, AssistantMessage) and bool(message.native and message.native.maker == self._maker)
+
+    def _native(self, message: ModelMessage) -> Json:
+        if not (isinstance(message, AssistantMessage) and message.native and self._is_own(message)):
+            return {}
+        if message in self._refused_reasoning:
+            return {}
+        return self._backend.unsigned(message.native.data) if message.stale else message.native.data
+
+    def _images(self, message: ModelMessage) -> list[Blob]:
+        return [image for image in images_of(message) if image not in self._refused_images.get(message, ())]
+
+    def adapt(self, prompt: Prompt, refusal: str, quirks: frozenset[str]) -> bool:
+        """Changes what the refusal objects to. False if nothing can be changed. `quirks` are those known at sending."""
+        if (quirk := self._backend.adapt(refusal)) and quirk not in quirks:
+            self._backend.quirks.add(quirk)
+            self._key = object()
+            return True
+        signed = [message for message in prompt.messages if self._native(message)]
+        if not (signed and ABOUT_SIGNATURES.search(refusal)):
+            return False
+        for message in signed:
+            self._refused_reasoning.add(message)
+            message.encoded.pop(self._key, None)
+        return True
+
+    async def suspect_images(self, prompt: Prompt, refusal: str) -> list[frozenset[Placed]]:
+        """The values of `without` that may get the request past this refusal, best first."""
+        if not ABOUT_IMAGES.search(refusal):
+            return []
+        shown = [Placed(message, image) for message in prompt.messages for image in self._images(message)]
+        new = pictures.new_images(prompt.messages)
+        return await asyncio.to_thread(pictures.suspects, shown, new, refusal, self._blobs)
+
+    def leave_out(self, refused: Collection[Placed]) -> None:
+        """Leaves these images out of every later request."""
+        for message, image in refused:
+            self._refused_images.setdefault(message, set()).add(image)
+            message.encoded.pop(self._key, None)

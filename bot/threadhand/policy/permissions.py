@@ -1,0 +1,158 @@
+"""Who may approve, and the policy in force for a request. Both follow from the settings and the logs."""
+
+import shutil
+from collections.abc import Collection, Mapping
+
+from threadhand.policy.ruling import Policy
+from threadhand.session.events import EVERY_CHANNEL, Ended, Granted, HostsGranted
+from threadhand.session.log import Thread
+from threadhand.session.request import Call, Request
+from threadhand.session.state import State
+from threadhand.session.team import TeamState
+from threadhand.settings.schema import Mode, Settings
+
+MODES: dict[str, Mode] = {"manual": "manual", "contained": "contained", "auto": "auto"}
+"""By their stored name, from the strictest to the loosest."""
+WHOLE = "*"
+"""Stands before the id of a workspace or server that was let in from chat, so that it is never notified."""
+TEAM_BUDGET = "team"
+"""`Ended.budget` is this word and the day when the team's budget ran out."""
+
+
+def thread_settings(settings: Settings, thread: Thread, state: State) -> Settings:
+    """The settings with those of the thread's channel and project applied."""
+    settings = settings.for_channel(thread.channel)
+    return settings if thread.folder else settings.for_project(state.choice("project"))
+
+
+def admins_of(settings: Settings, admitted: Mapping[str, str]) -> list[str]:
+    return list(dict.fromkeys([*settings.admins, *(id for id, role in admitted.items() if role == "admin")]))
+
+
+def approvers_of(settings: Settings, channel: str, admitted: Mapping[str, str]) -> list[str]:
+    """Ids of people, groups and roles. `settings` are the channel's, and `admitted` the roles given from chat."""
+    if settings.approvers is None:
+        let_in = [id for id, role in admitted.items() if role]
+        return list(dict.fromkeys([*settings.users, *settings.admins, *let_in]))
+    # The operator has said who approves in this channel, and nobody may widen that from chat.
+    if _has_own_approvers(settings, channel):
+        return list(settings.approvers)
+    return [*settings.approvers, *(id for id, role in admitted.items() if role == "approver")]
+
+
+def approver_lists(settings: Settings, channel: str, project: str, admitted: Mapping[str, str]) -> list[list[str]]:
+    """An approver is somebody who is on every one of these lists. `project` is the thread's choice."""
+    if is_closed_to(settings, channel, project):
+        return [[]]
+    usual = approvers_of(settings, channel, admitted)
+    named = settings.named_project(project)
+    if not named or named.approvers is None:
+        return [usual]
+    return [usual, list(named.approvers)] if _has_own_approvers(settings, channel) else [list(named.approvers)]
+
+
+def approvers_to_notify(settings: Settings, channel: str, state: State, admitted: Mapping[str, str]) -> list[str]:
+    ids = approver_lists(settings, channel, state.choice("project"), admitted)[-1]
+    return ["*" if id.startswith(WHOLE) else id for id in ids]
+
+
+def _has_own_approvers(settings: Settings, channel: str) -> bool:
+    return channel in settings.channels and settings.channels[channel].approvers is not None
+
+
+def is_closed_to(settings: Settings, channel: str, project: str) -> bool:
+    """A thread can be on a project that it may not choose: the default one, or one that was restricted later."""
+    named = settings.named_project(project)
+    return named is not None and named.channels is not None and channel not in named.channels
+
+
+def has_named_approvers(settings: Settings, project: str) -> bool:
+    """False where every user may approve."""
+    named = settings.named_project(project)
+    return settings.approvers is not None or (named is not None and named.approvers is not None)
+
+
+def only_admins_extend(ended: Ended) -> bool:
+    """Where every user approves, anybody could otherwise lift the cap on the whole team."""
+    return ended.budget.startswith(f"{TEAM_BUDGET} ")
+
+
+def barred_from(settings: Settings, request: Request | None, call: Call | None = None) -> dict[str, str]:
+    """Under the second-person rule: who may not approve, by id, with what each did to be barred."""
+    if settings.self_approval:
+        return {}
+    barred = {editor.id: "edited this call" for editor in call.editors} if call else {}
+    if request:
+        barred |= dict.fromkeys(request.requesters, "asked for this")
+    return barred
+
+
+def is_looser(mode: Mode, than: Mode) -> bool:
+    order = list(MODES)
+    return order.index(mode) > order.index(than)
+
+
+def mode_of(settings: Settings, state: State, distrusted: Collection[str] = ()) -> Mode:
+    """The thread's own mode, unless it is a loosening by one of the `distrusted`."""
+    chosen = state.choices.get("mode")
+    if not chosen:
+        return settings.approval_mode
+    mode = MODES[chosen.value]
+    if chosen.by.id in distrusted and is_looser(mode, settings.approval_mode):
+        return settings.approval_mode
+    return mode
+
+
+def containment_problem(settings: Settings, sandbox_problem: str) -> str:
+    """Why `contained` must act as `manual` here, or nothing."""
+    if settings.sandbox == "off" or sandbox_problem:
+        return "there is no sandbox"
+    if settings.sandbox_network is True:
+        return 'the sandbox has an open network. Set sandbox_network = "allowlist"'
+    return ""
+
+
+def channel_grants(team: TeamState, channel: str) -> dict[int, Granted]:
+    return {seq: grant for seq, grant in team.grants.items() if grant.channel == channel}
+
+
+def shared_host_grants(team: TeamState, channel: str) -> dict[int, HostsGranted]:
+    """Those for this channel and those for everybody."""
+    return {seq: grant for seq, grant in team.host_grants.items() if grant.channel in (channel, EVERY_CHANNEL)}
+
+
+def grants_in_force(settings: Settings, state: State, shared: Collection[Granted]) -> list[Granted]:
+    """Where a second person is needed, a requester's own earlier grant does not stand in for one."""
+    barred = barred_from(settings, state.active)
+    return [grant for grant in (*state.grants.values(), *shared) if grant.by.id not in barred]
+
+
+def allowed_hosts(settings: Settings, state: State, shared: Collection[HostsGranted]) -> tuple[str, ...]:
+    # A background process outlives its request, so the newest request's people stay barred after it has ended.
+    barred = barred_from(settings, state.latest)
+    grants = [grant for grant in (*state.host_grants.values(), *shared) if grant.by.id not in barred]
+    return (*settings.allowed_hosts, *(host for grant in grants for host in grant.hosts))
+
+
+def policy_for(
+    settings: Settings,
+    state: State,
+    shared: Collection[Granted],
+    sandbox_problem: str,
+    *,
+    shared_hosts: Collection[HostsGranted] = (),
+    in_place: bool = False,
+) -> Policy:
+    grants = grants_in_force(settings, state, shared)
+    return Policy(
+        mode=mode_of(settings, state, barred_from(settings, state.active)),
+        rules=settings.rules,
+        grants=tuple(grant.rule for grant in grants if grant.rule),
+        blanket=any(grant.rule is None for grant in grants),
+        sandbox_problem=sandbox_problem,
+        containment_problem=containment_problem(settings, sandbox_problem),
+        in_place=in_place,
+        hosts=allowed_hosts(settings, state, shared_hosts),
+        open_network=settings.sandbox_network is True,
+        is_system_program=lambda name: shutil.which(name) is not None,
+    )

@@ -1,0 +1,404 @@
+"""Everything that can happen in a session.
+
+Events are stored, without the fields that equal their default. So give a new field a default, and never rename a
+field or change a default.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from threadhand.policy.rules import ALL_CHOICES, Choice, Rule
+from threadhand.session.messages import NO_USAGE, Blob, Native, ToolCall, ToolSchema, Usage
+from threadhand_tools.tool import Json, Preview, Pushed
+
+
+@dataclass(frozen=True)
+class Person:
+    id: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Said:
+    """A message in the thread."""
+
+    author: Person
+    text: str
+    kind: Literal["request", "context", "quoted", "answer", "command"] = "request"
+    """`context` is a user's talk with others, and `quoted` is by somebody outside `users`. An `answer` to a question
+    and a `command` are stored only so that each is acted on once: the model does not see them as messages."""
+    key: str = ""
+    """The platform's id for the message. A session takes each key once."""
+    sent: float = 0
+    images: tuple[Blob, ...] = ()
+    opens_thread: bool = False
+    """The message addresses the bot and is the root of its thread."""
+    in_thread: bool = True
+    """False if the author has not joined the thread by this, as with an app's post or the channel's earlier talk."""
+    quoted: str = ""
+    """Material from outside that comes with a request, such as the log of a failed check."""
+    link: str = ""
+    """The thread's address. Only the first request has it."""
+    via: str = ""
+    """Set when the bot asks in the author's name: `forge`, `schedule` or `trigger`."""
+    heading: str = ""
+    """Says what an unattended run is, ahead of its first post. Plain text."""
+    budget: float = 0
+    """US dollars for this request, if it has a budget of its own."""
+
+
+@dataclass(frozen=True)
+class ContextSet:
+    """Freezes what every request to the model begins with."""
+
+    model: str
+    system: str
+    tools: tuple[ToolSchema, ...]
+    project: str = ""
+    """The project's name, under which the ledger books what follows."""
+
+
+@dataclass(frozen=True)
+class PromptPartSet:
+    """A feature's part of the system prompt that had to be fetched. It holds until the next one of its name."""
+
+    name: str
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Replied:
+    saw: int
+    """How far into the log the model had read."""
+    model: str
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    native: Native | None = None
+    usage: Usage = NO_USAGE
+    cut_off: bool = False
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Asked:
+    """A card. Its id is its `seq` in the log."""
+
+    call: str
+    kind: Literal["approval", "question", "form"]
+    arguments: Json
+    """For a form, its schema."""
+    preview: Preview
+    warnings: tuple[str, ...] = ()
+    note: str = ""
+    choices: tuple[Choice, ...] = ALL_CHOICES
+    rule: Rule | None = None
+    """The exact rule that Always allow offers."""
+    blanket: bool = False
+    """Whether a grant for the whole request would cover the call."""
+    hosts: tuple[str, ...] = ()
+    """The hosts that the call wants and that are not allowed yet. Always allow offers to grant them."""
+    hosts_only: bool = False
+    """Nothing but those hosts keeps the call from running."""
+    joins_previous: bool = False
+    """Raised together with the card just before it in the log, so the two may share a message."""
+
+
+@dataclass(frozen=True)
+class Decided:
+    card: int
+    by: Person
+    verdict: Literal["approve", "edit", "reject", "reply"]
+    text: str = ""
+    arguments: Json | None = None
+
+
+@dataclass(frozen=True)
+class Granted:
+    by: Person
+    rule: Rule | None
+    """None: every confined edit and command, until the request ends."""
+    channel: str = ""
+    """Set on a channel's grant, which stands in the team's log."""
+
+
+EVERY_CHANNEL = "*"
+
+
+@dataclass(frozen=True)
+class HostsGranted:
+    by: Person
+    hosts: tuple[str, ...]
+    channel: str = ""
+    """Empty in a thread's log. In the team's log, a channel's id or `EVERY_CHANNEL`."""
+
+
+@dataclass(frozen=True)
+class Revoked:
+    grant: int
+    by: Person
+
+
+@dataclass(frozen=True)
+class RoleSet:
+    """In the team's log: somebody was given a role from chat, or lost it."""
+
+    id: str
+    role: Literal["user", "approver", "admin"] | None
+    by: Person
+
+
+@dataclass(frozen=True)
+class Started:
+    """Written before a side effect. With no result after it, the outcome is unknown."""
+
+    call: str
+    summary: str = ""
+    basis: str = ""
+    """Why the call may run without a card of its own."""
+    granted_by: Person | None = None
+
+
+Outcome = Literal["ok", "failed", "invalid", "denied", "rejected", "replied", "cancelled", "unknown"]
+
+
+@dataclass(frozen=True)
+class Finished:
+    call: str
+    outcome: Outcome
+    text: str
+    summary: str = ""
+    seconds: float = 0
+    folder: str = ""
+    images: tuple[Blob, ...] = ()
+    loads: tuple[str, ...] = ()
+    polling: bool = False
+    hosts_reached: tuple[str, ...] = ()
+    hosts_refused: tuple[str, ...] = ()
+    instructions: tuple[str, ...] = ()
+    """The folders' instruction files that `text` includes, so that each is sent once."""
+    checklist: tuple[str, ...] = ()
+    """Replaces the checklist in the status message."""
+    pushed: Pushed | None = None
+
+
+@dataclass(frozen=True)
+class Spent:
+    """A model call that left no `Replied`: a summary, a helper's round, or a reply that was stopped or broke off."""
+
+    model: str
+    usage: Usage
+    payer: Person
+
+
+@dataclass(frozen=True)
+class HelperCalled:
+    """A call that a helper made, for Details, the export and the audit. The thread's own model never sees it."""
+
+    call: str
+    """The call that started the helper."""
+    tool: str
+    arguments: str
+    result: Finished
+
+
+@dataclass(frozen=True)
+class Snapshotted:
+    """The workspace before the request's first change."""
+
+    tree: str
+    """Empty: the workspace could not be read, so this request cannot be undone by itself."""
+
+
+@dataclass(frozen=True)
+class Stopped:
+    by: Person
+
+
+Ending = Literal["answered", "stopped", "failed", "rounds", "time", "loop", "budget"]
+
+
+@dataclass(frozen=True)
+class Ended:
+    reason: Ending
+    detail: str = ""
+    files: tuple[str, ...] = ()
+    extension: float = 0
+    """At a budget: the dollars that an approver is offered to add."""
+    budget: str = ""
+    ceiling: float = 0
+    """The budget that ran out, and the spend up to which the extension lifts it in this thread."""
+    seconds: float = 0
+    """Work that was cut short, which no reply or result accounts for."""
+
+
+@dataclass(frozen=True)
+class Resumed:
+    """Retry, Continue, or a budget's extension."""
+
+    by: Person
+    allowance: float = 0
+
+
+@dataclass(frozen=True)
+class Recovered:
+    """Work was picked up after its process had ended."""
+
+
+@dataclass(frozen=True)
+class Claimed:
+    """In a cluster: a worker has taken over the session, and the worker before it may write no more."""
+
+    worker: str
+
+
+@dataclass(frozen=True)
+class Reloaded:
+    """In the team's log: a cluster's workers must read the settings and tools again."""
+
+
+@dataclass(frozen=True)
+class ModelNote:
+    """Something that the model must be told."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class ThreadNotice:
+    """Something that the thread must be shown."""
+
+    text: str = ""
+    """Markdown."""
+    files: tuple[Blob, ...] = ()
+    verbatim: str = ""
+    failed: bool = False
+    """The notice reports a command that could not be carried out."""
+    key: str = ""
+    """A later notice with the same key replaces this one, in the same message."""
+    pings: tuple[str, ...] = ()
+    """Ids of the users, groups and roles to notify."""
+
+
+@dataclass(frozen=True)
+class OverheardCut:
+    """Too much was overheard, so the model is not shown the unread talk up to and including `through`."""
+
+    through: int
+
+
+@dataclass(frozen=True)
+class Compacted:
+    summary: str
+    through: int
+    """The last message or result that the summary stands in for."""
+    model: str
+    usage: Usage = NO_USAGE
+    window: int | None = None
+    """The model's window, where an overflow showed it."""
+
+
+@dataclass(frozen=True)
+class Rewound:
+    to: int
+    """The first message that is dropped."""
+
+
+@dataclass(frozen=True)
+class Cleared:
+    """A fresh start: no history and no grants."""
+
+
+@dataclass(frozen=True)
+class Erased:
+    """All that is left of a deleted conversation, so that catching up never brings it back."""
+
+
+@dataclass(frozen=True)
+class SettingChanged:
+    """A setting of this thread."""
+
+    key: Literal["model", "mode", "project", "tools_off", "muted", "title", "pinned"]
+    value: str
+    by: Person
+
+
+@dataclass(frozen=True)
+class CommandQueued:
+    """A command that needs the workspace or the model, so the session's runner carries it out."""
+
+    errand: Literal["diff", "undo", "rewind", "compact", "project", "delete", "stop"]
+    """The command's name. Read it as `name`: the field is called as it is stored."""
+    by: Person
+    argument: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.errand
+
+
+@dataclass(frozen=True)
+class CommandDone:
+    order: int
+    """The `seq` of the `CommandQueued`."""
+    restored: int = 0
+    """The request whose changes were taken back, with those of all later ones."""
+
+
+Event = (
+    Said
+    | ContextSet
+    | PromptPartSet
+    | Replied
+    | Asked
+    | Decided
+    | Granted
+    | HostsGranted
+    | Revoked
+    | RoleSet
+    | Started
+    | Finished
+    | Spent
+    | HelperCalled
+    | Snapshotted
+    | Stopped
+    | Ended
+    | Resumed
+    | Recovered
+    | Claimed
+    | Reloaded
+    | ModelNote
+    | ThreadNotice
+    | OverheardCut
+    | Compacted
+    | Rewound
+    | Cleared
+    | Erased
+    | SettingChanged
+    | CommandQueued
+    | CommandDone
+)
+
+TAGS: dict[type, str] = {kind: kind.__name__ for kind in get_args(Event)} | {
+    ModelNote: "Noted",
+    ThreadNotice: "Announced",
+    CommandQueued: "Ordered",
+    CommandDone: "Handled",
+    SettingChanged: "Chose",
+    RoleSet: "Admitted",
+}
+"""Each event's name in the database and in exports. To rename a class, list its stored name here."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    seq: int
+    """Counts from 1. It never goes back, even when the session is erased."""
+    at: float
+    event: Event
+
+
+def wakes(event: Event) -> bool:
+    """Whether the agent has work to do after this event."""
+    if isinstance(event, Said):
+        return event.kind == "request"
+    return isinstance(event, Decided | Stopped | Resumed | CommandQueued)

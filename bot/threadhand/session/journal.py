@@ -1,0 +1,149 @@
+"""A log together with the state folded from it, shared by everything in this process that reads or writes it."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Final, Generic, Literal, TypeVar, overload
+from weakref import WeakValueDictionary
+
+from cachetools import LRUCache
+
+from threadhand.agent.ledger import ledger_line, team_ledger_line
+from threadhand.session.events import Entry, Event
+from threadhand.session.log import LedgerLine, Log
+from threadhand.session.state import State
+from threadhand.session.team import TeamState
+
+TEAM: Final = "team"
+"""The log of what holds for everybody: roles given from chat, and grants beyond one thread."""
+KEPT_FOLDS = 128
+
+StateT = TypeVar("StateT", State, TeamState)
+Watcher = Callable[["Journal", Entry], None]
+
+
+class BaseJournal(Generic[StateT]):
+    def __init__(self, session: str, log: Log, state: StateT) -> None:
+        self.session = session
+        self.state: StateT = state
+        self._log = log
+        self._lock = asyncio.Lock()
+        self._changed = asyncio.Event()
+
+    async def record(self, decide: Callable[[], Sequence[Event]]) -> bool:
+        """Appends what `decide` makes of the state. If another writer wins, `decide` runs again on the new state."""
+        async with self._lock:
+            while events := decide():
+                now = time.time()
+                entries = [Entry(seq, now, event) for seq, event in enumerate(events, self.state.seq + 1)]
+                if await self._log.append(self.session, entries, self._ledger_lines(entries)):
+                    for entry in entries:
+                        self._apply(entry)
+                        self._tell_watchers(entry)
+                    return True
+                if not await self._catch_up():
+                    break
+            return False
+
+    async def append(self, *events: Event) -> None:
+        await self.record(lambda: events)
+
+    async def refresh(self) -> None:
+        async with self._lock:
+            await self._catch_up()
+
+    async def rest(self, seq: int, waiting_for: Sequence[str]) -> bool:
+        """Notes that nothing is left to do. False if the log has moved past `seq` meanwhile."""
+        if self.state.seq == seq and await self._log.rest(self.session, seq, waiting_for):
+            return True
+        await self.refresh()
+        return False
+
+    async def until(self, holds: Callable[[], object]) -> None:
+        while not holds():
+            await self._changed.wait()
+
+    async def run_until(self, work: asyncio.Task[Any], halts: Callable[[], object], *, seconds: float) -> None:
+        """Waits for `work` to end, and cancels it as soon as `halts()` is true or the time is up."""
+        halt = asyncio.create_task(self.until(halts))
+        try:
+            await asyncio.wait([work, halt], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            work.cancel()
+            halt.cancel()
+            await asyncio.wait([work])
+
+    def _ledger_lines(self, entries: Sequence[Entry]) -> list[LedgerLine]:
+        raise NotImplementedError
+
+    def _tell_watchers(self, entry: Entry) -> None:
+        """Only a session's journal has watchers."""
+
+    async def _catch_up(self) -> bool:
+        entries = await self._log.read(self.session, self.state.seq)
+        for entry in entries:
+            self._apply(entry)
+        return bool(entries)
+
+    def _apply(self, entry: Entry) -> None:
+        self.state.apply(entry)
+        self._changed.set()
+        self._changed.clear()
+
+
+class TeamJournal(BaseJournal[TeamState]):
+    def _ledger_lines(self, entries: Sequence[Entry]) -> list[LedgerLine]:
+        return [line for entry in entries if (line := team_ledger_line(self.state, entry))]
+
+
+class Journal(BaseJournal[State]):
+    """One session's journal."""
+
+    def __init__(self, session: str, log: Log, watchers: Sequence[Watcher]) -> None:
+        super().__init__(session, log, State())
+        self._watchers = watchers
+
+    def _ledger_lines(self, entries: Sequence[Entry]) -> list[LedgerLine]:
+        return [line for entry in entries if (line := ledger_line(self.state, entry))]
+
+    def _tell_watchers(self, entry: Entry) -> None:
+        for watcher in self._watchers:
+            watcher(self, entry)
+
+
+class Journals:
+    """Gives everybody the same journal for a session, and keeps the recent ones so that they are not folded again."""
+
+    def __init__(self, log: Log) -> None:
+        self.log = log
+        self.watchers: list[Watcher] = []
+        """Told of each entry that this process appends to a session."""
+        self._team: TeamJournal | None = None
+        self._in_use: WeakValueDictionary[str, Journal] = WeakValueDictionary()
+        self._recent: LRUCache[str, Journal] = LRUCache(KEPT_FOLDS)
+
+    @overload
+    async def open(self, session: Literal["team"]) -> TeamJournal: ...  # type: ignore[overload-overlap]
+
+    @overload
+    async def open(self, session: str) -> Journal: ...
+
+    async def open(self, session: str) -> Journal | TeamJournal:
+        """The journal, brought up to date."""
+        journal = self.team if session == TEAM else self._session_journal(session)
+        await journal.refresh()
+        return journal
+
+    @property
+    def team(self) -> TeamJournal:
+        """The team's journal as it was last read. `open(TEAM)` brings it up to date."""
+        if self._team is None:
+            self._team = TeamJournal(TEAM, self.log, TeamState())
+        return self._team
+
+    def _session_journal(self, session: str) -> Journal:
+        journal = self._in_use.get(session)
+        if journal is None:
+            journal = self._in_use[session] = Journal(session, self.log, self.watchers)
+        self._recent[session] = journal
+        return journal

@@ -1,0 +1,126 @@
+"""Types for the settings whose values have a form of their own: ids, hosts, ports, addresses and variables.
+
+No message here repeats the value, which may be a secret that was pasted in the wrong place.
+"""
+
+import ipaddress
+import re
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, BeforeValidator, IPvAnyNetwork, TypeAdapter, ValidationError
+
+from threadhand_tools.network.hosts import normalize_host
+
+_SLACK_CHANNEL = r"[CDG](?:[A-Z\d]*\d[A-Z\d]*|[A-Z]{8,10})"
+_DISCORD_CHANNEL = r"-?\d+"
+_TERMINAL_FOLDER = r"/.*"
+_OTHER_PLATFORM = r"[^:/]+:[^/].*"
+_CHANNEL = re.compile("|".join((_SLACK_CHANNEL, _DISCORD_CHANNEL, _TERMINAL_FOLDER, _OTHER_PLATFORM)))
+
+
+def _channel_id(text: str) -> str:
+    """A name would match no channel, and the channel would go without its stricter settings."""
+    if re.fullmatch(r"[cdg]0[a-z\d]{7,}", text, re.IGNORECASE):
+        return text.upper()
+    if not _CHANNEL.fullmatch(text):
+        raise ValueError(
+            "it must be one id, not a name. In Slack, click the channel's name: the id, such as C034GHIJKL, is at the "
+            "bottom of About. In Discord, switch on Developer Mode, right-click the channel and choose Copy Channel "
+            "ID. For the terminal, give the folder's full path"
+        )
+    return text
+
+
+def _network_mode(value: object) -> object:
+    if isinstance(value, bool):
+        return value
+    word = re.sub(r"[-_\s\"']", "", str(value)).lower()
+    if word == "allowlist":
+        return word
+    try:
+        return TypeAdapter(bool).validate_python(value if isinstance(value, int | float) else word)
+    except ValidationError:
+        raise ValueError('it must be true or false, or "allowlist"') from None
+
+
+def _host(text: str) -> str:
+    try:
+        return normalize_host(text)
+    except ValueError:
+        raise ValueError(
+            "it must be one host, with no https:// and no path, such as pypi.org, *.example.com or example.com:8443"
+        ) from None
+
+
+def _address_range(value: object) -> object:
+    try:
+        return ipaddress.ip_network(str(value).strip())
+    except ValueError:
+        raise ValueError("it must be the first address of a range and its size, such as 10.20.0.0/16") from None
+
+
+def _port_range(text: str) -> str:
+    if not text:
+        return text
+    found = re.fullmatch(r"([0-9]{1,5})(?:\s*(?:-|–|\.\.)\s*([0-9]{1,5}))?", text)
+    if not found or not 0 < int(found[1]) <= int(found[2] or found[1]) < 65536:
+        raise ValueError("it must be one port or a range of them, such as 8100-8119")
+    return f"{found[1]}-{found[2]}" if found[2] else found[1]
+
+
+def _web_address(text: str) -> str:
+    address = urlsplit(text)
+    if text and (address.scheme not in ("http", "https") or not address.hostname):
+        raise ValueError("the address must start with http:// or https:// and name a host")
+    return text
+
+
+def _preview_address(text: str) -> str:
+    text = re.sub(r"\$?\{port\}", "{port}", text, flags=re.IGNORECASE)
+    if text and "{port}" not in text:
+        raise ValueError("each preview has its own port, so it must hold {port}, as in http://bot.example.com:{port}")
+    return _web_address(text)
+
+
+def _time_zone(text: str) -> str:
+    """Gives the zone's own spelling, since zones are looked up as files and so by exact letter case."""
+    wanted = text.replace(" ", "_").lower()
+    for zone in available_timezones():
+        if zone.lower() == wanted:
+            return zone
+    raise ValueError("it must be the IANA name of a time zone, such as Europe/Berlin or America/New_York")
+
+
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"it must be a regular expression: {error.msg}") from None
+    return text
+
+
+def _variable_name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text):
+        raise ValueError("a variable's name is made of letters, digits and _")
+    return text
+
+
+def _variable_value(value: object) -> object:
+    """TOML reads `CI = true` as a boolean."""
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("a variable cannot hold a NUL character")
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+ChannelId = Annotated[str, AfterValidator(_channel_id)]
+SandboxNetwork = Annotated[bool | Literal["allowlist"], BeforeValidator(_network_mode)]
+Host = Annotated[str, AfterValidator(_host)]
+AddressRange = Annotated[IPvAnyNetwork, BeforeValidator(_address_range)]
+PortRange = Annotated[str, AfterValidator(_port_range)]
+WebAddress = Annotated[str, AfterValidator(_web_address)]
+PreviewAddress = Annotated[str, AfterValidator(_preview_address)]
+TimeZone = Annotated[str, AfterValidator(_time_zone)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
+Variables = dict[Annotated[str, AfterValidator(_variable_name)], Annotated[str, BeforeValidator(_variable_value)]]

@@ -1,0 +1,40 @@
+"""Single values about the whole deployment."""
+
+from sqlalchemy import Connection, select
+
+from threadhand.store.database.database import Database
+from threadhand.store.database.rows import insert_new
+from threadhand.store.tables import properties
+
+PROBE_CHARACTERS = 100_000
+"""As long as the longest message, by default."""
+
+
+class Properties:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def get(self, name: str) -> str | None:
+        query = select(properties.c.value).where(properties.c.name == name)
+        value: str | None = await self._database.read(lambda connection: connection.scalar(query))
+        return value
+
+    async def replace(self, name: str, old: str | None, new: str) -> bool:
+        """False, and nothing changes, if the value is no longer `old`."""
+
+        def work(connection: Connection) -> bool:
+            if old is None:
+                return insert_new(connection, properties, {"name": name, "value": new})
+            update = properties.update().where(properties.c.name == name, properties.c.value == old)
+            return connection.execute(update.values(value=new)).rowcount == 1
+
+        return await self._database.write(work)
+
+    async def try_writing(self, name: str) -> None:
+        """Commits as much as a long message needs, and keeps nothing. Raises StoreError if that fails."""
+
+        def work(connection: Connection) -> None:
+            connection.execute(properties.insert(), {"name": name, "value": "x" * PROBE_CHARACTERS})
+            connection.execute(properties.delete().where(properties.c.name == name))
+
+        await self._database.write(work)

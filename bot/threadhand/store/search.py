@@ -1,0 +1,134 @@
+"""The index of what was said in each thread, kept with the log, and searched with the database's own text search."""
+
+import asyncio
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    and_,
+    bindparam,
+    column,
+    func,
+    literal_column,
+    select,
+    table,
+    text,
+)
+
+from threadhand.session.events import TAGS, Event, Replied, Said, SettingChanged
+from threadhand.store import codec
+from threadhand.store.database.database import Database
+from threadhand.store.tables import entries, sessions, thread_words
+from threadhand.store.words import indexed, term_for, words_of
+
+INDEXED_CHARACTERS = 20_000
+"""Of one message."""
+ROW_CHARACTERS = 8_000
+"""A thread gets a further row past this, so that a message in a long thread costs no more than one in a short."""
+EXCERPTED_EVENTS = 500
+
+_NEWEST = (
+    select(thread_words.c.id, thread_words.c.words)
+    .where(thread_words.c.session == bindparam("session"))
+    .order_by(thread_words.c.id.desc())
+    .limit(1)
+)
+_ADD = thread_words.insert().inline()
+_DROP = thread_words.delete().where(thread_words.c.id == bindparam("row"))
+_FTS = table("thread_words_fts", column("rowid"))
+
+
+def searchable_text(event: Event) -> str:
+    """What people in the thread wrote or were answered. Tool results, and talk from outside it, are left out."""
+    match event:
+        case Said() if event.kind == "request" or (event.kind == "context" and event.in_thread):
+            return event.text[:INDEXED_CHARACTERS]
+        case Replied() if not event.calls:
+            return event.text[:INDEXED_CHARACTERS]
+        case SettingChanged(key="title"):
+            return event.value
+    return ""
+
+
+def add_to_index(connection: Connection, session: str, said: str) -> None:
+    if not (words := [indexed(word) for word in words_of(said)]):
+        return
+    newest = connection.execute(_NEWEST, {"session": session}).first()
+    if newest and len(newest.words) < ROW_CHARACTERS:
+        # The row is replaced and not updated, so that the order of the ids is that of the threads' last messages.
+        connection.execute(_DROP, {"row": newest.id})
+        words = list(dict.fromkeys([*newest.words.split(), *words]))
+    connection.execute(_ADD, {"session": session, "words": " ".join(words)})
+
+
+def remove_from_index(connection: Connection, session: str) -> None:
+    connection.execute(thread_words.delete().where(thread_words.c.session == session))
+    if connection.dialect.name == "sqlite":
+        # SQLite's index only marks words as deleted. Rewriting it is what takes them out of the file.
+        connection.exec_driver_sql("INSERT INTO thread_words_fts (thread_words_fts) VALUES ('optimize')")
+
+
+async def find_sessions(
+    database: Database, words: list[str], platform: str, channels: Collection[str], *, limit: int
+) -> list[str]:
+    """The sessions in these channels that have all the words, newest first. `words` come from `words_of`."""
+
+    def is_wanted(session: ColumnElement[str]) -> ColumnElement[bool]:
+        # A subquery and not a join, so that no planner starts from the sessions, as one without statistics would.
+        is_there = and_(sessions.c.platform == platform, sessions.c.channel.in_(channels))
+        return select(is_there).where(sessions.c.id == session).scalar_subquery()
+
+    def work(connection: Connection) -> list[str]:
+        query = _matching(connection, [term_for(word) for word in words], is_wanted)
+        return list(dict.fromkeys(connection.scalars(query.limit(limit))))
+
+    return await database.read(work)
+
+
+async def texts_of(database: Database, session: str) -> list[tuple[str, str]]:
+    """The author and the text of a session's newest messages, oldest first. The bot's own have no author."""
+    query = (
+        select(entries.c.tag, entries.c.body)
+        .where(entries.c.session == session, entries.c.tag.in_((TAGS[Said], TAGS[Replied])))
+        .order_by(entries.c.seq.desc())
+        .limit(EXCERPTED_EVENTS)
+    )
+
+    def texts(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[tuple[str, str]]:
+        events = [codec.decode(tag, body) for tag, body in reversed(rows)]
+        found = [(event.author.name if isinstance(event, Said) else "", searchable_text(event)) for event in events]
+        return [(author, said) for author, said in found if said]
+
+    return await asyncio.to_thread(texts, await database.read(lambda connection: connection.execute(query).all()))
+
+
+def _matching(
+    connection: Connection,
+    terms: list[tuple[str, bool]],
+    is_wanted: Callable[[ColumnElement[str]], ColumnElement[bool]],
+) -> Select[Any]:
+    """Terms have only letters, digits and underscores, so none can be taken for a query's syntax."""
+    rows = thread_words.c
+    if connection.dialect.name == "sqlite":
+        wanted = " ".join(f'"{term}"{"*" * is_prefix}' for term, is_prefix in terms)
+        return (
+            select(rows.session)
+            .select_from(_FTS.join(thread_words, rows.id == _FTS.c.rowid))
+            .where(text("thread_words_fts MATCH :wanted").bindparams(wanted=wanted), is_wanted(rows.session))
+            .order_by(_FTS.c.rowid.desc())
+        )
+    if connection.dialect.name == "mysql":
+        wanted = " ".join(f"+{term}{'*' * is_prefix}" for term, is_prefix in terms)
+        return select(rows.session).where(rows.words.match(wanted), is_wanted(rows.session)).order_by(rows.id.desc())
+    wanted = " & ".join(f"'{term}'{':*' * is_prefix}" for term, is_prefix in terms)
+    matches = text("array_to_tsvector(string_to_array(words, ' ')) @@ CAST(:wanted AS tsquery)")
+    # PostgreSQL cannot tell how rare a prefix is. The settings and MATERIALIZED make it use the text index, and OFFSET
+    # makes it sort before it looks up sessions, so that it can stop at the limit.
+    connection.execute(select(func.set_config("enable_seqscan", "off", True), func.set_config("jit", "off", True)))
+    found = select(rows.id, rows.session).where(matches.bindparams(wanted=wanted)).cte().prefix_with("MATERIALIZED")
+    newest = select(found).order_by(found.c.id.desc()).offset(literal_column("0")).subquery()
+    return select(newest.c.session).where(is_wanted(newest.c.session)).order_by(newest.c.id.desc())

@@ -1,0 +1,216 @@
+"""Today's schema. A change here needs a migration."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table
+
+from threadhand.store.database.columns import BYTES, NAME, SERIAL, WORDS, AnyText
+
+metadata = MetaData()
+"""`database copy` and `database backup` take every table that is defined on this."""
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("id", NAME, primary_key=True),
+    Column("platform", NAME, nullable=False),
+    Column("channel", AnyText, nullable=False),
+    Column("thread", AnyText, nullable=False),
+    Column("starter", NAME, nullable=False),
+    Column("starter_name", AnyText, nullable=False),
+    Column("title", AnyText),
+    Column("pinned", Boolean, nullable=False, default=False),
+    Column("seq", Integer, nullable=False, default=0),
+    Column("updated", Double, nullable=False),
+    Column("last_sent", Double, nullable=False, default=0),
+    Column("erased", Boolean, nullable=False, default=False),
+    Column("runnable", Boolean, nullable=False, default=False),
+    Column("unpublished", Boolean, nullable=False, default=False),
+    Index("sessions_runnable", "platform", "runnable"),
+    Index("sessions_unpublished", "platform", "unpublished"),
+    Index("sessions_recent", "platform", "updated"),
+)
+
+entries = Table(
+    "entries",
+    metadata,
+    Column("session", NAME, primary_key=True),
+    Column("seq", Integer, primary_key=True, autoincrement=False),
+    Column("at", Double, nullable=False),
+    Column("tag", NAME, nullable=False),
+    Column("body", BYTES, nullable=False),
+)
+
+message_keys = Table(
+    "message_keys",
+    metadata,
+    Column("session", NAME, primary_key=True),
+    Column("digest", NAME, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+participants = Table(
+    "participants",
+    metadata,
+    Column("session", NAME, primary_key=True),
+    Column("person", NAME, primary_key=True),
+    Index("participants_person", "person"),
+    sqlite_with_rowid=False,
+)
+
+waits = Table(
+    "waits",
+    metadata,
+    Column("session", NAME, primary_key=True),
+    Column("person", NAME, primary_key=True),
+    Index("waits_person", "person"),
+    sqlite_with_rowid=False,
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("session", NAME, primary_key=True),
+    Column("key", NAME, primary_key=True),
+    Column("message_id", AnyText, nullable=False),
+    Column("digest", AnyText, nullable=False),
+    Column("since", Double, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+ledger = Table(
+    "ledger",
+    metadata,
+    Column("id", SERIAL, primary_key=True),
+    Column("session", NAME, nullable=False),
+    Column("kind", NAME, nullable=False),
+    Column("seq", Integer, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("asker", NAME, nullable=False),
+    Column("asker_name", AnyText, nullable=False),
+    Column("decider", NAME, nullable=False),
+    Column("decider_name", AnyText, nullable=False),
+    Column("call", AnyText, nullable=False),
+    Column("tool", AnyText, nullable=False),
+    Column("arguments", AnyText, nullable=False),
+    Column("final_arguments", AnyText, nullable=False),
+    Column("outcome", AnyText, nullable=False),
+    Column("basis", AnyText, nullable=False),
+    Column("model", AnyText, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("cost", Double),
+    # Null in the lines of schema 0001.
+    Column("hosts_reached", AnyText),
+    Column("hosts_refused", AnyText),
+    Column("estimated", Boolean),
+    Column("project", AnyText),
+    Column("detail", AnyText),
+    Column("repository", AnyText),
+    Column("branch", AnyText),
+    Column("commit", AnyText),
+    Index("ledger_time", "at", "id"),
+    Index("ledger_session", "session"),
+    Index("ledger_asker", "asker", "at"),
+)
+
+channel_names = Table(
+    "channel_names",
+    metadata,
+    Column("platform", NAME, primary_key=True),
+    Column("channel", NAME, primary_key=True),
+    Column("name", AnyText, nullable=False),
+)
+
+notes = Table(
+    "notes",
+    metadata,
+    Column("id", SERIAL, primary_key=True),
+    Column("scope", NAME, nullable=False),
+    Column("subject", AnyText, nullable=False),
+    Column("text", AnyText, nullable=False),
+    Column("author", NAME, nullable=False),
+    Column("author_name", AnyText, nullable=False),
+    Column("platform", NAME, nullable=False),
+    Column("channel", AnyText, nullable=False),
+    Column("thread", AnyText, nullable=False),
+    Column("in_private_thread", Boolean, nullable=False),
+    Column("at", Double, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+thread_words = Table(
+    "thread_words",
+    metadata,
+    Column("id", SERIAL, primary_key=True),
+    Column("session", NAME, nullable=False),
+    Column("words", WORDS, nullable=False),
+    Index("thread_words_session", "session"),
+)
+"""Its text index, `thread_words_fts`, differs on each database, so only migration 0004 defines that."""
+
+properties = Table(
+    "properties",
+    metadata,
+    Column("name", NAME, primary_key=True),
+    Column("value", AnyText, nullable=False),
+)
+"""Single values about the whole deployment."""
+
+pull_requests = Table(
+    "pull_requests",
+    metadata,
+    Column("session", NAME, primary_key=True),
+    Column("version", Integer, nullable=False),
+    Column("open", Boolean, nullable=False),
+    Column("watch", AnyText, nullable=False),
+    Index("pull_requests_open", "open"),
+)
+
+pull_request_comments = Table(
+    "pull_request_comments",
+    metadata,
+    Column("digest", NAME, primary_key=True),
+    sqlite_with_rowid=False,
+)
+"""Hashes of the bot's own comments, which must not wake the agent."""
+
+opened_threads = Table(
+    "opened_threads",
+    metadata,
+    Column("place", NAME, primary_key=True),
+    Column("session", NAME, nullable=False),
+    sqlite_with_rowid=False,
+)
+"""The sessions that began before their thread did, by `Thread.place`."""
+
+schedules = Table(
+    "schedules",
+    metadata,
+    Column("id", NAME, primary_key=True),
+    Column("version", Integer, nullable=False),
+    Column("owner", NAME, nullable=False),
+    Column("channel", NAME, nullable=False),
+    # Empty unless the schedule continues a thread.
+    Column("session", NAME, nullable=False),
+    Column("wake", Double),
+    Column("schedule", AnyText, nullable=False),
+    Index("schedules_wake", "wake"),
+    Index("schedules_owner", "owner"),
+    Index("schedules_channel", "channel"),
+    Index("schedules_session", "session"),
+)
+
+trigger_events = Table(
+    "trigger_events",
+    metadata,
+    Column("digest", NAME, primary_key=True),
+    Column("name", NAME, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("fingerprint", NAME, nullable=False),
+    Column("outcome", NAME, nullable=False),
+    Column("run", NAME, nullable=False),
+    Index("trigger_events_recent", "name", "outcome", "at"),
+)
+"""The recent posts and webhook calls of each trigger, without their text."""
+
+ERASED_WITH_SESSION = (schedules, message_keys, participants, waits, deliveries, pull_requests)
+"""Erasing a session deletes its rows from each of these, by their `session` column."""

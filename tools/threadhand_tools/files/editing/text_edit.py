@@ -1,0 +1,47 @@
+"""Runs edits on a file's text, keeping its encoding, BOM and line endings, and explains a failed match."""
+
+from collections.abc import Callable, Sequence
+
+from threadhand_tools.files.editing.matching import NoMatch, nearest_lines
+from threadhand_tools.files.read import refuse_binary
+from threadhand_tools.files.safe_paths import SafePath
+from threadhand_tools.text.encoding import BOM, decode, encode, encoding_of, has_cr_endings
+from threadhand_tools.text.secrets import MASK, mask
+from threadhand_tools.tool import CallContext, ToolError
+
+UNDECODED = "\ufffd"
+
+
+def edit_text(
+    place: SafePath, before: bytes, edits: Sequence[Callable[[str], str]], context: CallContext, *, may_show: bool
+) -> bytes:
+    """Each edit gets the text that the one before it made. `may_show` lets an error quote the file."""
+    refuse_binary(place, before[:4096])
+    encoding = encoding_of(before)
+    text = decode(before, encoding)
+    bom = BOM if text.startswith(BOM) else ""
+    text = text.removeprefix(bom)
+    if cr_endings := has_cr_endings(text):
+        text = text.replace("\r", "\n")
+    for number, edit in enumerate(edits, 1):
+        try:
+            text = edit(text)
+        except ToolError as error:
+            which = f", edit {number} of {len(edits)} (none was made)" if len(edits) > 1 else ""
+            hint = _hint(text if may_show else "", error.wanted, context) if isinstance(error, NoMatch) else ""
+            raise ToolError(f"{place.shown}{which}: {error}{hint}") from None
+    if cr_endings:
+        text = text.replace("\r\n", "\n").replace("\n", "\r")
+    return encode(place, bom + text, encoding)
+
+
+def _hint(text: str, wanted: str, context: CallContext) -> str:
+    if MASK in wanted:
+        return f" {MASK} stands for a hidden value: match only the text around it."
+    if UNDECODED in wanted:
+        return f" {UNDECODED} stands for bytes that could not be decoded: match only the text around it."
+    shown = text.encode(errors="surrogateescape").decode(errors="replace")
+    # A secret of several lines is masked line by line, so that line numbers hold.
+    masked = mask(shown, [line for secret in context.secrets for line in secret.splitlines()])
+    nearest = nearest_lines(masked, wanted) if masked else ""
+    return f" The nearest lines:\n{nearest}" if nearest else ""

@@ -1,0 +1,124 @@
+"""A project's own instructions for the model: AGENTS.md, or else CLAUDE.md, in the root and in each folder."""
+
+import asyncio
+import os
+import posixpath
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from threadhand_tools.files.guards import checked_path
+from threadhand_tools.files.safe_paths import is_link, open_file
+from threadhand_tools.folders import Folders
+from threadhand_tools.ignored import IGNORED_FOLDERS
+from threadhand_tools.text.encoding import BOM, encoding_of
+from threadhand_tools.tool import CallContext, ToolError
+
+INSTRUCTION_FILES = ("AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD", "CLAUDE.md", "claude.md", "Claude.md")
+MOST_BYTES = 32_000
+"""Of the root's file."""
+MOST_FOLDER_BYTES = 8_000
+MOST_BYTES_PER_RESULT = 16_000
+MOST_FOLDERS = 100
+
+MayRead = Callable[[str], bool]
+
+
+@dataclass(frozen=True)
+class Instructions:
+    path: str
+    """Relative to the workspace."""
+    text: str
+    """Secrets are not masked yet."""
+
+    @classmethod
+    def from_bytes(cls, path: str, data: bytes, most: int = MOST_BYTES) -> Self:
+        """`data` needs no more than `most + 1` bytes of the file."""
+        is_cut = len(data) > most
+        encoding = encoding_of(data[: data.rfind(b"\n") + 1] if is_cut else data)
+        text = data.decode(encoding, errors="replace").removeprefix(BOM).replace("\r\n", "\n")
+        if is_cut:
+            # Whole lines only: half of a secret could not be masked.
+            text = text[: text.rfind("\n") + 1]
+            next_line = text.count("\n") + 1
+            text += f"[{path} goes on: use read_file with offset={next_line}.]"
+        return cls(path, text.strip())
+
+    @classmethod
+    def withheld(cls, path: str) -> Self:
+        return cls(path, f"[{path} is left out: a rule guards it, or the file that it links to.]")
+
+    @property
+    def folder(self) -> str:
+        return posixpath.dirname(self.path)
+
+    def as_note(self) -> str:
+        """To append to the first result that touches the folder."""
+        return f"[The project's instructions for {self.folder}/, from {self.path}:]\n{self.text}"
+
+
+async def root_instructions(folders: Folders, may_read: MayRead) -> Instructions | None:
+    return await asyncio.to_thread(_read, folders, "", may_read, MOST_BYTES)
+
+
+async def folder_instructions(
+    folders: Folders, paths: Iterable[str], may_read: MayRead, known: Collection[str] = ()
+) -> list[Instructions]:
+    """The instructions of each folder from below the root down to each of `paths`, outermost first.
+
+    `paths` are written as in `Preview.paths`. `known` holds the `path` of those that the model has been given.
+    What does not fit `MOST_BYTES_PER_RESULT` comes with a later call.
+    """
+    done = {posixpath.dirname(path) for path in known}
+    wanted = [folder for folder in dict.fromkeys(_folders_of(paths)) if folder not in done and may_read(folder)]
+    # Most touched paths are files, which hold no instructions. Dropping them here saves a hop to a thread.
+    wanted = [folder for folder in wanted if os.path.isdir(os.path.join(folders.root, folder))]
+    if not wanted:
+        return []
+    return await asyncio.to_thread(_read_folders, folders, wanted[:MOST_FOLDERS], may_read)
+
+
+def _folders_of(paths: Iterable[str]) -> Iterator[str]:
+    """Each path and the folders above it. Dependencies and attachments are not the project's, so they give none."""
+    for path in map(posixpath.normpath, paths):
+        parts = path.split("/")
+        for depth, name in enumerate(parts[:MOST_FOLDERS], 1):
+            if name in ("", ".", "..", *IGNORED_FOLDERS):
+                break
+            yield "/".join(parts[:depth])
+
+
+def _read_folders(folders: Folders, wanted: list[str], may_read: MayRead) -> list[Instructions]:
+    found: list[Instructions] = []
+    room = MOST_BYTES_PER_RESULT
+    for folder in wanted:
+        if instructions := _read(folders, folder, may_read, MOST_FOLDER_BYTES):
+            room -= len(instructions.text.encode())
+            if room < 0 and found:
+                break
+            found.append(instructions)
+    return found
+
+
+def _read(folders: Folders, folder: str, may_read: MayRead, most: int) -> Instructions | None:
+    for name in INSTRUCTION_FILES:
+        path = posixpath.join(folder, name)
+        if not os.path.lexists(os.path.join(folders.root, path)):
+            continue
+        try:
+            target = checked_path(folders, f"./{path}", CallContext(may_read=may_read))
+            if target.guarded_names:
+                # Only a link that is not guarded itself may be mentioned: a guarded file's existence is not told.
+                if may_read(path) and is_link(folders, f"./{path}"):
+                    return Instructions.withheld(path)
+                continue
+            # A link into .git would put history, or a remote's address and password, into the prompt.
+            if not target.place.in_workspace or ".git" in map(str.casefold, target.place.parts):
+                continue
+            with open_file(target.place) as file:
+                instructions = Instructions.from_bytes(path, file.read(most + 1), most)
+        except (OSError, ToolError):
+            continue
+        if instructions.text:
+            return instructions
+    return None

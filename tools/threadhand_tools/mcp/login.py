@@ -1,0 +1,180 @@
+"""`threadhand mcp login`: the OAuth flow that needs a person and a browser."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Callable, Mapping
+from pathlib import Path
+from urllib.parse import parse_qsl, urljoin
+
+import httpx
+from aiohttp import web
+from mcp.client.auth import OAuthClientProvider, OAuthFlowError, OAuthRegistrationError, OAuthTokenError
+from mcp.shared.auth import OAuthClientInformationFull, OAuthClientMetadata, OAuthToken
+from pydantic import AnyUrl
+
+from threadhand_tools.mcp import sdk
+from threadhand_tools.mcp.config import ServerEntry, read_config
+from threadhand_tools.mcp.oauth import with_token
+from threadhand_tools.mcp.secrets import hide
+from threadhand_tools.mcp.tokens import Login, TokenFile
+from threadhand_tools.tool import ToolError
+
+WAIT_SECONDS = 300
+
+
+async def login(
+    home: Path,
+    environ: Mapping[str, str],
+    server: str,
+    show: Callable[[str], None],
+    *,
+    typed_lines: AsyncIterator[str] | None = None,
+) -> None:
+    """`show` gets the text with the link to open. An earlier login stays until this one has succeeded.
+
+    A browser cannot reach the callback's port inside a container or on another machine. The person then pastes the
+    address that the browser ended on, which arrives through `typed_lines`.
+    """
+    config = await asyncio.to_thread(read_config, home, environ)
+    if not (entry := config.entries.get(server)):
+        known = ", ".join(config.entries) or "none"
+        raise ToolError(" ".join([f"mcp.json has no usable server {server}. It has: {known}.", *config.problems]))
+    if entry.transport not in ("http", "sse"):
+        raise ToolError(f'OAuth is for HTTP servers. Give {server} its key in mcp.json, in "env" or in the URL.')
+    try:
+        listener = socket.create_server(("127.0.0.1", entry.oauth.callback_port))
+    except OSError as error:
+        raise ToolError(f'Cannot wait for the browser: {error.strerror}. Change "callback_port".') from None
+    tokens = TokenFile(home, entry, config.secrets)
+    flow = _Flow(entry, listener.getsockname()[1], (await tokens.read()).wanted_scope, show)
+    app = web.Application()
+    app.router.add_get("/callback", flow.on_callback)
+    runner = web.AppRunner(app, access_log=None)
+    await runner.setup()
+    pasting = asyncio.create_task(flow.take_pasted(typed_lines))
+    try:
+        await web.SockSite(runner, listener).start()
+        (outcome,) = await asyncio.gather(asyncio.wait_for(flow.run(tokens), WAIT_SECONDS), return_exceptions=True)
+    finally:
+        pasting.cancel()
+        await runner.cleanup()
+    if isinstance(outcome, BaseException):
+        raise ToolError(f"The login to {server} failed. {hide(_explain(outcome, entry), config.secrets)}")
+    await tokens.write(outcome)
+
+
+def _explain(error: BaseException, entry: ServerEntry) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    match error:
+        case TimeoutError():
+            return f"It was not finished within {WAIT_SECONDS // 60} minutes. Run the command again."
+        case OAuthRegistrationError():
+            return 'It does not register clients. Register one with it, and put its id in "oauth": {"client_id": ...}.'
+        case OAuthFlowError() | OAuthTokenError():
+            return f'{str(error)[:300]}. Check "url" and "oauth" in mcp.json.'
+    return sdk.explain(error, entry)
+
+
+class _Flow:
+    """One login. The SDK also uses this object as its token storage, which stays empty so that the flow always runs."""
+
+    def __init__(self, entry: ServerEntry, port: int, wanted_scope: str, show: Callable[[str], None]) -> None:
+        self._entry = entry
+        self._port = port
+        self._wanted_scope = wanted_scope
+        self._show = show
+        self._state = ""
+        self._answers: asyncio.Queue[Mapping[str, str]] = asyncio.Queue()
+        self._redirects = [AnyUrl(f"http://127.0.0.1:{port}/callback")]
+
+    async def run(self, tokens: TokenFile) -> Login:
+        entry = self._entry
+        metadata = OAuthClientMetadata(client_name="Threadhand", redirect_uris=self._redirects)
+        provider = OAuthClientProvider(
+            entry.url,
+            metadata,
+            self,
+            self._show_link,
+            self._await_code,
+            client_metadata_url=entry.oauth.client_metadata_url or None,
+        )
+        self._context = context = provider.context
+        address = await sdk.remote(entry, tokens, provider)
+        async with sdk.connect(entry, address) as session:
+            await session.list_tools()
+        if not context.current_tokens or not context.client_info:
+            raise ToolError("It did not ask for a login, so it should work as it is.")
+        found = context.oauth_metadata
+        names_resource = context.should_include_resource_param(context.protocol_version)
+        login = Login(
+            token_endpoint=str(found.token_endpoint) if found else urljoin(entry.url, "/token"),
+            resource=context.get_resource_url() if names_resource else "",
+            client_id=context.client_info.client_id or "",
+            client_secret=context.client_info.client_secret or "",
+            auth_method=context.client_info.token_endpoint_auth_method or "",
+            wanted_scope=self._wanted_scope,
+        )
+        return with_token(login, context.current_tokens)
+
+    async def _show_link(self, address: str) -> None:
+        link = httpx.URL(address)
+        self._state = link.params["state"]
+        if self._wanted_scope:
+            scopes = f"{link.params.get('scope', '')} {self._wanted_scope}".split()
+            link = link.copy_set_param("scope", " ".join(dict.fromkeys(scopes)))
+        self._show(
+            f"Open this link to log in to {self._entry.name}:\n{link}\n"
+            "If the browser then fails to open a page on 127.0.0.1 (Threadhand is in a container, or on another "
+            "machine), copy that page's whole address, paste it here and press Enter."
+        )
+
+    async def on_callback(self, request: web.Request) -> web.Response:
+        if not self._accept(request.query):
+            return web.Response(status=400, text="This is not the login that Threadhand is waiting for.")
+        return web.Response(text="You can close this tab and go back to the terminal.")
+
+    async def take_pasted(self, lines: AsyncIterator[str] | None) -> None:
+        if lines is None:
+            return
+        async for line in lines:
+            address = line.strip().strip("\"'<>")
+            query = address.rpartition("?")[2].partition("#")[0]
+            if address and not self._accept(dict(parse_qsl(query))):
+                self._show(f"That is not this login's answer. Paste the address that starts with {self._redirects[0]}?")
+
+    def _accept(self, query: Mapping[str, str]) -> bool:
+        """Takes the authorization server's answer, if it belongs to this login."""
+        if not self._state or query.get("state") != self._state or not ("code" in query or "error" in query):
+            return False
+        self._answers.put_nowait(query)
+        return True
+
+    async def _await_code(self) -> tuple[str, str]:
+        answer = await self._answers.get()
+        if "code" not in answer:
+            raise ToolError(f"Access was not granted ({answer.get('error', 'no code')}). Run the command again.")
+        found = self._context.oauth_metadata
+        if found and "iss" in answer and answer["iss"].rstrip("/") != str(found.issuer).rstrip("/"):
+            raise ToolError("The answer came from another issuer than the one asked. Tell the server's operator.")
+        return answer["code"], answer["state"]
+
+    async def get_client_info(self) -> OAuthClientInformationFull | None:
+        client = self._entry.oauth
+        if not client.client_id:
+            return None
+        return OAuthClientInformationFull(
+            client_id=client.client_id,
+            client_secret=client.client_secret or None,
+            token_endpoint_auth_method="client_secret_basic" if client.client_secret else "none",
+            redirect_uris=self._redirects,
+        )
+
+    async def get_tokens(self) -> None:
+        return None
+
+    async def set_tokens(self, tokens: OAuthToken) -> None:
+        """`run` takes the tokens and the client from the provider once the server has accepted them."""
+
+    async def set_client_info(self, client_info: OAuthClientInformationFull) -> None:
+        """See `set_tokens`."""

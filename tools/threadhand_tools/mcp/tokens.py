@@ -1,0 +1,55 @@
+"""Where a server's OAuth login is kept: one file that only the owner can read."""
+
+import asyncio
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from threadhand_tools.mcp.config import ServerEntry
+from threadhand_tools.mcp.names import server_prefix
+
+
+class Login(BaseModel):
+    access_token: str = ""
+    refresh_token: str = ""
+    expires_at: float | None = None
+    token_endpoint: str = ""
+    resource: str = ""
+    client_id: str = ""
+    client_secret: str = ""
+    auth_method: str = ""
+    wanted_scope: str = ""
+    """A wider scope that the server has demanded since this login. The next login asks for it."""
+
+
+class TokenFile:
+    def __init__(self, home: Path, entry: ServerEntry, secrets: set[str]) -> None:
+        # The file's name depends on the URL, so an entry that is pointed at another server does not get this token.
+        digest = hashlib.sha256(entry.url.encode()).hexdigest()[:16]
+        self._path = home / "mcp-tokens" / f"{server_prefix(entry.name)}-{digest}.json"
+        self._secrets = secrets
+        self.refreshing = asyncio.Lock()
+
+    async def read(self) -> Login:
+        try:
+            login = Login.model_validate_json(await asyncio.to_thread(self._path.read_bytes))
+        except (FileNotFoundError, ValidationError):
+            return Login()
+        self._note_secrets(login)
+        return login
+
+    async def write(self, login: Login) -> None:
+        self._note_secrets(login)
+        await asyncio.to_thread(self._replace, login.model_dump_json())
+
+    def _note_secrets(self, login: Login) -> None:
+        self._secrets.update(filter(None, (login.access_token, login.refresh_token, login.client_secret)))
+
+    def _replace(self, text: str) -> None:
+        self._path.parent.mkdir(mode=0o700, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=self._path.parent, delete=False) as file:  # Made with mode 0600.
+            file.write(text)
+        os.replace(file.name, self._path)

@@ -1,0 +1,30 @@
+"""Finds the files that a rule guards, so that the sandbox can hide them from a program."""
+
+import os
+from pathlib import Path
+
+from threadhand_tools.folders import Folders
+from threadhand_tools.tool import CallContext, ToolError
+
+MOST_COVERED = 500
+"""Each takes a mount."""
+
+
+def guarded_files(folders: Folders, context: CallContext) -> list[Path]:
+    """Git's history is among them, since it may hold earlier versions of the same files."""
+    guarded = [folders.history]
+    for top in (folders.root, folders.scratch):
+        for parent, subfolders, files in os.walk(top):
+            for name in [*subfolders, *files]:
+                path = Path(parent, name)
+                shown = path.relative_to(top) if top == folders.root else path
+                # A link's target is found under its own name, or lies outside the sandbox.
+                if (name == ".git" or not context.may_read(str(shown))) and not path.is_symlink():
+                    guarded.append(path)
+                    if name in subfolders:
+                        subfolders.remove(name)
+            if len(guarded) > MOST_COVERED:
+                raise ToolError(
+                    f"Rules guard over {MOST_COVERED} files here, which is too many to hide from a program."
+                )
+    return guarded

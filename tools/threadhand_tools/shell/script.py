@@ -1,0 +1,46 @@
+"""The bash script that runs a shell line inside the sandbox."""
+
+import itertools
+from collections.abc import Sequence
+
+from threadhand_tools.sandbox.sandbox import Sandbox
+from threadhand_tools.shell.child import bash
+from threadhand_tools.shell.resources.limits import kernel_limits
+
+# Whatever the line leaves running inherits the pipe to `cat`, which keeps the sandbox up for `server &`.
+_RUN = '{{ "$0" --norc -c "$1" {code_pipe}>&- {keep_open}>&1 >&2; echo $? >&{code_pipe}; }} | cat'
+
+# `git status` runs unasked, so it must not start a program that a project's files name. Those files can pose as a bare
+# repository, settings and all. A function leaves git as it is for the test suites and package managers that call it.
+_CAUTIOUS_GIT = 'git() { command git -c safe.bareRepository=explicit -c core.fsmonitor=false "$@"; }; '
+
+# pnpm puts its store in the project when HOME is another mount. A variable would move the store too, but npm warns of
+# that variable at every run. The file is written from inside the sandbox, where a link in HOME can lead nowhere else.
+_PNPM_STORE = (
+    "[ -e ~/.config/pnpm/rc ] || "
+    "{ mkdir -p ~/.config/pnpm && echo 'store-dir=~/.cache/pnpm-store' >>~/.config/pnpm/rc; }"
+)
+
+
+def script_argv(line: str, sandbox: Sandbox, code_pipe: int, *, read_only: bool, pass_fds: Sequence[int]) -> list[str]:
+    """The line's exit code is written to `code_pipe`, since what the line starts in the background may outlast it."""
+    preparations = []
+    # pnpm refuses to add to a node_modules that came from another store, so a store in the project stays in use.
+    if not read_only and not (sandbox.folders.root / ".pnpm-store").exists():
+        preparations.append(_PNPM_STORE)
+    preparations.append(kernel_limits(processes=_process_ceiling(sandbox), file_bytes=_largest_file(sandbox)))
+    keep_open = next(number for number in itertools.count(9) if number not in pass_fds)
+    script = f"{{ {'; '.join(preparations)}; }} 2>/dev/null; {_RUN.format(code_pipe=code_pipe, keep_open=keep_open)}"
+    return [bash(), "--norc", "-c", script, bash(), _CAUTIOUS_GIT + line]
+
+
+def _process_ceiling(sandbox: Sandbox) -> int | None:
+    """Above the thread's limit, so that the watchdog still sees the limit passed and can say so."""
+    return 2 * sandbox.limits.processes if sandbox.enabled else None
+
+
+def _largest_file(sandbox: Sandbox) -> int | None:
+    """A thread that is over its limit can delete files, and cannot add to any."""
+    if sandbox.disk.over_limit:
+        return 0
+    return sandbox.disk.most if sandbox.disk.counts_workspace else None

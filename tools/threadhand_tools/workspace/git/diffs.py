@@ -1,0 +1,122 @@
+"""Diffs in which no file can hide. Git alone would call a source file binary for one NUL byte in a comment."""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from threadhand_tools.workspace.git.repository import FILE_MODES, LINK_MODE, EntryChange, Repository, TreeEntry
+from threadhand_tools.workspace.guarded import MayRead
+
+LARGEST_TEXT_BYTES = 5_000_000
+"""A larger file that git calls binary is taken to be so, unread."""
+MOST_NAMED = 20
+_BATCH_BYTES = 20_000_000
+_MOST_UNPRINTABLE_SHARE = 0.2
+_UNPRINTABLE = re.compile("[\\x00-\\x08\\x0e-\\x1f\\x7f\\ufffd]+")
+
+
+@dataclass(frozen=True)
+class ReadablePatch:
+    text: str
+    binaries: dict[str, int]
+    """The size in bytes of each binary file that was added or changed."""
+    has_nul: bool = False
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        warnings = []
+        if self.binaries:
+            warnings.append(f"The contents of binary files cannot be shown: {_with_sizes(self.binaries)}.")
+        if self.has_nul:
+            warnings.append("A text file holds NUL bytes, shown as ␀. Other tools may hide that file as binary.")
+        return tuple(warnings)
+
+
+async def readable_patch(repository: Repository, before: str, after: str, *, most: int) -> ReadablePatch:
+    """For a person to read. Binary files come last, with no contents."""
+    patch, binaries = await _patch(repository, before, after, most=most)
+    text = patch.decode(errors="replace")
+    return ReadablePatch(text.replace("\0", "␀"), binaries, has_nul="\0" in text)
+
+
+async def applicable_patch(
+    repository: Repository, before: str, after: str, *, most: int, may_read: MayRead, notes: Sequence[str] = ()
+) -> bytes:
+    """For `git apply`, which skips the comment lines at the top. Those hold `notes`, and say what is left out."""
+    guarded = [change.old for change in await repository.changes(before, after) if not may_read(change.old.name)]
+    after = await repository.with_entries(after, guarded)
+    patch, binaries = await _patch(repository, before, after, "--binary", most=most)
+    comments = list(notes)
+    if guarded:
+        comments.append(f"{len(guarded)} changed file(s) are left out, because a rule guards them.")
+    if binaries:
+        comments.append(f"Binary files: {_with_sizes(binaries)}.")
+    # On one line each, or a file's name could pass for a part of the patch.
+    header = "".join(f"# {' '.join(comment.split())}\n" for comment in comments)
+    return header.encode(errors="replace") + patch
+
+
+def listing(names: Sequence[str]) -> str:
+    rest = len(names) - MOST_NAMED
+    return ", ".join(names[:MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def _with_sizes(binaries: dict[str, int]) -> str:
+    return listing([f"{name} ({size:,} bytes)" for name, size in binaries.items()])
+
+
+async def _patch(
+    repository: Repository, before: str, after: str, *binary_options: str, most: int
+) -> tuple[bytes, dict[str, int]]:
+    """`--text` holds for a whole diff, so the text files and the binary ones get a diff each."""
+    binaries = await _binary_changes(repository, before, after)
+    only_text_changed = await repository.with_entries(after, [change.old for change in binaries])
+    patch = await repository.patch(before, only_text_changed, "--text", most=most)
+    if binaries:
+        patch += await repository.patch(only_text_changed, after, *binary_options, most=most)
+    return patch, {change.new.name: size for change, size in binaries.items() if _is_blob(change.new)}
+
+
+async def _binary_changes(repository: Repository, before: str, after: str) -> dict[EntryChange, int]:
+    """Each change to a file that really is binary, with the file's size. A deleted file is judged by what it held."""
+    counts = os.fsdecode(await repository.raw("diff-tree", "-r", "-z", "--numstat", before, after)).split("\0")
+    binary_to_git = {line.removeprefix("-\t-\t") for line in counts if line.startswith("-\t-\t")}
+    if not binary_to_git:
+        return {}
+    blobs = {
+        change: (change.new if _is_blob(change.new) else change.old).object_id
+        for change in await repository.changes(before, after)
+        if change.new.path in binary_to_git
+    }
+    sizes = await repository.sizes(blobs.values())
+    texts = set()
+    for batch in _batches({blob: size for blob, size in sizes.items() if size <= LARGEST_TEXT_BYTES}):
+        for blob, data in (await repository.contents(batch)).items():
+            if await asyncio.to_thread(_is_mostly_text, data):
+                texts.add(blob)
+    return {change: sizes[blob] for change, blob in blobs.items() if blob not in texts}
+
+
+def _is_blob(entry: TreeEntry) -> bool:
+    return entry.mode in (*FILE_MODES, LINK_MODE)
+
+
+def _batches(sizes: dict[str, int]) -> Iterator[list[str]]:
+    batch: list[str] = []
+    total = 0
+    for blob, size in sizes.items():
+        batch.append(blob)
+        total += size
+        if total >= _BATCH_BYTES:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
+
+
+def _is_mostly_text(data: bytes) -> bool:
+    text = data.decode(errors="replace")
+    unprintable = len(text) - len(_UNPRINTABLE.sub("", text))
+    return unprintable <= len(text) * _MOST_UNPRINTABLE_SHARE

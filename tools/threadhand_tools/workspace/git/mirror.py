@@ -1,0 +1,195 @@
+"""One cached repository for each project, so that a new thread fetches only what is new."""
+
+import asyncio
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from threadhand_tools.tool import ToolError
+from threadhand_tools.workspace.disk import last_change, locked, process_name
+from threadhand_tools.workspace.git.programs import FIRST_ANSWER_SECONDS, Failed, NoAnswer
+from threadhand_tools.workspace.git.repository import Repository
+from threadhand_tools.workspace.git.worktree import Budget, Worktree
+from threadhand_tools.workspace.outline import Outline, outline_of
+from threadhand_tools.workspace.project import GitCredentials, is_url, no_credentials, without_credentials
+
+EVERY_REF = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+_FETCH_OPTIONS = ("--prune", "--no-tags", "--update-shallow", "--no-write-fetch-head")
+FETCH = ("fetch", "--quiet", *_FETCH_OPTIONS)
+PLAIN_FOLDER_BRANCH = "main"
+STALLED_FETCH_SECONDS = 300
+MOST_OBJECT_FILES = 100
+_CHECK_THE_TOKEN = "Check that the forge's token is current and may read the repository: `threadhand doctor` tests it."
+_CHECK_THE_SETTING = "Check the `project` setting, and that the bot's user can run `git fetch` on it unprompted."
+_PLAIN_FOLDER = Budget(files=100_000, total_bytes=2_000_000_000, new_file_bytes=2_000_000_000, seconds=600)
+_RECEIVED = re.compile(r"Receiving objects: +(\d+)%")
+_OBJECT_FILES = ("??/*", "pack/pack-*.pack", "pack/pack-*.idx")
+"""In this order, because git takes a pack to be whole once its index is there."""
+
+
+def located(source: str) -> str:
+    source = source.strip()
+    return source if not source or is_url(source) else str(Path(source).expanduser().absolute())
+
+
+def is_git(source: str) -> bool:
+    folder = Path(source)
+    bare = (folder / "HEAD").is_file() and (folder / "objects").is_dir()
+    return bool(source) and (is_url(source) or bare or (folder / ".git").exists())
+
+
+class Mirror:
+    def __init__(
+        self,
+        cache: Path,
+        source: str,
+        environ: Mapping[str, str],
+        hidden: Iterable[Path],
+        *,
+        credentials: GitCredentials = no_credentials,
+    ) -> None:
+        self.name = without_credentials(source)
+        self.key = hashlib.sha256(self.name.encode(errors="replace")).hexdigest()[:24]
+        self.repository = Repository(cache / f"{self.key}.git")
+        self._source = source
+        self._environ = environ
+        self._credentials = credentials
+        self._hidden = (*hidden, cache)
+        self._default_branch = self.repository.path / "default-branch"
+        """A file with the name that the last fetch found. The mirror is cold until this file exists."""
+        self._no_answer = self.repository.path / "no-answer"
+        """A file with the error of the last fetch that ran into a time limit."""
+
+    @asynccontextmanager
+    async def fresh(self, report: Callable[[str], None] = lambda text: None) -> AsyncIterator[str]:
+        """Fetches, and gives the default branch if there is one. Nobody else changes the mirror during the block."""
+        self.check_source()
+        report("Fetching the project…")
+        last_silence = last_change(self._no_answer)
+        async with locked(lock := self.repository.path.with_suffix(".lock")):
+            # Otherwise each of the threads that queued behind a silent remote would wait out the limit in turn.
+            if last_change(self._no_answer) != last_silence:
+                raise ToolError(self._no_answer.read_text(errors="replace"))
+            # The holder's name lets a cluster tell whether the lock belongs to a worker that has frozen.
+            lock.write_text(process_name())
+            self.repository.configure()
+            for left_by_a_kill in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*"):
+                for stale in list(self.repository.path.glob(left_by_a_kill)):
+                    stale.unlink()
+            default = await self._update(report)
+            self._default_branch.with_suffix(".new").write_bytes(default.encode())
+            self._default_branch.with_suffix(".new").replace(self._default_branch)
+            await self._compact()
+            for stored in Outline.load_all(self.repository):
+                await self._renew_outline(stored.ref, stored)
+            yield default
+
+    def check_source(self) -> None:
+        if is_url(self._source):
+            return
+        if not Path(self._source).is_dir():
+            raise ToolError(f"The project {self.name} is not a folder or a git URL. Correct the `project` setting.")
+        if Path(self._source).resolve() in [path.resolve() for path in self._hidden]:
+            raise ToolError(f"The project {self.name} is the bot's own folder, with its keys. Choose another.")
+
+    async def find(self, ref: str) -> tuple[str, str]:
+        """The commit that `ref` names, or else the default branch's, and the branch if `ref` is one."""
+        name = ref or self._default_branch.read_bytes().decode()
+        if commit := await self.repository.resolve(f"refs/heads/{name}"):
+            return commit, name
+        commit = await self.repository.resolve(name)
+        return commit, "" if commit else name
+
+    async def outline(self, ref: str) -> Outline | None:
+        """Of the mirror as it stands, without a fetch or a wait for one. None while the mirror is cold."""
+        if stored := Outline.load(self.repository, ref):
+            return stored
+        return await self._renew_outline(ref, None) if self._default_branch.exists() else None
+
+    async def link_objects(self, folder: Path) -> None:
+        """Gives `folder` hard links to the mirror's objects. Call it inside `fresh`.
+
+        Links take no space, and keep their objects whatever is later pruned, repacked or deleted in the mirror.
+        """
+        await asyncio.to_thread(_link_objects, self.repository.path / "objects", folder)
+
+    async def _update(self, report: Callable[[str], None]) -> str:
+        credentials = await self._credentials(self._source)
+        try:
+            if is_git(self._source):
+                return await self._fetch({**self._environ, **credentials}, report)
+            return await self._import()
+        except NoAnswer as error:
+            cure = "Check the `project` setting, and that the bot can reach the server."
+            message = f"The project {self.name} could not be fetched: {error}. {cure}"
+            self._no_answer.write_text(message, errors="replace")
+            raise ToolError(message) from None
+        except Failed as error:
+            cure = _CHECK_THE_TOKEN if credentials else _CHECK_THE_SETTING
+            raise ToolError(f"The project {self.name} could not be fetched. {cure} Git said: {error}") from None
+
+    async def _fetch(self, environ: Mapping[str, str], report: Callable[[str], None]) -> str:
+        def show_progress(text: str) -> None:
+            if percentages := _RECEIVED.findall(text):
+                report(f"Fetching the project… {percentages[-1]}%")
+
+        list_head = ("ls-remote", "--symref", "--", self._source, "HEAD")
+        head = await self.repository.as_operator(environ, *list_head, silence=FIRST_ANSWER_SECONDS)
+        default, refs = "", list(EVERY_REF)
+        if branch := re.search(r"^ref: refs/heads/(\S+)\tHEAD$", head, re.MULTILINE):
+            default = branch[1]
+        elif "\tHEAD" in head:
+            default = "refs/detached"
+            refs.append(f"+HEAD:{default}")
+        fetch = ("fetch", "--progress", *_FETCH_OPTIONS, "--", self._source, *refs)
+        await self.repository.as_operator(environ, *fetch, silence=STALLED_FETCH_SECONDS, progress=show_progress)
+        return default
+
+    async def _import(self) -> str:
+        """A plain folder becomes a branch, with a commit for each state that the folder was seen in."""
+        repository = self.repository
+        folder = Worktree(repository, Path(self._source), _PLAIN_FOLDER, hidden=self._hidden, sandbox=None)
+        tree = (await folder.read()).tree
+        branch = f"refs/heads/{PLAIN_FOLDER_BRANCH}"
+        if tree != await repository.resolve(branch, "tree"):
+            commit = await repository.commit(tree, [await repository.resolve(branch)], "Copy the project's folder")
+            await repository.git("update-ref", branch, commit)
+        return PLAIN_FOLDER_BRANCH
+
+    async def _compact(self) -> None:
+        """Joins small packs and loose objects. Large packs stay, so old and new copies go on sharing them."""
+        if len(await asyncio.to_thread(_object_files, self.repository.path / "objects")) > MOST_OBJECT_FILES:
+            with suppress(Failed):  # Git before 2.32 lacks the option, and the mirror works without it.
+                await self.repository.git("repack", "-d", "-n", "-q", "--geometric=2", "--no-write-bitmap-index")
+
+    async def _renew_outline(self, ref: str, stored: Outline | None) -> Outline:
+        commit, branch = await self.find(ref)
+        if stored and (stored.commit, stored.branch) == (commit, branch):
+            return stored
+        outline = await outline_of(self.repository, commit, ref=ref, branch=branch)
+        outline.save(self.repository)
+        return outline
+
+
+def _object_files(objects: Path) -> list[Path]:
+    return [path for pattern in _OBJECT_FILES for path in objects.glob(pattern)]
+
+
+def _link_objects(objects: Path, folder: Path) -> None:
+    (folder / "pack").mkdir(parents=True, exist_ok=True)
+    for original in _object_files(objects):
+        link = folder / original.relative_to(objects)
+        if link.exists():
+            continue
+        link.parent.mkdir(exist_ok=True)
+        try:
+            os.link(original, link)
+        except OSError:
+            # The workspaces are on another file system, or on one without hard links.
+            partial = link.with_name("tmp_copy")
+            shutil.copyfile(original, partial)
+            partial.replace(link)

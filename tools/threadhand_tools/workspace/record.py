@@ -1,0 +1,69 @@
+"""What the bot knows of a thread's copy, kept where no command can see it."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from typing import Self
+
+from threadhand_tools.workspace.git.repository import Repository
+
+
+@dataclass
+class Record:
+    """Stored in the private repository, so a change of project replaces both at once."""
+
+    source: str = ""
+    target: str = ""
+    """The branch that the copy started from. Empty for a tag or a commit."""
+    base: str = ""
+    """The commit that changes are measured from; in the terminal, the first snapshot."""
+    tip: str = ""
+    """The newest commit fetched of `target`."""
+    pushed: list[str] = field(default_factory=list)
+    """Each commit is noted before it is pushed."""
+    positions: dict[str, str] = field(default_factory=dict)
+    """For each snapshot, the commit and branch that the workspace's own repository was on."""
+    setup_due: str = ""
+    """The setup command, until it has run to its end."""
+    note: str = ""
+    """For the model, once."""
+    notice: str = ""
+    """For the people in the thread, once."""
+    branch: str = ""
+    """The branch that the copy publishes to, fixed at the first publish. Empty until then, and in older records."""
+    published: str = ""
+    """The newest commit that this copy is known to have pushed."""
+    merged: str = ""
+    """The newest commit of `target` that the newest snapshot includes, if that is later than `base`."""
+    history: str = ""
+    """The folder from which both repositories borrow the project's objects. Empty: they hold their own."""
+    may_share_downloads: bool = False
+    """The copy is of the configured branch, and no setup command has started in it yet."""
+    undo_key: str = ""
+    undo_files: list[str] = field(default_factory=list)
+    """What the undo named by `undo_key` set out to change. A repeat after a crash reports these."""
+
+    @classmethod
+    def load(cls, repository: Repository) -> Self | None:
+        try:
+            stored = json.loads((repository.path / "record.json").read_bytes())
+        except FileNotFoundError:
+            return None
+        if "published" not in stored and stored["pushed"]:
+            stored["published"] = stored["pushed"][-1]  # Older records do not say which pushes succeeded.
+        return cls(**stored)
+
+    def save(self, repository: Repository) -> None:
+        repository.path.mkdir(parents=True, exist_ok=True)
+        with (repository.path / "record.new").open("w") as file:
+            json.dump(asdict(self), file)
+            file.flush()
+            os.fsync(file.fileno())
+        (repository.path / "record.new").replace(repository.path / "record.json")
+
+    def add_note(self, text: str) -> None:
+        self.note = f"{self.note} {text}".strip()
+
+    @property
+    def commits(self) -> list[str]:
+        return [self.base, self.tip] if self.base and self.tip else []
