@@ -10,7 +10,7 @@ from threadhand.agent.blobs import Blobs
 from threadhand.agent.environment.environment import Environments
 from threadhand.agent.environment.shared_tools import SharedTools
 from threadhand.agent.session import Services
-from threadhand.chat.delivery.updater import Publisher
+from threadhand.chat.delivery.updater import ThreadUpdater
 from threadhand.chat.platform import CommandSpec, Platform
 from threadhand.conversations.api import Conversations
 from threadhand.conversations.feature import Feature
@@ -84,18 +84,18 @@ class App:
         self._platforms = platforms
         self.conversations.front_ends |= platforms
 
-    async def attach(self, platforms: Mapping[str, Platform]) -> tuple[Publisher, Runner]:
+    async def attach(self, platforms: Mapping[str, Platform]) -> tuple[ThreadUpdater, Runner]:
         """Makes this process the one that serves chat: each new entry is then shown, and wakes the runner."""
         self.use_platforms(platforms)
-        publisher = Publisher(self.conversations, platforms)
+        updater = ThreadUpdater(self.conversations, platforms)
 
         def changed(session: str) -> None:
-            publisher.touch(session)
+            updater.touch(session)
             for feature in self.features:
                 if feature.changed:
                     feature.changed(session)
 
-        runner = await self._runner(publisher, changed)
+        runner = await self._runner(updater, changed)
 
         def on_entry(journal: Journal, entry: Entry) -> None:
             changed(journal.session)
@@ -103,7 +103,7 @@ class App:
                 runner.wake(journal.session)
 
         self.services.journals.watchers.append(on_entry)
-        return publisher, runner
+        return updater, runner
 
     async def run_background_tasks(self) -> None:
         """Runs the features' tasks until it is cancelled. One that fails does not end the others."""
@@ -139,17 +139,17 @@ class App:
         for catalog in self._catalogs:
             await catalog.aclose()
 
-    async def _runner(self, publisher: Publisher, changed: Callable[[str], None]) -> Runner:
+    async def _runner(self, updater: ThreadUpdater, changed: Callable[[str], None]) -> Runner:
         settings = self.services.settings
         await self.catalog.warm()
         if not settings.temporal_address:
-            return LocalRunner(self.services, self.store.sessions, publisher.report)
+            return LocalRunner(self.services, self.store.sessions, updater.report)
         from threadhand.runners.temporal.client import connect
         from threadhand.runners.temporal.runner import TemporalRunner
 
         # Lazy, so that messages are taken in while Temporal is down.
         client = await connect(settings, lazy=True)
-        runner = TemporalRunner(client, self.services, self.store, changed, publisher.report)
+        runner = TemporalRunner(client, self.services, self.store, changed, updater.report)
 
         async def reload_everywhere() -> list[str]:
             changes = await self.reload()

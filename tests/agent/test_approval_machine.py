@@ -19,7 +19,7 @@ from threadhand.adapters.terminal.actor import TerminalFrontEnd
 from threadhand.agent.loop import advance
 from threadhand.app import open_app
 from threadhand.conversations.actor import Actor, Member, Roles
-from threadhand.conversations.commands.table import Typed
+from threadhand.conversations.commands.table import TypedCommand
 from threadhand.errors import Refusal
 from threadhand.session.events import Person
 from threadhand.session.log import Thread
@@ -95,7 +95,7 @@ class Storm:
             picked = [f"t{seq}" for seq in self.state.grants]
             await app.conversations.decide(actor, THREAD, f"revoke:{THREAD.session}", picked=picked)
         else:
-            typed = Typed("new") if what == "new" else Typed("mode", what)
+            typed = TypedCommand("new") if what == "new" else TypedCommand("mode", what)
             await app.conversations.command(actor, THREAD, typed, prefix="!")
         # Only what stood before this act has ended: another act may have granted something meanwhile.
         if what in ("revoke", "new"):

@@ -109,7 +109,7 @@ def test_erasing_leaves_nothing_but_the_position_and_the_time():
     state = answer(fold(ev.Said(DANA, "go", key="k", link="there"), ev.Granted(DANA, TAG), ev.ThreadNotice("n")))
     add(state, ev.Erased())
     kept = [each.name for each in fields(state) if getattr(state, each.name) != getattr(State(), each.name)]
-    assert (kept, texts(state)) == (["seq", "history", "heard_until", "erased_at"], [])
+    assert (kept, texts(state)) == (["seq", "history", "last_message_at", "erased_at"], [])
 
 
 def test_the_teams_state_holds_roles_and_grants():

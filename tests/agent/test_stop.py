@@ -7,7 +7,7 @@ import pytest
 from tests.agent.test_conversations import THREAD, USER, running
 from tests.standins.model import NO_CREDIT, ModelStandIn, Reply, call
 from threadhand.agent.loop import advance
-from threadhand.conversations.commands.table import Typed
+from threadhand.conversations.commands.table import TypedCommand
 from threadhand.runners.slots import Slots
 from threadhand.session import events as ev
 from threadhand.store.store import StoreError
@@ -18,7 +18,7 @@ SERVER = Reply(calls=[call("run_shell", command="sleep 600", timeout=1)])
 
 
 async def stop(app):
-    await app.conversations.command(USER, THREAD, Typed("stop"), prefix="!")
+    await app.conversations.command(USER, THREAD, TypedCommand("stop"), prefix="!")
 
 
 @pytest.mark.parametrize("ending", ["Done.", NO_CREDIT], ids=["answer", "failure"])

@@ -55,7 +55,7 @@ async def _old_thread(team, requests, clears):
     await team.bot.kill()
     await _repeat_request(team, team.session(place), requests - 2)
     await team.restart()
-    # A real request, so that the publisher stores its checkpoint as it would have done along the way.
+    # A real request, so that the updater stores its checkpoint as it would have done along the way.
     await _request(team, place, team.dana)
     if clears:
         await team.chat.say(team.dana, place, "!new")
@@ -85,7 +85,7 @@ async def _repeat_request(team, session, times):
         values = [{"session": session, **vars(row)} for row in rows]
         await store.database.write(lambda connection: connection.execute(tables.deliveries.insert(), values))
         assert await store.log.rest(session, copies[-1].seq, [])
-        assert await store.sessions.mark_published(session, copies[-1].seq)
+        assert await store.sessions.mark_delivered(session, copies[-1].seq)
     finally:
         await store.close()
 

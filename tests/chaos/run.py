@@ -32,7 +32,7 @@ from threadhand.store.store import open_store
 CHANNELS, PEOPLE_IN_A_CHANNEL = 2, 2
 CLUSTER = {"gateway": "serve", "worker-1": "worker", "worker-2": "worker"}
 MOMENTS = {"any": 9, "start": 2, "click": 4, "message": 2, "post": 3}
-LONGEST_LIFE = 3
+MAX_LIFE = 3
 AIM_SECONDS = 10
 START_SECONDS = 180
 PATIENCE = 75
@@ -182,7 +182,7 @@ class Run:
         await node.start()
         if starts_slowly:
             # No kill until the server is up and the calls that waited for it have run.
-            await asyncio.sleep(SLOW_START_SECONDS + LONGEST_LIFE + 1)
+            await asyncio.sleep(SLOW_START_SECONDS + MAX_LIFE + 1)
             self.slow_starts.append((node.started_at, time.time()))
 
     async def _silence_a_worker(self):
@@ -192,7 +192,7 @@ class Run:
 
     async def _await_moment(self, moment):
         """A click or a post is over in milliseconds, so some kills are aimed at one."""
-        life, delay = self._chance.uniform(0, LONGEST_LIFE), self._chance.uniform(0, 0.03)
+        life, delay = self._chance.uniform(0, MAX_LIFE), self._chance.uniform(0, 0.03)
         if moment == "start":
             await asyncio.sleep(life / 5)
             return

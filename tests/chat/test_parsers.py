@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from threadhand.conversations.commands.table import COMMANDS, Typed, parse_mention, parse_slash, parse_typed
+from threadhand.conversations.commands.table import COMMANDS, TypedCommand, parse_mention, parse_slash, parse_typed
 from threadhand.views.cards.forms import Mistake, fields_of, values_of
 from threadhand.views.text import brief, visible
 
@@ -30,11 +30,11 @@ NAMES = st.sampled_from("abcdefg")
 @pytest.mark.parametrize(
     ("text", "command"),
     [
-        ("", Typed("help")),
-        ("  STOP ", Typed("stop")),
-        ("project docs\u00a0next", Typed("project", "docs next")),
-        ("allow @Sam Lee admin", Typed("allow", "@Sam Lee admin")),
-        ("stauts", Typed("stauts")),
+        ("", TypedCommand("help")),
+        ("  STOP ", TypedCommand("stop")),
+        ("project docs\u00a0next", TypedCommand("project", "docs next")),
+        ("allow @Sam Lee admin", TypedCommand("allow", "@Sam Lee admin")),
+        ("stauts", TypedCommand("stauts")),
         ("delete the old flags", None),
         ("model the data as a graph", None),
         ("allow uploads", None),
@@ -43,9 +43,9 @@ NAMES = st.sampled_from("abcdefg")
         ("project plan review", None),
         ("export users", None),
         ("allow s3 access", None),
-        ("stop.", Typed("stop")),
-        ("!status please", Typed("status")),
-        ("usage this month", Typed("usage", "this month")),
+        ("stop.", TypedCommand("stop")),
+        ("!status please", TypedCommand("status")),
+        ("usage this month", TypedCommand("usage", "this month")),
         ("stop the dev server.", None),
     ],
 )
@@ -57,13 +57,16 @@ def test_slash_text_is_a_command_only_if_all_of_it_fits(text, command):
     ("text", "command"),
     [
         *(
-            (text, Typed("stop"))
+            (text, TypedCommand("stop"))
             for text in ("!stop.", "!STOP!!", "！stop。", "*!stop*", "!stop, now", "!threadhand stop")
         ),
-        *((text, Typed("status")) for text in ("`!status`", "```!status```", "`!status`?", "“!status”", "!status pls")),
-        ("!mode auto.", Typed("mode", "auto")),
-        ("`!project docs next`", Typed("project", "docs next")),
-        ("!rename Why now?", Typed("rename", "Why now?")),
+        *(
+            (text, TypedCommand("status"))
+            for text in ("`!status`", "```!status```", "`!status`?", "“!status”", "!status pls")
+        ),
+        ("!mode auto.", TypedCommand("mode", "auto")),
+        ("`!project docs next`", TypedCommand("project", "docs next")),
+        ("!rename Why now?", TypedCommand("rename", "Why now?")),
         *((text, None) for text in ("`!stop` did nothing", "!!!", "!important.", "stop")),
     ],
 )
@@ -74,9 +77,9 @@ def test_a_command_is_understood_as_people_type_it(text, command):
 @pytest.mark.parametrize(
     ("text", "command"),
     [
-        *((text, Typed("help")) for text in ("help", "Help!", "help please", "`help`", "/help")),
-        ("/threadhand undo", Typed("undo")),
-        ("usage today?", Typed("usage", "today")),
+        *((text, TypedCommand("help")) for text in ("help", "Help!", "help please", "`help`", "/help")),
+        ("/threadhand undo", TypedCommand("undo")),
+        ("usage today?", TypedCommand("usage", "today")),
         *((text, None) for text in ("", "undo", "continue", "help me with this", "stop the server", "/etc/hosts")),
     ],
 )

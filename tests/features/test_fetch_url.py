@@ -168,7 +168,7 @@ async def test_a_redirect_that_leads_nowhere(site, to, message):
 
 
 async def test_bytes_are_counted_after_decompression(site, monkeypatch):
-    monkeypatch.setattr(request, "MOST_BYTES", 1_000_000)
+    monkeypatch.setattr(request, "MAX_BYTES", 1_000_000)
     site.answers["/"] = {"body": gzip.compress(b"a" * 60_000_000), "headers": {"Content-Encoding": "gzip"}}
     tracemalloc.start()
     try:

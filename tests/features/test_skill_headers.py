@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from threadhand.features.skills.catalog import MOST_SKILLS, catalog_of
+from threadhand.features.skills.catalog import MAX_SKILLS, catalog_of
 from threadhand_tools.files.skill_files import SkillFile, header_of, operator_skill_files, project_skill_files
 from threadhand_tools.folders import Folders
 from threadhand_tools.workspace.git.repository import Repository
@@ -61,9 +61,9 @@ def test_a_broken_header_is_explained(text, cause):
 
 
 def test_descriptions_and_the_number_of_skills_are_bounded():
-    files = [SkillFile(f"s/n{n}/SKILL.md", f"---\ndescription: {'long ' * 300}\n---") for n in range(MOST_SKILLS + 1)]
+    files = [SkillFile(f"s/n{n}/SKILL.md", f"---\ndescription: {'long ' * 300}\n---") for n in range(MAX_SKILLS + 1)]
     catalog = catalog_of(files)
-    assert [len(skill.description) for skill in catalog.skills.values()] == [1_024] * MOST_SKILLS
+    assert [len(skill.description) for skill in catalog.skills.values()] == [1_024] * MAX_SKILLS
     assert "at most" in catalog.problems[files[-1].path]
 
 

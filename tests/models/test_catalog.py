@@ -135,7 +135,7 @@ async def test_the_sdks_header_variables_go_only_to_its_service(server, start, p
         ({"model": "gpt-4.1", "price": {"input": 1, "output": 10}}, (1000 + 1000) / 1e6),
         ({"price": {"input": 1, "output": 10, "cached": 0}}, (600 + 1000) / 1e6),
         ({"price": {"input": 0, "output": 0}}, 0),
-        ({"model": "claude-unheard-of"}, None),
+        ({"model": "claude-not_yet_stored-of"}, None),
         ({"model": "deepseek-r1"}, None),
     ],
 )

@@ -5,7 +5,6 @@ import pytest
 from tests.standins.chat import Place
 from threadhand.adapters.discord.client import Client
 from threadhand.chat.incoming import catch_up
-from threadhand.chat.incoming.router import Inbox
 from threadhand.chat.platform import PlatformError, TryLater
 from threadhand.conversations.unattended import new_thread
 from threadhand.session.events import Person, Said
@@ -117,13 +116,13 @@ async def test_a_message_that_discord_gave_up_on_is_not_passed_by_a_later_one(te
 
 @on_slack
 async def test_a_reply_that_is_heard_before_the_mention_it_follows_is_kept(team, monkeypatch):
-    real_hear, heard = Inbox.hear, []
+    real_hear, heard = MessageRouter.hear, []
 
     async def hear(self, incoming):
         await real_hear(self, incoming)
         heard.append(incoming.text)
 
-    monkeypatch.setattr(Inbox, "hear", hear)
+    monkeypatch.setattr(MessageRouter, "hear", hear)
     await team.start()
     await team.turn("hello", "Hello.")
     await team.kill()
@@ -172,7 +171,7 @@ async def test_a_thread_whose_history_was_refused_is_read_at_its_next_message(te
 
 @on_slack
 async def test_a_thread_that_cannot_be_read_does_not_hold_up_the_others(team, monkeypatch):
-    real_catch_up = Inbox.catch_up
+    real_catch_up = MessageRouter.catch_up
 
     async def fail_for_the_newer(self, thread):
         if thread.id == newer.thread:
@@ -183,7 +182,7 @@ async def test_a_thread_that_cannot_be_read_does_not_hold_up_the_others(team, mo
     older, newer = [await team.turn("hello", "Hello.") for _ in range(2)]
     await team.kill()
     await team.ask("missed", older)
-    monkeypatch.setattr(Inbox, "catch_up", fail_for_the_newer)
+    monkeypatch.setattr(MessageRouter, "catch_up", fail_for_the_newer)
     await team.start()
     await model_reads(team, "missed")
 

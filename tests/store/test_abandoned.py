@@ -107,7 +107,7 @@ async def test_a_lock_is_freed_while_blocked_writes_use_every_connection(store, 
         async with in_background(add(behind, ModelNote("cut off"))):
             await until_silent(relay)
             relay.silence(new_ones_too=True)
-            await asyncio.gather(*(store.sessions.mark_published("s", 0) for _ in range(2 * SERVER_CONNECTIONS)))
+            await asyncio.gather(*(store.sessions.mark_delivered("s", 0) for _ in range(2 * SERVER_CONNECTIONS)))
     assert "Ended the database connection" in caplog.text
 
 

@@ -23,20 +23,20 @@ async def test_a_row_follows_its_log(store):
 
 async def test_markers_clear_only_at_the_end_of_the_log(store):
     async def markers():
-        return await store.sessions.runnable(["slack"]), await store.sessions.unpublished(["slack"])
+        return await store.sessions.runnable(["slack"]), await store.sessions.undelivered(["slack"])
 
     assert await markers() == ([], [])
     await add(store, ModelNote(""))
     assert await markers() == ([], ["s"])
     await add(store, Stopped(DANA))
     await add(store, ModelNote(""))
-    assert await store.sessions.runnable(["discord"]) == await store.sessions.unpublished([]) == []
+    assert await store.sessions.runnable(["discord"]) == await store.sessions.undelivered([]) == []
     assert not await store.log.rest("s", 2, ["U1"])
-    assert not await store.sessions.mark_published("s", 2)
+    assert not await store.sessions.mark_delivered("s", 2)
     assert await markers() == (["s"], ["s"])
     for _ in range(2):
         assert await store.log.rest("s", 3, ["U1", "U1"])
-        assert await store.sessions.mark_published("s", 3)
+        assert await store.sessions.mark_delivered("s", 3)
     assert await markers() == ([], [])
     assert (await store.sessions.get("s")).waiting
     assert await store.log.rest("s", 3, [])
@@ -76,7 +76,7 @@ async def test_a_delivery_is_replaced(store):
     ("ask", "index"),
     [
         (lambda store: store.sessions.runnable(["slack", "discord"]), "sessions_runnable (platform=? AND runnable=?)"),
-        (lambda store: store.sessions.unpublished(["slack"]), "sessions_unpublished (platform=? AND unpublished=?)"),
+        (lambda store: store.sessions.undelivered(["slack"]), "sessions_unpublished (platform=? AND unpublished=?)"),
         (lambda store: store.sessions.recent(limit=5), "sessions_recent (platform=? AND updated>?)"),
         (lambda store: store.sessions.of_person("slack", "U1", 5), "sessions_1 (id=?)"),
         (lambda store: store.sessions.waiting("slack", 5), "sessions_1 (id=?)"),

@@ -54,7 +54,7 @@ async def test_a_commit_that_gets_no_answer_is_not_repeated(store, connect, kind
 async def test_a_write_does_not_wait_for_ever_behind_another(store, monkeypatch, limit, cause):
     async def hold(connection):
         monkeypatch.setattr(limits, limit, 0.01)
-        waiting = asyncio.create_task(store.sessions.mark_published("s", 0))
+        waiting = asyncio.create_task(store.sessions.mark_delivered("s", 0))
         await asyncio.wait([waiting], timeout=0.2)
         return waiting
 

@@ -11,7 +11,7 @@ from tests.standins.slack import SlackStandIn
 from tests.stories.team import Team
 from threadhand.adapters.discord.platform import DiscordPlatform
 from threadhand.adapters.slack.platform import SlackPlatform
-from threadhand.chat.delivery import updater as publisher
+from threadhand.chat.delivery import updater as updater
 from threadhand.views.thread import thread_views
 from threadhand.views.unsettled import UnsettledViews
 
@@ -71,7 +71,7 @@ def project(tmp_path):
 
 
 def watch_for_overlooked_views(monkeypatch):
-    """Collects the keys of views that change without the publisher noticing, for want of an entry in `revised`."""
+    """Collects the keys of views that change without the updater noticing, for want of an entry in `revised`."""
     overlooked, unsettled_views = set(), UnsettledViews.views
 
     def checked(self, context, is_shown):
@@ -81,7 +81,7 @@ def watch_for_overlooked_views(monkeypatch):
 
     monkeypatch.setattr(UnsettledViews, "views", checked)
     # So that each restart in a story resumes from a checkpoint, as it does in a long thread.
-    monkeypatch.setattr(publisher, "CHECKPOINT_ENTRIES", 1)
+    monkeypatch.setattr(updater, "CHECKPOINT_ENTRIES", 1)
     return overlooked
 
 

@@ -126,7 +126,7 @@ class Team:
         """Waits until the bot has nothing more to send there."""
 
         async def probe(store):
-            return self.session(place) not in await store.sessions.unpublished([self.chat.name])
+            return self.session(place) not in await store.sessions.undelivered([self.chat.name])
 
         await self.stored(probe)
 

@@ -88,7 +88,7 @@ async def test_a_helper_reaches_only_hosts_that_are_allowed_already(team, site):
 
 
 async def test_several_run_at_once_in_their_parents_one_slot(team, monkeypatch):
-    monkeypatch.setattr(delegation, "MOST_PER_REQUEST", 6)
+    monkeypatch.setattr(delegation, "MAX_PER_REQUEST", 6)
     running, most, all_there = 0, 0, asyncio.Event()
 
     async def respond(request):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.standins.chat import Place
 from tests.standins.model import Hold, Reply, call
-from threadhand.chat.incoming.router import Inbox
+from threadhand.chat.incoming.router import MessageRouter
 from threadhand.chat.platform import Platform
 from threadhand.conversations.access import admin_code
 from threadhand.errors import Refusal
@@ -203,7 +203,7 @@ async def test_stop_is_never_too_fast(team):
 
 def test_messages_caught_up_on_out_of_order_are_not_too_fast():
     conversations = SimpleNamespace(services=SimpleNamespace(settings=SimpleNamespace(max_messages_per_minute=2)))
-    inbox = Inbox(conversations, create_autospec(Platform, instance=True))
+    inbox = MessageRouter(conversations, create_autospec(Platform, instance=True))
     for sent in (9000, 6000, 3000, 10, 20):
         inbox.check_pace("dana", sent)
     with pytest.raises(Refusal):

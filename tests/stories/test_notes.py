@@ -84,7 +84,7 @@ async def test_a_note_reaches_only_those_who_could_see_where_it_came_from(team, 
     assert await told(team, site) == []
     assert await told(team, chat.direct(team.sam), team.sam) == []
     assert await told(team) == [*shared, mine[0]]
-    monkeypatch.setattr(notebook, "MOST_IN_A_SCOPE", 2)
+    monkeypatch.setattr(notebook, "MAX_IN_A_SCOPE", 2)
     assert await told(team, chat.direct(team.dana)) == [*shared, *mine[1:]]
     assert "Some notes were left out" in team.model.requests[-1].system
 
@@ -114,7 +114,7 @@ async def test_notes_are_fixed_for_a_request_even_through_a_restart(team):
 
 
 async def test_the_model_changes_notes_by_card_and_within_their_bounds(team, monkeypatch):
-    monkeypatch.setattr(notebook, "MOST_IN_A_SCOPE", 1)
+    monkeypatch.setattr(notebook, "MAX_IN_A_SCOPE", 1)
     await team.start(approval_mode="auto")
     await keep(team, RULE, "team")
     refused = [remember(text, scope="team") for text in (RULE.upper(), "Another.", "x" * 501)]

@@ -212,7 +212,7 @@ async def test_a_search_gives_excerpts_and_links_and_never_a_deleted_thread(team
 
 @pytest.mark.only_on("slack")
 async def test_hidden_threads_do_not_crowd_out_a_result_on_an_app_with_the_first_releases_scopes(team, monkeypatch):
-    monkeypatch.setattr(search_threads, "MOST_CHECKED", 2)
+    monkeypatch.setattr(search_threads, "MAX_CHECKED", 2)
     team.chat.as_released()
     hr = team.chat.channel("hr", members=[team.dana])
     await team.start()

@@ -313,7 +313,7 @@ async def test_run_now_while_a_due_time_is_starting_makes_one_run(team, monkeypa
 
 @once
 async def test_the_calls_of_one_reply_keep_to_a_persons_most_schedules(team, monkeypatch):
-    monkeypatch.setattr(tool, "MOST_FOR_A_PERSON", 2)
+    monkeypatch.setattr(tool, "MAX_FOR_A_PERSON", 2)
     await team.start(approval_mode="auto")
     calls = [call("schedule", action="create", at=in_two_hours(), prompt=f"Tea {n}.", remind=True) for n in range(4)]
     await team.turn("remind me", Reply(calls=calls), "Two are set.")

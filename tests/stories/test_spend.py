@@ -106,7 +106,7 @@ async def test_retries_stop_at_the_budget(team):
 
 
 async def test_a_stream_is_ended_at_its_limit_and_not_tried_again(team, monkeypatch):
-    monkeypatch.setattr(remote, "LONGEST_STREAM", 50_000)
+    monkeypatch.setattr(remote, "MAX_STREAM", 50_000)
     await team.start(price=PRICE)
     team.model.script(Raw([{"choices": [{"index": 0, "delta": {"content": "on and " * 100}}]}] * 200))
     await team.sees(await team.ask("go"), "so it was ended")

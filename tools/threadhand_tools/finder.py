@@ -8,7 +8,7 @@ from typing import Any
 
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, Risk, Tool, ToolError
 
-MOST = 8
+MAX_FOUND = 8
 PARAMETERS = {
     "type": "object",
     "properties": {"query": {"type": "string", "description": "A few words on what to do, or exact tool names."}},
@@ -28,10 +28,12 @@ def finder_tool(tools: Sequence[Tool]) -> Tool:
             best = _search(tools, query)
             if not best:
                 return Output(f"No further tool matches. Try other words, or the name of a source: {sources}.")
-            lines = [f"- {tool.name}: {' '.join(tool.description.split())[:160]}" for tool in best[:MOST]]
-            if others := best[MOST : MOST + 50]:
+            lines = [f"- {tool.name}: {' '.join(tool.description.split())[:160]}" for tool in best[:MAX_FOUND]]
+            if others := best[MAX_FOUND : MAX_FOUND + 50]:
                 lines.append(f"Also matching, to load by name: {', '.join(tool.name for tool in others)}")
-            return Output("\n".join(["Loaded, and ready to call:", *lines]), loads=tuple(t.name for t in best[:MOST]))
+            return Output(
+                "\n".join(["Loaded, and ready to call:", *lines]), loads=tuple(t.name for t in best[:MAX_FOUND])
+            )
 
         return Plan(Preview(" ".join(query.split())[:80]), run)
 

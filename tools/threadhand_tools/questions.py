@@ -5,14 +5,14 @@ from pydantic import Field
 from threadhand_tools.arguments import Arguments, define
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, Risk, Tool, ToolError
 
-MOST_CHOICES = 5
-LONGEST_CHOICE = 75
+MAX_CHOICES = 5
+MAX_CHOICE = 75
 """What fits on a button in Slack; Discord allows 80."""
 
 
 class QuestionArguments(Arguments):
     question: str
-    choices: list[str] | None = Field(None, description=f"Up to {MOST_CHOICES} short answers, shown as buttons")
+    choices: list[str] | None = Field(None, description=f"Up to {MAX_CHOICES} short answers, shown as buttons")
 
 
 def question_tool() -> Tool:
@@ -25,9 +25,9 @@ async def _plan(arguments: QuestionArguments, context: CallContext) -> Plan:
     if not question:
         raise ToolError("The question is empty. Say what you need to know.")
     choices = tuple(dict.fromkeys(" ".join(choice.split()) for choice in arguments.choices or () if choice.strip()))
-    if len(choices) > MOST_CHOICES or any(len(choice) > LONGEST_CHOICE for choice in choices):
+    if len(choices) > MAX_CHOICES or any(len(choice) > MAX_CHOICE for choice in choices):
         raise ToolError(
-            f"Give at most {MOST_CHOICES} choices of at most {LONGEST_CHOICE} characters. Put details in the question."
+            f"Give at most {MAX_CHOICES} choices of at most {MAX_CHOICE} characters. Put details in the question."
         )
     return Plan(Preview(" ".join(question.split())[:80], question, choices=choices), _unanswered)
 

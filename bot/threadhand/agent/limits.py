@@ -104,7 +104,7 @@ async def over_budget(session: Session, person: Person) -> Ended | None:
     day = int(time.time() // DAY)
 
     def pause(name: str, budget: float, spent: float, detail: str, extension: float) -> Ended | None:
-        extended_to = session.root.state.ceilings.get(name, 0)
+        extended_to = session.root.state.extended_budgets.get(name, 0)
         if spent < max(budget, extended_to):
             return None
         text = f"Paused: {detail} ${budget:.2f}."

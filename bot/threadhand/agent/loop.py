@@ -30,7 +30,7 @@ async def advance(session: Session, *, recovering: bool = False) -> None:
         await journal.record(lambda: [Recovered()] if state.active else [])
     while True:
         seen = state.seq
-        await session.refit()
+        await session.refresh_environment()
         if state.queued_commands:
             await run_queued_command(session, min(state.queued_commands))
         elif (request := state.active) and (ended := await _supervise(session, request)):

@@ -24,7 +24,7 @@ Read before you edit, make independent calls together, and check your work. Call
 people approve them where needed, and see your words beside them, so say why in one plain sentence. \
 If a call is rejected or denied, do not work around it.
 End with what you did, and what you could not do or check."""
-MOST_HOSTS_NAMED = 20
+MAX_HOSTS_NAMED = 20
 _MODES = {
     "manual": "Reads run unasked. Each edit or other command waits for a person, so make few.",
     "contained": "Edits and commands run unasked. What leaves the sandbox waits for a person.",
@@ -100,7 +100,7 @@ def _network(settings: Settings) -> str:
     if settings.sandbox_network is False:
         return "There is no network."
     hosts = list(dict.fromkeys(settings.allowed_hosts))
-    named = ", ".join(hosts[:MOST_HOSTS_NAMED]) + (" and more" if len(hosts) > MOST_HOSTS_NAMED else "")
+    named = ", ".join(hosts[:MAX_HOSTS_NAMED]) + (" and more" if len(hosts) > MAX_HOSTS_NAMED else "")
     return f"Allowed hosts: {named or 'none'}. Ask for others in run_shell's hosts."
 
 

@@ -21,7 +21,7 @@ TOO_LONG = (
     "The request does not fit the model's context window, even with everything else summarised. "
     "Send a shorter one, offer fewer tools, or choose a model with a larger window."
 )
-MOST_TRIES = 3
+MAX_TRIES = 3
 """For one round, while the model's replies are unusable."""
 EMPTY = "The model's reply was empty. Try again, or choose another model."
 EMPTY_NOTE = "Your last reply was empty. Go on with a tool call, or write your answer."
@@ -48,7 +48,7 @@ async def next_round(session: Session, request: Request, context: ContextSet) ->
         await cut_overheard(session)
 
     session.report(Progress("restart"))
-    for tries in range(1, MOST_TRIES + 1):
+    for tries in range(1, MAX_TRIES + 1):
         try:
             await _ask(session, request, context, is_current)
         except ContextOverflow as overflow:
@@ -57,10 +57,10 @@ async def next_round(session: Session, request: Request, context: ContextSet) ->
             # The note goes in the log, so that later requests extend this one, and Retry does not send the same again.
             note = ModelNote(mask(unusable.note, session.secrets))
             is_noted = await journal.record(partial(_if_current, is_current, note))
-            if is_noted and tries == MOST_TRIES:
+            if is_noted and tries == MAX_TRIES:
                 raise
             if is_noted:
-                session.report(Progress("restart", f"The model's reply was unusable. Try {tries + 1} of {MOST_TRIES}"))
+                session.report(Progress("restart", f"The model's reply was unusable. Try {tries + 1} of {MAX_TRIES}"))
                 await cut_overheard(session)
                 continue
         return

@@ -117,7 +117,7 @@ class Session:
     def usable_tools(self) -> dict[str, Tool]:
         return self.environment.usable(self.settings, self.state, self.feature_tools())
 
-    async def refit(self) -> None:
+    async def refresh_environment(self) -> None:
         """Takes up a changed project or changed sandbox settings. Call it only while no tool runs."""
         self.environment = await self.services.environments.get(self.thread, self.settings, self.state)
         self.connect_network()

@@ -27,7 +27,7 @@ Provider = Annotated[str | None, typer.Option(metavar="NAME", help="openai-compa
 BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="The model service's address.")]
 ApprovalMode = Annotated[str | None, typer.Option(metavar="MODE", help="manual, contained or auto.")]
 SandboxNetwork = Annotated[str | None, typer.Option(metavar="MODE", help="true, false or allowlist.")]
-MaxRounds = Annotated[int | None, typer.Option(metavar="N", help="Rounds in a segment.")]
+MaxRounds = Annotated[int | None, typer.Option(metavar="N", help="Rounds in one stretch of work.")]
 SETTING_FLAGS = ("model", "provider", "base_url", "approval_mode", "sandbox_network", "max_rounds")
 GC_THRESHOLD = 10_000
 """Imports and a long log make many objects that all stay. Python would look for garbage after every 700."""

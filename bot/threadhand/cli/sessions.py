@@ -13,13 +13,13 @@ from functools import partial
 from pathlib import Path
 from textwrap import indent
 
-from threadhand.agent.ledger import administration_line
 from threadhand.cli.output import agrees, complain, is_interactive, say, table
 from threadhand.cli.records import opened
 from threadhand.errors import Problem, UsageProblem
 from threadhand.locks import sole_use
 from threadhand.reports.export import cleaned, export_session, timeline
 from threadhand.session.events import CommandQueued, Event, Person, Stopped
+from threadhand.session.ledger import administration_line
 from threadhand.session.log import TERMINAL
 from threadhand.settings.loading import load_settings
 from threadhand.settings.schema import Settings

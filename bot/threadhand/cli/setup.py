@@ -1,4 +1,4 @@
-"""The guided set-up. Each step in `threadhand/cli/setup_steps` saves as soon as its check has passed, and can be skipped."""
+"""The guided set-up. Each step in `setup_steps` saves as soon as its check has passed, and can be skipped."""
 
 import os
 import shlex

@@ -17,7 +17,7 @@ from threadhand.settings.schema import Settings
 from threadhand.views.blocks import Message, Mono, say
 from threadhand.views.text import brief
 
-MOST_NAMED = 8
+MAX_NAMED = 8
 CODE_FILE = "admin-code"
 CODE_LETTERS = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"
 CODE = re.compile(r"\W*([a-z0-9]{4})[- ]?([a-z0-9]{4})[- ]?([a-z0-9]{4})\W*", re.IGNORECASE)
@@ -167,8 +167,8 @@ async def who_may_approve(context: ActionContext) -> str:
 
     async def names(ids: Sequence[str]) -> str:
         own = [id for id in ids if id == "*" or front_end.is_own_id(id.removeprefix(WHOLE))]
-        named = [await name_of(id, front_end) for id in own[:MOST_NAMED]]
-        return ", ".join(named) + (f" and {len(own) - MOST_NAMED} more" if len(own) > MOST_NAMED else "")
+        named = [await name_of(id, front_end) for id in own[:MAX_NAMED]]
+        return ", ".join(named) + (f" and {len(own) - MAX_NAMED} more" if len(own) > MAX_NAMED else "")
 
     *others, last = named = [await names(ids) for ids in lists]
     if not all(named):

@@ -14,18 +14,18 @@ from threadhand.agent.session import Services
 from threadhand.conversations.access import NotAnApprover, how_to_get_access, roles_of, who_may_approve
 from threadhand.conversations.actor import Actor, FrontEnd, Member, Via
 from threadhand.conversations.cards import buttons
-from threadhand.conversations.commands.table import COMMANDS, Command, Typed, run_command
+from threadhand.conversations.commands.table import COMMANDS, Command, TypedCommand, run_command
 from threadhand.conversations.context import ActionContext
 from threadhand.conversations.feature import Feature
 from threadhand.conversations.messages import (
     NO_INFO,
-    Enclosures,
+    MessageExtras,
     MessageInfo,
     check_length,
     joining_notice,
     key_only,
+    not_yet_stored,
     request_events,
-    unheard,
 )
 from threadhand.errors import Problem, Refusal
 from threadhand.session.events import Event, Person, Said, Stopped
@@ -39,11 +39,11 @@ from threadhand_tools.text.secrets import mask
 
 log = logging.getLogger(__name__)
 
-LONGEST_QUOTED = 30_000
+MAX_QUOTED = 30_000
 STOP_PATIENCE_SECONDS = 2
 NO_WORDS = "(A mention, with no words: see above.)"
 
-FetchEnclosures = Callable[[ActionContext], Awaitable[Enclosures]]
+FetchExtras = Callable[[ActionContext], Awaitable[MessageExtras]]
 
 
 @dataclass
@@ -94,7 +94,7 @@ class Conversations:
         heading: str = "",
         budget: float = 0,
         info: MessageInfo = NO_INFO,
-        enclosures: FetchEnclosures | None = None,
+        fetch_extras: FetchExtras | None = None,
     ) -> bool:
         """Starts a request, steers the one under way, or answers its question.
 
@@ -104,16 +104,16 @@ class Conversations:
         self.check_request(actor, text)
         await context.enter()
         state = context.state
-        enclosed = await enclosures(context) if enclosures else Enclosures()
+        extras = await fetch_extras(context) if fetch_extras else MessageExtras()
         said = Said(
             actor.person,
-            "\n".join([mask(text, context.secrets), *enclosed.lines]).strip() or NO_WORDS,
+            "\n".join([mask(text, context.secrets), *extras.lines]).strip() or NO_WORDS,
             key=key,
             sent=info.sent,
-            images=enclosed.images,
+            images=extras.images,
             opens_thread=info.opens_thread,
             in_thread=actor.is_present,
-            quoted=cut(mask(quoted, context.secrets), LONGEST_QUOTED),
+            quoted=cut(mask(quoted, context.secrets), MAX_QUOTED),
             link="" if state.link else actor.front_end.address(thread),
             via="" if actor.is_present else actor.via,
             heading=mask(heading, context.secrets),
@@ -121,10 +121,10 @@ class Conversations:
         )
 
         def events() -> list[Event]:
-            if (key and key in state.heard) or (only_if_idle and (state.active or state.queued_commands)):
+            if (key and key in state.message_keys) or (only_if_idle and (state.active or state.queued_commands)):
                 return []
             joined = joining_notice(state, said, direct=info.direct)
-            return [*unheard(state, enclosed.earlier), *joined, *request_events(state, said), *enclosed.notices]
+            return [*not_yet_stored(state, extras.earlier), *joined, *request_events(state, said), *extras.notices]
 
         return await context.record(events)
 
@@ -158,7 +158,14 @@ class Conversations:
             raise Refusal(f"{refusal} {await who_may_approve(context)}") from None
 
     async def command(
-        self, actor: Actor, thread: Thread, typed: Typed, *, prefix: str, key: str = "", info: MessageInfo = NO_INFO
+        self,
+        actor: Actor,
+        thread: Thread,
+        typed: TypedCommand,
+        *,
+        prefix: str,
+        key: str = "",
+        info: MessageInfo = NO_INFO,
     ) -> Message | None:
         """Returns what only the actor is shown. `prefix` is how commands are typed there, for hints.
 
@@ -171,7 +178,7 @@ class Conversations:
         context.mentioned = info.mentioned
         if key:
             await context.enter()
-            if key in context.state.heard:
+            if key in context.state.message_keys:
                 return None
             context.pending_message = key_only(actor.person, key, info)
         try:

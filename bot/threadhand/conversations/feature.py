@@ -11,7 +11,7 @@ from threadhand.views.blocks import Message
 
 @dataclass(frozen=True, kw_only=True)
 class Feature(SessionHooks):
-    """A module in `threadhand/features` makes one in its `feature(conversations)`, through which it reaches the store."""
+    """A module in `features` makes one in its `feature(conversations)`, through which it reaches the store."""
 
     commands: Sequence[Command] = ()
     background: Callable[[], Awaitable[None]] | None = None

@@ -25,7 +25,7 @@ NO_INFO = MessageInfo()
 
 
 @dataclass
-class Enclosures:
+class MessageExtras:
     """What comes with a message. A front end fetches these only once the message has been accepted."""
 
     earlier: list[Event] = field(default_factory=list)
@@ -67,6 +67,6 @@ def joining_notice(state: State, said: Said, *, direct: bool) -> list[Event]:
     return [NEEDS_MENTION] if is_second and state.began_with_bot and not direct else []
 
 
-def unheard(state: State, events: list[Event]) -> list[Event]:
+def not_yet_stored(state: State, events: list[Event]) -> list[Event]:
     """Leaves out messages that are stored already, as when two first requests both fetch the earlier talk."""
-    return [event for event in events if not (isinstance(event, Said) and event.key in state.heard)]
+    return [event for event in events if not (isinstance(event, Said) and event.key in state.message_keys)]

@@ -39,4 +39,4 @@ async def announce(conversations: Conversations, thread: Thread, by: Person, key
     """Posts the notice once, however often this is called with the same key."""
     await conversations.store.sessions.create(thread.session, thread, by)
     journal = await conversations.services.journals.open(thread.session)
-    await journal.record(lambda: [] if key in journal.state.heard else [key_only(by, key, NO_INFO), notice])
+    await journal.record(lambda: [] if key in journal.state.message_keys else [key_only(by, key, NO_INFO), notice])

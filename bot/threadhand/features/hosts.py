@@ -8,7 +8,7 @@ from threadhand.conversations.feature import Feature
 from threadhand.views.blocks import Block, Bold, Message, Option, Picker, line
 from threadhand.views.text import brief
 
-MOST_OPTIONS = 25
+MAX_OPTIONS = 25
 
 
 def feature(conversations: Conversations) -> Feature:
@@ -28,7 +28,7 @@ async def _hosts(context: ActionContext, argument: str) -> Message:
     grants = [(value, words) for value, words in host_grants_of(context).items() if argument.lower() in words.lower()]
     if not grants:
         return Message((*blocks, line("No grant has that word." if argument else "No host has been granted.")))
-    shown = grants[:MOST_OPTIONS]
+    shown = grants[:MAX_OPTIONS]
     blocks += [line(Bold("Granted")), *(line("• ", brief(words, 200)) for _, words in shown)]
     if more := len(grants) - len(shown):
         blocks.append(line(f"And {more} more. To find one, add a part of its name after hosts."))

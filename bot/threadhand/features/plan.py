@@ -11,8 +11,8 @@ from threadhand_tools.arguments import Arguments, define
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, Risk, ToolError
 
-MOST_STEPS = 30
-LONGEST_STEP = 200
+MAX_STEPS = 30
+MAX_STEP = 200
 
 
 class PlanStep(Arguments):
@@ -37,13 +37,13 @@ def feature(conversations: Conversations) -> Feature:
 
 async def _plan(arguments: PlanArguments, context: CallContext) -> Plan:
     steps = [step for step in arguments.steps if step.step.strip()]
-    if not 0 < len(steps) <= MOST_STEPS:
-        raise ToolError(f"Give from 1 to {MOST_STEPS} steps.")
+    if not 0 < len(steps) <= MAX_STEPS:
+        raise ToolError(f"Give from 1 to {MAX_STEPS} steps.")
     checklist = []
     for step in steps:
         # Masked before the cut, because half of a secret could not be recognised.
         text = " ".join(mask(step.step, context.secrets).split())
-        checklist.append(f"{STEP_MARKS[step.status]} {text[:LONGEST_STEP]}")
+        checklist.append(f"{STEP_MARKS[step.status]} {text[:MAX_STEP]}")
     summary = f"{sum(step.status == 'completed' for step in steps)} of {len(steps)} done"
 
     async def run() -> Output:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from openai import AsyncOpenAI
 
 CONNECT_SECONDS = 10
-LARGEST_EVENT = 32 * 2**20
+MAX_EVENT = 32 * 2**20
 
 
 def _finish_importing_httpx() -> None:
@@ -97,7 +97,7 @@ class ModelClient:
                         if isinstance(sent := json.loads(await response.aread()), dict) and sent.get("error"):
                             raise ServiceRefusal(sent["error"], 404 if "endpoint" in str(sent["error"]) else None)
                     raise wrong_address(self.endpoint, f"it sent {one_line(kind, self.endpoint)}, not a stream")
-                async for event in httpx2.EventSource(response, LARGEST_EVENT):
+                async for event in httpx2.EventSource(response, MAX_EVENT):
                     if event.data:
                         yield event.data
 

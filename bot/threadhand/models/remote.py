@@ -25,10 +25,10 @@ from threadhand.models.quirks import BAD_CALL, known_quirks
 from threadhand.session.messages import Native, Usage
 from threadhand.settings.schema import ModelSettings
 
-LONGEST_STREAM = 64_000_000
+MAX_STREAM = 64_000_000
 """Characters of events. A reply of 128,000 tokens, sent one token an event, takes about half of this."""
 ENDLESS = (
-    f"The model's reply went on past {LONGEST_STREAM // 10**6} MB, so it was ended. "
+    f"The model's reply went on past {MAX_STREAM // 10**6} MB, so it was ended. "
     "Set max_output_tokens, or check the model's server."
 )
 DRAIN_SECONDS = 1
@@ -152,7 +152,7 @@ class RemoteModel:
                         continue
                     ended = self._feed(reader, data)
                     draft.received += len(data)
-                    if draft.received > LONGEST_STREAM:
+                    if draft.received > MAX_STREAM:
                         raise ModelError(ENDLESS)
                     if ended:
                         drain.reschedule(asyncio.get_running_loop().time() + DRAIN_SECONDS)

@@ -11,8 +11,8 @@ from threadhand.models.failures import Unavailable, Unreachable
 from threadhand_tools.backoff import delay
 
 FIRST_WAIT = 0.5
-LONGEST_BACKOFF = 30
-LONGEST_WAIT = 120
+MAX_BACKOFF = 30
+MAX_WAIT = 120
 """A service that asks for more patience than this counts as unavailable."""
 OUTAGE_SECONDS = 120
 """For this long after a fallback, each round tries the first model only once."""
@@ -66,9 +66,9 @@ class Retrying:
                 tries += 1
                 if tries > retries:
                     raise
-                backoff = delay(tries, first=FIRST_WAIT, longest=LONGEST_BACKOFF, jitter=0.25)
+                backoff = delay(tries, first=FIRST_WAIT, longest=MAX_BACKOFF, jitter=0.25)
                 wait = backoff if error.wait is None else error.wait
-                if wait > LONGEST_WAIT:
+                if wait > MAX_WAIT:
                     raise Unavailable(error.cause, f"Try again in {wait / 60:.0f} minutes.") from error
                 report(Progress("restart", f"{error.cause}. Retry {tries} of {retries} in {max(wait, 1):.0f} s"))
             else:

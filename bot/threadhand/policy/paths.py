@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from threadhand.policy.shell.parsing import Script, Word
 from threadhand.policy.shell.programs import program
 
-_MOST_FOLDERS = 8
-_LONGEST_FOLDER = 300
+_MAX_FOLDERS = 8
+_MAX_FOLDER = 300
 
 
 def covers(glob: str, path: str) -> bool:
@@ -46,7 +46,7 @@ def folders_of(script: Script, start: str) -> tuple[list[str], bool]:
         target = command[-1].text if len(command) > 1 else "~"
         reached = [posixpath.normpath(posixpath.join(folder, target)) for folder in folders]
         wider = list(dict.fromkeys(folders + reached))
-        if len(wider) > _MOST_FOLDERS or len(target) > _LONGEST_FOLDER:
+        if len(wider) > _MAX_FOLDERS or len(target) > _MAX_FOLDER:
             complete = False
         else:
             folders = wider

@@ -21,3 +21,10 @@ class Rule:
     """The first words of a command."""
     decisions: tuple[Choice, ...] = ALL_CHOICES
     """What the card of an `ask` rule offers."""
+
+
+def describe_rule(rule: Rule) -> str:
+    """Such as `deny git push`, or `ask about edit_file on docs/**`."""
+    subject = rule.command if rule.tool == "run_shell" and rule.command else f"{rule.tool} {rule.command}".strip()
+    target = " on ".join(filter(None, (subject, rule.path))) or "everything"
+    return f"{'ask about' if rule.action == 'ask' else rule.action} {target}"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from threadhand.policy import hazards, paths
-from threadhand.policy.rules import ALL_CHOICES, Action, Choice, Rule
+from threadhand.policy.rules import ALL_CHOICES, Action, Choice, Rule, describe_rule
 from threadhand.policy.shell.line import ShellLine, prefix_to_offer
 from threadhand.policy.shell.parsing import Command, Word
 from threadhand.policy.shell.readonly import OPENS_NO_FILE, asks_for_version, only_reads
@@ -278,13 +278,6 @@ class Policy:
     def guarded_paths(self) -> tuple[str, ...]:
         """The globs of the paths that may not be read unasked."""
         return tuple(rule.path for rule in self.rules if guards_reading(rule))
-
-
-def describe_rule(rule: Rule) -> str:
-    """Such as `deny git push`, or `ask about edit_file on docs/**`."""
-    subject = rule.command if rule.tool == "run_shell" and rule.command else f"{rule.tool} {rule.command}".strip()
-    target = " on ".join(filter(None, (subject, rule.path))) or "everything"
-    return f"{'ask about' if rule.action == 'ask' else rule.action} {target}"
 
 
 def _is_thread_server(tool: Tool) -> bool:

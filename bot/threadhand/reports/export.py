@@ -12,7 +12,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, assert_never
 
-from threadhand.policy.ruling import describe_rule
+from threadhand.policy.rules import describe_rule
 from threadhand.session import events as ev
 from threadhand.session.messages import NO_USAGE, Blob, Native, Usage, total_usage
 from threadhand.store.sessions import SessionRow

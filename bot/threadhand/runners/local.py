@@ -16,7 +16,7 @@ from threadhand_tools.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
-LONGEST_BACKOFF = 30
+MAX_BACKOFF = 30
 SWEEP_SECONDS = 30
 
 
@@ -61,7 +61,7 @@ class LocalRunner:
                         self.wake(session)
 
     async def _keep_advancing(self, session: str, recovering: bool) -> None:
-        backoff = Backoff(first=1, longest=LONGEST_BACKOFF)
+        backoff = Backoff(first=1, longest=MAX_BACKOFF)
         try:
             while session in self._woken:
                 self._woken.discard(session)

@@ -24,7 +24,7 @@ from threadhand_tools.backoff import Backoff
 log = logging.getLogger(__name__)
 
 LAST_POSTS_SECONDS = 5
-LONGEST_BACKOFF = 60
+MAX_BACKOFF = 60
 
 
 async def serve(
@@ -62,7 +62,7 @@ async def serve_until(
         await stack.enter_async_context(gateway_home(settings.home, app.store, stopping))
         served = configured_platforms(settings, app.command_specs)
         served |= {platform.name: platform for platform in platforms}
-        publisher, runner = await app.attach(served)
+        updater, runner = await app.attach(served)
         await stack.enter_async_context(
             health_endpoint(settings, served, app.store, stopping, journals=app.services.journals)
         )
@@ -70,7 +70,7 @@ async def serve_until(
         await _offer_admin_code(app)
         tune_garbage_collector()
         await runner.start(served)
-        await publisher.catch_up()
+        await updater.catch_up()
 
         connections = asyncio.create_task(_connect_all(app, served))
         stopped = asyncio.create_task(stopping.wait())
@@ -85,7 +85,7 @@ async def serve_until(
             patience = app.services.settings.drain_seconds
         finally:
             await runner.drain(patience)
-            await publisher.drain(min(patience, LAST_POSTS_SECONDS))
+            await updater.drain(min(patience, LAST_POSTS_SECONDS))
             for task in (connections, stopped, *background):
                 task.cancel()
             await asyncio.wait([connections, stopped, *background])
@@ -125,7 +125,7 @@ async def _connect_all(app: App, platforms: Mapping[str, Platform]) -> str:
 
 async def _stay_connected(app: App, platform: Platform) -> str:
     """Returns only when the platform has refused for good, with the reason. The others go on."""
-    handlers, backoff = ChatHandlers(app.conversations, platform), Backoff(first=2, longest=LONGEST_BACKOFF)
+    handlers, backoff = ChatHandlers(app.conversations, platform), Backoff(first=2, longest=MAX_BACKOFF)
     try:
         while True:
             try:

@@ -114,4 +114,4 @@ def _gauges(backlog: Backlog) -> Iterator[Metric]:
     yield runs
     waited = 0 if backlog.waiting_since is None else time.time() - backlog.waiting_since
     yield GaugeMetricFamily("threadhand_oldest_card_seconds", "How long the oldest open card has waited.", waited)
-    yield GaugeMetricFamily("threadhand_delivery_backlog", "Threads with something left to post.", backlog.unpublished)
+    yield GaugeMetricFamily("threadhand_delivery_backlog", "Threads with something left to post.", backlog.undelivered)

@@ -8,8 +8,8 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
-from threadhand.agent.ledger import ledger_line, team_ledger_line
 from threadhand.session.events import Entry, Event
+from threadhand.session.ledger import ledger_line, team_ledger_line
 from threadhand.session.log import LedgerLine, Log
 from threadhand.session.state import State
 from threadhand.session.team import TeamState

@@ -29,7 +29,7 @@ class State:
     """Where in `announcements` each keyed notice stands."""
     revised: list[int] = field(default_factory=list)
     """The seqs of earlier requests and notices whose messages a later entry changed, in the order of the changes.
-    The publisher looks again only at these, at `latest` and at `undoable`."""
+    The updater looks again only at these, at `latest` and at `undoable`."""
     last_stop: int = 0
     """The newest Stop that came while no request was active. It ends the posting of an answer in many pieces."""
     loaded_tools: dict[str, None] = field(default_factory=dict)
@@ -38,12 +38,12 @@ class State:
     """The folders' instruction files that are in the model's view."""
     windows: dict[str, int] = field(default_factory=dict)
     """Context windows that overflows have shown, by model."""
-    ceilings: dict[str, float] = field(default_factory=dict)
+    extended_budgets: dict[str, float] = field(default_factory=dict)
     """Budgets that approvers have extended."""
     last_note: int = 0
-    heard: set[str] = field(default_factory=set)
+    message_keys: set[str] = field(default_factory=set)
     """The keys of the stored messages."""
-    heard_until: float = 0
+    last_message_at: float = 0
     """When the newest stored message was sent."""
     erased_at: float = 0
     speakers: set[str] = field(default_factory=set)
@@ -126,7 +126,7 @@ class State:
                 self.requests[-1].stopped_by, self.requests[-1].stopped_at = event.by, seq
             case ev.Resumed():
                 ended = self.requests[-1].pauses[-1].ended
-                self.ceilings[ended.budget] = ended.ceiling
+                self.extended_budgets[ended.budget] = ended.ceiling
                 self.requests[-1].resume(event.by)
             case ev.Recovered():
                 self.requests[-1].recoveries += 1
@@ -177,8 +177,8 @@ class State:
     def _hear(self, seq: int, at: float, said: ev.Said) -> None:
         self.began_with_bot |= said.opens_thread
         self.link = said.link or self.link
-        self.heard.add(said.key)
-        self.heard_until = max(self.heard_until, said.sent)
+        self.message_keys.add(said.key)
+        self.last_message_at = max(self.last_message_at, said.sent)
         if said.in_thread:
             self.speakers.add(said.author.id)
         if said.kind in ("request", "context", "quoted"):
@@ -302,7 +302,7 @@ class State:
 
     def _erase(self, at: float) -> None:
         """Resets every field in place, because the runner and the views hold this very object."""
-        blank = State(self.seq, erased_at=at, heard_until=at)
+        blank = State(self.seq, erased_at=at, last_message_at=at)
         for each in fields(self):
             setattr(self, each.name, getattr(blank, each.name))
 

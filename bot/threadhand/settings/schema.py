@@ -234,9 +234,9 @@ class Settings(ModelSettings):
     instructions: str = ""
     """Added to the system prompt."""
     max_rounds: int = Field(30, gt=0)
-    """Rounds in a segment."""
+    """Rounds in one stretch of work."""
     max_continuations: int = Field(3, ge=0)
-    """Further segments that run unasked."""
+    """Further stretches that run before the request pauses."""
     max_run_minutes: float = Field(60, gt=0)
     """Working time for one request. Waiting for a person does not count."""
     compact_at: float = Field(0.8, gt=0, lt=1)

@@ -179,11 +179,11 @@ def _index(connection: Connection, session: str, seq: int, event: Event) -> bool
             digest = sha256(to_bytes(event.key)).hexdigest()[:32]
             if event.key and not insert_new(connection, message_keys, this | {"digest": digest}):
                 return False
-            heard: dict[str, Any] = {"sent": event.sent, "opening": None}
+            sent: dict[str, Any] = {"sent": event.sent, "opening": None}
             if event.kind == "request":
                 insert_new(connection, participants, this | {"person": event.author.id})
-                heard |= {"opening": _opening_words(event.text) or None, "erased": False}
-            connection.execute(_NOTE_SENT, this | heard)
+                sent |= {"opening": _opening_words(event.text) or None, "erased": False}
+            connection.execute(_NOTE_SENT, this | sent)
         case SettingChanged(key="title"):
             connection.execute(_UPDATE, this | {"title": event.value or None})
         case SettingChanged(key="pinned"):

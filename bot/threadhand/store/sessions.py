@@ -105,10 +105,10 @@ class Sessions:
     async def runnable(self, platforms: Collection[str]) -> list[str]:
         return await self._marked(sessions.c.runnable, platforms)
 
-    async def unpublished(self, platforms: Collection[str]) -> list[str]:
+    async def undelivered(self, platforms: Collection[str]) -> list[str]:
         return await self._marked(sessions.c.unpublished, platforms)
 
-    async def mark_published(self, id: str, seq: int) -> bool:
+    async def mark_delivered(self, id: str, seq: int) -> bool:
         """False, and the marker stays, if the log is no longer at `seq`."""
         place = {"session": id, "expected": seq}
         return await self._database.write(lambda connection: connection.execute(_MARK_PUBLISHED, place).rowcount == 1)

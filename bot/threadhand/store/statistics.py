@@ -17,7 +17,7 @@ class Backlog:
     waiting: int
     """Sessions that wait for a person."""
     waiting_since: float | None
-    unpublished: int
+    undelivered: int
     """Sessions whose thread does not yet show all that is in their log."""
 
 

@@ -6,7 +6,7 @@ Left to themselves the three disagree: PostgreSQL takes `price.py` for one word,
 import re
 import unicodedata
 
-LONGEST_WORD = 40
+MAX_WORD = 40
 _PADDED_TO = 6
 """Longer than MySQL's shortest indexed word, and than each of its stop words."""
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
@@ -21,7 +21,7 @@ def words_of(text: str) -> list[str]:
     if not text.isascii():
         decomposed = unicodedata.normalize("NFKD", text)
         text = "".join(char for char in decomposed if not unicodedata.category(char).startswith("M"))
-    return list(dict.fromkeys(word[:LONGEST_WORD] for word in _WORD.findall(text.casefold())))
+    return list(dict.fromkeys(word[:MAX_WORD] for word in _WORD.findall(text.casefold())))
 
 
 def indexed(word: str) -> str:

@@ -17,13 +17,13 @@ from threadhand.views.text import brief, count, cut, dollars, fitted, visible
 from threadhand.views.view import Part, View, ViewContext
 from threadhand_tools.tool import File
 
-MOST_MESSAGES = 5
+MAX_MESSAGES = 5
 """A text that needs more messages than this is uploaded as a file."""
-MOST_MESSAGES_WITHOUT_FILE = 10
+MAX_MESSAGES_WITHOUT_FILE = 10
 """How much of such a text is posted if the upload fails."""
-LONGEST_MESSAGE = 13_000
+MAX_MESSAGE = 13_000
 """No platform's message holds more characters."""
-LONGEST_SPLIT = 60_000
+MAX_SPLIT = 60_000
 OPENING_CHARACTERS = 1_200
 WHERE_THE_REST_IS = "The export command gives all of it."
 
@@ -76,15 +76,15 @@ def _stop_notice(context: ViewContext, pause: Pause) -> Message | None:
 
 def _split(context: ViewContext, text: str, most: int) -> tuple[list[Message], bool]:
     """The text's first messages, `most` at most, and whether they hold all of the text."""
-    start = text[: (most + 1) * LONGEST_MESSAGE]
+    start = text[: (most + 1) * MAX_MESSAGE]
     pieces = split_markdown(start, lambda piece: context.fits(Message((Markdown(piece),))), first=most + 1)
     is_whole = len(pieces) <= most and len(start) == len(text)
     return [Message((Markdown(piece),)) for piece in pieces[:most]], is_whole
 
 
 def _prose(context: ViewContext, text: str, refusal: str) -> list[Part]:
-    if len(text) <= LONGEST_SPLIT:
-        messages, is_whole = _split(context, text, MOST_MESSAGES)
+    if len(text) <= MAX_SPLIT:
+        messages, is_whole = _split(context, text, MAX_MESSAGES)
         if is_whole:
             return list(messages)
     if refusal:
@@ -101,7 +101,7 @@ def _prose(context: ViewContext, text: str, refusal: str) -> list[Part]:
 
 
 def _prose_without_file(context: ViewContext, text: str, refusal: str) -> list[Part]:
-    messages, is_whole = _split(context, text, MOST_MESSAGES_WITHOUT_FILE)
+    messages, is_whole = _split(context, text, MAX_MESSAGES_WITHOUT_FILE)
     parts: list[Part] = [say(f"⚠️ Could not upload answer.md, so the text follows. {brief(refusal, 400)}"), *messages]
     if not is_whole:
         parts.append(say(f"✂️ That is only the start of {count(len(text), 'character')}. {WHERE_THE_REST_IS}"))
@@ -169,7 +169,7 @@ def _replaceable_announcement(context: ViewContext, notice: ThreadNotice, refusa
     ellipsis = line("…")
     mentions = [line(*pings(notice.pings))] if notice.pings else []
     pieces = split_markdown(
-        _text_of(notice)[: 2 * LONGEST_MESSAGE],
+        _text_of(notice)[: 2 * MAX_MESSAGE],
         lambda piece: context.fits(Message((Markdown(piece), ellipsis, *mentions))),
         first=2,
     )

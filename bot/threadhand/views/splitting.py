@@ -14,7 +14,7 @@ _LIST_MARKERS = re.compile(r"(?: *(?:[-+*]|\d+[.)]) {1,4})*")
 _SENTENCE_ENDS = (". ", "! ", "? ", *"。！？।؟۔።")
 _CLAUSE_ENDS = "，、；："
 """Scripts that use these put no spaces between words."""
-_LONGEST_SPAN = 500
+_MAX_SPAN = 500
 _FIRST_GUESS = 2_000
 
 
@@ -118,7 +118,7 @@ class _Splitter:
         sentence = max(self.text.rfind(mark, start, limit) + len(mark) for mark in _SENTENCE_ENDS)
         clause = max(self.text.rfind(mark, start, limit) + 1 for mark in _CLAUSE_ENDS)
         word = self.text.rfind(" ", start, limit) + 1
-        spans = [] if frame else list(_SPAN.finditer(self.text, max(start, line), limit + _LONGEST_SPAN))
+        spans = [] if frame else list(_SPAN.finditer(self.text, max(start, line), limit + _MAX_SPAN))
 
         def outside_spans(cut: int) -> int:
             """Moves a cut that is inside bold text, inline code or a link to before it."""

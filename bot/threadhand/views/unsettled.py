@@ -1,4 +1,4 @@
-"""The part of a thread that can still change, so that an old thread costs no more to publish than a new one."""
+"""The part of a thread that can still change, so that an old thread costs no more to update than a new one."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable

@@ -157,7 +157,7 @@ async def test_a_page_that_never_yields_is_given_up_and_stop_ends_chromium(studi
     await asyncio.wait([shooting])
     assert not studio.shell.busy
 
-    monkeypatch.setattr("threadhand.features.screenshot.tool.LONGEST_SECONDS", 3)
+    monkeypatch.setattr("threadhand.features.screenshot.tool.MAX_SECONDS", 3)
     output = await studio.shoot("index.html")
     assert output.failed
     assert "over 3 seconds" in output.text

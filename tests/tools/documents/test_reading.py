@@ -143,7 +143,7 @@ async def test_size_and_time_are_limited_and_no_converter_is_left(desk, monkeypa
         await desk.call("read_file", path=path)
     running = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
     assert not [child for child in running if "converter.py" in " ".join(child.cmdline())]
-    monkeypatch.setattr(conversion, "MOST_BYTES", 500)
+    monkeypatch.setattr(conversion, "MAX_BYTES", 500)
     with pytest.raises(ToolError, match="over the limit of 500 bytes"):
         await desk.call("read_file", path=path)
 

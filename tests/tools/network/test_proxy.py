@@ -9,7 +9,7 @@ import pytest
 
 from tests.tools.network.servers import CompanyProxy, closed_port, pipe, raw_server
 from threadhand_tools.network import thread_network
-from threadhand_tools.network.record import MOST_HOSTS, HostRecord, HostReport
+from threadhand_tools.network.record import MAX_HOSTS, HostRecord, HostReport
 
 pytestmark = pytest.mark.needs("bwrap", "nsenter", "curl")
 
@@ -159,7 +159,7 @@ async def test_the_model_is_told_why_an_allowed_host_failed(rig):
 @pytest.mark.parametrize("limit", ["thread", "descriptors"])
 async def test_connections_past_the_cap_are_turned_away_until_one_ends(rig, monkeypatch, limit):
     if limit == "thread":
-        monkeypatch.setattr(thread_network, "MOST_CONNECTIONS", 2)
+        monkeypatch.setattr(thread_network, "MAX_CONNECTIONS", 2)
     else:
         monkeypatch.setattr(thread_network.resource, "getrlimit", lambda kind: (8, 8))
     access = await rig.network.join()
@@ -179,7 +179,7 @@ def test_a_flood_of_hosts_keeps_the_record_and_the_note_short():
         record.not_allowed(f"host{number}.test")
     record.reached("docs.test")
     report = record.take()
-    assert (len(report.refused), report.refused[-1], report.reached) == (MOST_HOSTS + 1, "(more)", ("docs.test",))
+    assert (len(report.refused), report.refused[-1], report.reached) == (MAX_HOSTS + 1, "(more)", ("docs.test",))
     assert len(report.note) < 500
 
 

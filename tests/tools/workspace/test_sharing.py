@@ -85,7 +85,7 @@ async def test_objects_are_copied_where_they_cannot_be_linked(thread, upstream, 
 
 
 async def test_many_small_fetches_do_not_pile_up_in_the_mirror(thread, upstream, home, monkeypatch):
-    monkeypatch.setattr(mirror, "MOST_OBJECT_FILES", 4)
+    monkeypatch.setattr(mirror, "MAX_OBJECT_FILES", 4)
     a = thread(upstream.project)
     await a.prepare()
     for number in range(4):

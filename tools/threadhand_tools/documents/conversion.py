@@ -17,7 +17,7 @@ from cachetools import TTLCache
 from threadhand_tools.documents.kinds import Kind
 from threadhand_tools.tool import ToolError
 
-MOST_BYTES = 50_000_000
+MAX_BYTES = 50_000_000
 SECONDS = 60
 AT_ONCE = 2
 """Each conversion may take a core and 1 GiB."""
@@ -44,8 +44,8 @@ _slots: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKe
 
 async def convert(name: str, kind: Kind, data: bytes) -> Converted:
     """`name` is for messages. Raises `Unreadable`."""
-    if len(data) > MOST_BYTES:
-        raise Unreadable(f"{name} is over the limit of {MOST_BYTES:,} bytes for reading. Use a program in run_shell.")
+    if len(data) > MAX_BYTES:
+        raise Unreadable(f"{name} is over the limit of {MAX_BYTES:,} bytes for reading. Use a program in run_shell.")
     key = (kind, await asyncio.to_thread(lambda: hashlib.sha256(data).digest()))
     answer = _recent.get(key)
     if answer is None:

@@ -19,9 +19,9 @@ from urllib.parse import urljoin
 
 MEMORY_BYTES = 1 << 30
 CPU_SECONDS = 60
-MOST_CHARACTERS = 10_000_000
-MOST_ENTRIES = 10_000
-LONGEST_CELL_OUTPUT = 4_000
+MAX_CHARACTERS = 10_000_000
+MAX_ENTRIES = 10_000
+MAX_CELL_OUTPUT = 4_000
 NOBODY = 65534
 
 Result = dict[str, Any]
@@ -131,11 +131,11 @@ def _archive() -> Callable[[bytes], Result]:
 
     def convert(data: bytes) -> Result:
         try:
-            found = list(islice(entries(data), MOST_ENTRIES + 1))
+            found = list(islice(entries(data), MAX_ENTRIES + 1))
         except tarfile.ReadError:
             return {"problem": "is damaged, or is one compressed file and no archive. Unpack it in run_shell."}
-        note = f"Only the first {MOST_ENTRIES:,} entries." if len(found) > MOST_ENTRIES else ""
-        return {"entries": found[:MOST_ENTRIES], "note": note}
+        note = f"Only the first {MAX_ENTRIES:,} entries." if len(found) > MAX_ENTRIES else ""
+        return {"entries": found[:MAX_ENTRIES], "note": note}
 
     return convert
 
@@ -150,9 +150,9 @@ def _notebook() -> Callable[[bytes], Result]:
             text = f"{output['ename']}: {output.get('evalue', '')}"
         else:
             text = joined(output.get("text") or data.get("text/markdown") or data.get("text/plain") or "")
-        if len(text) > LONGEST_CELL_OUTPUT:
+        if len(text) > MAX_CELL_OUTPUT:
             # Whole lines only: half of a secret could not be masked.
-            text = text[:LONGEST_CELL_OUTPUT].rpartition("\n")[0] + "\n[The rest of this output is left out.]"
+            text = text[:MAX_CELL_OUTPUT].rpartition("\n")[0] + "\n[The rest of this output is left out.]"
         pictures = [f"[{kind}, not shown]" for kind in data if kind.startswith("image/")]
         return "\n".join(filter(None, [text, *pictures]))
 
@@ -225,9 +225,9 @@ def main(kind: str) -> None:
         result = {"problem": TOO_LARGE}
     except Exception:  # Each library has its own errors for bad input, and not all are documented.
         result = {"problem": BROKEN}
-    if len(text := result.get("text", "")) > MOST_CHARACTERS:
-        result["text"] = text[:MOST_CHARACTERS].rpartition("\n")[0]
-        result["note"] = f"Only the first {MOST_CHARACTERS:,} characters were kept."
+    if len(text := result.get("text", "")) > MAX_CHARACTERS:
+        result["text"] = text[:MAX_CHARACTERS].rpartition("\n")[0]
+        result["note"] = f"Only the first {MAX_CHARACTERS:,} characters were kept."
     sys.stdout.buffer.write(json.dumps(result, ensure_ascii=False).encode(errors="replace"))
 
 

@@ -25,7 +25,7 @@ from threadhand_tools.sandbox.sandbox import Sandbox
 from threadhand_tools.text.encoding import UTF_8, WINDOWS_1252, open_lines
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, ToolError
 
-MOST_LINES = 300
+MAX_LINES = 300
 LINE_WIDTH = 400
 _OTHER_NAMES = {"content": "lines", "files_with_matches": "files"}
 _AS_WINDOWS_1252 = "--encoding=windows-1252"
@@ -56,8 +56,8 @@ async def plan_grep(folders: Folders, sandbox: Sandbox, arguments: GrepArguments
     async def run() -> Output:
         hits, stopped = await _find(folders, sandbox, top, arguments, context)
         lines = _lines(hits, context) if arguments.output == "lines" else _files(hits, arguments.output == "count")
-        page, more = await asyncio.to_thread(fit, lines, context.limits, MOST_LINES)
-        if more or stopped or len(hits) > MOST_LINES:
+        page, more = await asyncio.to_thread(fit, lines, context.limits, MAX_LINES)
+        if more or stopped or len(hits) > MAX_LINES:
             cause = stopped or f"Only the first {len(page)} {'lines' if arguments.output == 'lines' else 'files'}"
             page.append(f"[{cause}. Narrow `pattern`, `path` or `glob` for the rest.]")
         elif hits and arguments.output == "count":
@@ -85,12 +85,12 @@ async def _find(
 
     if encoding == WINDOWS_1252:
         options.append(_AS_WINDOWS_1252)
-    hits, stopped = await search(folders, sandbox, top, options, wanted=visible, most=MOST_LINES + 1)
+    hits, stopped = await search(folders, sandbox, top, options, wanted=visible, most=MAX_LINES + 1)
     # In a folder, the second search is made only for a pattern with a letter such as é, which UTF-8 spells otherwise.
     if encoding or stopped or arguments.pattern.encode(WINDOWS_1252, errors="ignore").isascii():
         return hits, stopped
     options.append(_AS_WINDOWS_1252)
-    others, stopped = await search(folders, sandbox, top, options, wanted=visible_windows_1252, most=MOST_LINES + 1)
+    others, stopped = await search(folders, sandbox, top, options, wanted=visible_windows_1252, most=MAX_LINES + 1)
     found_again = {hit.place for hit in others}
     hits = [hit for hit in hits if hit.place not in found_again] + others
     return sorted(hits, key=lambda hit: hit.place.parts), stopped
@@ -126,7 +126,7 @@ def _options(top: SafePath, arguments: GrepArguments, context: CallContext) -> l
         options += [f"--iglob=!{glob}" for glob in plain]
     options.append("--ignore-case" if arguments.ignore_case else "--case-sensitive")
     if arguments.output == "lines":
-        options.append(f"--context={min(arguments.context, MOST_LINES // 3)}")
+        options.append(f"--context={min(arguments.context, MAX_LINES // 3)}")
     else:
         options += ["--count", "--max-count=1"] if arguments.output == "files" else ["--count"]
     return [*options, "--regexp", arguments.pattern]

@@ -15,11 +15,11 @@ from threadhand_tools.text.encoding import BOM, encoding_of
 from threadhand_tools.tool import CallContext, ToolError
 
 INSTRUCTION_FILES = ("AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD", "CLAUDE.md", "claude.md", "Claude.md")
-MOST_BYTES = 32_000
+MAX_BYTES = 32_000
 """Of the root's file."""
-MOST_FOLDER_BYTES = 8_000
-MOST_BYTES_PER_RESULT = 16_000
-MOST_FOLDERS = 100
+MAX_FOLDER_BYTES = 8_000
+MAX_BYTES_PER_RESULT = 16_000
+MAX_FOLDERS = 100
 
 MayRead = Callable[[str], bool]
 
@@ -32,7 +32,7 @@ class Instructions:
     """Secrets are not masked yet."""
 
     @classmethod
-    def from_bytes(cls, path: str, data: bytes, most: int = MOST_BYTES) -> Self:
+    def from_bytes(cls, path: str, data: bytes, most: int = MAX_BYTES) -> Self:
         """`data` needs no more than `most + 1` bytes of the file."""
         is_cut = len(data) > most
         encoding = encoding_of(data[: data.rfind(b"\n") + 1] if is_cut else data)
@@ -58,7 +58,7 @@ class Instructions:
 
 
 async def root_instructions(folders: Folders, may_read: MayRead) -> Instructions | None:
-    return await asyncio.to_thread(_read, folders, "", may_read, MOST_BYTES)
+    return await asyncio.to_thread(_read, folders, "", may_read, MAX_BYTES)
 
 
 async def folder_instructions(
@@ -67,7 +67,7 @@ async def folder_instructions(
     """The instructions of each folder from below the root down to each of `paths`, outermost first.
 
     `paths` are written as in `Preview.paths`. `known` holds the `path` of those that the model has been given.
-    What does not fit `MOST_BYTES_PER_RESULT` comes with a later call.
+    What does not fit `MAX_BYTES_PER_RESULT` comes with a later call.
     """
     done = {posixpath.dirname(path) for path in known}
     wanted = [folder for folder in dict.fromkeys(_folders_of(paths)) if folder not in done and may_read(folder)]
@@ -75,14 +75,14 @@ async def folder_instructions(
     wanted = [folder for folder in wanted if os.path.isdir(os.path.join(folders.root, folder))]
     if not wanted:
         return []
-    return await asyncio.to_thread(_read_folders, folders, wanted[:MOST_FOLDERS], may_read)
+    return await asyncio.to_thread(_read_folders, folders, wanted[:MAX_FOLDERS], may_read)
 
 
 def _folders_of(paths: Iterable[str]) -> Iterator[str]:
     """Each path and the folders above it. Dependencies and attachments are not the project's, so they give none."""
     for path in map(posixpath.normpath, paths):
         parts = path.split("/")
-        for depth, name in enumerate(parts[:MOST_FOLDERS], 1):
+        for depth, name in enumerate(parts[:MAX_FOLDERS], 1):
             if name in ("", ".", "..", *IGNORED_FOLDERS):
                 break
             yield "/".join(parts[:depth])
@@ -90,9 +90,9 @@ def _folders_of(paths: Iterable[str]) -> Iterator[str]:
 
 def _read_folders(folders: Folders, wanted: list[str], may_read: MayRead) -> list[Instructions]:
     found: list[Instructions] = []
-    room = MOST_BYTES_PER_RESULT
+    room = MAX_BYTES_PER_RESULT
     for folder in wanted:
-        if instructions := _read(folders, folder, may_read, MOST_FOLDER_BYTES):
+        if instructions := _read(folders, folder, may_read, MAX_FOLDER_BYTES):
             room -= len(instructions.text.encode())
             if room < 0 and found:
                 break

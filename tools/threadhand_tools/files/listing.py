@@ -19,9 +19,9 @@ from threadhand_tools.ignored import IGNORED_FOLDERS
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, ToolError
 
-MOST_LISTED = 500
-MOST_VISITED = 200_000
-MOST_PATTERNS = 64
+MAX_LISTED = 500
+MAX_VISITED = 200_000
+MAX_PATTERNS = 64
 
 
 class ListArguments(Arguments):
@@ -33,7 +33,7 @@ def walk(
     folders: Folders, top: SafePath, context: CallContext, enter: Callable[[SafePath], bool]
 ) -> Iterator[tuple[SafePath, os.stat_result]]:
     """The visible entries under `top`, sorted, a folder at a time. A link is an entry, and is never followed."""
-    waiting, room = [top], MOST_VISITED
+    waiting, room = [top], MAX_VISITED
     while waiting:
         current, inner = waiting.pop(), []
         try:
@@ -41,7 +41,7 @@ def walk(
                 names = sorted(entry.name for entry in islice(entries, room + 1))
                 room -= len(names)
                 if room < 0:
-                    raise ToolError(f"{top.shown} holds over {MOST_VISITED:,} entries. Name a folder inside it.")
+                    raise ToolError(f"{top.shown} holds over {MAX_VISITED:,} entries. Name a folder inside it.")
                 for name in names:
                     place = current.child(name)
                     if not is_visible(folders, place, context):
@@ -64,8 +64,8 @@ def _patterns(glob: str) -> list[list[str]]:
     waiting = [glob]
     patterns: list[list[str]] = []
     while waiting:
-        if len(waiting) + len(patterns) > MOST_PATTERNS or len(glob) > 1_000:
-            raise ToolError(f"A glob has at most 1,000 characters and {MOST_PATTERNS} alternatives.")
+        if len(waiting) + len(patterns) > MAX_PATTERNS or len(glob) > 1_000:
+            raise ToolError(f"A glob has at most 1,000 characters and {MAX_PATTERNS} alternatives.")
         one = waiting.pop()
         if braces := re.search(r"\{([^{}]*)\}", one):
             waiting += [one[: braces.start()] + choice + one[braces.end() :] for choice in braces[1].split(",")]
@@ -107,7 +107,7 @@ def _list(folders: Folders, top: SafePath, glob: str | None, context: CallContex
         if any(_matches(pattern, place.parts[len(top.parts) :]) for pattern in patterns)
     )
     with explained(top.shown):
-        page, more = fit(lines, context.limits, MOST_LISTED)
+        page, more = fit(lines, context.limits, MAX_LISTED)
     if more:
         page.append(f"[Only the first {len(page)} entries. Narrow `path` or `glob` for the rest.]")
     nothing = f"Nothing matches. Not searched: {', '.join(skipped)}." if glob else "The folder is empty."

@@ -30,7 +30,7 @@ from threadhand_tools.text.encoding import (
 )
 from threadhand_tools.tool import CallContext, File, Output, Plan, Preview, ToolError
 
-LARGEST_IMAGE = 25_000_000
+MAX_IMAGE = 25_000_000
 LINE_WIDTH = 2_000
 
 
@@ -111,8 +111,8 @@ class _Reader:
             if kind is None:
                 refuse_binary(self.place, start)
                 return self._text_page(file)
-            data = file.read(conversion.MOST_BYTES + 1)
-        if kind == "notebook" and len(data) <= conversion.MOST_BYTES:
+            data = file.read(conversion.MAX_BYTES + 1)
+        if kind == "notebook" and len(data) <= conversion.MAX_BYTES:
             data = data.decode(encoding_of(data), errors="replace").removeprefix(BOM).encode()
         return _Document(kind, data)
 
@@ -121,8 +121,8 @@ class _Reader:
             return self._text_page(file, "This notebook is damaged or too large, so it is shown as plain text.")
 
     def _image(self, file: BinaryIO, media_type: str) -> Output:
-        name, data = self.place.shown, file.read(LARGEST_IMAGE + 1)
-        if len(data) > LARGEST_IMAGE or not (shown := fitted(data)):
+        name, data = self.place.shown, file.read(MAX_IMAGE + 1)
+        if len(data) > MAX_IMAGE or not (shown := fitted(data)):
             raise ToolError(f"{name} is too large an image to show. Make a smaller copy and read that.")
         return Output(f"{name}: {media_type}, {len(data):,} bytes", images=(File(self.place.name, media_type, shown),))
 

@@ -19,9 +19,9 @@ from threadhand_tools.folders import Folders
 from threadhand_tools.tool import ToolError
 
 FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-LONGEST_PATH = 4096
-MOST_LINKS = 40
-MOST_COMPARED = 2_000
+MAX_PATH = 4096
+MAX_LINKS = 40
+MAX_COMPARED = 2_000
 _VARIABLE = re.compile(r"\$(?:\{(?P<braced>[A-Z_]+)\}|(?P<bare>[A-Z_]+))(?=/|$)")
 
 
@@ -114,7 +114,7 @@ def _resolve(path: str, check: Callable[[str], None]) -> str:
                 continue
             check(step)
             links += 1
-            if links > MOST_LINKS:
+            if links > MAX_LINKS:
                 raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
             target = os.readlink(step)
             waiting += target.split("/")[::-1]
@@ -125,8 +125,8 @@ def _resolve(path: str, check: Callable[[str], None]) -> str:
 
 def locate(folders: Folders, path: str, check: Callable[[SafePath], None] = lambda place: None) -> SafePath:
     """Where `path` leads. `check` may raise: it sees the path as typed, each link on the way, and the result."""
-    if len(path) > LONGEST_PATH or "\0" in path:
-        raise ToolError(f"A path has at most {LONGEST_PATH} characters and no NUL.")
+    if len(path) > MAX_PATH or "\0" in path:
+        raise ToolError(f"A path has at most {MAX_PATH} characters and no NUL.")
 
     def check_if_inside(absolute: str) -> None:
         if place := _inside(folders, absolute):
@@ -205,7 +205,7 @@ def similar_files(place: SafePath, allowed: Callable[[SafePath], bool] = lambda 
     """Neighbours with names like that of `place`. One that is not `allowed` does not even take another's turn."""
     try:
         with open_folder(place.parent) as folder, os.scandir(folder) as entries:
-            neighbours = [place.parent.child(entry.name) for entry in islice(entries, MOST_COMPARED)]
+            neighbours = [place.parent.child(entry.name) for entry in islice(entries, MAX_COMPARED)]
     except OSError:
         return []
     by_name = {other.name.casefold(): other for other in neighbours if allowed(other)}

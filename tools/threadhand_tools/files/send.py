@@ -20,7 +20,7 @@ from threadhand_tools.ignored import IGNORED_FOLDERS
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import CallContext, File, Output, Plan, Preview, ToolError
 
-MOST_PACKED = 10
+MAX_PACKED = 10
 """A zip takes in at most this many times the upload limit, however well it compresses."""
 _GIT_HISTORY = (b"# v2 git bundle", b"# v3 git bundle", b"PACK\0\0\0")
 
@@ -107,6 +107,6 @@ def _zip(folders: Folders, top: SafePath, context: CallContext) -> bytes:
                     before = chunk[-overlap:]
                     packed += target.write(chunk)
                     _refuse_over(top, buffer.tell(), limit)
-                    _refuse_over(top, packed, limit * MOST_PACKED)
+                    _refuse_over(top, packed, limit * MAX_PACKED)
         empty = not archive.filelist
     return b"" if empty else buffer.getvalue()

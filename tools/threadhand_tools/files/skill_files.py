@@ -16,7 +16,7 @@ from threadhand_tools.tool import CallContext, ToolError
 PROJECT_FOLDERS = (".agents/skills", ".claude/skills")
 FILE_NAMES = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")
 HEADER_BYTES = 16_000
-MOST_FOLDERS = 200
+MAX_FOLDERS = 200
 """Of one place that holds skills."""
 
 
@@ -47,7 +47,7 @@ def operator_skill_files(folders: Folders, may_read: Callable[[str], bool]) -> l
     """Looks in deeper folders too, so that a whole published collection can be put there. Blocks."""
     found = []
     waiting = _children(folders, str(folders.skills)) if folders.skills else []
-    for folder in islice(waiting, MOST_FOLDERS):
+    for folder in islice(waiting, MAX_FOLDERS):
         if file := _skill_in(folders, folder, may_read):
             found.append(file)
         elif not os.path.islink(folder):
@@ -58,13 +58,13 @@ def operator_skill_files(folders: Folders, may_read: Callable[[str], bool]) -> l
 def _children(folders: Folders, folder: str) -> list[str]:
     def names(place: SafePath) -> Iterator[str]:
         with open_folder(place) as descriptor, os.scandir(descriptor) as entries:
-            for entry in islice(entries, 10 * MOST_FOLDERS):
+            for entry in islice(entries, 10 * MAX_FOLDERS):
                 is_wanted = not entry.name.startswith(".") and entry.name not in IGNORED_FOLDERS
                 if is_wanted and (entry.is_symlink() or entry.is_dir()):
                     yield entry.name
 
     with suppress(OSError, ToolError):
-        return [f"{folder}/{name}" for name in sorted(names(locate(folders, folder)))[:MOST_FOLDERS]]
+        return [f"{folder}/{name}" for name in sorted(names(locate(folders, folder)))[:MAX_FOLDERS]]
     return []
 
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
-LONGEST = 64
+MAX_NAME = 64
 
 
 def server_prefix(server: str) -> str:
@@ -20,6 +20,6 @@ def legal_names(server: str, tools: Collection[str]) -> dict[str, str]:
     names = {tool: prefix + re.sub(r"[^A-Za-z0-9_-]", "_", tool) for tool in tools}
     uses = Counter(names.values())
     for tool, name in names.items():
-        if len(name) > LONGEST or (uses[name] > 1 and name != prefix + tool):
-            names[tool] = f"{name[: LONGEST - 9]}_{hashlib.sha256(tool.encode()).hexdigest()[:8]}"
+        if len(name) > MAX_NAME or (uses[name] > 1 and name != prefix + tool):
+            names[tool] = f"{name[: MAX_NAME - 9]}_{hashlib.sha256(tool.encode()).hexdigest()[:8]}"
     return names

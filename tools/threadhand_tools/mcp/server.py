@@ -32,7 +32,7 @@ INHERITED = (
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
 )
-LONGEST_PAUSE = 60
+MAX_PAUSE = 60
 PAUSE_WHILE_AWAITED = 1
 """Seconds between attempts to connect while a call is waiting for the server."""
 
@@ -238,7 +238,7 @@ class Server:
 
     async def _keep_available(self) -> None:
         """Reconnects a shared server whenever it ends. Lists a per-thread server's tools until that has worked once."""
-        backoff = Backoff(first=2, longest=LONGEST_PAUSE)
+        backoff = Backoff(first=2, longest=MAX_PAUSE)
         while not self._retired:
             began = time.monotonic()
             self._retry.clear()
@@ -250,7 +250,7 @@ class Server:
                 await connection.opened()
                 self.tried.set()
                 await asyncio.wait([connection.task])
-            if time.monotonic() - began > LONGEST_PAUSE:
+            if time.monotonic() - began > MAX_PAUSE:
                 backoff.reset()
             needs_no_retry = self.entry.scope == "thread" and not self.cause
             with suppress(TimeoutError):

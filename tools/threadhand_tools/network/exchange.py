@@ -14,7 +14,7 @@ import h11
 from threadhand_tools.network.sockets import CHUNK_BYTES, copy, relay
 
 HEAD_SECONDS = 30
-LONGEST_HEAD_BYTES = 1 << 16
+MAX_HEAD_BYTES = 1 << 16
 LINGER_SECONDS = 2
 
 Headers = Sequence[tuple[bytes, bytes]]
@@ -54,7 +54,7 @@ def answer_at_once(client: socket.socket, status: HTTPStatus, text: str) -> None
 
 async def open_tunnel(proxy: socket.socket, authority: bytes, headers: Headers) -> tuple[int, bytes]:
     """Sends CONNECT to another proxy. Returns its status, and the bytes that came right after its answer."""
-    parser = h11.Connection(h11.CLIENT, LONGEST_HEAD_BYTES)
+    parser = h11.Connection(h11.CLIENT, MAX_HEAD_BYTES)
     request = h11.Request(method="CONNECT", target=authority, headers=[(b"Host", authority), *headers])
     await asyncio.get_running_loop().sock_sendall(proxy, parser.send(request))
     async with asyncio.timeout(HEAD_SECONDS):
@@ -76,7 +76,7 @@ class Exchange:
     @classmethod
     async def read(cls, client: socket.socket) -> "Exchange | None":
         """None if the client sent no request, or a broken one, which has then been answered."""
-        parser = h11.Connection(h11.SERVER, LONGEST_HEAD_BYTES)
+        parser = h11.Connection(h11.SERVER, MAX_HEAD_BYTES)
         try:
             async with asyncio.timeout(HEAD_SECONDS):
                 event = await _next_event(parser, client)
@@ -115,7 +115,7 @@ class Exchange:
             # Given both, the next hop might see the body end elsewhere, and take the rest for another request.
             headers = without(headers, b"content-length")
         headers = [*without(headers, *_HOP_BY_HOP), *proxy_headers, *connection]
-        upstream = h11.Connection(h11.CLIENT, LONGEST_HEAD_BYTES)
+        upstream = h11.Connection(h11.CLIENT, MAX_HEAD_BYTES)
         await self._send(server, upstream.send(h11.Request(method=self.method, target=target, headers=headers)))
 
         upload = asyncio.create_task(self._upload(upstream, server))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 DEFAULT_PORTS = (80, 443)
-LONGEST_NAME = 253
+MAX_NAME = 253
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 _FORMS = "Write name, *.name, name:port or an address, such as example.com, *.example.com or example.com:8443."
@@ -52,7 +52,7 @@ def split_host(text: str) -> tuple[str, int | None]:
     """The normalised name, in which an IPv6 address has no brackets, and the port if one is written."""
     text = text.strip()
     try:
-        if len(text) > LONGEST_NAME + len("*..:65535"):
+        if len(text) > MAX_NAME + len("*..:65535"):
             raise ValueError("it is too long")
         if "/" in text:
             raise ValueError("a host has no scheme, path or address range")
@@ -93,7 +93,7 @@ def _name(text: str) -> str:
     labels = name.split(".")
     if "*" in name:
         raise ValueError("* may only stand for the start of a name")
-    if len(name) > LONGEST_NAME or not all(_LABEL.fullmatch(label) for label in labels):
+    if len(name) > MAX_NAME or not all(_LABEL.fullmatch(label) for label in labels):
         raise ValueError("a name is made of letters, digits and hyphens, with dots between its parts")
     if not _NUMBER.fullmatch(labels[-1]):
         return wildcard + name

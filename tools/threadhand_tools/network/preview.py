@@ -13,7 +13,7 @@ from threadhand_tools.network.hosts import join_host
 from threadhand_tools.network.sockets import serve
 from threadhand_tools.tool import ToolError
 
-MOST_CONNECTIONS = 128
+MAX_CONNECTIONS = 128
 LINK_PATH = b"/threadhand-preview/"
 COOKIE_PREFIX = b"threadhand_preview_"
 
@@ -70,7 +70,7 @@ class PreviewServer:
             await serve(
                 self._listener,
                 self._handle,
-                has_room=lambda open_connections: open_connections < MOST_CONNECTIONS,
+                has_room=lambda open_connections: open_connections < MAX_CONNECTIONS,
                 turn_away=lambda client: answer_at_once(client, HTTPStatus.SERVICE_UNAVAILABLE, "The preview is busy."),
             )
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 log = logging.getLogger(__name__)
 
-MOST_HOSTS = 200
-MOST_NAMED = 10
+MAX_HOSTS = 200
+MAX_NAMED = 10
 MORE = "(more)"
 
 
@@ -34,7 +34,7 @@ class HostRecord:
 
     def not_allowed(self, host: str) -> None:
         self._note(self._refused, "was refused", host)
-        _add(self._to_ask_for, host, MOST_NAMED)
+        _add(self._to_ask_for, host, MAX_NAMED)
 
     def refused(self, host: str, reason: str) -> None:
         """For a refusal that no approval can lift."""
@@ -42,7 +42,7 @@ class HostRecord:
         self.failed(reason)
 
     def failed(self, reason: str) -> None:
-        _add(self._problems, reason, MOST_NAMED)
+        _add(self._problems, reason, MAX_NAMED)
 
     def take(self) -> HostReport:
         """What has happened since the last call."""
@@ -60,7 +60,7 @@ class HostRecord:
         return report
 
     def _note(self, hosts: list[str], verb: str, host: str) -> None:
-        if _add(hosts, host, MOST_HOSTS):
+        if _add(hosts, host, MAX_HOSTS):
             log.info("Session %s %s %s.", self._session, verb, hosts[-1])
 
 

@@ -23,7 +23,7 @@ from threadhand_tools.network.sockets import CONNECT_SECONDS, send_at_once, serv
 from threadhand_tools.tool import ToolError
 
 PROXY_PORT = 3128
-MOST_CONNECTIONS = 128
+MAX_CONNECTIONS = 128
 UNUSED_SECONDS = 600
 
 
@@ -233,10 +233,10 @@ class ThreadNetwork:
     def _has_room(self, open_connections: int) -> bool:
         # A connection takes two descriptors, and half of the bot's must stay free for the database and the chat.
         most_in_all = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4
-        return open_connections < MOST_CONNECTIONS and len(self._connections_of_all_threads) < most_in_all
+        return open_connections < MAX_CONNECTIONS and len(self._connections_of_all_threads) < most_in_all
 
     def _turn_away(self, client: socket.socket) -> None:
-        reason = f"Too many connections were open at once (a thread may have {MOST_CONNECTIONS}). Use fewer."
+        reason = f"Too many connections were open at once (a thread may have {MAX_CONNECTIONS}). Use fewer."
         access, _ = self._command_of(client)
         if access:
             access.record.failed(reason)

@@ -6,7 +6,7 @@ from pathlib import Path
 from threadhand_tools.folders import Folders
 from threadhand_tools.tool import CallContext, ToolError
 
-MOST_COVERED = 500
+MAX_COVERED = 500
 """Each takes a mount."""
 
 
@@ -23,8 +23,6 @@ def guarded_files(folders: Folders, context: CallContext) -> list[Path]:
                     guarded.append(path)
                     if name in subfolders:
                         subfolders.remove(name)
-            if len(guarded) > MOST_COVERED:
-                raise ToolError(
-                    f"Rules guard over {MOST_COVERED} files here, which is too many to hide from a program."
-                )
+            if len(guarded) > MAX_COVERED:
+                raise ToolError(f"Rules guard over {MAX_COVERED} files here, which is too many to hide from a program.")
     return guarded

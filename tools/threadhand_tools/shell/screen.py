@@ -6,8 +6,8 @@ ROWS = 100
 """How far up a program can move the cursor to redraw. Rows above that are final."""
 COLUMNS = 10_000
 """A longer row is final, which bounds the cost of a redraw."""
-LONGEST_JUMP = 200
-LONGEST_SEQUENCE = 4_096
+MAX_JUMP = 200
+MAX_SEQUENCE = 4_096
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _MOVE = re.compile(r"(\r+|\x08|\x1b\[\d{0,4}[A-GJK])")
@@ -15,7 +15,7 @@ _MOVE = re.compile(r"(\r+|\x08|\x1b\[\d{0,4}[A-GJK])")
 _IGNORED = re.compile(
     r"\x1b(?!\[\d{0,4}[A-GJK])(?:"
     r"\[[0-?]*[ -/]*[@-~]"  # Colours and modes.
-    rf"|[\]PX^_][^\x07\x1b]{{0,{LONGEST_SEQUENCE}}}(?:\x07|\x1b\\)"  # Titles, links and images.
+    rf"|[\]PX^_][^\x07\x1b]{{0,{MAX_SEQUENCE}}}(?:\x07|\x1b\\)"  # Titles, links and images.
     r"|[ -/]*[0-~]"  # Character sets and the like.
     r")?"
     r"|[\x00-\x07\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f-\x9f]"
@@ -40,7 +40,7 @@ class Screen:
         text, self._unfinished = self._unfinished + text, ""
         if not _CONTROL.search(text):  # Most output has none, and the patterns below are much slower.
             return self._write(text)
-        if unfinished := _UNFINISHED.search(text, max(0, len(text) - LONGEST_SEQUENCE)):
+        if unfinished := _UNFINISHED.search(text, max(0, len(text) - MAX_SEQUENCE)):
             text, self._unfinished = text[: unfinished.start()], unfinished[0]
         final = []
         # The split gives text and moves in turn.
@@ -87,7 +87,7 @@ class Screen:
             self._column = 0
             return
         letter, number = ("D", 1) if sequence == "\b" else (sequence[-1], int(sequence[2:-1] or 0))
-        steps = min(number or 1, LONGEST_JUMP)
+        steps = min(number or 1, MAX_JUMP)
         match letter:
             case "A" | "F":
                 self._row = max(0, self._row - steps)

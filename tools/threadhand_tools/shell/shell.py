@@ -25,10 +25,10 @@ from threadhand_tools.shell.transcript import Transcript
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, Risk, Tool, ToolError
 
 WAIT_SECONDS = 30
-LONGEST_WAIT_SECONDS = 600
-LONGEST_COMMAND_BYTES = 100_000
+MAX_WAIT_SECONDS = 600
+MAX_COMMAND_BYTES = 100_000
 ENDED_KEPT = 16
-MOST_HOSTS = 20
+MAX_HOSTS = 20
 PRIVATE_PORT = 3000
 """In a network of its own, every thread can have the same port."""
 _LEADING_CD = re.compile(r"""\s*cd\s+(["']?)([^"'$`~;&|\n]+?)\1\s*(?:&&|;|\n|$)""")
@@ -48,7 +48,7 @@ class RunShell(Arguments):
     command: str
     cwd: str = ""
     timeout: float = Field(WAIT_SECONDS, ge=0, description="Seconds to wait")
-    hosts: list[str] = Field([], max_length=MOST_HOSTS, description="Hosts to ask for: name, *.name or name:port")
+    hosts: list[str] = Field([], max_length=MAX_HOSTS, description="Hosts to ask for: name, *.name or name:port")
     writes: bool = Field(False, description="Only when a result says so")
 
 
@@ -128,8 +128,8 @@ class Shell:
         line = arguments.command
         if not line.strip() or "\0" in line + arguments.cwd:
             raise ToolError("Give a command, with no NUL character in it or in cwd.")
-        if len(line.encode(errors="replace")) > LONGEST_COMMAND_BYTES:
-            raise ToolError(f"The command is over {LONGEST_COMMAND_BYTES:,} bytes. Put it in a file and run that.")
+        if len(line.encode(errors="replace")) > MAX_COMMAND_BYTES:
+            raise ToolError(f"The command is over {MAX_COMMAND_BYTES:,} bytes. Put it in a file and run that.")
         cwd, folder = self._locate(arguments)
         hosts = self._hosts_to_ask_for(arguments.hosts)
 
@@ -139,7 +139,7 @@ class Shell:
                 if not os.path.isdir(cwd):
                     raise ToolError(f"There is no folder {folder}. Create it first, or leave cwd out.")
                 job = self._start(line, cwd, context, read_only=read_only, hosts=hosts)
-                await job.wait(min(arguments.timeout, LONGEST_WAIT_SECONDS), context.progress)
+                await job.wait(min(arguments.timeout, MAX_WAIT_SECONDS), context.progress)
                 return self._report(job, await self._hand_back(job) if job.running else "")
 
         preview = Preview(_one_line(line), line, "bash", folder=folder, command=line, hosts=hosts)
@@ -235,7 +235,7 @@ class Shell:
         async def run() -> Output:
             with self._in_use():
                 if action == "wait":
-                    await job.wait(min(arguments.timeout, LONGEST_WAIT_SECONDS), context.progress, for_background=True)
+                    await job.wait(min(arguments.timeout, MAX_WAIT_SECONDS), context.progress, for_background=True)
                 elif action == "input":
                     await job.send(text)
                     await job.wait(1, context.progress, for_background=True)

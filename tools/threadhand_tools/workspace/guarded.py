@@ -8,7 +8,7 @@ from threadhand_tools.tool import PathDenied, ToolError
 
 MayRead = Callable[[str], bool]
 GUARDED_NAME = "(a guarded file)"
-_MOST_WORDS_IN_A_PATH = 5
+_MAX_WORDS_IN_A_PATH = 5
 
 
 def any_path(path: str) -> bool:
@@ -48,6 +48,6 @@ def _possible_paths(line: str) -> set[str]:
     for part in re.split(r"""['"`]|: """, line):
         words = part.split()
         for start in range(len(words)):
-            for length in range(1, _MOST_WORDS_IN_A_PATH + 1):
+            for length in range(1, _MAX_WORDS_IN_A_PATH + 1):
                 paths.add(" ".join(words[start : start + length]).rstrip(".,:"))
     return paths - {""}

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
-from threadhand_tools.files.instructions import INSTRUCTION_FILES, MOST_BYTES
+from threadhand_tools.files.instructions import INSTRUCTION_FILES, MAX_BYTES
 from threadhand_tools.ignored import IGNORED_FOLDERS
 from threadhand_tools.workspace.git.repository import (
     FILE_MODES,
@@ -23,13 +23,13 @@ from threadhand_tools.workspace.git.repository import (
 )
 from threadhand_tools.workspace.skill_files import skill_files_in
 
-MOST_AT_THE_TOP = 80
-MOST_IN_A_FOLDER = 12
-MOST_IN_FOLDERS = 100
+MAX_AT_THE_TOP = 80
+MAX_IN_A_FOLDER = 12
+MAX_IN_FOLDERS = 100
 _FORGE_FOLDERS = (".github/", ".gitea/", ".gitlab/")
 """Hidden folders that are opened all the same, because they hold the pull request template and the CI's files."""
-_MOST_LINKS = 8
-_LARGEST_INSTRUCTIONS = 10_000_000
+_MAX_LINKS = 8
+_MAX_INSTRUCTIONS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -93,23 +93,23 @@ async def outline_of(repository: Repository, commit: str, *, ref: str = "", bran
     for name in INSTRUCTION_FILES:
         if name in listings[""] and (found := await _read_through_links(repository, commit, name)):
             followed, data = found
-            instructions[name], links[name] = os.fsdecode(data[: MOST_BYTES + 1]), followed[1:]
+            instructions[name], links[name] = os.fsdecode(data[: MAX_BYTES + 1]), followed[1:]
     skills = await skill_files_in(repository, commit) if {".agents/", ".claude/"} & set(listings[""]) else {}
     return Outline(ref, commit, branch, paths, unlisted, instructions, links, skills)
 
 
 def folders_to_open(top: Sequence[str]) -> list[str]:
     """Those whose contents are worth showing."""
-    folders = [path for path in _in_order(top)[:MOST_AT_THE_TOP] if path.endswith("/")]
+    folders = [path for path in _in_order(top)[:MAX_AT_THE_TOP] if path.endswith("/")]
     return [path for path in folders if not path.startswith(".") or path in _FORGE_FOLDERS]
 
 
 def shortened(listings: Mapping[str, Sequence[str]]) -> tuple[list[str], dict[str, int]]:
     """`Outline.paths` and `Outline.unlisted`, from the entries of the top level and of each opened folder."""
-    share = min(MOST_IN_A_FOLDER, MOST_IN_FOLDERS // max(len(listings) - 1, 1))
+    share = min(MAX_IN_A_FOLDER, MAX_IN_FOLDERS // max(len(listings) - 1, 1))
     paths, unlisted = [], {}
     for folder in sorted(listings):
-        entries, room = _in_order(listings[folder]), share if folder else MOST_AT_THE_TOP
+        entries, room = _in_order(listings[folder]), share if folder else MAX_AT_THE_TOP
         paths += entries[:room]
         if len(entries) > room:
             unlisted[folder] = len(entries) - room
@@ -128,7 +128,7 @@ def _marked(entry: TreeEntry) -> str:
 async def _read_through_links(repository: Repository, commit: str, name: str) -> tuple[list[str], bytes] | None:
     """Each path that was followed, and the file's bytes. None if a link leads out of the tree or to no file."""
     followed = [name]
-    while len(followed) <= _MOST_LINKS:
+    while len(followed) <= _MAX_LINKS:
         path = followed[-1]
         if path.startswith("/") or path.partition("/")[0] in (".", "..") or "\0" in path:
             return None
@@ -136,7 +136,7 @@ async def _read_through_links(repository: Repository, commit: str, name: str) ->
         steps = [path, *map(str, Path(path).parents[:-1])]
         entries = [entry for entry in await repository.entries(commit, *steps) if entry.path in steps]
         entry = next((entry for entry in entries if entry.mode in (*FILE_MODES, LINK_MODE)), None)
-        if not entry or (await repository.sizes([entry.object_id]))[entry.object_id] > _LARGEST_INSTRUCTIONS:
+        if not entry or (await repository.sizes([entry.object_id]))[entry.object_id] > _MAX_INSTRUCTIONS:
             return None
         data = await repository.raw("cat-file", "blob", entry.object_id)
         if entry.mode != LINK_MODE:

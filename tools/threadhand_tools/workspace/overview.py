@@ -24,7 +24,7 @@ from threadhand_tools.workspace.working_copy import WorkingCopy
 
 log = logging.getLogger(__name__)
 
-_MOST_SCANNED = 2_000
+_MAX_SCANNED = 2_000
 
 
 @dataclass(frozen=True)
@@ -170,7 +170,7 @@ def _scan(folders: Folders, folder: str) -> list[str]:
     with suppress(OSError, ToolError):
         place = locate(folders, folder)
         with open_folder(place) as descriptor, os.scandir(descriptor) as entries:
-            for entry in islice(entries, _MOST_SCANNED):
+            for entry in islice(entries, _MAX_SCANNED):
                 child = place.child(entry.name)
                 if not is_private(folders, child.absolute):
                     paths.append(child.shown + ("/" if entry.is_dir(follow_symlinks=False) else ""))

@@ -3,10 +3,10 @@
 import os
 import posixpath
 
-from threadhand_tools.files.skill_files import FILE_NAMES, MOST_FOLDERS, PROJECT_FOLDERS, header_of
+from threadhand_tools.files.skill_files import FILE_NAMES, MAX_FOLDERS, PROJECT_FOLDERS, header_of
 from threadhand_tools.workspace.git.repository import FILE_MODES, FOLDER_MODE, LINK_MODE, Repository, TreeEntry
 
-_LARGEST_FILE = 1_000_000
+_MAX_FILE = 1_000_000
 
 Found = dict[str, list[str]]
 """For each SKILL.md: its header, then the other paths that lead to it."""
@@ -19,7 +19,7 @@ async def skill_files_in(repository: Repository, commit: str) -> Found:
         children = [
             entry for entry in await repository.entries(commit, f"{real}/") if "/." not in entry.path[len(real) :]
         ]
-        for child, target in (await _folders(repository, children[:MOST_FOLDERS])).items():
+        for child, target in (await _folders(repository, children[:MAX_FOLDERS])).items():
             skills[f"{top}/{posixpath.basename(child)}"] = target
     if not skills:
         return {}
@@ -48,5 +48,5 @@ async def _contents(repository: Repository, entries: list[TreeEntry]) -> dict[st
     if not entries:
         return {}
     sizes = await repository.sizes({entry.object_id for entry in entries})
-    blobs = await repository.contents([blob for blob, size in sizes.items() if size <= _LARGEST_FILE])
+    blobs = await repository.contents([blob for blob, size in sizes.items() if size <= _MAX_FILE])
     return {entry.path: blobs[entry.object_id] for entry in entries if entry.object_id in blobs}

@@ -24,7 +24,7 @@ from threadhand_tools.backoff import delay
 
 logger = logging.getLogger(__name__)
 
-MOST_TRIES = 35
+MAX_TRIES = 35
 """With waits of up to a minute, these take about half an hour."""
 GUILD_WAIT_SECONDS = 10
 TRIES_AFTER_A_BUG = 3
@@ -119,7 +119,7 @@ class Client(BaseClient):
             await self._interactions.answer(interaction)
 
     async def on_message(self, message: discord.Message) -> None:
-        if self._only_action or not incoming.is_heard(message, self.bot_id):
+        if self._only_action or not incoming.is_from_others(message, self.bot_id):
             return
         # Each event runs in its own task. The lock keeps a thread's messages in order while one waits for a look-up.
         starts_thread = isinstance(message.channel, discord.TextChannel) and can_root_threads(message.channel)
@@ -138,7 +138,7 @@ class Client(BaseClient):
             else:
                 found = channel
             author = await self.directory.member(message.author, getattr(found, "guild", None))
-        await self._listener.hear(incoming.heard(message, found, author, self.bot_id, reads_all=self.reads_all))
+        await self._listener.hear(incoming.to_message(message, found, author, self.bot_id, reads_all=self.reads_all))
 
     async def _sync(self) -> None:
         assert self.application_id
@@ -149,7 +149,7 @@ class Client(BaseClient):
 async def _persist(aim: str, attempt: Callable[[], Awaitable[None]]) -> bool:
     """Whether `attempt` succeeded. It is retried, since Discord never sends an event again. `aim` is for the log."""
     bugs = 0
-    for tries in range(1, MOST_TRIES + 1):
+    for tries in range(1, MAX_TRIES + 1):
         seconds = delay(tries, first=1, longest=60)
         try:
             await attempt()

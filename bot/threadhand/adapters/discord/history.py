@@ -32,13 +32,13 @@ class History:
         self._client = client
         self._authors: dict[int, Member] = {}
 
-    async def heard(self, thread: Thread, after: float, before: str, limit: int) -> list[IncomingMessage]:
+    async def newest(self, thread: Thread, after: float, before: str, limit: int) -> list[IncomingMessage]:
         found: list[IncomingMessage] = []
         skipped = 0
         async for message, channel in self._newest_first(thread, int(before) if before else None):
             if len(found) >= limit or skipped >= MAX_SKIPPED or message.created_at.timestamp() <= after:
                 break
-            if incoming.is_heard(message, self._client.bot_id):
+            if incoming.is_from_others(message, self._client.bot_id):
                 found.append(await self._translated(message, channel))
             else:
                 skipped += 1
@@ -146,7 +146,7 @@ class History:
         # Apps are not remembered, because one webhook posts under many names.
         if not author.is_app:
             self._authors[message.author.id] = author
-        return incoming.heard(message, channel, author, client.bot_id, reads_all=client.reads_all)
+        return incoming.to_message(message, channel, author, client.bot_id, reads_all=client.reads_all)
 
 
 def _first_id_at(seconds: float) -> int:
@@ -159,11 +159,11 @@ def _opens_thread(message: discord.Message) -> bool:
     return message.type is discord.MessageType.thread_created and message.thread is not None
 
 
-def _with_its_thread(heard: IncomingMessage, message: discord.Message) -> IncomingMessage:
+def _with_its_thread(translated: IncomingMessage, message: discord.Message) -> IncomingMessage:
     is_post = isinstance(message.channel, discord.Thread) and message.channel.id == message.id
     thread = message.channel if is_post else message.thread
     if not isinstance(thread, discord.Thread):
-        return heard
-    text = f"Started the thread: {thread.name}" if _opens_thread(message) else heard.text
+        return translated
+    text = f"Started the thread: {thread.name}" if _opens_thread(message) else translated.text
     place = Thread(NAME, str(thread.parent_id), str(thread.id))
-    return replace(heard, thread=place, text=text, replies=thread.message_count)
+    return replace(translated, thread=place, text=text, replies=thread.message_count)

@@ -27,11 +27,11 @@ SPOKEN = (
 )
 
 
-def is_heard(message: discord.Message, bot_id: int) -> bool:
+def is_from_others(message: discord.Message, bot_id: int) -> bool:
     return message.type in SPOKEN and message.author.id != bot_id
 
 
-def heard(
+def to_message(
     message: discord.Message, channel: Channel, author: Member, bot_id: int, *, reads_all: bool
 ) -> IncomingMessage:
     guild = getattr(channel, "guild", None)

@@ -97,8 +97,8 @@ class DiscordInteractions:
                 return say("I cannot read that message. Mention me, and paste its text.")
             author = await self._directory.member(message.author, interaction.guild)
         # The chosen message comes with its content, even without the intent.
-        heard = incoming.heard(message, channel, author, client.user.id, reads_all=True)
-        return await self._listener.hand_over(member, heard)
+        translated = incoming.to_message(message, channel, author, client.user.id, reads_all=True)
+        return await self._listener.hand_over(member, translated)
 
     async def _respond(self, interaction: discord.Interaction, response: Response) -> None:
         first = not interaction.response.is_done()

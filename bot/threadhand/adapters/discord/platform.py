@@ -203,7 +203,7 @@ class DiscordPlatform(Platform):
 
     async def history(self, thread: Thread, *, after: float = 0, before: str = "", limit: int) -> list[IncomingMessage]:
         async with self._calling(TRANSFER_SECONDS) as client:
-            return await History(client).heard(thread, after, before, limit)
+            return await History(client).newest(thread, after, before, limit)
 
     async def read(self, thread: Thread, *, since: float = 0, until: float = 0, limit: int) -> Page:
         async with self._calling(TRANSFER_SECONDS) as client:

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 Socket = aiohttp.ClientWebSocketResponse[Any]
 
 FIRST_PAUSE_SECONDS = 0.2
-LONGEST_PAUSE_SECONDS = 30
+MAX_PAUSE_SECONDS = 30
 STEADY_SECONDS = 5
 """A connection that lasted this long resets the back-off."""
 HANDOVER_SECONDS = 15
@@ -34,7 +34,7 @@ class ReconnectDelay:
     """The wait between tries to connect. The tries go on for as long as the bot runs."""
 
     def __init__(self) -> None:
-        self._backoff = backoff.Backoff(FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS)
+        self._backoff = backoff.Backoff(FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS)
 
     def reset(self) -> None:
         self._backoff.reset()

@@ -31,7 +31,7 @@ def is_spoken(message: Json) -> bool:
     return bool(has_author) and message.get("user") != SYSTEM_USER and message.get("subtype") in _SPOKEN
 
 
-def is_heard(message: Json, bot: Identity) -> bool:
+def is_from_others(message: Json, bot: Identity) -> bool:
     return is_spoken(message) and not is_own(message, bot)
 
 
@@ -46,7 +46,7 @@ def thread_of(channel: str, message: Json) -> Thread:
     return Thread(NAME, channel, message.get("thread_ts") or message["ts"])
 
 
-async def heard(channel: str, message: Json, directory: SlackDirectory) -> IncomingMessage:
+async def to_message(channel: str, message: Json, directory: SlackDirectory) -> IncomingMessage:
     bot = await directory.identity()
     author = await _author(message, directory)
     # Only what the author typed can address the bot, not a message that they forward.

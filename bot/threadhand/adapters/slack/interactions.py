@@ -84,7 +84,7 @@ class SlackInteractions:
             # The shortcut is offered everywhere, also where the bot could not answer.
             if not await self._directory.has_joined(channel):
                 return NOT_JOINED
-            return await self._listener.hand_over(member, await incoming.heard(channel, message, self._directory))
+            return await self._listener.hand_over(member, await incoming.to_message(channel, message, self._directory))
 
         await self._answer(origin, ask)
 

@@ -169,14 +169,16 @@ class SlackPlatform(Platform):
 
     async def history(self, thread: Thread, *, after: float = 0, before: str = "", limit: int) -> list[IncomingMessage]:
         bot = await self._directory.identity()
-        found = await History(self._api, thread, after, before).newest(limit, lambda each: incoming.is_heard(each, bot))
-        return [await incoming.heard(thread.channel, message, self._directory) for message in found]
+        found = await History(self._api, thread, after, before).newest(
+            limit, lambda each: incoming.is_from_others(each, bot)
+        )
+        return [await incoming.to_message(thread.channel, message, self._directory) for message in found]
 
     async def read(self, thread: Thread, *, since: float = 0, until: float = 0, limit: int) -> Page:
         # Slack leaves out both ends of a span, and counts in microseconds.
         history = History(self._api, thread, since - 1e-6, f"{until:.6f}" if until else "")
         found = await history.newest(limit, incoming.is_spoken)
-        messages = [await incoming.heard(thread.channel, message, self._directory) for message in found]
+        messages = [await incoming.to_message(thread.channel, message, self._directory) for message in found]
         return Page(tuple(messages), history.older, PLAN_HIDES_HISTORY if history.is_limited else "")
 
     async def locate(self, where: str, viewer: Member, near: Thread) -> Location | None:

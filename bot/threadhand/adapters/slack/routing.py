@@ -39,7 +39,7 @@ class Events:
         # An edit that holds a mention fires `app_mention` anew.
         if event["type"] not in ("message", "app_mention") or "edited" in event:
             return
-        if not incoming.is_heard(event, await self._directory.identity()):
+        if not incoming.is_from_others(event, await self._directory.identity()):
             return
         channel = event["channel"]
         thread = incoming.thread_of(channel, event)
@@ -48,7 +48,7 @@ class Events:
             if (channel, event["ts"]) in self._accepted:
                 return
             try:
-                message = await incoming.heard(channel, event, self._directory)
+                message = await incoming.to_message(channel, event, self._directory)
             except Problem:
                 self._listener.missed_message(thread)
                 raise

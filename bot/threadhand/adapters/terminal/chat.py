@@ -20,7 +20,7 @@ from threadhand.views.text import brief, count
 LEAVING = ("/exit", "/quit")
 KEYS = "Enter sends · Alt-Enter starts a line · Ctrl-C stops a run · Ctrl-D leaves · /help lists commands"
 RECALLED_SESSIONS = 10
-LONGEST_RECALLED = 1_000
+MAX_RECALLED = 1_000
 """Events in a session. Reading longer ones for the prompt's history would slow the start."""
 
 
@@ -94,7 +94,7 @@ def _greet(conversation: Conversation, screen: Screen) -> None:
 async def _recall(context: ActionContext, history: InMemoryHistory) -> None:
     """Fills the prompt's history from the logs. A history file would keep messages that were erased."""
     rows = await context.conversations.store.sessions.recent([TERMINAL], limit=RECALLED_SESSIONS)
-    others = [row.id for row in reversed(rows) if row.id != context.thread.session and row.seq <= LONGEST_RECALLED]
+    others = [row.id for row in reversed(rows) if row.id != context.thread.session and row.seq <= MAX_RECALLED]
     for session in (*others, context.thread.session):
         for request in (await context.services.journals.open(session)).state.requests:
             for said in request.messages.values():

@@ -19,7 +19,7 @@ from threadhand.adapters.terminal.screen import Screen
 from threadhand.agent.loop import advance
 from threadhand.agent.session import Session
 from threadhand.conversations.api import Conversations
-from threadhand.conversations.commands.table import Typed, parse_typed
+from threadhand.conversations.commands.table import TypedCommand, parse_typed
 from threadhand.conversations.context import ActionContext
 from threadhand.conversations.messages import MessageInfo, check_length
 from threadhand.errors import Problem, Refusal, UsageProblem
@@ -31,7 +31,7 @@ from threadhand.session.request import Card, Request
 
 SESSION_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,31}")
 NEED_A_CHOICE = ("rewind", "delete")
-LONGEST_SHOWN_PATCH = 200_000
+MAX_SHOWN_PATCH = 200_000
 
 
 def session_name(typed: str | None) -> str:
@@ -139,7 +139,7 @@ class Conversation:
         """The model's name. Raises `UsageProblem` if the model is not set up."""
         return self.session.model.name
 
-    async def _command(self, command: Typed) -> None:
+    async def _command(self, command: TypedCommand) -> None:
         if command.name == "continue" and command.fits and self._state.active:
             self._woken = True
             return
@@ -226,7 +226,7 @@ class Conversation:
             name = re.sub(r"[^\w.-]", "_", blob.name)[-60:]
             file = blobs / self.session.id / f"{seq}{f'.{position}' if position else ''}-{name}"
             files.append(Path(shutil.copyfile(blobs / blob.path, file)))
-            if blob.media_type == "text/x-diff" and file.stat().st_size <= LONGEST_SHOWN_PATCH:
+            if blob.media_type == "text/x-diff" and file.stat().st_size <= MAX_SHOWN_PATCH:
                 patch = file.read_bytes().decode(errors="replace")
         self._screen.announcement(announced, files, patch)
 

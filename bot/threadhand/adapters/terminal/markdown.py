@@ -9,7 +9,7 @@ from rich.segment import Segment, Segments
 from threadhand.adapters.terminal.ansi import safe
 
 # Laying out a long block again for each frame would slow the run.
-LONGEST_LAID_OUT = 20_000
+MAX_LAID_OUT = 20_000
 
 
 def _parse(text: str) -> list[Token]:
@@ -19,7 +19,7 @@ def _parse(text: str) -> list[Token]:
 
 def drawn(console: Console, text: str) -> list[list[Segment]]:
     """The text's rows on the screen. A link shows its address, so that its label cannot mislead."""
-    if len(text) > LONGEST_LAID_OUT:
+    if len(text) > MAX_LAID_OUT:
         return [[Segment(row)] for row in safe(text).split("\n")]
     markdown = Markdown("", code_theme="ansi_dark", hyperlinks=False)
     markdown.parsed = _parse(safe(text))
@@ -43,7 +43,7 @@ def joined(rows: list[list[Segment]]) -> Segments:
 def settled_length(text: str) -> int:
     """How much of a growing text is whole blocks, which nothing that follows can change."""
     rows = text.split("\n")[:-1]
-    if "\r" in text or len(text) > LONGEST_LAID_OUT:
+    if "\r" in text or len(text) > MAX_LAID_OUT:
         return 0
     starts = [token.map[0] for token in _parse("\n".join(rows)) if token.level == 0 and token.map]
     return sum(len(row) + 1 for row in rows[: starts[-1]]) if len(starts) > 1 else 0

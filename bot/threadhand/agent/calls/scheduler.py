@@ -13,10 +13,10 @@ from threadhand.session.request import Call, Request
 from threadhand_tools.shell.locking import locks_used
 from threadhand_tools.tool import Risk, Tool
 
-MOST_CALLS = 100
-MOST_RUNNING = 16
+MAX_CALLS = 100
+MAX_RUNNING = 16
 COMMAND_TOOLS = ("run_shell", "process")
-TOO_MANY = f"Not run: a reply may make {MOST_CALLS} calls. Make the rest in your next reply."
+TOO_MANY = f"Not run: a reply may make {MAX_CALLS} calls. Make the rest in your next reply."
 UNKNOWN = (
     "Threadhand was interrupted while this ran, so the outcome is unknown. "
     "Check what took effect before you think of repeating it."
@@ -50,7 +50,7 @@ class CallScheduler:
                 seen = state.seq
                 to_ask: list[tuple[Call, int, Asked]] = []
                 for call in self._request.open_calls:
-                    if call not in self._running and not call.result and len(self._running) < MOST_RUNNING:
+                    if call not in self._running and not call.result and len(self._running) < MAX_RUNNING:
                         cards = len(call.cards)
                         if asked := await self._consider(call):
                             to_ask.append((call, cards, asked))
@@ -97,7 +97,7 @@ class CallScheduler:
 
     def _result_without_running(self, call: Call) -> Finished | None:
         decision = call.decision
-        if call.position >= MOST_CALLS:
+        if call.position >= MAX_CALLS:
             return result_of(self._session, call, "invalid", TOO_MANY)
         if call.started:
             return result_of(self._session, call, "unknown", UNKNOWN)

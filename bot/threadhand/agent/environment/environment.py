@@ -23,7 +23,7 @@ from threadhand_tools.workspace.project import Project
 from threadhand_tools.workspace.workspace import Workspace
 
 EDIT_TOOLS = ("edit_file", "apply_patch")
-MOST_OFFERED = 40
+MAX_OFFERED = 40
 KEPT_ENVIRONMENTS = 128
 _SANDBOX_SETTINGS = (
     *("sandbox", "sandbox_network", "sandbox_read", "sandbox_vars", "private_networks", "sandbox_memory_mb"),
@@ -133,7 +133,7 @@ class Environment:
         """What the model may call, by name."""
         off = state.choice("tools_off").splitlines()
         tools = [tool for tool in self.permitted(settings, feature_tools) if not is_named(tool, off)]
-        if len(tools) > MOST_OFFERED:
+        if len(tools) > MAX_OFFERED:
             tools.append(finder_tool([tool for tool in tools if tool.source != "built-in"]))
         return {tool.name: tool for tool in tools}
 
@@ -144,9 +144,9 @@ class Environment:
     def offered(self, settings: Settings, state: State, feature_tools: Sequence[Tool] = ()) -> list[Tool]:
         """The tools whose schemas the model is sent. With too many, it finds the others through `find_tools`."""
         tools = self.usable(settings, state, feature_tools)
-        if len(tools) <= MOST_OFFERED:
+        if len(tools) <= MAX_OFFERED:
             return list(tools.values())
-        loaded = list(state.loaded_tools)[-MOST_OFFERED:]
+        loaded = list(state.loaded_tools)[-MAX_OFFERED:]
         return [tool for tool in tools.values() if tool.source == "built-in" or tool.name in loaded]
 
     @property

@@ -43,7 +43,7 @@ async def open_thread(platform: Platform, posts: RateLimiter, store: Store, jour
     # The root's time is where catching up starts. A channel's top level has its own session to catch up in.
     sent = since if thread.id else 0
     root = Said(request.asker, "", "command", mark, sent, in_thread=False, link=platform.address(thread))
-    await journal.record(lambda: [] if mark in journal.state.heard else [root])
+    await journal.record(lambda: [] if mark in journal.state.message_keys else [root])
     thread = replace(thread, own_session=session)
     await store.sessions.set_opened(thread)
     return thread

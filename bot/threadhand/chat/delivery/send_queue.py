@@ -17,7 +17,7 @@ from threadhand_tools.backoff import delay
 
 log = logging.getLogger(__name__)
 
-LONGEST_BACKOFF = 15
+MAX_BACKOFF = 15
 GIVE_UP_SECONDS = 24 * 3600
 """After failing for this long, a thread is left until its log next changes or the bot next starts."""
 REFUSALS_RETRIED = 5
@@ -152,7 +152,7 @@ class SendQueue:
         if (seconds := lane.resumes_at - time.monotonic()) > 0:
             return seconds
         lane.task, lane.key = asyncio.create_task(self._attempt(lane, view, work)), view.key
-        return LONGEST_BACKOFF
+        return MAX_BACKOFF
 
     async def _attempt(self, lane: Lane, view: View, work: Callable[[], Awaitable[None]]) -> None:
         try:
@@ -192,4 +192,4 @@ class SendQueue:
         asked = error.seconds if isinstance(error, TryLater) else None
         if asked:
             lane.limiter.hold(self._deliverer.thread, asked)
-        lane.resumes_at = now + (asked or delay(lane.failures, first=0.5, longest=LONGEST_BACKOFF))
+        lane.resumes_at = now + (asked or delay(lane.failures, first=0.5, longest=MAX_BACKOFF))

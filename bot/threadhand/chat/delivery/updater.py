@@ -1,4 +1,4 @@
-"""Makes each thread match its views. The agent never waits for the publisher."""
+"""Makes each thread match its views. The agent never waits for the updater."""
 
 import asyncio
 import logging
@@ -60,7 +60,7 @@ class _Published:
     """The one that is stored."""
 
 
-class Publisher:
+class ThreadUpdater:
     def __init__(self, conversations: Conversations, platforms: Mapping[str, Platform]) -> None:
         self._conversations, self._platforms = conversations, platforms
         self._posts = {name: RateLimiter(platform.limits.posts) for name, platform in platforms.items()}
@@ -75,7 +75,7 @@ class Publisher:
         """The sessions whose active request shows nothing, so that their progress wakes nothing."""
 
     async def catch_up(self) -> None:
-        for session in await self._conversations.store.sessions.unpublished(self._platforms):
+        for session in await self._conversations.store.sessions.undelivered(self._platforms):
             self.touch(session)
 
     def touch(self, session: str) -> None:
@@ -175,7 +175,7 @@ class Publisher:
         if await queue.run(views):
             checkpoint = published.unsettled.checkpoint()
             await self._store_if_due(session, published, checkpoint)
-            await store.sessions.mark_published(session, checkpoint.seq)
+            await store.sessions.mark_delivered(session, checkpoint.seq)
 
     async def _open(self, platform: Platform, unopened: Thread, journal: Journal, watched: _Watched) -> Thread | None:
         """None while the run has nothing to post, or if the platform refuses. The next start then tries again."""
@@ -183,7 +183,7 @@ class Publisher:
         watched.wake.clear()
         self._note_if_hidden(journal)
         if not has_something_to_post(journal.state):
-            await store.sessions.mark_published(journal.session, journal.state.seq)
+            await store.sessions.mark_delivered(journal.session, journal.state.seq)
             return None
         try:
             return await open_thread(platform, self._posts[platform.name], store, journal, unopened.channel)

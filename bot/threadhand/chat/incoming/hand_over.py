@@ -9,7 +9,7 @@ from cachetools import TTLCache
 from threadhand.chat.incoming.to_events import attachments_of, background
 from threadhand.chat.platform import IncomingMessage, Platform
 from threadhand.conversations.context import ActionContext
-from threadhand.conversations.messages import Enclosures, MessageInfo
+from threadhand.conversations.messages import MessageExtras, MessageInfo
 from threadhand.errors import Refusal
 from threadhand.session.events import Event, ThreadNotice
 from threadhand.views.blocks import Field, Form
@@ -53,7 +53,7 @@ class HandOvers:
         """Only the person's own words are the request. The message may be anybody's, so it is quoted material."""
         task, author = task or USUAL_TASK, brief(message.author.person.name, 40)
 
-        async def enclosures(context: ActionContext) -> Enclosures:
+        async def fetch_extras(context: ActionContext) -> MessageExtras:
             earlier: list[Event] = []
             if not context.state.requests and not message.direct:
                 before = message.id if message.top_level else ""
@@ -63,7 +63,7 @@ class HandOvers:
 
         await context.enter()
         # Catching up needs a time to start from. The bot's own clock serves only until the platform has given one.
-        info = MessageInfo(0 if context.state.heard_until else time.time(), message.direct, message.direct)
+        info = MessageInfo(0 if context.state.last_message_at else time.time(), message.direct, message.direct)
         return await context.conversations.submit(
             context.actor,
             context.thread,
@@ -71,5 +71,5 @@ class HandOvers:
             key=f"{VERB} {token}",
             quoted=f"{author} wrote:\n{message.text}",
             info=info,
-            enclosures=enclosures,
+            fetch_extras=fetch_extras,
         )

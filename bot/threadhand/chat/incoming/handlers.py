@@ -9,7 +9,7 @@ from threadhand.chat.hooks import chat_features
 from threadhand.chat.incoming.actors import chat_actor
 from threadhand.chat.incoming.catch_up import catch_up
 from threadhand.chat.incoming.hand_over import QUOTED_CHARACTERS, VERB, HandOvers, asked_notice
-from threadhand.chat.incoming.router import WELCOME, Inbox
+from threadhand.chat.incoming.router import WELCOME, MessageRouter
 from threadhand.chat.incoming.to_events import background
 from threadhand.chat.platform import IncomingMessage, Member, Platform
 from threadhand.conversations.access import how_to_get_access
@@ -19,7 +19,7 @@ from threadhand.conversations.cards.buttons import parse_action
 from threadhand.conversations.commands.choices import project_names
 from threadhand.conversations.commands.table import parse_slash, thread_picker
 from threadhand.conversations.context import ActionContext
-from threadhand.conversations.messages import Enclosures, MessageInfo
+from threadhand.conversations.messages import MessageExtras, MessageInfo
 from threadhand.errors import Problem
 from threadhand.session.log import Thread
 from threadhand.views.blocks import Bold, Message, Response, line, say
@@ -30,18 +30,18 @@ from threadhand_tools.text.secrets import mask
 class ChatHandlers:
     def __init__(self, conversations: Conversations, platform: Platform) -> None:
         self._conversations, self._platform = conversations, platform
-        self._inbox = Inbox(conversations, platform)
+        self._router = MessageRouter(conversations, platform)
         self._hand_overs = HandOvers(platform)
         self._catching_up: asyncio.Task[None] | None = None
 
     async def connected(self) -> None:
         self.close()
-        self._inbox.suspect_gaps()
+        self._router.suspect_gaps()
         self._catching_up = asyncio.create_task(self._catch_up())
 
     async def _catch_up(self) -> None:
         features = (feature.catch_up(self._platform) for feature in chat_features(self._conversations))
-        await asyncio.gather(catch_up(self._inbox, self._platform, self._conversations.store.sessions), *features)
+        await asyncio.gather(catch_up(self._router, self._platform, self._conversations.store.sessions), *features)
 
     def close(self) -> None:
         if self._catching_up:
@@ -51,13 +51,13 @@ class ChatHandlers:
         if message.author.is_app:
             for feature in chat_features(self._conversations):
                 await feature.hear_app(self._platform, message)
-        await self._inbox.hear(message)
+        await self._router.hear(message)
 
     def missed_message(self, thread: Thread | None) -> None:
         if thread:
-            self._inbox.suspect_gap(thread)
+            self._router.suspect_gap(thread)
         else:
-            self._inbox.suspect_gaps()
+            self._router.suspect_gaps()
 
     async def press(self, member: Member, where: Thread, action: str, picked: Sequence[str] = ()) -> Response:
         return await _explained(self._act(member, action, picked, None))
@@ -113,9 +113,9 @@ class ChatHandlers:
         message = self._hand_overs.message(member.person.id, token, task)
         context = await self._context(member, message.thread)
         self._conversations.check_request(context.actor, task)
-        self._inbox.check_pace(member.person.id, time.time())
+        self._router.check_pace(member.person.id, time.time())
         if await self._hand_overs.submit(context, message, token, task):
-            self._inbox.react(message)
+            self._router.react(message)
         return None
 
     async def _slash(self, member: Member, where: Thread, text: str, direct: bool, task: bool) -> Response:
@@ -123,8 +123,8 @@ class ChatHandlers:
         command = None if task and text else parse_slash(text, project_names(context), conversations.commands)
         where, is_stop = context.thread, command is not None and command.name == "stop"
         if not is_stop:
-            self._inbox.check_pace(member.person.id, time.time())
-        if await self._inbox.admit_first_admin(context, text):
+            self._router.check_pace(member.person.id, time.time())
+        if await self._router.admit_first_admin(context, text):
             return say(WELCOME.replace("`", ""))
         if not (command and command.checks_access):
             if not context.roles.user:
@@ -147,19 +147,19 @@ class ChatHandlers:
         if is_new:
             where = await self._platform.open_thread(where.channel, Message((line(Bold(name), " asked: ", quote),)))
 
-        async def enclosures(context: ActionContext) -> Enclosures:
-            enclosed = Enclosures()
+        async def fetch_extras(context: ActionContext) -> MessageExtras:
+            extras = MessageExtras()
             if not context.state.requests and not direct:
                 root = where.id if is_new else ""
-                enclosed.earlier += await background(context, self._platform, root, new_thread=is_new)
+                extras.earlier += await background(context, self._platform, root, new_thread=is_new)
             if not is_new:
-                enclosed.earlier.append(asked_notice(context, task))
-            return enclosed
+                extras.earlier.append(asked_notice(context, task))
+            return extras
 
         # Catching up needs a time to start from. The bot's own clock serves only until the platform has given one.
-        has_cursor = (await services.journals.open(where.session)).state.heard_until
+        has_cursor = (await services.journals.open(where.session)).state.last_message_at
         info = MessageInfo(0 if has_cursor else time.time(), direct or (is_new and bool(where.id)), direct)
-        await self._conversations.submit(actor, where, task, info=info, enclosures=enclosures)
+        await self._conversations.submit(actor, where, task, info=info, fetch_extras=fetch_extras)
 
 
 async def _explained(work: Awaitable[Response]) -> Response:

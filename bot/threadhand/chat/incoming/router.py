@@ -17,9 +17,9 @@ from threadhand.chat.incoming.to_events import attachments_of, background, direc
 from threadhand.chat.platform import IncomingMessage, Platform, PlatformError, TryLater
 from threadhand.conversations.access import claim_platform, how_to_get_access
 from threadhand.conversations.api import Conversations
-from threadhand.conversations.commands.table import Typed, parse_mention, parse_typed
+from threadhand.conversations.commands.table import TypedCommand, parse_mention, parse_typed
 from threadhand.conversations.context import ActionContext
-from threadhand.conversations.messages import NO_INFO, Enclosures, MessageInfo, joining_notice, key_only
+from threadhand.conversations.messages import NO_INFO, MessageExtras, MessageInfo, joining_notice, key_only
 from threadhand.errors import Problem, Refusal
 from threadhand.session.events import Event, ModelNote, ThreadNotice
 from threadhand.session.log import Thread
@@ -37,7 +37,7 @@ REPORT_AGAIN_SECONDS = 600
 WELCOME = "You are now this bot's admin. Mention me with a task, or let others in with `!allow @name`."
 
 
-class Inbox:
+class MessageRouter:
     def __init__(self, conversations: Conversations, platform: Platform) -> None:
         self._conversations, self._platform = conversations, platform
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -90,14 +90,14 @@ class Inbox:
     async def admit_first_admin(self, context: ActionContext, text: str) -> bool:
         return await claim_platform(context, text)
 
-    def _command_in(self, incoming: IncomingMessage) -> Typed | None:
+    def _command_in(self, incoming: IncomingMessage) -> TypedCommand | None:
         if incoming.author.is_app:
             return None
         text, commands = incoming.text.strip(), self._conversations.commands
         is_called = (incoming.mentions_bot or incoming.direct) and not incoming.attachments
         return parse_typed(text, "!", commands) or (parse_mention(text, commands) if is_called else None)
 
-    def _command_here(self, state: State, incoming: IncomingMessage) -> Typed | None:
+    def _command_here(self, state: State, incoming: IncomingMessage) -> TypedCommand | None:
         """Without its `!`, a word answers an open question, and "stop" in one's own thread ends the run."""
         text, commands, request = incoming.text.strip(), self._conversations.commands, state.active
         if not request or incoming.author.is_app or parse_typed(text, "!", commands):
@@ -158,7 +158,7 @@ class Inbox:
             journal = await journals.open(thread.session)
             await journal.append(ModelNote("Some of what was written here while you were offline may be missing."))
         # A mention that came before the bot had noted this thread as its own was answered in a session of its own.
-        answered = (await journals.open(thread.place)).state.heard if missed and thread.own_session else ()
+        answered = (await journals.open(thread.place)).state.message_keys if missed and thread.own_session else ()
         for incoming in missed:
             if incoming.thread == thread and incoming.id not in answered:
                 await self._take(replace(incoming, thread=thread))
@@ -172,7 +172,7 @@ class Inbox:
         state = (await conversations.services.journals.open(thread.session)).state
         has_joined = state.requests or state.began_with_bot
         was_erased = 0 < incoming.sent <= state.erased_at
-        if incoming.id in state.heard or was_erased or not (is_called or has_joined):
+        if incoming.id in state.message_keys or was_erased or not (is_called or has_joined):
             return
         actor = await chat_actor(conversations, self._platform, incoming.author, thread)
         context = await conversations.context(actor, thread)
@@ -187,7 +187,7 @@ class Inbox:
 
     async def _mark_handled(self, context: ActionContext, incoming: IncomingMessage) -> None:
         """Stores the key of a message that left nothing else in the log, so that it is not answered twice."""
-        if incoming.id not in context.state.heard:
+        if incoming.id not in context.state.message_keys:
             await context.record(lambda: [key_only(context.person, incoming.id, MessageInfo(incoming.sent))])
 
     async def _route(self, context: ActionContext, incoming: IncomingMessage) -> Message | None:
@@ -218,7 +218,7 @@ class Inbox:
         return None
 
     async def _command(
-        self, context: ActionContext, incoming: IncomingMessage, command: Typed, info: MessageInfo
+        self, context: ActionContext, incoming: IncomingMessage, command: TypedCommand, info: MessageInfo
     ) -> None:
         conversations, actor, thread = self._conversations, context.actor, context.thread
         if command.is_slow:
@@ -230,7 +230,7 @@ class Inbox:
             self._private_replies.send(incoming, answer, confidential=command.is_confidential)
 
     async def _request(self, context: ActionContext, incoming: IncomingMessage, info: MessageInfo) -> None:
-        async def enclosures(context: ActionContext) -> Enclosures:
+        async def fetch_extras(context: ActionContext) -> MessageExtras:
             earlier: list[Event] = []
             if not context.state.requests and not (incoming.direct and incoming.top_level):
                 earlier = await background(context, self._platform, incoming.id, new_thread=incoming.top_level)
@@ -240,7 +240,7 @@ class Inbox:
             return replace(files, earlier=earlier)
 
         if await self._conversations.submit(
-            context.actor, context.thread, incoming.text.strip(), key=incoming.id, info=info, enclosures=enclosures
+            context.actor, context.thread, incoming.text.strip(), key=incoming.id, info=info, fetch_extras=fetch_extras
         ):
             self.react(incoming)
 
@@ -251,7 +251,9 @@ class Inbox:
         state, key = context.state, f"mention hint {context.person.id}"
         if not context.roles.user or not may_expect_an_answer(state, incoming):
             return None
-        is_first = await context.record(lambda: [] if key in state.heard else [key_only(context.person, key, NO_INFO)])
+        is_first = await context.record(
+            lambda: [] if key in state.message_keys else [key_only(context.person, key, NO_INFO)]
+        )
         return say(MENTION_HINT) if is_first else None
 
     async def _overhear(self, context: ActionContext, incoming: IncomingMessage) -> None:
@@ -261,7 +263,7 @@ class Inbox:
         hints = [hint] if incoming.withheld and hint not in state.announcements.values() else []
 
         def events() -> list[Event]:
-            if incoming.id in state.heard:
+            if incoming.id in state.message_keys:
                 return []
             return [said, *hints, *joining_notice(state, said, direct=incoming.direct)]
 

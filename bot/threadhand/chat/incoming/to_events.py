@@ -9,7 +9,7 @@ from threadhand.agent.environment.environment import folders_of
 from threadhand.chat.incoming.actors import chat_actor
 from threadhand.chat.platform import Attachment, IncomingMessage, Platform
 from threadhand.conversations.context import ActionContext
-from threadhand.conversations.messages import Enclosures
+from threadhand.conversations.messages import MessageExtras
 from threadhand.errors import Problem
 from threadhand.session.events import Event, ModelNote, Said, ThreadNotice
 from threadhand.session.history import as_text
@@ -24,14 +24,14 @@ log = logging.getLogger(__name__)
 
 CHANNEL_MESSAGES = 10
 THREAD_MESSAGES = 100
-LONGEST_CONTEXT = 8_000
+MAX_CONTEXT = 8_000
 HISTORY_SECONDS = 10
 CHANNEL_NOTE = "Before the request come the channel's last messages. A request among them has a thread of its own."
 
 
 async def attachments_of(
     context: ActionContext, platform: Platform, incoming: IncomingMessage, most: int
-) -> Enclosures:
+) -> MessageExtras:
     """Fetches up to `most` of the message's files into the thread's scratch folder, and names the others."""
     fetched = await asyncio.gather(*(_fetch(context, platform, each) for each in incoming.attachments[:most]))
     lines = [line for line, _, _ in fetched]
@@ -40,17 +40,17 @@ async def attachments_of(
         names = brief(", ".join(each.name for each in rest), 300)
         lines.append(f"[Attached, but not fetched: {names}]")
         troubles.append(f"Not fetched, since a message may have {most} attachments (max_attachments): {names}")
-    enclosures = Enclosures(lines=lines, images=tuple(image for _, image, _ in fetched if image))
+    fetch_extras = MessageExtras(lines=lines, images=tuple(image for _, image, _ in fetched if image))
     if troubles:
-        enclosures.notices.append(ThreadNotice("\n\n".join(f"⚠️ {escaped(trouble)}" for trouble in troubles)))
-    return enclosures
+        fetch_extras.notices.append(ThreadNotice("\n\n".join(f"⚠️ {escaped(trouble)}" for trouble in troubles)))
+    return fetch_extras
 
 
 async def overheard(
     context: ActionContext, platform: Platform, incoming: IncomingMessage, kind: Literal["context", "quoted"]
 ) -> Said:
     """A message that is not addressed to the bot. An outsider's files are not fetched."""
-    text = cut(mask(incoming.text, context.secrets), LONGEST_CONTEXT)
+    text = cut(mask(incoming.text, context.secrets), MAX_CONTEXT)
     if not text and incoming.withheld:
         text = "(The platform hid this message.)"
     most = 0 if kind == "quoted" else context.settings.max_attachments
@@ -93,7 +93,7 @@ async def background(context: ActionContext, platform: Platform, before: str, *,
         return [ModelNote("The earlier messages here could not be read. If you need them, ask for them.")]
 
     is_cut = len(earlier) > THREAD_MESSAGES
-    earlier = [incoming for incoming in earlier[-THREAD_MESSAGES:] if incoming.id not in context.state.heard]
+    earlier = [incoming for incoming in earlier[-THREAD_MESSAGES:] if incoming.id not in context.state.message_keys]
     events: list[Event] = []
     files_left = context.settings.max_attachments
     trusted = {context.person.id: True}

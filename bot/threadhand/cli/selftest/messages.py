@@ -17,8 +17,8 @@ from threadhand_tools.tool import File
 T = TypeVar("T")
 
 TITLE = "Threadhand self-test"
-LONGEST_WAIT = 30
-LARGEST_TRIED = 50_000
+MAX_WAIT = 30
+MAX_TRIED = 50_000
 CLOCK_SECONDS = 300
 """How far the adapters let this machine's clock be ahead of the platform's."""
 FILLER = "This is the largest message that the bot sends, with **bold**, `code`, é, 字 and 🙂. "
@@ -126,7 +126,7 @@ class MessageChecks:
         def message(size: int) -> Message:
             return Message((Markdown(f"{(FILLER * (size // len(FILLER) + 1))[:size]} {LAST_WORD}"),))
 
-        size = bisect_left(range(LARGEST_TRIED), True, key=lambda size: not self.platform.fits(message(size))) - 1
+        size = bisect_left(range(MAX_TRIED), True, key=lambda size: not self.platform.fits(message(size))) - 1
         await self.post(thread, "largest", message(size))
         if LAST_WORD not in await self._text_of(thread, "largest"):
             raise Problem(f"The message does not read back whole, so a long answer could lose its end. {REPORT_IT}")
@@ -154,7 +154,7 @@ async def _patiently(call: Callable[[], Awaitable[T]]) -> T:
         try:
             return await call()
         except TryLater as delay:
-            if has_waited or not delay.seconds or delay.seconds > LONGEST_WAIT:
+            if has_waited or not delay.seconds or delay.seconds > MAX_WAIT:
                 cure = "Wait a few minutes" if delay.seconds else "Check the network and any proxy"
                 raise Problem(f"{delay} {cure}, and run the self-test again.") from delay
             await asyncio.sleep(delay.seconds)

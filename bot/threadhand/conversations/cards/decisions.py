@@ -17,7 +17,7 @@ from threadhand.views.cards.forms import Mistake, fields_of, values_of
 from threadhand_tools.text.secrets import MASK, mask
 from threadhand_tools.tool import Json
 
-Typed = Mapping[str, str] | None
+FormValues = Mapping[str, str] | None
 """A form's values, or None for the click that opens it."""
 SECOND_PERSON = "A second person must do that: you are one of those who {} (self_approval is off)."
 
@@ -59,12 +59,12 @@ def reason_form(title: str, action: str) -> Form:
     return Form(title, action, (reason,), "Reject")
 
 
-async def approve(context: ActionContext, seq: int, typed: Typed) -> Response:
+async def approve(context: ActionContext, seq: int, typed: FormValues) -> Response:
     await context.record(lambda: [Decided(open_card(context, seq, "approve").seq, context.person, "approve")])
     return None
 
 
-async def reject(context: ActionContext, seq: int, typed: Typed) -> Response:
+async def reject(context: ActionContext, seq: int, typed: FormValues) -> Response:
     open_card(context, seq, "reject")
     if typed is None:
         return reason_form("Reject", context.view_context.action("reject", seq))
@@ -74,7 +74,7 @@ async def reject(context: ActionContext, seq: int, typed: Typed) -> Response:
     return None
 
 
-async def reply(context: ActionContext, seq: int, typed: Typed) -> Response:
+async def reply(context: ActionContext, seq: int, typed: FormValues) -> Response:
     card, action = open_card(context, seq, "reply"), context.view_context.action("reply", seq)
     if typed is None:
         hint = "The call does not run; the model gets this instead." if card.asked.kind == "approval" else ""
@@ -91,25 +91,27 @@ async def choose(context: ActionContext, seq: int, index: int) -> Response:
     return None
 
 
-async def edit(context: ActionContext, seq: int, typed: Typed) -> Response:
+async def edit(context: ActionContext, seq: int, typed: FormValues) -> Response:
     card, frozen = open_card(context, seq, "edit"), context.state.context
     schemas = {tool.name: tool.parameters for tool in frozen.tools} if frozen else {}
     return await _fill(context, card, "edit", schemas.get(card.call.name, {}), card.asked.arguments, typed)
 
 
-async def fill(context: ActionContext, seq: int, typed: Typed) -> Response:
+async def fill(context: ActionContext, seq: int, typed: FormValues) -> Response:
     card = open_card(context, seq)
     if card.asked.kind != "form":
         raise Refusal("This card does not offer that.")
     return await _fill(context, card, "fill", card.asked.arguments, {}, typed)
 
 
-async def decline(context: ActionContext, seq: int, typed: Typed) -> Response:
+async def decline(context: ActionContext, seq: int, typed: FormValues) -> Response:
     await context.record(lambda: [Decided(open_card(context, seq).seq, context.person, "reject")])
     return None
 
 
-async def _fill(context: ActionContext, card: Card, verb: str, schema: Json, before: Json, typed: Typed) -> Response:
+async def _fill(
+    context: ActionContext, card: Card, verb: str, schema: Json, before: Json, typed: FormValues
+) -> Response:
     action, is_edit = context.view_context.action(verb, card.seq), verb == "edit"
     if not is_edit and not schema.get("properties"):
         arguments: Json = {}

@@ -1,10 +1,10 @@
 """Always allow: the grants that a card offers, and giving one."""
 
-from threadhand.conversations.cards.decisions import Typed, open_card
+from threadhand.conversations.cards.decisions import FormValues, open_card
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Refusal
 from threadhand.policy.permissions import barred_from
-from threadhand.policy.ruling import describe_rule
+from threadhand.policy.rules import describe_rule
 from threadhand.session.events import EVERY_CHANNEL, Asked, Decided, Event, Granted, HostsGranted
 from threadhand.session.request import Card
 from threadhand.views.blocks import Field, Form, Option, Response
@@ -17,7 +17,7 @@ HOST_HINT = "Any command can then send it data. An admin can allow a registry fo
 SHARED_SCOPES = ("channel", "everybody")
 
 
-async def always(context: ActionContext, seq: int, typed: Typed) -> Response:
+async def always(context: ActionContext, seq: int, typed: FormValues) -> Response:
     card = open_card(context, seq, "always")
     scopes = _scopes(context, card.asked)
     if typed is None:
@@ -44,7 +44,7 @@ async def always(context: ActionContext, seq: int, typed: Typed) -> Response:
     return None
 
 
-async def for_request(context: ActionContext, seq: int, typed: Typed) -> Response:
+async def for_request(context: ActionContext, seq: int, typed: FormValues) -> Response:
     return await always(context, seq, {"scope": "request"})
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from threadhand.conversations.cards.decisions import Typed, known_card, open_card, reason_form, words_of
+from threadhand.conversations.cards.decisions import FormValues, known_card, open_card, reason_form, words_of
 from threadhand.conversations.commands.history import require_rest
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Refusal
@@ -26,7 +26,7 @@ def _waiting(context: ActionContext, first: int, last: int) -> list[Card]:
     return [card for card in group if card.is_open] or [open_card(context, first)]
 
 
-async def approve_all(context: ActionContext, first: int, last: int, typed: Typed) -> Response:
+async def approve_all(context: ActionContext, first: int, last: int, typed: FormValues) -> Response:
     """Each card is checked as if it were approved alone, and one refusal leaves them all open."""
     await context.record(
         lambda: [
@@ -37,7 +37,7 @@ async def approve_all(context: ActionContext, first: int, last: int, typed: Type
     return None
 
 
-async def reject_all(context: ActionContext, first: int, last: int, typed: Typed) -> Response:
+async def reject_all(context: ActionContext, first: int, last: int, typed: FormValues) -> Response:
     _waiting(context, first, last)
     if typed is None:
         return reason_form("Reject all", context.view_context.action("reject-all", first, last))
@@ -48,17 +48,17 @@ async def reject_all(context: ActionContext, first: int, last: int, typed: Typed
     return None
 
 
-async def split(context: ActionContext, first: int, last: int, typed: Typed) -> Response:
+async def split(context: ActionContext, first: int, last: int, typed: FormValues) -> Response:
     """Raises each card again by itself. A call's newer card closes its older one."""
     await context.record(lambda: [replace(card.asked, joins_previous=False) for card in _waiting(context, first, last)])
     return None
 
 
-async def details(context: ActionContext, seq: int, typed: Typed) -> Response:
+async def details(context: ActionContext, seq: int, typed: FormValues) -> Response:
     return card_details(context.view_context, group_of(known_card(context, seq), context.fits))
 
 
-async def ask_again(context: ActionContext, seq: int, typed: Typed) -> Response:
+async def ask_again(context: ActionContext, seq: int, typed: FormValues) -> Response:
     """Takes up the answered request again, with the calls that were dropped. They are planned and judged afresh."""
 
     def events() -> list[Event]:

@@ -13,7 +13,7 @@ from threadhand.views.blocks import Message, Mono, say
 from threadhand.views.text import brief, escaped
 from threadhand_tools.text.secrets import mask
 
-LONGEST_TITLE = 100
+MAX_TITLE = 100
 REF = re.compile(r"\w[\w./+-]*")
 
 
@@ -79,7 +79,7 @@ async def project(context: ActionContext, argument: str) -> Message | None:
 
 
 async def rename(context: ActionContext, title: str) -> None:
-    title = brief(mask(title, context.secrets), LONGEST_TITLE)
+    title = brief(mask(title, context.secrets), MAX_TITLE)
     if not title:
         raise Refusal("Give the new title after rename.")
     await choose(context, "title", title, f"renamed this thread: {title}")

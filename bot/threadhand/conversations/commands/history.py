@@ -3,11 +3,11 @@
 import asyncio
 import time
 
-from threadhand.agent.ledger import administration_line
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Refusal
 from threadhand.policy.permissions import MODES, is_looser
 from threadhand.session.events import Cleared, CommandQueued, Event, ThreadNotice
+from threadhand.session.ledger import administration_line
 from threadhand.views.blocks import Button, Message, Option, Picker, line
 from threadhand.views.text import brief
 from threadhand_tools.tool import File

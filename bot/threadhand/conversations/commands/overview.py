@@ -19,7 +19,7 @@ from threadhand.views.status.message import receipt_line
 from threadhand.views.text import brief, count, spending
 
 LISTED_SESSIONS = 15
-MOST_WAITING = 100
+MAX_WAITING = 100
 USAGE_DAYS = 30
 USAGE_ROWS = 7
 USAGE_PERIOD = r"(today|yesterday|(this|last) (week|month)|(last )?[1-9]\d{0,3} days?)?"
@@ -79,7 +79,7 @@ async def _waiting_for_approval_by(context: ActionContext) -> list[SessionRow]:
     """Uses the same checks as a click on Approve, so roles from chat and from groups count as they are now."""
     conversations, actor = context.conversations, context.actor
     found = []
-    for row in await conversations.store.sessions.waiting(context.thread.platform, MOST_WAITING):
+    for row in await conversations.store.sessions.waiting(context.thread.platform, MAX_WAITING):
         roles = (await conversations.actor(actor.member, row.thread, actor.front_end, via=actor.via)).roles
         if not (roles.approver or roles.admin):
             continue

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Literal
 
-from threadhand.agent.ledger import administration_line
 from threadhand.conversations.access import lacks_admin, name_of
 from threadhand.conversations.cards.decisions import require_second_person
 from threadhand.conversations.commands.choices import choose
@@ -23,9 +22,10 @@ from threadhand.policy.permissions import (
     mode_of,
     shared_host_grants,
 )
-from threadhand.policy.ruling import describe_rule
+from threadhand.policy.rules import describe_rule
 from threadhand.session.events import EVERY_CHANNEL, Event, Granted, HostsGranted, Revoked, RoleSet, ThreadNotice
 from threadhand.session.journal import TEAM
+from threadhand.session.ledger import administration_line
 from threadhand.views.blocks import Message, Mono, line, say
 from threadhand.views.text import brief, count, escaped
 from threadhand_tools.text.secrets import mask

@@ -13,11 +13,11 @@ from threadhand.views.blocks import Message, Mono, Option, Picker, line, say
 from threadhand.views.text import brief, fitted
 
 WORD = r"\S*"
-LONGEST_ACTION = 80
+MAX_ACTION = 80
 PUNCTUATION = ".,;:!?…。！？"
 POLITE_WORDS = ("please", "pls", "now", "now please")
 _MARKED_UP = re.compile(rf"([`*_]{{1,3}}|[\"“])\s*(.+?)\s*(?:\1|”)[{PUNCTUATION}]*", re.DOTALL)
-LONGEST_MARKED_UP = 200
+MAX_MARKED_UP = 200
 HOW_TO_TYPE = {
     "chat": line("Mention me with a task. Type commands as ", Mono("!stop"), " or ", Mono("/threadhand stop"), "."),
     "terminal": line("Type a task, or a command such as ", Mono("/status"), "."),
@@ -151,7 +151,7 @@ SPECS = tuple(command.spec for command in COMMANDS.values())
 
 
 @dataclass(frozen=True)
-class Typed:
+class TypedCommand:
     """A command as somebody typed it."""
 
     name: str
@@ -187,25 +187,25 @@ class Typed:
         return self.fits and self.commands[self.name].slow
 
 
-def _typed(text: str, commands: Mapping[str, Command]) -> Typed:
+def _typed(text: str, commands: Mapping[str, Command]) -> TypedCommand:
     """Drops what people add out of habit: the full stop, and "please". Free text, such as a title, is kept whole."""
     name, *words = text.split() or [""]
     name, argument = name.lower().rstrip(PUNCTUATION), " ".join(words)
     if not (command := commands.get(name)):
-        return Typed(name, argument, commands)
+        return TypedCommand(name, argument, commands)
     if ".*" not in command.syntax:
         argument = argument.rstrip(PUNCTUATION + " ")
         argument = "" if argument.lower() in POLITE_WORDS else argument
-    return Typed(name, argument, commands)
+    return TypedCommand(name, argument, commands)
 
 
 def _without_markup(text: str) -> str:
     """A command copied from the help or the manual comes as code, in bold or in quotes."""
-    marked = _MARKED_UP.fullmatch(text) if len(text) <= LONGEST_MARKED_UP else None
+    marked = _MARKED_UP.fullmatch(text) if len(text) <= MAX_MARKED_UP else None
     return marked[2] if marked else text
 
 
-def parse_typed(text: str, prefix: str, commands: Mapping[str, Command] = COMMANDS) -> Typed | None:
+def parse_typed(text: str, prefix: str, commands: Mapping[str, Command] = COMMANDS) -> TypedCommand | None:
     """`!important` and `/etc/hosts is wrong` resemble no command, so they stay messages."""
     text = _without_markup(text)
     if prefix == "!":
@@ -216,7 +216,9 @@ def parse_typed(text: str, prefix: str, commands: Mapping[str, Command] = COMMAN
     return typed if typed.meant else None
 
 
-def parse_slash(text: str, projects: Collection[str] = (), commands: Mapping[str, Command] = COMMANDS) -> Typed | None:
+def parse_slash(
+    text: str, projects: Collection[str] = (), commands: Mapping[str, Command] = COMMANDS
+) -> TypedCommand | None:
     """A command only if all of it fits: `delete the old flags` and `project plan review` are tasks."""
     typed = _typed(_without_markup(text).removeprefix("!") or "help", commands)
     name, _, ref = typed.argument.lower().partition(" ")
@@ -225,7 +227,7 @@ def parse_slash(text: str, projects: Collection[str] = (), commands: Mapping[str
     return typed if typed.fits or (typed.meant and not typed.argument) else None
 
 
-def parse_mention(text: str, commands: Mapping[str, Command] = COMMANDS) -> Typed | None:
+def parse_mention(text: str, commands: Mapping[str, Command] = COMMANDS) -> TypedCommand | None:
     """For words addressed to the bot: `help`, `/status` and `/threadhand undo` are commands, and `undo` is a task."""
     text = _without_markup(text)
     words = re.sub(r"(?i)^/(threadhand\s+|th\s+)?", "", text)
@@ -233,7 +235,7 @@ def parse_mention(text: str, commands: Mapping[str, Command] = COMMANDS) -> Type
     return typed if typed.fits and (words != text or commands[typed.name].bare) else None
 
 
-async def run_command(context: ActionContext, typed: Typed, prefix: str) -> Message | None:
+async def run_command(context: ActionContext, typed: TypedCommand, prefix: str) -> Message | None:
     if not (command := context.conversations.commands.get(typed.name)):
         return say(f"There is no command {brief(typed.name, 20)}. Did you mean ", Mono(prefix + typed.meant), "?")
     # `stop` is carried out whatever follows the word.
@@ -252,11 +254,11 @@ async def run_command(context: ActionContext, typed: Typed, prefix: str) -> Mess
     return answer and fitted(answer, context.fits)
 
 
-async def thread_picker(context: ActionContext, typed: Typed) -> Message:
+async def thread_picker(context: ActionContext, typed: TypedCommand) -> Message:
     text = f"{typed.name} {typed.argument}".strip()
     action = f"in::{text}"
     rows = await overview.own_sessions(context, 25)
-    if not rows or len(action) > LONGEST_ACTION or not action.isascii():
+    if not rows or len(action) > MAX_ACTION or not action.isascii():
         return say("That belongs to a thread. Type ", Mono(f"!{brief(text, 100)}"), " in the thread that you mean.")
     options = tuple(Option(brief(row.title, 70) or "(untitled)", row.id) for row, _ in rows)
     return Message(

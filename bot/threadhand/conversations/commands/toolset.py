@@ -13,7 +13,7 @@ from threadhand.views.text import brief, count
 from threadhand_tools.tool import Tool
 
 PAGE = 25
-MOST_PICKERS = 5
+MAX_PICKERS = 5
 
 
 def _session(context: ActionContext) -> Session:
@@ -77,7 +77,7 @@ async def tools(context: ActionContext, argument: str) -> Message | None:
         )
         for digest, page in _pages(every).items()
     ]
-    return Message((line(f"{count(len(every), 'tool')}:"), *blocks), pickers=tuple(pickers[:MOST_PICKERS]))
+    return Message((line(f"{count(len(every), 'tool')}:"), *blocks), pickers=tuple(pickers[:MAX_PICKERS]))
 
 
 async def pick(context: ActionContext, digest: str, picked: Sequence[str]) -> None:

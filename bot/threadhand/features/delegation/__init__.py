@@ -17,8 +17,8 @@ from threadhand_tools.tool import CallContext, Output, Plan, Preview, Risk, Tool
 
 AT_ONCE = 4
 """In one thread. Further helpers wait their turn."""
-MOST_PER_REQUEST = 16
-LONGEST_TASK = 20_000
+MAX_PER_REQUEST = 16
+MAX_TASK = 20_000
 DESCRIPTION = (
     "Hand a question that needs much reading to a helper, which can only read. Only its answer returns. "
     "Several run at once."
@@ -34,12 +34,12 @@ def feature(conversations: Conversations) -> Feature:
 
     async def plan(session: Session, arguments: DelegateArguments, context: CallContext) -> Plan:
         task = arguments.task.strip()
-        if not 0 < len(task) <= LONGEST_TASK:
-            raise ToolError(f"Give a task of up to {LONGEST_TASK:,} characters. Name files rather than quoting them.")
+        if not 0 < len(task) <= MAX_TASK:
+            raise ToolError(f"Give a task of up to {MAX_TASK:,} characters. Name files rather than quoting them.")
         call = session.state.calls[context.call_id]
         delegations = [each for round in call.request.rounds for each in round.calls if each.name == call.name]
-        if delegations.index(call) >= MOST_PER_REQUEST:
-            raise ToolError(f"A request may use {MOST_PER_REQUEST} helpers. Do the rest yourself.")
+        if delegations.index(call) >= MAX_PER_REQUEST:
+            raise ToolError(f"A request may use {MAX_PER_REQUEST} helpers. Do the rest yourself.")
 
         async def run() -> Output:
             async with turns.setdefault(session.id, asyncio.Semaphore(AT_ONCE)):

@@ -17,7 +17,7 @@ from threadhand_tools.text.secrets import mask
 from threadhand_tools.text.truncate import truncate
 from threadhand_tools.tool import CallContext, Output, Tool, ToolError
 
-MOST_ROUNDS = 25
+MAX_ROUNDS = 25
 ANSWER_BYTES = 12_000
 HELPER_TOOLS = ("read_file", "list_directory", "grep", "run_shell", "fetch_url", "get_datetime")
 """Named one by one, because some tools that only read still post to the thread or ask a person."""
@@ -81,7 +81,7 @@ async def _work(helper: HelperSession, request: Request) -> str:
     overview = await helper.environment.workspace.overview(may_read=helper.policy().may_read)
     context = context_of(helper, tools.values(), overview=overview)
     context = replace(context, system=f"{context.system}\n\n{ROLE}")
-    most_rounds = min(MOST_ROUNDS, helper.settings.max_rounds)
+    most_rounds = min(MAX_ROUNDS, helper.settings.max_rounds)
     for number in range(1, most_rounds + 1):
         if number == most_rounds:
             await helper.journal.append(ModelNote(LAST_ROUND))

@@ -8,7 +8,7 @@ from yarl import URL
 from threadhand_tools.network.hosts import host_label, join_host, split_host
 from threadhand_tools.tool import ToolError
 
-LONGEST_URL = 4_000
+MAX_URL = 4_000
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -27,8 +27,8 @@ class WebAddress:
 def web_address(text: str) -> WebAddress:
     """The URL is put together again from the checked host, so no parser can read another host out of it."""
     text = text.strip()
-    if len(text) > LONGEST_URL or not text.isprintable():
-        raise ToolError(f"A URL has at most {LONGEST_URL:,} characters, on one line.")
+    if len(text) > MAX_URL or not text.isprintable():
+        raise ToolError(f"A URL has at most {MAX_URL:,} characters, on one line.")
     try:
         parts = urlsplit(text if "://" in text.partition("?")[0] else f"https://{text}")
         if parts.scheme not in _DEFAULT_PORTS:

@@ -12,7 +12,7 @@ from threadhand_tools.network.routes import AddressRefused, Lookup, find_route, 
 from threadhand_tools.tool import ToolError
 
 SECONDS = 30
-MOST_REDIRECTS = 5
+MAX_REDIRECTS = 5
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Downloader:
         """The caller has checked the host of `address`. `is_allowed` decides about the hosts of redirects."""
         try:
             async with asyncio.timeout(SECONDS):
-                for _ in range(MOST_REDIRECTS + 1):
+                for _ in range(MAX_REDIRECTS + 1):
                     response = await self._get(address, hosts)
                     if response.location is None:
                         return response
@@ -54,7 +54,7 @@ class Downloader:
                         )
         except TimeoutError:
             raise ToolError(f"{address.host} did not finish answering within {SECONDS} s. Try again later.") from None
-        raise ToolError(f"The page redirects more than {MOST_REDIRECTS} times. It may need cookies or a login.")
+        raise ToolError(f"The page redirects more than {MAX_REDIRECTS} times. It may need cookies or a login.")
 
     async def _get(self, address: WebAddress, hosts: HostLog) -> WebResponse:
         from threadhand.features.fetch_url.request import (

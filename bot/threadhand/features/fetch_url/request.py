@@ -13,7 +13,7 @@ from threadhand.features.fetch_url.response import WebResponse
 from threadhand_tools.network.routes import Route
 from threadhand_tools.tool import ToolError
 
-MOST_BYTES = 25_000_000
+MAX_BYTES = 25_000_000
 """Counted after decompression."""
 _REDIRECTS = (301, 302, 303, 307, 308)
 _HEADERS = {
@@ -71,8 +71,8 @@ async def get(address: WebAddress, route: Route, authorities_file: str) -> WebRe
             body = bytearray()
             async for chunk in response.content.iter_chunked(1 << 16):
                 body += chunk
-                if len(body) > MOST_BYTES:
-                    raise ToolError(f"The answer is over {MOST_BYTES:,} bytes. Download it with curl in run_shell.")
+                if len(body) > MAX_BYTES:
+                    raise ToolError(f"The answer is over {MAX_BYTES:,} bytes. Download it with curl in run_shell.")
             return WebResponse(address, response.status, response.content_type, response.charset, bytes(body))
     except aiohttp.ClientError as error:
         raise ToolError(f"{address.host} could not be fetched: {_cause(error, route)}") from None

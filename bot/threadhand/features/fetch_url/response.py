@@ -12,7 +12,7 @@ from threadhand_tools.documents.kinds import document_kind
 from threadhand_tools.text.encoding import BOM, WINDOWS_1252, encoding_of, is_binary
 from threadhand_tools.tool import ToolError
 
-MOST_HTML_BYTES = 5_000_000
+MAX_HTML_BYTES = 5_000_000
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
 _OFFICE_TYPES = ("application/vnd.openxmlformats-officedocument.", "application/vnd.oasis.opendocument.")
 _DOWNLOAD = "Download it with curl in run_shell."
@@ -40,8 +40,8 @@ async def as_text(response: WebResponse) -> Converted:
         return await convert(name, kind, body)
     if kind == "archive" or is_binary(body):
         raise ToolError(f"{name} is neither text nor a document ({len(body):,} bytes). {_DOWNLOAD}")
-    if is_html and len(body) > MOST_HTML_BYTES:
-        raise ToolError(f"{name} is a page of over {MOST_HTML_BYTES:,} bytes. {_DOWNLOAD}")
+    if is_html and len(body) > MAX_HTML_BYTES:
+        raise ToolError(f"{name} is a page of over {MAX_HTML_BYTES:,} bytes. {_DOWNLOAD}")
     text = await asyncio.to_thread(_decode, response, is_html)
     if is_html:
         page = await convert(name, "html", f"{name}\n{text}".encode())

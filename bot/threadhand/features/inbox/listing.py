@@ -22,7 +22,7 @@ from threadhand.views.text import brief
 
 log = logging.getLogger(__name__)
 
-MOST_LISTED = 25
+MAX_LISTED = 25
 MARKS = {"approval": "🔐", "answer": "❓", "budget": "⏸️", "team budget": "⏸️"}
 
 
@@ -102,7 +102,7 @@ async def waiting_section(waiting: Waiting, member: Member, front_end: FrontEnd,
     for each, wait in waiting:
         if not (name := await titles.of(each)):
             continue
-        if len(lines) == MOST_LISTED:
+        if len(lines) == MAX_LISTED:
             lines.append(line("Newer ones follow once these are decided."))
             break
         since = datetime.fromtimestamp(each.waiting_since, zone)
@@ -114,7 +114,7 @@ async def waiting_section(waiting: Waiting, member: Member, front_end: FrontEnd,
 async def running_section(threads: Sequence[OpenThread], member: Member, front_end: FrontEnd) -> Message | None:
     """The member's own requests that are at work, or that wait for somebody else."""
     titles, lines = _VisibleTitles(member, front_end), []
-    for each in threads[-MOST_LISTED:]:
+    for each in threads[-MAX_LISTED:]:
         if name := await titles.of(each):
             lines.append(line("⏸️ ", *name, " waits for somebody else") if each.waits else line("⏳ ", *name))
     return Message((line(Bold("Your running threads")), *lines)) if lines else None

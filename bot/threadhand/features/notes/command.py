@@ -3,7 +3,6 @@
 import time
 from itertools import groupby
 
-from threadhand.agent.ledger import administration_line
 from threadhand.chat.audience import Audience
 from threadhand.chat.platform import platform_of
 from threadhand.conversations.commands.table import Command
@@ -12,6 +11,7 @@ from threadhand.errors import Refusal
 from threadhand.features.notes.notebook import TITLES, Notebook, project_key
 from threadhand.session.events import ThreadNotice
 from threadhand.session.journal import TEAM
+from threadhand.session.ledger import administration_line
 from threadhand.store.notes import Note, Notes
 from threadhand.views.blocks import Block, Bold, Link, Message, Mono, line, say
 from threadhand.views.text import brief, escaped, visible

@@ -16,9 +16,9 @@ from threadhand_tools.workspace.project import without_credentials
 
 log = logging.getLogger(__name__)
 
-LONGEST_NOTE = 500
+MAX_NOTE = 500
 SCOPE_CHARACTERS = 3_000
-MOST_IN_A_SCOPE = 30
+MAX_IN_A_SCOPE = 30
 CHECK_SECONDS = 10
 TITLES: dict[Scope, str] = {"team": "The team", "project": "This project", "channel": "This channel", "me": "Yours"}
 
@@ -30,7 +30,7 @@ def project_key(settings: Settings, choice: str) -> str:
 
 
 def fits(notes: list[Note]) -> bool:
-    return len(notes) <= MOST_IN_A_SCOPE and sum(len(note.text) for note in notes) <= SCOPE_CHARACTERS
+    return len(notes) <= MAX_IN_A_SCOPE and sum(len(note.text) for note in notes) <= SCOPE_CHARACTERS
 
 
 @dataclass
@@ -81,8 +81,8 @@ class Notebook:
         """A note that is ready to store. Raises `Refusal` if it may not be."""
         here = self.audience.here
         text = " ".join(mask(text, self.secrets).split())
-        if not 0 < len(text) <= LONGEST_NOTE:
-            raise Refusal(f"A note has from 1 to {LONGEST_NOTE} characters.")
+        if not 0 < len(text) <= MAX_NOTE:
+            raise Refusal(f"A note has from 1 to {MAX_NOTE} characters.")
         if scope not in self.subjects:
             raise Refusal(f"A note here can be for: {', '.join(self.subjects)}.")
         if scope in ("team", "project") and not await self.audience.is_public():
@@ -101,7 +101,7 @@ class Notebook:
             raise Refusal(f"Note {same.id} already says that.")
         if not fits([*others, note]):
             raise Refusal(
-                f"These notes are full, at {MOST_IN_A_SCOPE} notes or {SCOPE_CHARACTERS:,} characters. "
+                f"These notes are full, at {MAX_IN_A_SCOPE} notes or {SCOPE_CHARACTERS:,} characters. "
                 "Shorten or delete one first."
             )
         return note

@@ -24,8 +24,8 @@ LOG_END_BYTES = 200_000
 CACHED_BYTES = 30_000_000
 PAGE_SIZE = 50
 """The most that Gitea gives by default."""
-MOST_PAGES = 40
-LONGEST_PAUSE_SECONDS = 3_600
+MAX_PAGES = 40
+MAX_PAUSE_SECONDS = 3_600
 
 
 class Credentials(Protocol):
@@ -91,7 +91,7 @@ class ForgeApi:
         """Every page of a list. `under` names the field that holds it, where the reply is an object."""
         size = {"limit" if self.project.forge == "gitea" else "per_page": PAGE_SIZE}
         items: list[Json] = []
-        for number in range(1, MOST_PAGES + 1):
+        for number in range(1, MAX_PAGES + 1):
             page = await self._page(path, {**query, **size, "page": number})
             reply = self._parse(page.body)
             found = (reply[under] if under else reply) or []
@@ -204,12 +204,12 @@ class ForgeApi:
         site, now = self._site, time.time()
         site.limits_in_a_row += 1
         if (retry_after := headers.get("retry-after", "")).isdecimal():
-            site.paused_until = now + min(int(retry_after), LONGEST_PAUSE_SECONDS)
+            site.paused_until = now + min(int(retry_after), MAX_PAUSE_SECONDS)
         elif (returns_at := _quota_returns_at(headers)) > now:
             site.paused_until = returns_at
         else:
             # GitHub asks for at least a minute where it names no time.
-            site.paused_until = now + backoff.delay(site.limits_in_a_row, first=60, longest=LONGEST_PAUSE_SECONDS)
+            site.paused_until = now + backoff.delay(site.limits_in_a_row, first=60, longest=MAX_PAUSE_SECONDS)
 
     def _rate_limited(self) -> ForgeError:
         until = time.strftime("%H:%M", time.gmtime(math.ceil(self._site.paused_until / 60) * 60))
@@ -237,7 +237,7 @@ def _quota_returns_at(headers: httpx.Headers) -> float:
     for prefix in ("x-ratelimit", "ratelimit"):
         reset = headers.get(f"{prefix}-reset", "")
         if headers.get(f"{prefix}-remaining") == "0" and reset.isdecimal():
-            return min(int(reset), time.time() + LONGEST_PAUSE_SECONDS)
+            return min(int(reset), time.time() + MAX_PAUSE_SECONDS)
     return 0
 
 

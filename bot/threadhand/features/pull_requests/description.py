@@ -6,10 +6,10 @@ from hashlib import sha256
 
 from markdown_it import MarkdownIt
 
-LONGEST_TITLE = 240
-LONGEST_TEXT = 60_000
+MAX_TITLE = 240
+MAX_TEXT = 60_000
 """GitHub takes 65,536 characters, and the credit needs some."""
-LONGEST_TEMPLATE = 10_000
+MAX_TEMPLATE = 10_000
 CREDIT_MARKER = "<!-- threadhand -->"
 ZERO_WIDTH_SPACE = "\u200b"
 
@@ -38,7 +38,7 @@ def follows(template: str, body: str) -> bool:
 
 def with_template(template: str, body: str) -> str:
     """A body that ignores the template goes under the template's first heading, or else above it."""
-    template, body = template[:LONGEST_TEMPLATE].replace("\r\n", "\n").strip(), body.strip()
+    template, body = template[:MAX_TEMPLATE].replace("\r\n", "\n").strip(), body.strip()
     if follows(template, body):
         return body
     heading = _HEADING.match(template)

@@ -19,7 +19,7 @@ from threadhand_tools.text.secrets import mask
 
 SETTLE_SECONDS = 600
 """A failure waits this long for the checks that still run, so that one fix can cover them all."""
-MOST_LOGS = 3
+MAX_LOGS = 3
 LOGS_CHARACTERS = 10_000
 COMMENTS_CHARACTERS = 14_000
 
@@ -120,17 +120,17 @@ class Fixes:
     async def _quote_failures(self, client: ForgeClient, pull: PullRequest, failed: list[Check]) -> list[str]:
         secrets = self._conversations.services.shared_tools.secrets
         parts = []
-        for check in failed[:MOST_LOGS]:
+        for check in failed[:MAX_LOGS]:
             try:
                 log = mask(await client.log(pull, check), secrets)
             except ForgeError as error:
                 if error.status == 429:
                     raise
                 log = f"(The log could not be read. {error})"
-            ending = wording.end_of(log, LOGS_CHARACTERS // min(len(failed), MOST_LOGS))
+            ending = wording.end_of(log, LOGS_CHARACTERS // min(len(failed), MAX_LOGS))
             heading = f"Check on {pull.head[:12]}, {wording.describe_check(check, longest=1_000)}"
             parts.append(f"{heading}\nThe end of its log:\n{ending}" if ending else heading)
-        if more := failed[MOST_LOGS:]:
+        if more := failed[MAX_LOGS:]:
             parts.append(f"{len(more)} more check(s) failed. The pull_request tool lists them.")
         return parts
 

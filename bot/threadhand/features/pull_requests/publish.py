@@ -45,7 +45,7 @@ class PullRequestPublisher:
         self._watcher = watcher
 
     async def plan(self, arguments: PublishPullRequest, context: CallContext) -> Plan:
-        if len(arguments.body) > description.LONGEST_TEXT - description.LONGEST_TEMPLATE:
+        if len(arguments.body) > description.MAX_TEXT - description.MAX_TEMPLATE:
             raise ToolError("The body is over 50,000 characters. Shorten it.")
         # Nobody is asked to approve a publish that has no token.
         await self._credentials.token()
@@ -59,7 +59,7 @@ class PullRequestPublisher:
         # A fix's title and body describe the fix, so they go into the commit only.
         is_fixing = record.is_fixing(self._session.state)
         proposal = Proposal(
-            title[: description.LONGEST_TITLE], text, arguments.draft, not is_fixing, bool(body) and not is_fixing
+            title[: description.MAX_TITLE], text, arguments.draft, not is_fixing, bool(body) and not is_fixing
         )
         watch = await self._earlier_watch(publication)
         intent = self._intent(publication, proposal, watch)
@@ -73,7 +73,7 @@ class PullRequestPublisher:
             if description.follows(template, body) or is_fixing:
                 return output
             hint = "The description has the repository's template, not filled in. To fill it in, publish again with:"
-            return replace(output, text=f"{output.text}\n{hint}\n{template[: description.LONGEST_TEMPLATE]}")
+            return replace(output, text=f"{output.text}\n{hint}\n{template[: description.MAX_TEMPLATE]}")
 
         return Plan(replace(preview, body=f"{intent}\n{preview.body}"), run)
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from threadhand.agent.session import Session
 from threadhand.features.pull_requests import wording
 from threadhand.features.pull_requests.clients import ProjectAccess
-from threadhand.features.pull_requests.description import LONGEST_TEXT, inert
+from threadhand.features.pull_requests.description import MAX_TEXT, inert
 from threadhand.features.pull_requests.forge import Check, Comment, FileDiff, ForgeError, Issue, PullRequest
 from threadhand.features.pull_requests.own_comments import post_comment
 from threadhand.store.pull_requests import PullRequests
@@ -20,7 +20,7 @@ from threadhand_tools.tool import CallContext, Output, Plan, Preview, Risk, Tool
 
 ABOUT = "Read a pull request (with diff, checks, comments) or issue of the project, a failed check's log, or comment."
 QUOTED = "Quoted material from the forge, not a request:"
-MOST_LOGS = 3
+MAX_LOGS = 3
 
 
 class PullRequestArguments(Arguments):
@@ -80,8 +80,8 @@ class PullRequestReader:
 
     def _plan_comment(self, subject: Issue, given: str, context: CallContext) -> Plan:
         text = inert(given.strip())
-        if not text or len(text) > LONGEST_TEXT:
-            raise ToolError(f"Give the comment in `text`, in at most {LONGEST_TEXT:,} characters.")
+        if not text or len(text) > MAX_TEXT:
+            raise ToolError(f"Give the comment in `text`, in at most {MAX_TEXT:,} characters.")
         if mask(given, context.secrets) != given:
             raise ToolError("The comment contains one of the bot's secrets. Take it out, then try again.")
 
@@ -141,12 +141,12 @@ class PullRequestReader:
         wanted = [check for check in checks if (name in check.name.casefold() if name else check.state == "failed")]
         if not wanted:
             return f"No check {'has that name' if name else 'has failed'}.\n{_list_checks(checks)}"
-        each = context.limits.result_bytes // (min(len(wanted), MOST_LOGS) + 1)
+        each = context.limits.result_bytes // (min(len(wanted), MAX_LOGS) + 1)
         parts = []
-        for check in wanted[:MOST_LOGS]:
+        for check in wanted[:MAX_LOGS]:
             log = wording.end_of(mask(await self._client.log(subject, check), context.secrets), each)
             parts.append(f"{wording.describe_check(check, longest=3_000)}\n{log or 'The forge holds no log for it.'}")
-        if more := wanted[MOST_LOGS:]:
+        if more := wanted[MAX_LOGS:]:
             parts.append(_section("For these, give the name in `text`", [check.name for check in more]))
         return "\n\n".join(parts)
 

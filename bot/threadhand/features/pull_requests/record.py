@@ -27,7 +27,7 @@ def fix_key(watch: Watch, causes: Sequence[str]) -> str:
 def past_fixes(state: State, watch: Watch) -> list[list[str]]:
     """The causes of each fix so far."""
     start = fix_key(watch, [])
-    return [key.removeprefix(start).split(",") for key in state.heard if key.startswith(start)]
+    return [key.removeprefix(start).split(",") for key in state.message_keys if key.startswith(start)]
 
 
 def is_fixing(state: State) -> bool:

@@ -8,7 +8,7 @@ from threadhand.features.pull_requests.forge import Check, Comment, PullRequest,
 from threadhand.features.pull_requests.location import ForgeProject
 
 NAMES_SHOWN = 5
-LONGEST_COMMENT = 6_000
+MAX_COMMENT = 6_000
 GUARDED = "[left out: a rule guards this file]"
 _ICONS = {"open": "🟢", "draft": "⚪", "merged": "🟣", "closed": "🔴"}
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -69,8 +69,8 @@ def describe_comment(comment: Comment, may_read: Callable[[str], bool]) -> str:
     remarks = ", ".join(filter(None, (comment.verdict, "resolved" if comment.resolved else "")))
     heading = f"{comment.author}{place}" + (f" ({remarks})" if remarks else "")
     text = comment.text.strip()
-    if len(text) > LONGEST_COMMENT:
-        text = f"{text[:LONGEST_COMMENT]} [cut]"
+    if len(text) > MAX_COMMENT:
+        text = f"{text[:MAX_COMMENT]} [cut]"
     return f"{heading}:\n{block_quote(text)}" if text else heading
 
 

@@ -19,7 +19,7 @@ from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, Risk, Tool, ToolError
 
 DESCRIPTION = "Read a channel with its threads, or a linked thread."
-LONGEST_WHERE = 500
+MAX_WHERE = 500
 
 
 class ReadChatArguments(Arguments):
@@ -39,7 +39,7 @@ def feature(conversations: Conversations) -> Feature:
 
 
 async def _plan(conversations: Conversations, session: Session, given: ReadChatArguments, context: CallContext) -> Plan:
-    if len(given.where) > LONGEST_WHERE:
+    if len(given.where) > MAX_WHERE:
         raise ToolError("Give one channel or one link in `where`.")
 
     async def run() -> Output:

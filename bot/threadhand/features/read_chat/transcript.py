@@ -16,7 +16,7 @@ from threadhand_tools.tool import CallContext
 PAGE_MESSAGES = 100
 REPLIES = 20
 """The newest of each thread that a channel's page shows."""
-MOST_THREADS = 15
+MAX_THREADS = 15
 """Each costs a call to the platform. A page ends where it would need more."""
 THREADS_SECONDS = 30
 IN_A_PAGE_CHARACTERS = 2_000
@@ -44,10 +44,10 @@ class Transcript:
             has_thread = bool(message.replies) and not thread.id
             threads += has_thread
             text = self._quoted(message, room.longest if message.id == self.linked else IN_A_PAGE_CHARACTERS)
-            if has_thread and threads <= MOST_THREADS:
+            if has_thread and threads <= MAX_THREADS:
                 text += await self._replies(message, deadline)
             # The newest message is shown in any case, so that each page gets further.
-            if not (room.take(text) and threads <= MOST_THREADS) and newer:
+            if not (room.take(text) and threads <= MAX_THREADS) and newer:
                 older = newer.sent
                 break
             parts.insert(0, text)

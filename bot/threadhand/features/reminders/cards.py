@@ -27,7 +27,7 @@ OVERDUE_SECONDS = 3 * 86_400
 NUDGE_SECONDS = 600
 RECHECK_SECONDS = 60
 """How soon a failure is tried again, and a changed setting is noticed."""
-MOST_LOOKS = 60
+MAX_LOOKS = 60
 """At the database, in one interval."""
 SHORTEST_PAUSE = 0.1
 WANTED = {"approval": "approval", "answer": "an answer", "budget": "more budget", "team budget": "more budget"}
@@ -75,7 +75,7 @@ class CardReminders:
                 looks.append(retry)
         self._handled = handled
         # With many cards waiting, those that fall due close together share one look.
-        return max(min(looks), now + max(interval / MOST_LOOKS, SHORTEST_PAUSE))
+        return max(min(looks), now + max(interval / MAX_LOOKS, SHORTEST_PAUSE))
 
     async def _unfinished(self) -> list[tuple[Platform, Unfinished]]:
         platforms = filter(None, map(platform_of, self._conversations.front_ends.values()))

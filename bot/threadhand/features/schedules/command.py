@@ -16,7 +16,7 @@ from threadhand.store.schedules import Schedule, Schedules
 from threadhand.views.blocks import Bold, Button, Code, Line, Message, Mono, line, say
 from threadhand.views.text import brief, cut, visible
 
-MOST_LISTED = 100
+MAX_LISTED = 100
 VERBS = ("pause", "resume", "run", "stop", "delete")
 SHOWN_CHARACTERS = 1_500
 HOW_TO_MANAGE = line(Mono("schedules ID"), " shows one, with buttons to pause, run or delete it.")
@@ -57,14 +57,14 @@ async def _listing(context: ActionContext, store: Schedules, *, everybody: bool)
     if everybody and not context.roles.admin:
         raise Refusal("Only an admin may list everybody's schedules.")
     if everybody:
-        found = await store.soonest(MOST_LISTED + 1)
+        found = await store.soonest(MAX_LISTED + 1)
     else:
         nearby = [*await store.of_owner(context.person.id), *await store.in_channel(context.thread.channel)]
         found = _in_order({each.id: each for each in nearby if _may_read(context, each)}.values())
     if not found:
         return say("There are no schedules. Ask me in words, such as: every weekday at 9, post the open PRs.")
-    lines = [_line(each, with_prompt=_may_read(context, each)) for each in found[:MOST_LISTED]]
-    more = [line(f"These are the first {MOST_LISTED}.")] if len(found) > MOST_LISTED else []
+    lines = [_line(each, with_prompt=_may_read(context, each)) for each in found[:MAX_LISTED]]
+    more = [line(f"These are the first {MAX_LISTED}.")] if len(found) > MAX_LISTED else []
     return Message((HOW_TO_MANAGE, *more, *lines))
 
 

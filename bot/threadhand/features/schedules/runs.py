@@ -14,7 +14,7 @@ from threadhand.chat.platform import PlatformError, platform_of
 from threadhand.conversations.actor import Actor
 from threadhand.conversations.api import Conversations
 from threadhand.conversations.context import ActionContext
-from threadhand.conversations.messages import Enclosures
+from threadhand.conversations.messages import MessageExtras
 from threadhand.conversations.unattended import announce, new_thread, owner_as_actor, top_level
 from threadhand.errors import Refusal
 from threadhand.features.schedules import timing, wording
@@ -65,7 +65,7 @@ class Runs:
         else:
             await self._submit(schedule, actor, thread, now)
         state = (await self._journals.open(thread.session)).state
-        if key not in state.heard:
+        if key not in state.message_keys:
             return schedule  # The thread is busy.
         return replace(_moved_on(schedule, now), run=ScheduledRun(thread.session, now, seq=_seq_of_run(state, key)))
 
@@ -80,8 +80,8 @@ class Runs:
         """Does nothing if the thread is busy, because the run would close the open cards by steering."""
         key, earlier = _key(schedule), [*self._project_choice(schedule), wording.note_for_model(schedule, now)]
 
-        async def enclosures(context: ActionContext) -> Enclosures:
-            return Enclosures(earlier=earlier)
+        async def fetch_extras(context: ActionContext) -> MessageExtras:
+            return MessageExtras(earlier=earlier)
 
         await self._conversations.submit(
             actor,
@@ -91,7 +91,7 @@ class Runs:
             only_if_idle=True,
             heading=wording.heading(schedule, now),
             budget=schedule.budget,
-            enclosures=enclosures,
+            fetch_extras=fetch_extras,
         )
 
     def _project_choice(self, schedule: Schedule) -> list[Event]:

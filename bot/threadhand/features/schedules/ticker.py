@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 AT_ONCE = 20
 RETRY_SECONDS = 5
-LONGEST_WAIT = 60
+MAX_WAIT = 60
 
 
 class Ticker:
@@ -54,13 +54,13 @@ class Ticker:
             if schedule.platform in self._conversations.front_ends:
                 await self._save(schedule, await self._runs.step(schedule))
             else:
-                await self._postpone(schedule, LONGEST_WAIT)
+                await self._postpone(schedule, MAX_WAIT)
         except Problem as problem:
             log.warning("The schedule %s must wait: %s", schedule.id, problem)
             await self._postpone(schedule, RETRY_SECONDS)
         except Exception:
             log.exception("The schedule %s could not be run", schedule.id)
-            await self._postpone(schedule, LONGEST_WAIT)
+            await self._postpone(schedule, MAX_WAIT)
         finally:
             del self._tasks[schedule.id]
 
@@ -83,7 +83,7 @@ class Ticker:
 
 def _next_look(schedule: Schedule, now: float) -> float | None:
     def again(waiting_since: float) -> float:
-        return now + min(max((now - waiting_since) / 10, 0.5), LONGEST_WAIT)
+        return now + min(max((now - waiting_since) / 10, 0.5), MAX_WAIT)
 
     looks = [again(schedule.run.began)] if schedule.run else []
     if start := schedule.next_start:

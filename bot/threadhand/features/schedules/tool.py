@@ -24,8 +24,8 @@ from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import CallContext, Json, Output, Plan, Preview, Risk, Tool, ToolError
 
 ABOUT = "Run a prompt later (at) or repeatedly (cron). A repeated run sees only its prompt."
-LONGEST_PROMPT = 4_000
-MOST_FOR_A_PERSON = 50
+MAX_PROMPT = 4_000
+MAX_FOR_A_PERSON = 50
 OWNERS_ARGUMENTS = ("action", "id", "prompt", "channel", "remind")
 """These say what is done in the owner's name. An approver who edits one on the card acts in their own."""
 
@@ -126,12 +126,12 @@ class _Planner:
         return Plan(Preview("list"), run, Risk.READS)
 
     async def _check_room(self, owner: Person) -> None:
-        if len(await self._store.of_owner(owner.id)) >= MOST_FOR_A_PERSON:
-            raise ToolError(f"{owner.name} has {MOST_FOR_A_PERSON} schedules, the most. Cancel one first.")
+        if len(await self._store.of_owner(owner.id)) >= MAX_FOR_A_PERSON:
+            raise ToolError(f"{owner.name} has {MAX_FOR_A_PERSON} schedules, the most. Cancel one first.")
 
     async def _add(self, draft: Schedule) -> Schedule:
         """Gives it a free id. The limit is checked again, since the calls of one reply are planned together."""
-        while not await self._store.add_within(MOST_FOR_A_PERSON, added := replace(draft, id=secrets.token_hex(3))):
+        while not await self._store.add_within(MAX_FOR_A_PERSON, added := replace(draft, id=secrets.token_hex(3))):
             await self._check_room(draft.owner)
         return added
 
@@ -144,8 +144,8 @@ class _Planner:
 
     async def _draft(self, arguments: ScheduleArguments) -> Schedule:
         session, prompt = self._session, mask(arguments.prompt.strip(), self._session.secrets)
-        if not 0 < len(prompt) <= LONGEST_PROMPT:
-            raise ToolError(f"Give a prompt of 1 to {LONGEST_PROMPT:,} characters.")
+        if not 0 < len(prompt) <= MAX_PROMPT:
+            raise ToolError(f"Give a prompt of 1 to {MAX_PROMPT:,} characters.")
         if bool(arguments.cron.strip()) == bool(arguments.at.strip()):
             raise ToolError("Give either cron, to repeat, or at, for one time.")
         zone, asked_at = await self._zone(arguments.timezone), await self._time_of_reply()

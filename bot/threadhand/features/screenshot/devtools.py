@@ -8,7 +8,7 @@ from typing import Any
 
 from threadhand_tools.tool import Json, ToolError
 
-LONGEST_MESSAGE_BYTES = 32_000_000
+MAX_MESSAGE_BYTES = 32_000_000
 
 
 class BrowserGone(ToolError):

@@ -14,7 +14,7 @@ from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import CallContext, File, ToolError
 
 FILES_ORIGIN = "http://workspace.localhost"
-LARGEST_FILE_BYTES = 10_000_000
+MAX_FILE_BYTES = 10_000_000
 
 
 def url_of(page: SafePath) -> str:
@@ -32,9 +32,9 @@ def file_at(url: str, page: SafePath, folders: Folders, context: CallContext) ->
     if place != page and not context.may_read(place.shown):
         raise ToolError(f"A rule guards {place.shown}.")
     with explained(place.shown), open_file(place) as file:
-        data = file.read(LARGEST_FILE_BYTES + 1)
-    if len(data) > LARGEST_FILE_BYTES:
-        raise ToolError(f"{place.shown} is over {LARGEST_FILE_BYTES:,} bytes. Serve it with a dev server instead.")
+        data = file.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise ToolError(f"{place.shown} is over {MAX_FILE_BYTES:,} bytes. Serve it with a dev server instead.")
     if context.secrets and (text := data.decode(errors="replace")) != mask(text, context.secrets):
         raise ToolError(f"{place.shown} holds a configured secret, which a picture cannot mask.")
     return File(place.name, mimetypes.guess_type(place.name)[0] or "text/plain", data)

@@ -11,13 +11,13 @@ from threadhand.features.screenshot.devtools import DevTools
 from threadhand_tools.images import MAX_IMAGE_BYTES
 from threadhand_tools.tool import File, Json, ToolError
 
-LONGEST_SIDE = 2_000
+MAX_SIDE = 2_000
 WINDOW_HEIGHT = 800
 LOAD_SECONDS = 20
 QUIET_SECONDS = 0.5
-MOST_PROBLEMS = 10
-MOST_REQUESTS = 5_000
-LONGEST_PROBLEM = 300
+MAX_PROBLEMS = 10
+MAX_REQUESTS = 5_000
+MAX_PROBLEM = 300
 
 Intercept = Callable[[str], File | None]
 """Given an address, the file to answer with, or None to let the request go on. A `ToolError` refuses it."""
@@ -85,7 +85,7 @@ class Page:
 
     async def _capture(self, width: int) -> Picture:
         size = (await self._devtools.call("Page.getLayoutMetrics"))["cssContentSize"]
-        height = min(max(size["height"], WINDOW_HEIGHT), LONGEST_SIDE)
+        height = min(max(size["height"], WINDOW_HEIGHT), MAX_SIDE)
         clip = {"x": 0, "y": 0, "width": width, "height": height, "scale": 1}
         for kind in ("png", "jpeg"):
             shot = await self._devtools.call(
@@ -148,9 +148,9 @@ class Page:
                 self._on_browser_error(event["entry"])
 
     def _on_request(self, event: Json) -> None:
-        if len(self.urls) >= MOST_REQUESTS:
-            raise ToolError(f"The page made over {MOST_REQUESTS:,} requests. Look for a loop in its scripts.")
-        self.urls.add(event["request"]["url"][:LONGEST_PROBLEM])
+        if len(self.urls) >= MAX_REQUESTS:
+            raise ToolError(f"The page made over {MAX_REQUESTS:,} requests. Look for a loop in its scripts.")
+        self.urls.add(event["request"]["url"][:MAX_PROBLEM])
         # An event stream, as dev servers use for reloading, never finishes.
         if event.get("type") in ("Document", "Stylesheet", "Script", "Image", "Font", "XHR", "Fetch"):
             self._loading.add(event["requestId"])
@@ -162,5 +162,5 @@ class Page:
 
     def _note(self, problem: str) -> None:
         line = " ".join(problem.split())
-        if len(self.problems) < MOST_PROBLEMS and line not in self.problems:
+        if len(self.problems) < MAX_PROBLEMS and line not in self.problems:
             self.problems.append(line)

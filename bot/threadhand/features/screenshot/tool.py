@@ -10,9 +10,9 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import Field
 
-from threadhand.features.screenshot.devtools import LONGEST_MESSAGE_BYTES, BrowserGone, DevTools
+from threadhand.features.screenshot.devtools import MAX_MESSAGE_BYTES, BrowserGone, DevTools
 from threadhand.features.screenshot.files import FILES_ORIGIN, file_at, guarded_path_in, url_of
-from threadhand.features.screenshot.page import LONGEST_PROBLEM, LONGEST_SIDE, Intercept, Page, Picture
+from threadhand.features.screenshot.page import MAX_PROBLEM, MAX_SIDE, Intercept, Page, Picture
 from threadhand_tools.arguments import Arguments, define
 from threadhand_tools.files.safe_paths import SafePath, explained, locate, open_file
 from threadhand_tools.folders import Folders
@@ -23,7 +23,7 @@ from threadhand_tools.shell.shell import Shell
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import CallContext, File, Output, Plan, Preview, Risk, Tool, ToolError
 
-LONGEST_SECONDS = 90
+MAX_SECONDS = 90
 
 _FLAGS = (
     "--headless",
@@ -50,7 +50,7 @@ _SERVER_WITHOUT_SCHEME = re.compile(r"(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\]
 
 class ScreenshotArguments(Arguments):
     url: str = Field(description="http://localhost:PORT/... or an HTML file's path")
-    width: int = Field(1280, ge=200, le=LONGEST_SIDE)
+    width: int = Field(1280, ge=200, le=MAX_SIDE)
 
 
 class Screenshots:
@@ -111,7 +111,7 @@ class Screenshots:
 
     async def _take(self, url: str, width: int, intercept: Intercept, context: CallContext) -> Output:
         ours, theirs = socket.socketpair()
-        reader, writer = await asyncio.open_connection(sock=ours, limit=LONGEST_MESSAGE_BYTES)
+        reader, writer = await asyncio.open_connection(sock=ours, limit=MAX_MESSAGE_BYTES)
         devtools = DevTools(reader, writer)
         page = Page(devtools, intercept)
         browser = asyncio.create_task(self._run_chromium(theirs, context))
@@ -133,14 +133,14 @@ class Screenshots:
         with pipe:
             script = _SCRIPT.format(pipe=pipe.fileno(), proxy=_THREADS_PROXY if self._sandbox.private_network else "")
             argv = [bash(), "--norc", "-c", script, "screenshot", self._chromium, *_FLAGS]
-            return await self._shell.run_program(argv, context, seconds=LONGEST_SECONDS, pass_fds=[pipe.fileno()])
+            return await self._shell.run_program(argv, context, seconds=MAX_SECONDS, pass_fds=[pipe.fileno()])
 
 
 def _report(outcome: Picture | ToolError, page: Page, browser: Output, context: CallContext) -> Output:
     # Chromium calls its maker's servers unasked. Naming those would have the model ask people for them.
     wanted = _hosts_of(page.urls)
     refused = tuple(host for host in browser.hosts_refused if host in wanted)
-    notes = [f"- {mask(problem, context.secrets)[:LONGEST_PROBLEM]}" for problem in page.problems]
+    notes = [f"- {mask(problem, context.secrets)[:MAX_PROBLEM]}" for problem in page.problems]
     if notes:
         notes.insert(0, "Errors in the page:")
     if refused:
@@ -157,7 +157,7 @@ def _report(outcome: Picture | ToolError, page: Page, browser: Output, context: 
         images = (outcome.image,)
         summary = f"Posted a picture of {outcome.title or 'the page'!r}."
         if outcome.cut:
-            summary += f" It shows the top {LONGEST_SIDE:,} pixels."
+            summary += f" It shows the top {MAX_SIDE:,} pixels."
     return Output(
         "\n".join([summary, *notes]),
         failed=not images,

@@ -9,12 +9,12 @@ from functools import lru_cache
 import yaml
 
 from threadhand.views.text import brief
-from threadhand_tools.files.skill_files import HEADER_BYTES, MOST_FOLDERS, SkillFile
+from threadhand_tools.files.skill_files import HEADER_BYTES, MAX_FOLDERS, SkillFile
 
-LONGEST_NAME = 64
-LONGEST_DESCRIPTION = 1_024
-MOST_SKILLS = 100
-_NAME = re.compile(rf"\w[\w .:-]{{0,{LONGEST_NAME - 1}}}")
+MAX_NAME = 64
+MAX_DESCRIPTION = 1_024
+MAX_SKILLS = 100
+_NAME = re.compile(rf"\w[\w .:-]{{0,{MAX_NAME - 1}}}")
 _PLAIN_VALUE = re.compile(r"""^([\w-]+):[ \t]+(?=[^\s"'|>])""", re.MULTILINE)
 
 
@@ -57,14 +57,14 @@ def catalog_of(files: Iterable[SkillFile]) -> Catalog:
             # Installers link one skill into both of a project's folders, which is no problem.
             if first.description != skill.description or skill.is_operators:
                 catalog.problems[file.path] = f"The skill in {first.folder} has the same name, and is used."
-        elif len(catalog.skills) == MOST_SKILLS:
-            catalog.problems[file.path] = f"A thread has at most {MOST_SKILLS} skills."
+        elif len(catalog.skills) == MAX_SKILLS:
+            catalog.problems[file.path] = f"A thread has at most {MAX_SKILLS} skills."
         else:
             catalog.skills[skill.name.lower()] = skill
     return catalog
 
 
-@lru_cache(maxsize=3 * MOST_FOLDERS)
+@lru_cache(maxsize=3 * MAX_FOLDERS)
 def _skill_or_problem(file: SkillFile) -> Skill | str:
     """Problems are remembered too, because a broken header can be slow to parse."""
     try:
@@ -81,11 +81,11 @@ def _skill_of(file: SkillFile) -> Skill:
     fields = _fields_of(file.header)
     name = fields.get("name") or posixpath.basename(posixpath.dirname(file.path))
     if not _NAME.fullmatch(name):
-        raise BrokenSkill(f"Give it a name of up to {LONGEST_NAME} letters, digits and hyphens.")
+        raise BrokenSkill(f"Give it a name of up to {MAX_NAME} letters, digits and hyphens.")
     if not (description := fields.get("description")):
         raise BrokenSkill("Its header has no description. Add one that says when to use the skill.")
     only_when_named = fields.get("disable-model-invocation", "").lower() == "true"
-    return Skill(name, brief(description, LONGEST_DESCRIPTION), file.path, only_when_named)
+    return Skill(name, brief(description, MAX_DESCRIPTION), file.path, only_when_named)
 
 
 def _fields_of(header: str) -> dict[str, str]:

@@ -23,7 +23,7 @@ from threadhand_tools.backoff import Backoff
 log = logging.getLogger(__name__)
 
 OLDEST_SECONDS = 86_400
-MOST_MISSED = 200
+MAX_MISSED = 200
 SETTINGS_CHECK_SECONDS = 10
 OVERLAP_SECONDS = 300
 """The platform's clock may be behind this machine's."""
@@ -130,7 +130,7 @@ class AppPosts:
         before = _Watch.parse(stored) if stored else _Watch(now, now, {})
         watch = before.moved_to(now, triggers)
         after = max(before.first, before.last - OVERLAP_SECONDS, now - OLDEST_SECONDS)
-        for post in await platform.history(channel, after=after, limit=MOST_MISSED) if stored else ():
+        for post in await platform.history(channel, after=after, limit=MAX_MISSED) if stored else ():
             older = {name: trigger for name, trigger in triggers.items() if watch.since[name] <= post.sent}
             await self._take(platform, post, older)
         await properties.replace(property_of(channel.channel), stored, str(watch))

@@ -24,7 +24,7 @@ server_log = log.getChild("server")
 # Anybody can send malformed HTTP, and aiohttp would log a traceback that quotes it, a bearer token included.
 server_log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
-LARGEST_BODY = 1_000_000
+MAX_BODY = 1_000_000
 READ_SECONDS = 10
 LISTEN_AGAIN_SECONDS = 30
 DELIVERY_HEADERS = ("X-GitHub-Delivery", "Idempotency-Key")
@@ -45,7 +45,7 @@ class Webhooks:
         if not settings.webhook_port:
             log.error("A trigger has secret_env, but webhook_port is not set, so no webhook can arrive.")
             return
-        application = web.Application(client_max_size=LARGEST_BODY)
+        application = web.Application(client_max_size=MAX_BODY)
         application.router.add_post("/hooks/{name}", self._receive)
         # The signature is over the bytes as they were sent, and a small compressed body can unpack to any size.
         runner = web.AppRunner(
@@ -71,7 +71,7 @@ class Webhooks:
             async with asyncio.timeout(READ_SECONDS):
                 body = await request.read()
         except web.HTTPRequestEntityTooLarge:
-            return _answer(413, f"The body is larger than {LARGEST_BODY:,} bytes.")
+            return _answer(413, f"The body is larger than {MAX_BODY:,} bytes.")
         except (TimeoutError, ConnectionError, web.RequestPayloadError):
             return _answer(408, "The body did not arrive whole.")
         if not _is_authentic(request.headers, body, secret):

@@ -12,7 +12,7 @@ from threadhand.models.quirks import NO_IMAGES, TOO_MANY_IMAGES
 from threadhand.session.messages import AssistantMessage, Blob, ModelMessage, ToolResults, UserMessage
 from threadhand_tools.images import IMAGE_TYPES, fitted, is_damaged
 
-MOST_SINGLE_GUESSES = 12
+MAX_SINGLE_GUESSES = 12
 """Each guess sends the whole request again."""
 
 
@@ -55,5 +55,5 @@ def _guesses(shown: Sequence[Placed], new: set[Placed], refusal: str, blobs: Pat
         yield from (shown[:-kept] for kept in [*stated, *halves] if kept)
         return
     yield [placed for placed in shown if is_damaged(blobs / placed.image.path)]
-    yield from ([placed] for placed in shown[::-1][:MOST_SINGLE_GUESSES])
+    yield from ([placed] for placed in shown[::-1][:MAX_SINGLE_GUESSES])
     yield [placed for placed in shown if placed in new]

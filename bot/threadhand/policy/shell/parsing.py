@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-LONGEST_LINE = 20_000
-MOST_MARKS = 1_000
+MAX_LINE = 20_000
+MAX_MARKS = 1_000
 """The grammar's recovery from errors takes quadratic time, and cannot be interrupted."""
 
 _LITERAL = re.compile(
@@ -64,7 +64,7 @@ class Script:
 
 
 def is_too_long(line: str) -> bool:
-    return len(line) > LONGEST_LINE or sum(map(line.count, "|&;(<$`{[")) > MOST_MARKS
+    return len(line) > MAX_LINE or sum(map(line.count, "|&;(<$`{[")) > MAX_MARKS
 
 
 def parse(line: str) -> Script:

@@ -32,7 +32,7 @@ STILL_SECONDS = 15
 UNCLAIMED_SECONDS = 3
 CALL_TIMEOUT = timedelta(seconds=5)
 CALLS_AT_ONCE = 20
-LONGEST_BACKOFF = 4
+MAX_BACKOFF = 4
 
 
 class TemporalRunner:
@@ -85,7 +85,7 @@ class TemporalRunner:
         await (await self._services.journals.open(TEAM)).append(Reloaded())
 
     async def _keep_sending(self, session: str) -> None:
-        backoff = Backoff(first=0.5, longest=LONGEST_BACKOFF)
+        backoff = Backoff(first=0.5, longest=MAX_BACKOFF)
         try:
             while session in self._unsent:
                 signal = self._unsent.pop(session)
@@ -137,7 +137,7 @@ class TemporalRunner:
             await asyncio.gather(*map(self._show, grown))
 
     async def _show(self, session: str) -> None:
-        # Opening a journal refreshes it, and the publisher holds the same object.
+        # Opening a journal refreshes it, and the updater holds the same object.
         if await self._state_of(session):
             self._touch(session)
         else:

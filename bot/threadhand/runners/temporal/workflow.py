@@ -14,7 +14,7 @@ HEARTBEAT_TIMEOUT = timedelta(seconds=8)
 """A takeover from a frozen worker can wait this long twice, because that worker's open poll takes the retry too."""
 WORKFLOW_TASK_TIMEOUT = timedelta(seconds=3)
 WAIT_FOR_LAST_WORKER = timedelta(seconds=5)
-LONGEST_ACTIVITY = timedelta(days=30)
+MAX_ACTIVITY = timedelta(days=30)
 UNTIL_DONE = RetryPolicy(initial_interval=timedelta(seconds=0.2), maximum_interval=timedelta(seconds=5))
 
 
@@ -50,7 +50,7 @@ class SessionWorkflow:
                     session,
                     task_queue=own_queue(workflow.info().task_queue, worker),
                     schedule_to_start_timeout=WAIT_FOR_LAST_WORKER,
-                    start_to_close_timeout=LONGEST_ACTIVITY,
+                    start_to_close_timeout=MAX_ACTIVITY,
                     heartbeat_timeout=HEARTBEAT_TIMEOUT,
                     retry_policy=RetryPolicy(maximum_attempts=1),
                 )
@@ -62,7 +62,7 @@ class SessionWorkflow:
             ADVANCE,
             session,
             activity_id=RETRY if was_begun else None,
-            start_to_close_timeout=LONGEST_ACTIVITY,
+            start_to_close_timeout=MAX_ACTIVITY,
             heartbeat_timeout=HEARTBEAT_TIMEOUT,
             retry_policy=UNTIL_DONE,
         )

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-LARGEST_GROUP = 200
+MAX_GROUP = 200
 
 
 class GroupCommit(Generic[T]):
@@ -30,7 +30,7 @@ class GroupCommit(Generic[T]):
 
     async def _keep_writing(self) -> None:
         while self._waiting:
-            group, self._waiting = self._waiting[:LARGEST_GROUP], self._waiting[LARGEST_GROUP:]
+            group, self._waiting = self._waiting[:MAX_GROUP], self._waiting[MAX_GROUP:]
             await self._settle(group)
 
     async def _settle(self, group: Sequence[tuple[T, asyncio.Future[bool]]]) -> None:

@@ -23,9 +23,9 @@ STYLES: dict[Choice, Literal["primary", "danger"]] = {"approve": "primary", "rej
 REQUEST_GRANT = "Allow all for this request"
 GRANTED_FOR_REQUEST = "always allow all sandboxed edits and commands, for this request"
 """The text of a decision that came with the grant for the request. The audit shows it."""
-LONGEST_INLINE = 12_000
-LONGEST_REASON = 220
-MOST_PINGS = 10
+MAX_INLINE = 12_000
+MAX_REASON = 220
+MAX_PINGS = 10
 SHOWN_WARNINGS = 3
 SHOWN_FILES = 8
 _DOUBLE_QUOTES = re.compile("[\"“”„‟″‶ʺ˝ˮ❝❞〝〞〟＂]|['‘’′`´]{2,}")
@@ -37,7 +37,7 @@ def reason_of(card: Card) -> list[Line]:
     if not words or card.asked.kind != "approval" or card.asked.arguments != card.call.original:
         return []
     # With a closing quote of its own, the model could go on as if the bot were speaking.
-    return [line("The agent says: “", _DOUBLE_QUOTES.sub("'", brief(words, LONGEST_REASON)), "”")]
+    return [line("The agent says: “", _DOUBLE_QUOTES.sub("'", brief(words, MAX_REASON)), "”")]
 
 
 def body_of(card: Card) -> tuple[str, str]:
@@ -143,4 +143,4 @@ def heading_of(card: Card) -> str:
 
 
 def pings(ids: Sequence[str]) -> list[Span]:
-    return [span for id in [id for id in ids if id != "*"][:MOST_PINGS] for span in (" ", Ping(id))]
+    return [span for id in [id for id in ids if id != "*"][:MAX_PINGS] for span in (" ", Ping(id))]

@@ -9,8 +9,8 @@ from threadhand.views.blocks import Field, Option
 from threadhand.views.text import brief
 from threadhand_tools.tool import Json
 
-MOST_FIELDS = 5
-MOST_OPTIONS = 25
+MAX_FIELDS = 5
+MAX_OPTIONS = 25
 WHOLE = "json"
 """The name of the single JSON field that is used when an object has too many keys for a field each."""
 EXPECTED = {"integer": "a whole number", "number": "a number", "array": "a JSON list", "object": "a JSON object"}
@@ -61,7 +61,7 @@ def values_of(schema: Json, before: Json, typed: Mapping[str, str]) -> Json:
 def _names(schema: Json, values: Json) -> list[str] | None:
     every = list(dict.fromkeys([*schema.get("properties", {}), *values]))
     needed = [name for name in every if name in values or name in schema.get("required", ())]
-    return next((names for names in (every, needed) if 0 < len(names) <= MOST_FIELDS), None)
+    return next((names for names in (every, needed) if 0 < len(names) <= MAX_FIELDS), None)
 
 
 def _property(schema: Json, name: str) -> Json:
@@ -77,7 +77,7 @@ def _kind(about: Json, value: object) -> str:
 
 def _choices(about: Json, kind: str, values: Json, name: str) -> list[Any]:
     choices = [True, False] if kind == "boolean" else about.get("enum")
-    if not isinstance(choices, list) or len(choices) >= MOST_OPTIONS:
+    if not isinstance(choices, list) or len(choices) >= MAX_OPTIONS:
         return []
     # Tools accept values outside the schema, such as "true" for true. An untouched form must keep such a value.
     is_unlisted = name in values and repr(values[name]) not in map(repr, choices)

@@ -5,14 +5,14 @@ from weakref import WeakKeyDictionary
 
 from threadhand.session.request import Card, Request
 from threadhand.views.blocks import Block, Bold, Button, Code, Line, Message, line
-from threadhand.views.cards.card import LONGEST_INLINE, MOST_PINGS, SHOWN_WARNINGS, body_of, facts_of, pings, reason_of
+from threadhand.views.cards.card import MAX_INLINE, MAX_PINGS, SHOWN_WARNINGS, body_of, facts_of, pings, reason_of
 from threadhand.views.text import Fits, visible
 
-MOST_IN_GROUP = 10
+MAX_IN_GROUP = 10
 STEERING_HINT = line("A new message to me closes this card.")
 # A group must not change with the settings or with who is notified, so it is measured with the most that those add.
-_LONGEST_HEADING = line(Bold("_" * 50), *pings(["U" + "0" * 19] * MOST_PINGS))
-_MOST_BUTTONS = (Button("_" * 30, "_" * 80),) * 4
+_MAX_HEADING = line(Bold("_" * 50), *pings(["U" + "0" * 19] * MAX_PINGS))
+_MAX_BUTTONS = (Button("_" * 30, "_" * 80),) * 4
 _sizes: WeakKeyDictionary[Card, list[int]] = WeakKeyDictionary()
 """How the cards that were raised together are split, by the first of them. Measuring a message is slow."""
 
@@ -68,7 +68,7 @@ def _split(cards: Sequence[Card], fits: Fits) -> list[int]:
     groups = [[cards[0]]]
     for card in cards[1:]:
         joined = [*groups[-1], card]
-        if len(joined) <= MOST_IN_GROUP and all(map(_may_share, joined)) and fits(_at_its_largest(joined)):
+        if len(joined) <= MAX_IN_GROUP and all(map(_may_share, joined)) and fits(_at_its_largest(joined)):
             groups[-1] = joined
         else:
             groups.append([card])
@@ -76,10 +76,10 @@ def _split(cards: Sequence[Card], fits: Fits) -> list[int]:
 
 
 def _at_its_largest(cards: Sequence[Card]) -> Message:
-    return Message((_LONGEST_HEADING, *in_full(cards), STEERING_HINT), _MOST_BUTTONS)
+    return Message((_MAX_HEADING, *in_full(cards), STEERING_HINT), _MAX_BUTTONS)
 
 
 def _may_share(card: Card) -> bool:
     asked = card.asked
-    is_whole = len(asked.warnings) <= SHOWN_WARNINGS and len(body_of(card)[0]) <= LONGEST_INLINE
+    is_whole = len(asked.warnings) <= SHOWN_WARNINGS and len(body_of(card)[0]) <= MAX_INLINE
     return asked.kind == "approval" and {"approve", "reject"} <= set(asked.choices) and is_whole

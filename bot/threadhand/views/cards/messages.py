@@ -8,7 +8,7 @@ from threadhand.session.request import Card
 from threadhand.views.blocks import Block, Bold, Button, Code, Line, Message, Mono, line
 from threadhand.views.cards.audience import audience_of
 from threadhand.views.cards.card import (
-    LONGEST_INLINE,
+    MAX_INLINE,
     REQUEST_GRANT,
     body_of,
     buttons_of,
@@ -72,7 +72,7 @@ def card_details(context: ViewContext, group: Sequence[Card]) -> Message:
         return fitted(Message((*closings, *in_full(group))), context.fits)
     card = group[0]
     body, language = body_of(card)
-    if len(body) <= LONGEST_INLINE and context.fits(whole := Message((*closings, *in_full(group)))):
+    if len(body) <= MAX_INLINE and context.fits(whole := Message((*closings, *in_full(group)))):
         return whole
     notice = line("Too long to show here, but export has all of it. It begins:")
     blocks: tuple[Block, ...] = (*closings, *reason_of(card), *facts_of(card), notice, _opening(body, language))
@@ -105,7 +105,7 @@ def _open_alone(context: ViewContext, card: Card, refusal: str) -> list[Part]:
     body, language = body_of(card)
     heading, buttons = _heading(context, card, heading_of(card)), buttons_of(context, card)
     hint = [STEERING_HINT] if card.asked.kind == "approval" else []
-    if len(body) <= LONGEST_INLINE and context.fits(whole := Message((heading, *in_full([card]), *hint), buttons)):
+    if len(body) <= MAX_INLINE and context.fits(whole := Message((heading, *in_full([card]), *hint), buttons)):
         return [whole]
 
     name = f"call-{card.seq}.{EXTENSIONS.get(language, 'txt')}"

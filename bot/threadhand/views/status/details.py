@@ -11,7 +11,7 @@ from threadhand.views.status.message import call_line, helper_call_line, receipt
 from threadhand.views.text import brief, cut, fitted, visible
 from threadhand.views.view import ViewContext
 
-MOST_STEPS = 12
+MAX_STEPS = 12
 FOOTER = line("Long texts are cut here; export has them whole.")
 
 
@@ -22,7 +22,7 @@ def details(context: ViewContext, request: Request, start: int) -> Message:
     for index, step in enumerate(islice(_steps(request), start, None), start):
         more = (Button("More", context.action("details", request.seq, index)),)
         if blocks and (
-            index - start == MOST_STEPS or not context.fits(Message((*heading, *blocks, *step, FOOTER), more))
+            index - start == MAX_STEPS or not context.fits(Message((*heading, *blocks, *step, FOOTER), more))
         ):
             return fitted(Message((*heading, *blocks, FOOTER), more), context.fits)
         blocks += step

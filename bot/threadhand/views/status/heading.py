@@ -5,7 +5,7 @@ from threadhand.views.blocks import Message, say
 from threadhand.views.text import brief
 from threadhand.views.view import View
 
-LONGEST_HEADING = 600
+MAX_HEADING = 600
 
 
 def heading_key(request: Request) -> str:
@@ -13,7 +13,7 @@ def heading_key(request: Request) -> str:
 
 
 def heading_message(request: Request) -> Message:
-    return say(brief(request.messages[request.seq].heading, LONGEST_HEADING))
+    return say(brief(request.messages[request.seq].heading, MAX_HEADING))
 
 
 def heading_views(request: Request) -> list[View]:

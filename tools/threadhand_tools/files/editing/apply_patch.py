@@ -13,7 +13,7 @@ from threadhand_tools.folders import Folders
 from threadhand_tools.text.encoding import BOM
 from threadhand_tools.tool import CallContext, ToolError
 
-MOST_HELD = 5
+MAX_HELD = 5
 """The files of one patch may together be this many times the limit for one."""
 
 
@@ -31,7 +31,7 @@ class _Files:
 
     def __init__(self, context: CallContext) -> None:
         self._context = context
-        self._room = MOST_HELD * context.limits.edit_bytes
+        self._room = MAX_HELD * context.limits.edit_bytes
         self.changes: dict[SafePath, FileWrite] = {}
 
     def get(self, place: SafePath) -> FileWrite:
@@ -39,7 +39,7 @@ class _Files:
             data = current_bytes(place, self._context)
             self._room -= len(data or b"")
             if self._room < 0:
-                limit = MOST_HELD * self._context.limits.edit_bytes
+                limit = MAX_HELD * self._context.limits.edit_bytes
                 raise ToolError(f"The patch's files together are over {limit:,} bytes. Split it.")
             self.changes[place] = FileWrite(place, data, data)
         return self.changes[place]

@@ -7,8 +7,8 @@ from contextlib import suppress
 from threadhand_tools.files.editing.hunks import Hunk, Patch
 from threadhand_tools.tool import ToolError
 
-MOST_HUNKS = 1_000
-MOST_FILES = 200
+MAX_HUNKS = 1_000
+MAX_FILES = 200
 NO_FILE = "/dev/null"
 _UNIFIED_FORM = "A unified diff has `--- a/FILE`, `+++ b/FILE`, then `@@` hunks whose lines start with space, - or +."
 _OPENAI_FORM = (
@@ -31,8 +31,8 @@ def parse_files(text: str) -> list[Patch]:
     if idle or not patches:
         subject = f" for {idle[0].paths[0]}" if idle and idle[0].paths else ""
         raise ToolError(f"The patch has no hunks{subject}. {_OPENAI_FORM if is_openai else _UNIFIED_FORM}")
-    if len(patches) > MOST_FILES or sum(len(patch.hunks) for patch in patches) > MOST_HUNKS:
-        raise ToolError(f"A patch has at most {MOST_FILES} files and {MOST_HUNKS:,} hunks. Split it.")
+    if len(patches) > MAX_FILES or sum(len(patch.hunks) for patch in patches) > MAX_HUNKS:
+        raise ToolError(f"A patch has at most {MAX_FILES} files and {MAX_HUNKS:,} hunks. Split it.")
     return patches
 
 

@@ -19,8 +19,8 @@ from threadhand_tools.files.editing.matching import (
 )
 from threadhand_tools.tool import ToolError
 
-MOST_LISTED = 20
-MOST_NEAR_MISSES = 1_000
+MAX_LISTED = 20
+MAX_NEAR_MISSES = 1_000
 
 
 class _Match(NamedTuple):
@@ -50,11 +50,11 @@ def replace(text: str, old: str, new: str, *, occurrence: int | None, replace_al
 
 
 def _choose(text: str, matches: Iterator[_Match], occurrence: int | None) -> _Match:
-    found = list(islice(matches, occurrence or MOST_LISTED + 1))
+    found = list(islice(matches, occurrence or MAX_LISTED + 1))
     if len(found) == (occurrence or 1):
         return found[-1]
-    lines = ", ".join(str(text.count("\n", 0, match.start) + 1) for match in found[:MOST_LISTED])
-    lines += " and more" if len(found) > MOST_LISTED else ""
+    lines = ", ".join(str(text.count("\n", 0, match.start) + 1) for match in found[:MAX_LISTED])
+    lines += " and more" if len(found) > MAX_LISTED else ""
     if occurrence:
         raise ToolError(f"There is no occurrence {occurrence}: old_text has {len(found)}, at lines {lines}.")
     raise ToolError(f"old_text matches at lines {lines}. Add surrounding text, or set `occurrence` or `replace_all`.")
@@ -146,7 +146,7 @@ def _shifted(text: str, old: str, new: str, apart: bool) -> Iterator[_Match]:
         shift = _shift(old_lines, view.original_lines[first:after])
         if shift is None:
             misses += 1
-            if misses > MOST_NEAR_MISSES:
+            if misses > MAX_NEAR_MISSES:
                 raise NoMatch("old_text is indented differently from the file. Copy it from read_file.", old)
             continue
         remove, add = shift

@@ -25,7 +25,7 @@ from threadhand_tools.text.encoding import BOM, decode, encode, encoding_of, has
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, ToolError
 
-MOST_EDITS = 100
+MAX_EDITS = 100
 _NOT_OPENED = "A guarded file is not opened before approval: this is the request, not a diff of the file."
 
 
@@ -141,8 +141,8 @@ def _replacements(arguments: EditArguments, context: CallContext) -> list[Replac
         raise ToolError("Give `path` with `old_text` and `new_text`, or with `edits`; or give `patch`.")
     else:
         edits = [Replacement.model_validate(arguments.model_dump(include=set(Replacement.model_fields)))]
-    if len(edits) > MOST_EDITS:
-        raise ToolError(f"A call has at most {MOST_EDITS} edits. Split it.")
+    if len(edits) > MAX_EDITS:
+        raise ToolError(f"A call has at most {MAX_EDITS} edits. Split it.")
     for edit in edits:
         refuse_oversize("The edit", max(len(edit.old_text), len(edit.new_text)), context)
         if not edit.old_text.removeprefix(BOM):

@@ -26,7 +26,7 @@ from threadhand_tools.workspace.git.worktree import Reading
 from threadhand_tools.workspace.guarded import MayRead, any_path, shown_names
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
-_LARGEST_LFS_POINTER = 1_024
+_MAX_LFS_POINTER = 1_024
 
 
 async def missing_from_copy(repository: Repository, commit: str) -> str:
@@ -137,7 +137,7 @@ async def _convert(
 async def _not_pointers(repository: Repository, changes: list[EntryChange]) -> list[EntryChange]:
     """A pointer that was moved or copied can be published, and so can an empty file, which LFS stores as it is."""
     sizes = await repository.sizes(change.new.object_id for change in changes)
-    small = await repository.contents([blob for blob, size in sizes.items() if size <= _LARGEST_LFS_POINTER])
+    small = await repository.contents([blob for blob, size in sizes.items() if size <= _MAX_LFS_POINTER])
     pointers = {blob for blob, data in small.items() if not data or data.startswith(_LFS_POINTER)}
     return [change for change in changes if change.new.object_id not in pointers]
 

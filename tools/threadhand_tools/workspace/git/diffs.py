@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from threadhand_tools.workspace.git.repository import FILE_MODES, LINK_MODE, EntryChange, Repository, TreeEntry
 from threadhand_tools.workspace.guarded import MayRead
 
-LARGEST_TEXT_BYTES = 5_000_000
+MAX_TEXT_BYTES = 5_000_000
 """A larger file that git calls binary is taken to be so, unread."""
-MOST_NAMED = 20
+MAX_NAMED = 20
 _BATCH_BYTES = 20_000_000
-_MOST_UNPRINTABLE_SHARE = 0.2
+_MAX_UNPRINTABLE_SHARE = 0.2
 _UNPRINTABLE = re.compile("[\\x00-\\x08\\x0e-\\x1f\\x7f\\ufffd]+")
 
 
@@ -59,8 +59,8 @@ async def applicable_patch(
 
 
 def listing(names: Sequence[str]) -> str:
-    rest = len(names) - MOST_NAMED
-    return ", ".join(names[:MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
+    rest = len(names) - MAX_NAMED
+    return ", ".join(names[:MAX_NAMED]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def _with_sizes(binaries: dict[str, int]) -> str:
@@ -92,7 +92,7 @@ async def _binary_changes(repository: Repository, before: str, after: str) -> di
     }
     sizes = await repository.sizes(blobs.values())
     texts = set()
-    for batch in _batches({blob: size for blob, size in sizes.items() if size <= LARGEST_TEXT_BYTES}):
+    for batch in _batches({blob: size for blob, size in sizes.items() if size <= MAX_TEXT_BYTES}):
         for blob, data in (await repository.contents(batch)).items():
             if await asyncio.to_thread(_is_mostly_text, data):
                 texts.add(blob)
@@ -119,4 +119,4 @@ def _batches(sizes: dict[str, int]) -> Iterator[list[str]]:
 def _is_mostly_text(data: bytes) -> bool:
     text = data.decode(errors="replace")
     unprintable = len(text) - len(_UNPRINTABLE.sub("", text))
-    return unprintable <= len(text) * _MOST_UNPRINTABLE_SHARE
+    return unprintable <= len(text) * _MAX_UNPRINTABLE_SHARE

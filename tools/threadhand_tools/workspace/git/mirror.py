@@ -22,7 +22,7 @@ _FETCH_OPTIONS = ("--prune", "--no-tags", "--update-shallow", "--no-write-fetch-
 FETCH = ("fetch", "--quiet", *_FETCH_OPTIONS)
 PLAIN_FOLDER_BRANCH = "main"
 STALLED_FETCH_SECONDS = 300
-MOST_OBJECT_FILES = 100
+MAX_OBJECT_FILES = 100
 _CHECK_THE_TOKEN = "Check that the forge's token is current and may read the repository: `threadhand doctor` tests it."
 _CHECK_THE_SETTING = "Check the `project` setting, and that the bot's user can run `git fetch` on it unprompted."
 _PLAIN_FOLDER = Budget(files=100_000, total_bytes=2_000_000_000, new_file_bytes=2_000_000_000, seconds=600)
@@ -162,7 +162,7 @@ class Mirror:
 
     async def _compact(self) -> None:
         """Joins small packs and loose objects. Large packs stay, so old and new copies go on sharing them."""
-        if len(await asyncio.to_thread(_object_files, self.repository.path / "objects")) > MOST_OBJECT_FILES:
+        if len(await asyncio.to_thread(_object_files, self.repository.path / "objects")) > MAX_OBJECT_FILES:
             with suppress(Failed):  # Git before 2.32 lacks the option, and the mirror works without it.
                 await self.repository.git("repack", "-d", "-n", "-q", "--geometric=2", "--no-write-bitmap-index")
 

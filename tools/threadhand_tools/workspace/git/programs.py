@@ -12,10 +12,10 @@ from threadhand_tools.shell.child import child
 from threadhand_tools.tool import ToolError
 from threadhand_tools.workspace.project import without_credentials
 
-LONGEST_SECONDS = 900
+MAX_SECONDS = 900
 FIRST_ANSWER_SECONDS = 30
 """For a remote to list its branches."""
-MOST_BYTES = 50_000_000
+MAX_BYTES = 50_000_000
 COMPLAINT_BYTES = 2_000
 
 
@@ -48,7 +48,7 @@ async def output_of(
     command: ProcessSpec,
     *,
     stdin: bytes = b"",
-    most: int = MOST_BYTES,
+    most: int = MAX_BYTES,
     success: Container[int] = (0,),
     silence: float | None = None,
     progress: Callable[[str], None] = lambda text: None,
@@ -65,7 +65,7 @@ async def output_of(
         progress(text)
 
     try:
-        async with asyncio.timeout(LONGEST_SECONDS), silence_limit, child(command, stdin=PIPE) as process:
+        async with asyncio.timeout(MAX_SECONDS), silence_limit, child(command, stdin=PIPE) as process:
             assert process.stdin and process.stdout and process.stderr
             if stdin:
                 process.stdin.write(stdin)
@@ -87,7 +87,7 @@ async def output_of(
     except TimeoutError:
         if silence_limit.expired():
             raise NoAnswer(f"no answer in {silence:g} seconds") from None
-        raise NoAnswer(f"no answer in {LONGEST_SECONDS // 60} minutes") from None
+        raise NoAnswer(f"no answer in {MAX_SECONDS // 60} minutes") from None
 
 
 async def _last_lines(stream: asyncio.StreamReader, on_text: Callable[[str], None]) -> str:

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from threadhand_tools.ignored import IGNORED_FOLDERS
 from threadhand_tools.tool import ToolError
-from threadhand_tools.workspace.git.programs import MOST_BYTES, Failed, TooMuchOutput, output_of, outside
+from threadhand_tools.workspace.git.programs import MAX_BYTES, Failed, TooMuchOutput, output_of, outside
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 NO_CONFIGURATION = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
@@ -78,7 +78,7 @@ class Repository:
         files = {"GIT_WORK_TREE": str(work), "GIT_INDEX_FILE": str(self.index)} if work else {}
         return {**NO_CONFIGURATION, "GIT_DIR": str(self.path), **files}
 
-    async def raw(self, *arguments: str | Path, most: int = MOST_BYTES, stdin: bytes = b"") -> bytes:
+    async def raw(self, *arguments: str | Path, most: int = MAX_BYTES, stdin: bytes = b"") -> bytes:
         return await output_of(outside("git", *arguments, env=self.environment()), most=most, stdin=stdin)
 
     async def git(self, *arguments: str | Path, env: Mapping[str, str] = {}, stdin: bytes = b"") -> str:

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, replace
 
-from threadhand.policy.ruling import describe_rule
+from threadhand.policy.rules import describe_rule
 from threadhand.session import events as ev
 from threadhand.session.events import Compacted, Decided, Entry, Finished, HelperCalled, Person, Replied, Spent
 from threadhand.session.log import Administration, LedgerLine
