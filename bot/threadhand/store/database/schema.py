@@ -9,7 +9,7 @@ from threadhand.store.database.failures import StoreError
 HEAD = "0005"
 """The newest migration. It is written here so that an ordinary start need not import Alembic."""
 
-MIGRATIONS = Path(__file__).with_name("migrations")
+MIGRATIONS = Path(__file__).parents[1] / "migrations"
 VERSION = table("threadhand_version", column("version_num"))
 
 # Each lock lasts until the transaction or, on MySQL, the connection ends.
