@@ -71,5 +71,5 @@ def thread(place):
     return Thread("discord", place.channel, place.thread)
 
 
-async def to_message(chat, listener, sent):
+async def heard(chat, listener, sent):
     return await chat.until(lambda: next((each for each in listener.heard if each.id == sent.id), None))
