@@ -185,7 +185,7 @@ async def test_an_answer_that_never_ends(site, monkeypatch):
         await asyncio.Event().wait()
 
     site.answers["/"] = stall
-    monkeypatch.setattr(download, "SECONDS", 0.2)
+    monkeypatch.setattr(download, "MAX_SECONDS", 0.2)
     assert "did not finish answering" in (await site.fetch(site.url())).text
 
 

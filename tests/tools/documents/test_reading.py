@@ -138,7 +138,7 @@ async def test_other_tools_point_to_read_file(desk):
 
 async def test_size_and_time_are_limited_and_no_converter_is_left(desk, monkeypatch):
     path = attach(desk, "report.pdf", cut=700)
-    monkeypatch.setattr(conversion, "SECONDS", 0)
+    monkeypatch.setattr(conversion, "MAX_SECONDS", 0)
     with pytest.raises(ToolError, match="took over 0 s"):
         await desk.call("read_file", path=path)
     running = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]

@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from threadhand_tools.files.editing.replace import replace
+from threadhand_tools.files.editing.replace import replace_text
 from threadhand_tools.tool import ToolError
 
 
 def edit(text, old, new, occurrence=None, replace_all=False):
-    return replace(text, old, new, occurrence=occurrence, replace_all=replace_all, most=10_000)
+    return replace_text(text, old, new, occurrence=occurrence, replace_all=replace_all, most=10_000)
 
 
 @pytest.mark.parametrize(

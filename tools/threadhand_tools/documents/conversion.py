@@ -18,7 +18,7 @@ from threadhand_tools.documents.kinds import Kind
 from threadhand_tools.tool import ToolError
 
 MAX_BYTES = 50_000_000
-SECONDS = 60
+MAX_SECONDS = 60
 AT_ONCE = 2
 """Each conversion may take a core and 1 GiB."""
 _CONVERTER = Path(__file__).with_name("converter.py")
@@ -84,10 +84,10 @@ async def _run_converter(name: str, kind: Kind, data: bytes) -> bytes:
     except OSError as error:
         raise ToolError(f"The converter for {name} could not start: {error.strerror}. Try again.") from None
     try:
-        async with asyncio.timeout(SECONDS):
+        async with asyncio.timeout(MAX_SECONDS):
             answer, _ = await process.communicate(data)
     except TimeoutError:
-        raise Unreadable(f"{name} took over {SECONDS} s to convert. Use a program for it in run_shell.") from None
+        raise Unreadable(f"{name} took over {MAX_SECONDS} s to convert. Use a program for it in run_shell.") from None
     finally:
         if process.returncode is None:
             with suppress(ProcessLookupError):

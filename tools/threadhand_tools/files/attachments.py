@@ -8,7 +8,6 @@ from pathlib import Path
 
 from threadhand_tools.files.safe_paths import SafePath, explained, open_folder
 from threadhand_tools.folders import Folders
-from threadhand_tools.images import image_type as image_type
 
 
 async def receive(folders: Folders, name: str, data: bytes) -> Path:

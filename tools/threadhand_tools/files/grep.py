@@ -111,7 +111,7 @@ def _check(top: SafePath) -> str | None:
 def _encoding(place: SafePath) -> str:
     try:
         with open_file(place) as file:
-            return open_lines(place, file)[1]
+            return open_lines(place.shown, file)[1]
     except (OSError, ToolError):
         return UTF_8
 
@@ -150,7 +150,7 @@ def _lines(hits: list[Hit], context: CallContext) -> Iterator[str]:
 def _lines_of_file(place: SafePath, hits: Iterable[Hit], context: CallContext) -> Iterator[str]:
     width = line_width(context.limits, LINE_WIDTH)
     with open_file(place) as file:
-        source, encoding, _ = open_lines(place, file)
+        source, encoding, _ = open_lines(place.shown, file)
         current = 1
         for hit in hits:
             skip_lines(source, hit.number - current)
@@ -158,5 +158,5 @@ def _lines_of_file(place: SafePath, hits: Iterable[Hit], context: CallContext) -
             # A line that is longer than CHUNK has not been passed yet.
             current = hit.number + 1 if raw.endswith(b"\n") else hit.number
             mark = ":" if hit.column else "-"
-            text = show_line(raw, context.secrets, width, hit.column, encoding)
+            text = show_line(raw, context.secrets, width, encoding, hit.column)
             yield f"{place.shown}{mark}{hit.number}{mark}{text}"

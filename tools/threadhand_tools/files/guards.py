@@ -6,7 +6,7 @@ named in a call that a person approves, but searches, listings, zips and hints l
 
 from dataclasses import dataclass
 
-from threadhand_tools.files.safe_paths import SafePath, is_private, locate
+from threadhand_tools.files.safe_paths import SafePath, follow, is_private
 from threadhand_tools.folders import Folders
 from threadhand_tools.tool import CallContext, PathDenied, ToolError
 
@@ -17,7 +17,7 @@ LEFT_OUT = "[Paths that a rule guards are left out.]"
 class CheckedPath:
     place: SafePath
     guarded_names: tuple[str, ...]
-    """The guarded ones among the path as typed, the links on the way and the target."""
+    """Which of these a rule guards: the path as typed, the links on the way, and the target."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -37,7 +37,7 @@ def checked_path(folders: Folders, path: str, context: CallContext) -> CheckedPa
             guarded[place.shown] = None
 
     try:
-        place = locate(folders, path, check)
+        place = follow(folders, path, check)
     except PathDenied:
         raise
     except ToolError:
@@ -77,7 +77,7 @@ def is_visible_entry(archive: SafePath, name: str, context: CallContext) -> bool
 
 
 def refuse_guarded(target: CheckedPath) -> None:
-    """For a search or a listing, whose result would be empty but whose errors would tell what exists."""
+    """Stops a search or a listing of a guarded path, since its errors would tell what exists there."""
     if target.guarded_names:
         raise ToolError(
             f"A rule guards {target.guarded_names[0]}, so it is not searched or listed. Use read_file on one file."

@@ -16,7 +16,7 @@ from threadhand_tools.tool import CallContext, ToolError
 
 INSTRUCTION_FILES = ("AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD", "CLAUDE.md", "claude.md", "Claude.md")
 MAX_BYTES = 32_000
-"""Of the root's file."""
+"""How much of the root folder's file goes into the prompt."""
 MAX_FOLDER_BYTES = 8_000
 MAX_BYTES_PER_RESULT = 16_000
 MAX_FOLDERS = 100
@@ -53,7 +53,7 @@ class Instructions:
         return posixpath.dirname(self.path)
 
     def as_note(self) -> str:
-        """To append to the first result that touches the folder."""
+        """The text that is appended to the first result that touches the folder."""
         return f"[The project's instructions for {self.folder}/, from {self.path}:]\n{self.text}"
 
 
@@ -62,7 +62,7 @@ async def root_instructions(folders: Folders, may_read: MayRead) -> Instructions
 
 
 async def folder_instructions(
-    folders: Folders, paths: Iterable[str], may_read: MayRead, known: Collection[str] = ()
+    folders: Folders, paths: Iterable[str], may_read: MayRead, known: Collection[str]
 ) -> list[Instructions]:
     """The instructions of each folder from below the root down to each of `paths`, outermost first.
 

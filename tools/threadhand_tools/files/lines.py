@@ -25,7 +25,7 @@ def skip_lines(file: BinaryIO, count: int) -> int:
     return count - left + (1 if unfinished else 0)
 
 
-def show_line(raw: bytes, secrets: tuple[str, ...], width: int, around: int = 0, encoding: str = "utf-8") -> str:
+def show_line(raw: bytes, secrets: tuple[str, ...], width: int, encoding: str, around: int = 0) -> str:
     """A line from `readline(CHUNK)`, cut to `width` characters around the byte at `around`.
 
     Secrets are masked before the cut, because half of a secret could not be recognised.

@@ -30,7 +30,7 @@ from threadhand_tools.text.encoding import (
 )
 from threadhand_tools.tool import CallContext, File, Output, Plan, Preview, ToolError
 
-MAX_IMAGE = 25_000_000
+MAX_IMAGE_FILE_BYTES = 25_000_000
 LINE_WIDTH = 2_000
 
 
@@ -55,7 +55,7 @@ async def plan_read(folders: Folders, arguments: ReadArguments, context: CallCon
 
 
 def refuse_binary(place: SafePath, start: bytes) -> None:
-    """For tools that work on a file's own bytes as text."""
+    """Stops a search or an edit of a file that is not text."""
     kind = document_kind("", start)
     if kind:
         raise ToolError(f"{place.shown} is {DESCRIPTIONS[kind]}, not text. Use read_file, or a program in run_shell.")
@@ -121,13 +121,13 @@ class _Reader:
             return self._text_page(file, "This notebook is damaged or too large, so it is shown as plain text.")
 
     def _image(self, file: BinaryIO, media_type: str) -> Output:
-        name, data = self.place.shown, file.read(MAX_IMAGE + 1)
-        if len(data) > MAX_IMAGE or not (shown := fitted(data)):
+        name, data = self.place.shown, file.read(MAX_IMAGE_FILE_BYTES + 1)
+        if len(data) > MAX_IMAGE_FILE_BYTES or not (shown := fitted(data)):
             raise ToolError(f"{name} is too large an image to show. Make a smaller copy and read that.")
         return Output(f"{name}: {media_type}, {len(data):,} bytes", images=(File(self.place.name, media_type, shown),))
 
     def _text_page(self, file: BinaryIO, note: str = "") -> Output:
-        source, encoding, encoding_name = open_lines(self.place, file)
+        source, encoding, encoding_name = open_lines(self.place.shown, file)
         with_lf = _cr_as_lf(source)
         source = with_lf or source
         skipped = skip_lines(source, self.first - 1)
@@ -145,7 +145,7 @@ class _Reader:
 
     def _lines(self, file: BinaryIO, encoding: str) -> Iterator[str]:
         while raw := file.readline(CHUNK):
-            yield show_line(raw, self.context.secrets, self.width, encoding=encoding)
+            yield show_line(raw, self.context.secrets, self.width, encoding)
             if not raw.endswith(b"\n"):
                 skip_lines(file, 1)
 

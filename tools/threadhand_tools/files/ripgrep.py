@@ -14,7 +14,7 @@ from threadhand_tools.folders import Folders
 from threadhand_tools.sandbox.sandbox import Sandbox
 from threadhand_tools.tool import ToolError
 
-SECONDS = 30
+MAX_SECONDS = 30
 # Sorting also makes ripgrep stream: in parallel it holds a whole file's matches in memory.
 _FLAGS = (
     *("--no-config", "--no-ignore-global", "--no-messages", "--no-mmap", "--hidden", "--crlf", "--sort=path"),
@@ -64,7 +64,7 @@ async def search(
     hits: list[Hit] = []
     stopped, current, is_wanted = "", None, False
     try:
-        async with asyncio.timeout(SECONDS):
+        async with asyncio.timeout(MAX_SECONDS):
             while len(hits) < most and (line := await process.stdout.readline()):
                 record = _RECORD.match(line)
                 if not record:
@@ -78,7 +78,7 @@ async def search(
                     # `readline` does not yield while lines are buffered, and unwanted ones have no limit.
                     await asyncio.sleep(0)
     except TimeoutError:
-        stopped = f"Stopped after {SECONDS} s"
+        stopped = f"Stopped after {MAX_SECONDS} s"
     finally:
         if process.returncode is None and not process.stdout.at_eof():
             with suppress(ProcessLookupError):

@@ -1,6 +1,6 @@
 """Keeps file access inside the workspace and the scratch folder.
 
-`locate` follows links and checks where they lead. Opening then walks that resolved path one folder at a time
+`follow` resolves links and checks where they lead. Opening then walks that resolved path one folder at a time
 and follows none, so a link that a command swaps in after the check is an error, not a way out.
 """
 
@@ -123,7 +123,12 @@ def _resolve(path: str, check: Callable[[str], None]) -> str:
     return resolved
 
 
-def locate(folders: Folders, path: str, check: Callable[[SafePath], None] = lambda place: None) -> SafePath:
+def locate(folders: Folders, path: str) -> SafePath:
+    """Where a path leads that the bot itself names. No rule is applied: a model's path goes to `checked_path`."""
+    return follow(folders, path, lambda place: None)
+
+
+def follow(folders: Folders, path: str, check: Callable[[SafePath], None]) -> SafePath:
     """Where `path` leads. `check` may raise: it sees the path as typed, each link on the way, and the result."""
     if len(path) > MAX_PATH or "\0" in path:
         raise ToolError(f"A path has at most {MAX_PATH} characters and no NUL.")
@@ -147,7 +152,7 @@ def locate(folders: Folders, path: str, check: Callable[[SafePath], None] = lamb
 
 
 def is_link(folders: Folders, path: str) -> bool:
-    """Whether the last name in `path` is a link. Call `locate` first."""
+    """Whether the last name in `path` is a link. Call `checked_path` first."""
     return os.path.islink(os.path.join(folders.reachable[0], _expand(folders, path)))
 
 
@@ -171,7 +176,7 @@ def open_folder(place: SafePath, *, create: bool = False) -> Iterator[int]:
     folder = os.open(place.base, FOLDER_FLAGS)
     try:
         for name in place.parts:
-            if name == "..":  # ripgrep's output also becomes a SafePath, without passing `locate`.
+            if name == "..":  # ripgrep's output also becomes a SafePath, without passing `follow`.
                 raise PermissionError(errno.EACCES, "it leads out of its folder")
             if create:
                 with suppress(FileExistsError):
@@ -201,8 +206,8 @@ def is_folder(place: SafePath) -> bool:
         return stat.S_ISDIR(os.stat(place.name, dir_fd=folder, follow_symlinks=False).st_mode)
 
 
-def similar_files(place: SafePath, allowed: Callable[[SafePath], bool] = lambda place: True) -> list[SafePath]:
-    """Neighbours with names like that of `place`. One that is not `allowed` does not even take another's turn."""
+def similar_files(place: SafePath, allowed: Callable[[SafePath], bool]) -> list[SafePath]:
+    """The `allowed` files beside `place` whose names are most like its own."""
     try:
         with open_folder(place.parent) as folder, os.scandir(folder) as entries:
             neighbours = [place.parent.child(entry.name) for entry in islice(entries, MAX_COMPARED)]

@@ -7,7 +7,6 @@ from typing import BinaryIO
 
 from charset_normalizer import from_bytes
 
-from threadhand_tools.files.safe_paths import SafePath
 from threadhand_tools.tool import ToolError
 
 BOM = "\ufeff"
@@ -50,13 +49,13 @@ def has_cr_endings(text: str | bytes) -> bool:
     return "\r" in text and "\n" not in text
 
 
-def open_lines(place: SafePath, file: BinaryIO) -> tuple[BinaryIO, str, str]:
+def open_lines(name: str, file: BinaryIO) -> tuple[BinaryIO, str, str]:
     """`file` past its BOM, ready for `readline`; the encoding of those lines; and the name of the file's encoding."""
     sample = file.read(SAMPLE_BYTES + 1)
     is_whole = len(sample) <= SAMPLE_BYTES
     if utf_16 := _UTF_16_MARKS.get(sample[:2]):
         if not is_whole:
-            raise ToolError(f"{place.shown} is UTF-16 of over {SAMPLE_BYTES:,} bytes. Convert it with `iconv` first.")
+            raise ToolError(f"{name} is UTF-16 of over {SAMPLE_BYTES:,} bytes. Convert it with `iconv` first.")
         # A newline is two bytes in UTF-16, so its lines cannot be split before they are decoded.
         return io.BytesIO(sample[2:].decode(utf_16, errors="replace").encode()), UTF_8, NAMES[utf_16]
     encoding = encoding_of(sample if is_whole else sample.rpartition(b"\n")[0])
@@ -69,12 +68,12 @@ def decode(data: bytes, encoding: str) -> str:
     return data.decode(encoding, errors="surrogateescape")
 
 
-def encode(place: SafePath, text: str, encoding: str) -> bytes:
+def encode(name: str, text: str, encoding: str) -> bytes:
     try:
         return text.encode(encoding, errors="surrogateescape")
     except UnicodeEncodeError as error:
         raise ToolError(
-            f"{place.shown} is {NAMES[encoding]}, which has no {text[error.start]!r}. Do without that character, "
+            f"{name} is {NAMES[encoding]}, which has no {text[error.start]!r}. Do without that character, "
             f"or first convert the file with `iconv -f {NAMES[encoding]} -t UTF-8` in run_shell."
         ) from None
 

@@ -11,7 +11,7 @@ from threadhand_tools.network.addresses import AddressRange, literal_problem
 from threadhand_tools.network.routes import AddressRefused, Lookup, find_route, system_lookup
 from threadhand_tools.tool import ToolError
 
-SECONDS = 30
+MAX_SECONDS = 30
 MAX_REDIRECTS = 5
 
 
@@ -25,8 +25,8 @@ class HostLog:
 
 @dataclass(frozen=True)
 class Downloader:
-    private_networks: Collection[AddressRange] = ()
-    environ: Mapping[str, str] = field(default_factory=dict, repr=False)
+    private_networks: Collection[AddressRange]
+    environ: Mapping[str, str] = field(repr=False)
     """Names the company's proxy and certificate authorities, if it has any."""
     lookup: Lookup = system_lookup
 
@@ -40,7 +40,7 @@ class Downloader:
     async def download(self, address: WebAddress, is_allowed: Callable[[str], bool], hosts: HostLog) -> WebResponse:
         """The caller has checked the host of `address`. `is_allowed` decides about the hosts of redirects."""
         try:
-            async with asyncio.timeout(SECONDS):
+            async with asyncio.timeout(MAX_SECONDS):
                 for _ in range(MAX_REDIRECTS + 1):
                     response = await self._get(address, hosts)
                     if response.location is None:
@@ -53,13 +53,14 @@ class Downloader:
                             f"To ask for that host, call fetch_url with {address.url}"
                         )
         except TimeoutError:
-            raise ToolError(f"{address.host} did not finish answering within {SECONDS} s. Try again later.") from None
+            raise ToolError(
+                f"{address.host} did not finish answering within {MAX_SECONDS} s. Try again later."
+            ) from None
         raise ToolError(f"The page redirects more than {MAX_REDIRECTS} times. It may need cookies or a login.")
 
     async def _get(self, address: WebAddress, hosts: HostLog) -> WebResponse:
-        from threadhand.features.fetch_url.request import (
-            get,  # aiohttp is slow to import, and the terminal may not need it.
-        )
+        # aiohttp is slow to import, and the terminal may not need it.
+        from threadhand.features.fetch_url.request import get
 
         try:
             route = await find_route(

@@ -12,13 +12,8 @@ from threadhand_tools.text.secrets import MASK, mask
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, ToolError
 
 
-def plan_change(place: SafePath, before: bytes | None, after: bytes, context: CallContext) -> Plan:
-    """The plan that gives one file new bytes. Blocks: call it in a thread."""
-    return plan_changes([FileWrite(place, before, after)], context)
-
-
 def plan_changes(changes: Sequence[FileWrite], context: CallContext) -> Plan:
-    """Blocks: call it in a thread."""
+    """The plan that gives files their new bytes. Blocks: call it in a thread."""
     by_place = {change.place: change for change in changes}
     sources = {change.moved_from for change in changes}
     diffs = [

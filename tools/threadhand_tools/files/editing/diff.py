@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-SECONDS = 5
+MAX_SECONDS = 5
 _GIT_DIFF = ("git", "diff", "--no-index", "--no-ext-diff", "--no-textconv", "--no-color", "--text", "--", "a", "b")
 
 
@@ -31,7 +31,12 @@ def _by_git(before: bytes, after: bytes) -> bytes:
                 "GIT_ATTR_NOSYSTEM": "1",
             }
             done = subprocess.run(
-                _GIT_DIFF, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=SECONDS
+                _GIT_DIFF,
+                cwd=folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=MAX_SECONDS,
             )
     except (OSError, subprocess.TimeoutExpired):
         return b""

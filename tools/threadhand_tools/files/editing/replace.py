@@ -29,7 +29,7 @@ class _Match(NamedTuple):
     new: str
 
 
-def replace(text: str, old: str, new: str, *, occurrence: int | None, replace_all: bool, most: int) -> str:
+def replace_text(text: str, old: str, new: str, *, occurrence: int | None, replace_all: bool, most: int) -> str:
     """`most` bounds the result's length."""
     if "\r\n" in old and "\r\n" not in text:
         old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")

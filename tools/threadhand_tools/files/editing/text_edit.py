@@ -32,7 +32,7 @@ def edit_text(
             raise ToolError(f"{place.shown}{which}: {error}{hint}") from None
     if cr_endings:
         text = text.replace("\r\n", "\n").replace("\n", "\r")
-    return encode(place, bom + text, encoding)
+    return encode(place.shown, bom + text, encoding)
 
 
 def _hint(text: str, wanted: str, context: CallContext) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import posixpath
 from collections.abc import Callable, Sequence
-from dataclasses import replace as with_fields
+from dataclasses import replace
 from functools import partial
 
 from pydantic import Field
@@ -11,13 +11,13 @@ from pydantic.json_schema import SkipJsonSchema
 
 from threadhand_tools.arguments import Arguments
 from threadhand_tools.files.editing.apply_patch import FilePatch, changes_of
-from threadhand_tools.files.editing.change import plan_change, plan_changes
+from threadhand_tools.files.editing.change import plan_changes
 from threadhand_tools.files.editing.hunks import Patch
 from threadhand_tools.files.editing.matching import split_lines
 from threadhand_tools.files.editing.patch_formats import parse_files
-from threadhand_tools.files.editing.replace import replace
+from threadhand_tools.files.editing.replace import replace_text
 from threadhand_tools.files.editing.text_edit import edit_text
-from threadhand_tools.files.editing.writing import current_bytes, refuse_oversize
+from threadhand_tools.files.editing.writing import FileWrite, current_bytes, refuse_oversize
 from threadhand_tools.files.guards import CheckedPath, writable_path
 from threadhand_tools.files.safe_paths import SafePath
 from threadhand_tools.folders import Folders
@@ -114,7 +114,7 @@ def _plan_write(folders: Folders, arguments: WriteArguments, context: CallContex
         before = current_bytes(place, context)
         if before is not None and not arguments.overwrite:
             raise ToolError(f"{place.shown} exists. Use edit_file, or set `overwrite` to replace all of it.")
-        return plan_change(place, before, _rewritten(place, before, arguments.content), context)
+        return plan_changes([FileWrite(place, before, _rewritten(place, before, arguments.content))], context)
 
     return _now_or_after_approval([target], request, make_plan, context)
 
@@ -129,7 +129,7 @@ def _rewritten(place: SafePath, before: bytes | None, content: str) -> bytes:
             f"{place.shown} has bytes that could not be decoded, and writing it whole would lose them. "
             "Use edit_file, which keeps them, or first convert the file with `iconv` in run_shell."
         )
-    return encode(place, in_style_of(decode(before, encoding), content), encoding)
+    return encode(place.shown, in_style_of(decode(before, encoding), content), encoding)
 
 
 def _replacements(arguments: EditArguments, context: CallContext) -> list[Replacement]:
@@ -156,7 +156,7 @@ def _replace_one(edit: Replacement, most: int, text: str) -> str:
     old, new = edit.old_text, edit.new_text
     if old.startswith(BOM):
         old, new = old.removeprefix(BOM), new.removeprefix(BOM)
-    return replace(text, old, new, occurrence=edit.occurrence, replace_all=edit.replace_all, most=most)
+    return replace_text(text, old, new, occurrence=edit.occurrence, replace_all=edit.replace_all, most=most)
 
 
 def _plan_replacements(folders: Folders, arguments: EditArguments, context: CallContext) -> Plan:
@@ -183,7 +183,7 @@ def _plan_replacements(folders: Folders, arguments: EditArguments, context: Call
         after = edit_text(place, before, steps, context, may_show=not target.guarded_names)
         if after == before:
             raise ToolError(f"This edit would leave {place.shown} as it is. Make the new text differ from the old.")
-        return plan_change(place, before, after, context)
+        return plan_changes([FileWrite(place, before, after)], context)
 
     return _now_or_after_approval([target], request, make_plan, context)
 
@@ -215,13 +215,13 @@ def _plan_patch(folders: Folders, text: str, context: CallContext, *, path: str 
 def _with_path(folders: Folders, patches: list[Patch], path: str, context: CallContext) -> list[Patch]:
     """edit_file's `path` names the file of hunks that have no header. Otherwise it must be one of the patch's files."""
     if len(patches) == 1 and not patches[0].paths:
-        return [with_fields(patches[0], paths=(path,))]
+        return [replace(patches[0], paths=(path,))]
     place = writable_path(folders, path, context).place
     for index, patch in enumerate(patches):
         if patch.move_to and writable_path(folders, patch.move_to, context).place == place:
             return patches
         for name in patch.paths:
             if writable_path(folders, name, context).place == place:
-                return [*patches[:index], with_fields(patch, paths=(name,)), *patches[index + 1 :]]
+                return [*patches[:index], replace(patch, paths=(name,)), *patches[index + 1 :]]
     named = ", ".join(patch.paths[0] for patch in patches if patch.paths)
     raise ToolError(f"`path` is {path}, but the patch is for {named}. Make them agree.")
