@@ -28,8 +28,8 @@ def running(pid):
 def hub_script(then):
     return f"""
 import asyncio, os, pathlib, sys
-from tools.mcp.registry import McpRegistry
-from tools.tool import CallContext
+from threadhand_tools.mcp.registry import McpRegistry
+from threadhand_tools.tool import CallContext
 async def main():
     hub = McpRegistry(pathlib.Path(sys.argv[1]), os.environ, idle_seconds=9, scratch_sandbox=None, on_change=print)
     await hub.start()

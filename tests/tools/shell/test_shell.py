@@ -116,8 +116,8 @@ async def test_commands_die_with_a_bot_that_is_killed(tmp_path, enabled, sleeper
 
 BOT_WITH_ONE_CHILD = """
 import asyncio, os, pathlib, sys
-from tools.shell.child import child
-from tools.shell.sandbox import ProcessSpec
+from threadhand_tools.shell.child import child
+from threadhand_tools.sandbox.sandbox import ProcessSpec
 
 async def main(line):
     async with child(ProcessSpec(["bash", "-c", line], dict(os.environ), pathlib.Path("/"))) as process:

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from threadhand_tools.mcp.names import server_prefix
-from threadhand_tools.mcp.secrets import keys_in
+from threadhand_tools.text.likely_secrets import secrets_in
 from threadhand_tools.tool import Json, ToolError
 
 WORKSPACE = "${workspace}"
@@ -153,7 +153,7 @@ def _keys_of(entry: ServerEntry) -> set[str]:
     # Each argument is labelled with the one before it, as in `--token VALUE`.
     labelled = [*pairwise(("", *entry.args)), *entry.env.items(), *entry.headers.items()]
     labelled += [("", entry.url), ("secret", entry.oauth.client_secret)]
-    return {key for label, value in labelled for key in keys_in(label, value)}
+    return {key for label, value in labelled for key in secrets_in(label, value)}
 
 
 def _expand(value: Any, environ: Mapping[str, str], secrets: set[str]) -> Any:
@@ -168,7 +168,7 @@ def _expand(value: Any, environ: Mapping[str, str], secrets: set[str]) -> Any:
         found = environ.get("HOME" if name == "userHome" else name) or default
         if found is None:
             raise ValueError(f"the variable {name} is not set. Set it in the environment or in the home's .env.")
-        secrets.update(keys_in(name, found))
+        secrets.update(secrets_in(name, found))
         return found
 
     if isinstance(value, dict):

@@ -15,7 +15,7 @@ from pydantic import AnyUrl
 from threadhand_tools.mcp import sdk
 from threadhand_tools.mcp.config import ServerEntry, read_config
 from threadhand_tools.mcp.oauth import with_token
-from threadhand_tools.mcp.secrets import hide
+from threadhand_tools.mcp.results import hide
 from threadhand_tools.mcp.tokens import Login, TokenFile
 from threadhand_tools.tool import ToolError
 

@@ -3,6 +3,7 @@
 import base64
 import json
 import mimetypes
+from collections.abc import Iterable
 
 from threadhand_tools.images import image_type
 from threadhand_tools.tool import File, Json, Output
@@ -35,6 +36,13 @@ def to_output(result: Json, stem: str, upload_bytes: int) -> Output:
         images=tuple(file for file in files if image_type(file.data)),
         uploads=tuple(files),
     )
+
+
+def hide(failure: str, keys: Iterable[str]) -> str:
+    """Error messages often quote a key, so this also hides keys that are too short to be masked in every result."""
+    for key in sorted(keys, key=len, reverse=True):
+        failure = failure.replace(key, "[hidden]")
+    return failure
 
 
 def _attach(files: list[File], stem: str, encoded: str, stated_type: str | None, upload_bytes: int) -> str:

@@ -21,8 +21,7 @@ from threadhand_tools.folders import Folders
 from threadhand_tools.mcp.config import WORKSPACE, ServerEntry
 from threadhand_tools.mcp.connection import Launch, McpConnection
 from threadhand_tools.mcp.listing import Listed, difference
-from threadhand_tools.mcp.results import to_output
-from threadhand_tools.mcp.secrets import hide
+from threadhand_tools.mcp.results import hide, to_output
 from threadhand_tools.mcp.tokens import TokenFile
 from threadhand_tools.sandbox.sandbox import ProcessSpec, Sandbox
 from threadhand_tools.tool import CallContext, Json, Output, Plan, Preview, Risk, Tool, ToolError
@@ -238,9 +237,8 @@ class Server:
 
     async def _keep_available(self) -> None:
         """Reconnects a shared server whenever it ends. Lists a per-thread server's tools until that has worked once."""
-        backoff = Backoff(first=2, longest=MAX_PAUSE)
+        backoff = Backoff(first=2, longest=MAX_PAUSE, steady=MAX_PAUSE)
         while not self._retired:
-            began = time.monotonic()
             self._retry.clear()
             if self.entry.scope == "thread":
                 await self._list_from_scratch()
@@ -250,8 +248,6 @@ class Server:
                 await connection.opened()
                 self.tried.set()
                 await asyncio.wait([connection.task])
-            if time.monotonic() - began > MAX_PAUSE:
-                backoff.reset()
             needs_no_retry = self.entry.scope == "thread" and not self.cause
             with suppress(TimeoutError):
                 async with asyncio.timeout(None if needs_no_retry else backoff.next_delay()):
