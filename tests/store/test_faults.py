@@ -1,6 +1,7 @@
 import asyncio
 import subprocess
 import sys
+import threading
 
 import pytest
 from sqlalchemy.util import greenlet_spawn
@@ -12,9 +13,9 @@ from threadhand.store.tables import sessions
 
 WRITER = """
 import asyncio, pathlib, sys
-from bot.agent.events import Entry, ModelNote
-from bot.agent.log import LedgerLine
-from bot.store.store import open_store
+from threadhand.session.events import Entry, ModelNote
+from threadhand.session.log import LedgerLine
+from threadhand.store.store import open_store
 async def main():
     store = await open_store(pathlib.Path(sys.argv[1]), sys.argv[2])
     for seq in range(1, 100_000):
@@ -25,9 +26,9 @@ asyncio.run(main())
 
 FILLER = """
 import asyncio, contextlib, pathlib, sys
-from bot.agent.events import ModelNote
-from bot.store.store import StoreError, open_store
-from bot.store.transfer import backup
+from threadhand.session.events import ModelNote
+from threadhand.store.store import StoreError, open_store
+from threadhand.store.database.transfer import backup
 from tests.store.samples import DANA, THREAD, add, events_of, spend
 async def main(home):
     store = await open_store(home, None)
@@ -69,6 +70,49 @@ async def test_an_acknowledged_append_survives_kill_9(store, connect, tmp_path, 
     store = await connect(url)
     assert await add(store, ModelNote("x"), ledger=[spend(1)]) or await add(store, ModelNote("x"), ledger=[spend(1)])
     assert len(await events_of(store)) == await store.log.spent() > acknowledged
+
+
+async def test_a_caller_cancelled_at_any_moment_leaves_each_write_whole_and_the_connection_usable(store):
+    def work(connection):
+        connection.execute(sessions.update().values(updated=sessions.c.updated + 1))
+        connection.execute(sessions.update().values(last_sent=sessions.c.last_sent + 1))
+
+    await store.database.write(lambda connection: connection.execute(sessions.update().values(updated=0)))
+    for turns in range(1, 21):
+        callers = [asyncio.create_task(step) for step in (store.database.write(work), store.log.read("s"))]
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        for caller in callers:
+            caller.cancel()
+        await asyncio.wait(callers)
+        while (row := await store.sessions.get("s")).cursor < turns:
+            assert row.updated == row.cursor
+        assert (row.updated, row.cursor) == (turns, turns)
+
+
+@pytest.mark.parametrize("kind", ["sqlite"])
+async def test_a_transaction_cancelled_between_its_statements_frees_the_lock(store, connect):
+    async def cancelled(connection):
+        await greenlet_spawn(connection.execute, sessions.update().values(last_sent=2))
+        raise asyncio.CancelledError
+
+    with pytest.raises(asyncio.CancelledError):
+        await store.database.long_write(cancelled)
+    assert await add(await connect(lock_seconds=0.05), ModelNote("other"))
+    assert await add(store, ModelNote("same"))
+    assert (await store.sessions.get("s")).cursor == 0
+
+
+async def test_no_thread_outlives_a_database_that_was_closed_or_could_not_be_opened(connect, tmp_path):
+    before = set(threading.enumerate())
+    await (await connect()).close()
+    (tmp_path / "threadhand.db").write_text("not a database" * 100)
+    with pytest.raises(StoreError, match="damaged") as kept:
+        await connect()
+    for thread in set(threading.enumerate()) - before:
+        if not thread.name.startswith("asyncio"):
+            thread.join(10)
+            assert not thread.is_alive(), kept
 
 
 @on_lasting

@@ -1,7 +1,6 @@
 """Runs transactions: whole, whatever happens to the caller, and with failures explained."""
 
 import asyncio
-import fcntl
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,12 +13,13 @@ from threadhand.store.database import abandoned, limits, schema
 from threadhand.store.database.engines import server_engine, sqlite_engine
 from threadhand.store.database.failures import StoreError, explain
 from threadhand.store.database.server import ServerPool
-from threadhand.store.database.sqlite import SqliteThread
+from threadhand.store.database.sqlite import SqliteQueue
 from threadhand.store.database.unblocker import Unblocker
+from threadhand_tools.locks import locked
 
 T = TypeVar("T")
 Work = Callable[[Connection], T]
-"""One transaction, as plain calls. It may run in a thread, and twice if a connection is lost, so it only uses SQL."""
+"""One transaction, as plain calls. It runs on the event loop, and twice if a connection is lost, so it only uses SQL."""
 
 _REPEATABLE = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
 _SNAPSHOT = {
@@ -33,18 +33,18 @@ class Database:
     def __init__(self, url: URL, lock_seconds: float = limits.LOCK_SECONDS) -> None:
         self.is_server = url.get_backend_name() != "sqlite"
         self.file = Path(url.database) if url.database and not self.is_server else None
-        self._writer: ServerPool | SqliteThread
-        self._reader: ServerPool | SqliteThread
+        self._writer: ServerPool | SqliteQueue
+        self._reader: ServerPool | SqliteQueue
         if self.is_server:
             self.place = url.set(drivername=url.get_backend_name(), query={}).render_as_string(hide_password=True)
             self._writer = self._reader = ServerPool(server_engine(url, lock_seconds))
         elif self.file:
             self.place = str(self.file)
-            self._writer = SqliteThread(sqlite_engine(url, lock_seconds))
-            self._reader = SqliteThread(sqlite_engine(url, lock_seconds))
+            self._writer = SqliteQueue(sqlite_engine(url, lock_seconds))
+            self._reader = SqliteQueue(sqlite_engine(url, lock_seconds))
         else:
             self.place = "in memory"
-            self._writer = self._reader = SqliteThread(sqlite_engine(url, lock_seconds))
+            self._writer = self._reader = SqliteQueue(sqlite_engine(url, lock_seconds))
         self._failures: tuple[type[Exception], ...] = (exc.SQLAlchemyError, OSError)
         self._unblocker: Unblocker | None = None
         if url.get_backend_name() == "postgresql":
@@ -143,8 +143,7 @@ class Database:
     async def _prepare_file(self, file: Path) -> None:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Of two processes that switch a new file to WAL at once, SQLite fails one without waiting.
-        with file.with_name(f"{file.name}.lock").open("a") as lock:
-            await _take_lock(lock.fileno())
+        async with asyncio.timeout(limits.HOLD_SECONDS), locked(file.with_name(f"{file.name}.lock")):
             if not file.exists():
                 file.touch(mode=0o600)
             # SQLite gives its side files the same mode. A restored backup may have come with a wider mode.
@@ -155,13 +154,3 @@ class Database:
     async def _migrate(self) -> None:
         if not await self.write(schema.is_current):
             await self.long_write(lambda connection: greenlet_spawn(schema.upgrade, connection))
-
-
-async def _take_lock(descriptor: int) -> None:
-    """The holder may be another process that is upgrading the tables."""
-    async with asyncio.timeout(limits.HOLD_SECONDS):
-        while True:
-            with suppress(BlockingIOError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                return
-            await asyncio.sleep(0.02)

@@ -1,16 +1,17 @@
 """Turns `database_url` into connections. What differs between databases is set here."""
 
 import logging
+import sqlite3
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Engine, StaticPool, create_engine, event, exc, make_url
+from sqlalchemy import URL, StaticPool, event, exc, make_url
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from threadhand.errors import UsageProblem
-from threadhand.store.database import abandoned, sqlite
+from threadhand.store.database import abandoned
 from threadhand.store.database.failures import StoreError
 from threadhand.store.database.limits import CONNECT_SECONDS, QUEUE_SECONDS
 
@@ -22,9 +23,17 @@ _POSTGRES = ("postgresql", "asyncpg", ("host", "port", "sslmode"))
 _MYSQL = ("mysql", "asyncmy", ("unix_socket", "ssl_ca", "ssl_cert", "ssl_key", "charset"))
 _SERVERS = {"postgres": _POSTGRES, "postgresql": _POSTGRES, "mysql": _MYSQL, "mariadb": _MYSQL}
 
+_SQLITE_SETTINGS = """
+    PRAGMA page_size = 8192;  -- With the default, two results of 2 KB do not share a page.
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL;  -- After a power cut too, a call that started is known to have started.
+    PRAGMA secure_delete = ON;
+    PRAGMA journal_size_limit = 8388608;
+"""
+
 
 def file_url(path: Path) -> URL:
-    return URL.create("sqlite", database=str(path.absolute()))
+    return URL.create("sqlite+aiosqlite", database=str(path.absolute()))
 
 
 def locate(home: Path, url: str | None) -> URL:
@@ -32,7 +41,7 @@ def locate(home: Path, url: str | None) -> URL:
     if not text:
         return file_url(home / FILE_NAME)
     if text.lower() == "memory":
-        return URL.create("sqlite")
+        return URL.create("sqlite+aiosqlite")
     try:
         parsed = make_url(text)
         dialect, driver, options = _SERVERS[parsed.get_backend_name().lower()]
@@ -66,13 +75,20 @@ def _check_values(url: URL) -> None:
         raise UsageProblem("The database URL's port must be a number between 1 and 65535.")
 
 
-def sqlite_engine(url: URL, lock_seconds: float) -> Engine:
-    return create_engine(
-        "sqlite://",
-        creator=lambda: sqlite.connect(url.database, lock_seconds),
-        poolclass=StaticPool,
-        hide_parameters=True,
-    )
+def sqlite_engine(url: URL, lock_seconds: float) -> AsyncEngine:
+    """An engine with one connection."""
+    engine = create_async_engine(url, poolclass=StaticPool, hide_parameters=True, connect_args={"timeout": lock_seconds})
+
+    @event.listens_for(engine.sync_engine, "connect")
+    def configure(connection: Any, record: object) -> None:
+        try:
+            connection.run_async(lambda driver: driver.executescript(_SQLITE_SETTINGS))
+        except sqlite3.Error:
+            # The pool would drop the connection without closing it, and leave its thread running.
+            connection.close()
+            raise
+
+    return engine
 
 
 def server_engine(url: URL, lock_seconds: float) -> AsyncEngine:

@@ -1,72 +1,53 @@
-"""Runs SQLite transactions in a thread, so that a whole transaction costs one trip from the event loop."""
+"""Runs SQLite transactions on one aiosqlite connection."""
 
 import asyncio
-import sqlite3
-import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from sqlalchemy import Connection, Engine, exc
+from sqlalchemy import Connection, exc
+from sqlalchemy.ext.asyncio import AsyncEngine
+from sqlalchemy.util import await_only, greenlet_spawn
 
 from threadhand.store.database import limits
 
 T = TypeVar("T")
 
-_PRAGMAS = (
-    "page_size = 8192",  # With the default, two results of 2 KB do not share a page.
-    "journal_mode = WAL",
-    "synchronous = FULL",  # After a power cut too, a call that started is known to have started.
-    "secure_delete = ON",
-    "journal_size_limit = 8388608",
-)
 
+class SqliteQueue:
+    """Transactions take turns in the order of their arrival, because SQLite's own wait for a lock is unfair."""
 
-def connect(file: str | None, lock_seconds: float) -> sqlite3.Connection:
-    # `SqliteThread.hold` lends the connection to the event loop's thread.
-    connection = sqlite3.connect(file or ":memory:", timeout=lock_seconds, check_same_thread=False)
-    try:
-        for pragma in _PRAGMAS:
-            connection.execute(f"PRAGMA {pragma}")
-    except sqlite3.Error:
-        connection.close()
-        raise
-    return connection
-
-
-class SqliteThread:
-    """One connection in one thread. Callers queue for it, because SQLite's own wait for a lock polls and is unfair."""
-
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: AsyncEngine) -> None:
         self._engine = engine
-        self._thread = ThreadPoolExecutor(1, "sqlite")
+        self._turn = asyncio.Lock()
+        # The connection stays checked out, since each return to the pool costs a trip to aiosqlite's thread.
         self._connection: Connection | None = None
 
     def run(self, work: Callable[[Connection], T], *, commit: bool) -> asyncio.Future[T]:
-        deadline = time.monotonic() + limits.QUEUE_SECONDS
-        return asyncio.get_running_loop().run_in_executor(self._thread, self._transact, work, commit, deadline)
+        return asyncio.create_task(self._run_in_turn(work, commit))
 
     def hold(self, work: Callable[[Connection], Awaitable[T]], *, commit: bool) -> asyncio.Future[T]:
-        """Runs `work` on the event loop, while the thread waits and keeps the transaction open."""
-        loop = asyncio.get_running_loop()
-
-        async def on_loop(connection: Connection) -> T:
-            return await work(connection)
-
-        def in_thread(connection: Connection) -> T:
-            return asyncio.run_coroutine_threadsafe(on_loop(connection), loop).result()
-
-        return self.run(in_thread, commit=commit)
+        return self.run(lambda connection: await_only(work(connection)), commit=commit)
 
     async def close(self) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._disconnect)
-        self._thread.shutdown(wait=False)
+        async with self._turn:
+            if self._connection is not None:
+                await greenlet_spawn(self._connection.close)
+            await self._engine.dispose()
 
-    def _transact(self, work: Callable[[Connection], T], commit: bool, deadline: float) -> T:
-        if time.monotonic() > deadline:
-            raise exc.TimeoutError
+    async def _run_in_turn(self, work: Callable[[Connection], T], commit: bool) -> T:
+        try:
+            async with asyncio.timeout(limits.QUEUE_SECONDS):
+                await self._turn.acquire()
+        except TimeoutError:
+            raise exc.TimeoutError from None
+        try:
+            return await greenlet_spawn(self._transact, work, commit)
+        finally:
+            self._turn.release()
+
+    def _transact(self, work: Callable[[Connection], T], commit: bool) -> T:
         if self._connection is None:
-            self._connection = self._engine.connect()
+            self._connection = self._engine.sync_engine.connect()
         try:
             result = work(self._connection)
             if commit:
@@ -74,8 +55,3 @@ class SqliteThread:
             return result
         finally:
             self._connection.rollback()
-
-    def _disconnect(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
-        self._engine.dispose()

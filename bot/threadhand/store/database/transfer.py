@@ -1,6 +1,5 @@
 """Copies everything from one database to another, while the first is in use."""
 
-import asyncio
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -9,7 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from sqlalchemy import Connection, RowMapping, Table, func, literal, select
-from sqlalchemy.util import await_only, greenlet_spawn
+from sqlalchemy.util import greenlet_spawn
 
 from threadhand.errors import UsageProblem
 from threadhand.store.database.database import Database
@@ -96,8 +95,6 @@ def _batches(database: Database, connection: Connection, table: Table) -> Iterat
             if size >= _BATCH_BYTES or len(batch) >= _BATCH_ROWS:
                 yield batch
                 batch, size = [], 0
-                # SQLite's statements run on the event loop here, so give other tasks a turn.
-                await_only(asyncio.sleep(0))
     if batch:
         yield batch
 
