@@ -60,8 +60,8 @@ async def test_while_the_database_is_locked(team, caplog):
     other = await team.turn("hello", "Hello.")
     team.model.respond = lambda request: "Back again."
 
-    with closing(sqlite3.connect(team.home / "threadhand.db", timeout=30)) as program:
-        program.execute("BEGIN IMMEDIATE")
+    with closing(sqlite3.connect(team.home / "threadhand.db", timeout=30, check_same_thread=False)) as program:
+        await asyncio.to_thread(program.execute, "BEGIN IMMEDIATE")
         await team.chat.say(team.dana, thread, "!stop")
         await team.until(lambda: not is_alive(team.workspace(thread)))
         assert await health(team) == 503
@@ -88,8 +88,8 @@ async def test_a_bare_stop_in_ones_own_thread_ends_its_commands_while_the_databa
     await team.until((team.workspace(thread) / "begun").exists)
     team.model.respond = lambda request: "Going on."
 
-    with closing(sqlite3.connect(team.home / "threadhand.db", timeout=30)) as program:
-        program.execute("BEGIN IMMEDIATE")
+    with closing(sqlite3.connect(team.home / "threadhand.db", timeout=30, check_same_thread=False)) as program:
+        await asyncio.to_thread(program.execute, "BEGIN IMMEDIATE")
         saying = asyncio.create_task(team.chat.say(team.dana, thread, "stop"))
         await team.until(lambda: not is_alive(team.workspace(thread)), 30)
     await saying

@@ -15,7 +15,7 @@ from threadhand.store.store import StoreError
 
 OPEN = """
 import asyncio, pathlib, sys
-from bot.store.store import open_store
+from threadhand.store.store import open_store
 async def main():
     await (await open_store(pathlib.Path(sys.argv[1]), sys.argv[2])).close()
 print("ready", flush=True)

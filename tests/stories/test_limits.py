@@ -72,8 +72,8 @@ async def test_a_locked_database_is_said_and_costs_nothing(team):
     team.model.script(Reply("Lost to the lock.", hold=hold), "Answered.")
     thread = await team.ask("go")
     await team.sees(thread, "Lost to the lock.")
-    with closing(sqlite3.connect(team.home / "threadhand.db", timeout=30)) as other:
-        other.execute("BEGIN IMMEDIATE")
+    with closing(sqlite3.connect(team.home / "threadhand.db", timeout=30, check_same_thread=False)) as other:
+        await asyncio.to_thread(other.execute, "BEGIN IMMEDIATE")
         hold.release()
         await team.sees(thread, "Another program holds a lock on it.")
     await team.settled(thread)
