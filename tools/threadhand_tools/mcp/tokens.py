@@ -2,12 +2,11 @@
 
 import asyncio
 import hashlib
-import os
-import tempfile
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from threadhand_tools.atomic import write_atomically
 from threadhand_tools.mcp.config import ServerEntry
 from threadhand_tools.mcp.names import server_prefix
 
@@ -50,6 +49,4 @@ class TokenFile:
 
     def _replace(self, text: str) -> None:
         self._path.parent.mkdir(mode=0o700, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=self._path.parent, delete=False) as file:  # Made with mode 0600.
-            file.write(text)
-        os.replace(file.name, self._path)
+        write_atomically(self._path, text, durable=True)
