@@ -60,7 +60,7 @@ async def test_an_outage_a_silence_a_flood_and_a_wrong_address_are_explained(for
 
     with pytest.raises(ForgeError, match="does not answer as GitHub does"):
         await client_for(forge_url=await forge.listen(login_page)).default_branch()
-    monkeypatch.setattr(api, "REPLY_BYTES", 10)
+    monkeypatch.setattr(api, "MAX_REPLY_BYTES", 10)
     with pytest.raises(ForgeError, match="The reply is over"):
         await client.default_branch()
     monkeypatch.setattr(api, "REQUEST_SECONDS", 0.05)

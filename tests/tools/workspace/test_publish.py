@@ -4,7 +4,8 @@ import pytest
 
 from tests.tools.workspace.conftest import Upstream, contents, git, write
 from threadhand_tools.tool import CallContext, PathDenied, ToolError
-from threadhand_tools.workspace.project import Project, pull_request_link, without_credentials
+from threadhand_tools.workspace.project import Project, without_credentials
+from threadhand_tools.workspace.publishing.address import pull_request_link
 from threadhand_tools.workspace.publishing.publication import Publish
 
 pytestmark = pytest.mark.needs("bwrap")

@@ -18,10 +18,10 @@ from threadhand_tools import backoff
 from threadhand_tools.tool import Json
 
 REQUEST_SECONDS = 60.0
-REPLY_BYTES = 20_000_000
-LOG_BYTES = 200_000_000
+MAX_REPLY_BYTES = 20_000_000
+MAX_LOG_BYTES = 200_000_000
 LOG_END_BYTES = 200_000
-CACHED_BYTES = 30_000_000
+MAX_CACHED_BYTES = 30_000_000
 PAGE_SIZE = 50
 """The most that Gitea gives by default."""
 MAX_PAGES = 40
@@ -47,7 +47,7 @@ class Page:
 
 
 def _page_cache() -> LRUCache[str, Page]:
-    return LRUCache(CACHED_BYTES, getsizeof=lambda page: len(page.body) + 500)
+    return LRUCache(MAX_CACHED_BYTES, getsizeof=lambda page: len(page.body) + 500)
 
 
 @dataclass
@@ -113,8 +113,8 @@ class ForgeApi:
             async with self._exchange("GET", path) as response:
                 async for chunk in response.aiter_bytes():
                     ending, size = (ending + chunk)[-LOG_END_BYTES:], size + len(chunk)
-                    if size > LOG_BYTES:
-                        raise ForgeError(f"The log is over {LOG_BYTES // 1_000_000} MB. Read it on the forge.")
+                    if size > MAX_LOG_BYTES:
+                        raise ForgeError(f"The log is over {MAX_LOG_BYTES // 1_000_000} MB. Read it on the forge.")
         except ForgeError as error:
             if error.status not in (404, 410):
                 raise
@@ -220,8 +220,10 @@ class ForgeApi:
         body = bytearray()
         async for chunk in response.aiter_bytes():
             body += chunk
-            if len(body) > REPLY_BYTES:
-                raise ForgeError(f"The reply is over {REPLY_BYTES // 1_000_000} MB. Read this on the forge instead.")
+            if len(body) > MAX_REPLY_BYTES:
+                raise ForgeError(
+                    f"The reply is over {MAX_REPLY_BYTES // 1_000_000} MB. Read this on the forge instead."
+                )
         return bytes(body)
 
     def _parse(self, body: bytes) -> Any:

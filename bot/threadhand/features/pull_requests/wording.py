@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from threadhand.features.pull_requests.forge import Check, Comment, PullRequest, Verdict
 from threadhand.features.pull_requests.location import ForgeProject
 
-NAMES_SHOWN = 5
+MAX_NAMES = 5
 MAX_COMMENT = 6_000
 GUARDED = "[left out: a rule guards this file]"
 _ICONS = {"open": "🟢", "draft": "⚪", "merged": "🟣", "closed": "🔴"}
@@ -117,5 +117,5 @@ def _summary_of_reviews(reviews: Sequence[Comment]) -> str:
 
 
 def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(literal(name, 40) for name in names[:NAMES_SHOWN]) + more
+    more = f" and {len(names) - MAX_NAMES} more" if len(names) > MAX_NAMES else ""
+    return ", ".join(literal(name, 40) for name in names[:MAX_NAMES]) + more

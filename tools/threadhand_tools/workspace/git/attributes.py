@@ -23,7 +23,7 @@ from threadhand_tools.workspace.git.repository import (
     index_info,
 )
 from threadhand_tools.workspace.git.worktree import Reading
-from threadhand_tools.workspace.guarded import MayRead, any_path, shown_names
+from threadhand_tools.workspace.guarded import MayRead, shown_names
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 _MAX_LFS_POINTER = 1_024
@@ -44,7 +44,7 @@ async def missing_from_copy(repository: Repository, commit: str) -> str:
 
 
 async def as_git_would_commit(
-    repository: Repository, root: Path, base: str, reading: Reading, may_read: MayRead = any_path
+    repository: Repository, root: Path, base: str, reading: Reading, may_read: MayRead
 ) -> Reading:
     """`reading`, which is exact to the byte, with its line endings converted and its LFS contents left out."""
     changes = [change for change in await repository.changes(base, reading.tree) if change.new.mode in FILE_MODES]

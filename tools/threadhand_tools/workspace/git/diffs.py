@@ -22,7 +22,7 @@ class ReadablePatch:
     text: str
     binaries: dict[str, int]
     """The size in bytes of each binary file that was added or changed."""
-    has_nul: bool = False
+    has_nul: bool
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -42,7 +42,7 @@ async def readable_patch(repository: Repository, before: str, after: str, *, mos
 
 
 async def applicable_patch(
-    repository: Repository, before: str, after: str, *, most: int, may_read: MayRead, notes: Sequence[str] = ()
+    repository: Repository, before: str, after: str, *, most: int, may_read: MayRead, notes: Sequence[str]
 ) -> bytes:
     """For `git apply`, which skips the comment lines at the top. Those hold `notes`, and say what is left out."""
     guarded = [change.old for change in await repository.changes(before, after) if not may_read(change.old.name)]

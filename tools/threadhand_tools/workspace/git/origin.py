@@ -9,7 +9,7 @@ from threadhand_tools.workspace.git.checkout import Checkout
 from threadhand_tools.workspace.git.mirror import EVERY_REF, FETCH, Mirror
 from threadhand_tools.workspace.git.programs import FIRST_ANSWER_SECONDS, Failed, output_of, outside
 from threadhand_tools.workspace.git.repository import EMPTY_TREE, Repository
-from threadhand_tools.workspace.project import GitCredentials, no_credentials
+from threadhand_tools.workspace.project import GitCredentials
 from threadhand_tools.workspace.publishing.failures import cure_for
 from threadhand_tools.workspace.record import Record
 
@@ -27,7 +27,7 @@ class Origin:
         checkout: Checkout,
         environ: Mapping[str, str],
         *,
-        credentials: GitCredentials = no_credentials,
+        credentials: GitCredentials,
     ) -> None:
         self.record = record
         self.repository = repository

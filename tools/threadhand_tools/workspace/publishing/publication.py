@@ -11,7 +11,7 @@ from threadhand_tools.workspace.git.diffs import readable_patch
 from threadhand_tools.workspace.git.programs import Failed
 from threadhand_tools.workspace.git.repository import EMPTY_TREE, Repository
 from threadhand_tools.workspace.git.worktree import Reading
-from threadhand_tools.workspace.project import pull_request_link
+from threadhand_tools.workspace.publishing.address import pull_request_link
 from threadhand_tools.workspace.record import Record
 
 PREVIEW_BYTES = 10_000_000
@@ -63,7 +63,7 @@ class Publication:
             changes=await _changes(repository, self.base, tree),
         )
 
-    def outcome(self, *, pushed: bool, was_missing: bool = False) -> Output:
+    def outcome(self, *, pushed: bool, was_missing: bool) -> Output:
         text = self.report(pushed=pushed, was_missing=was_missing)
         if not pushed:
             return Output(text)
