@@ -15,9 +15,17 @@ from threadhand_tools.mcp.login import login
 from threadhand_tools.tool import CallContext
 
 
+async def nothing_typed():
+    yield ""
+
+
 async def log_in(home, server):
     async with httpx.AsyncClient(follow_redirects=True, timeout=60) as browser, asyncio.TaskGroup() as tabs:
-        await login(home, {}, server, lambda text: tabs.create_task(browser.get(re.search(r"http\S+", text)[0])))
+
+        def open_link(text):
+            tabs.create_task(browser.get(re.search(r"http\S+", text)[0]))
+
+        await login(home, {}, server, open_link, typed_lines=nothing_typed())
 
 
 async def accept(message, schema):

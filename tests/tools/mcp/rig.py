@@ -1,4 +1,4 @@
-"""A hub as the chat layer uses it."""
+"""A registry as the chat layer uses it."""
 
 import asyncio
 import json
@@ -29,14 +29,13 @@ class Rig:
     def folders(self, thread="one"):
         return Folders.under(self.base / thread)
 
-    async def start(self, *, environ=os.environ, wait=120, idle_seconds=600, form_seconds=600, **servers):
+    async def start(self, *, environ=os.environ, wait=120, idle_seconds=600, **servers):
         await self.close()
         self.write(**servers)
         self.hub = McpRegistry(
             self.home,
             environ,
             idle_seconds=idle_seconds,
-            form_seconds=form_seconds,
             scratch_sandbox=self.sandbox,
             on_change=self.changes.put_nowait,
         )

@@ -5,7 +5,7 @@ import re
 import httpx
 import pytest
 
-from tests.tools.mcp.conformance_client import log_in
+from tests.tools.mcp.conformance_client import log_in, nothing_typed
 from tests.tools.mcp.servers import Remote
 from threadhand_tools.mcp.login import login
 from threadhand_tools.tool import ToolError
@@ -46,7 +46,7 @@ async def test_a_refused_login_names_the_cause_and_stores_nothing(rig):
     with Remote("guarded") as remote:
         rig.write(crm={"url": remote.url})
         shown = asyncio.Queue()
-        attempt = asyncio.create_task(login(rig.home, {}, "crm", shown.put_nowait))
+        attempt = asyncio.create_task(login(rig.home, {}, "crm", shown.put_nowait, typed_lines=nothing_typed()))
         asked = httpx.URL(re.search(r"http\S+", await shown.get())[0]).params
         async with httpx.AsyncClient(timeout=60) as browser:
             stray = await browser.get(asked["redirect_uri"], params={"code": "x", "state": "other"})
@@ -61,4 +61,4 @@ async def test_a_refused_login_names_the_cause_and_stores_nothing(rig):
 async def test_a_login_needs_an_http_server(rig, name, message):
     rig.write(local={"command": "x"})
     with pytest.raises(ToolError, match=message):
-        await login(rig.home, {}, name, print)
+        await login(rig.home, {}, name, print, typed_lines=nothing_typed())

@@ -44,17 +44,20 @@ def test_without_a_config_the_sdk_is_never_imported(tmp_path):
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "[]\n"
 
 
-async def test_a_stubborn_server_dies_with_a_killed_bot(rig):
+async def test_a_stubborn_server_dies_with_a_killed_bot_and_no_temporary_file_stays(rig):
+    (temporary := rig.base / "tmp").mkdir()
     rig.write(raw=raw_entry())
     script = hub_script(
         "plan = await hub.tools('one', None, None)[0].plan({}, CallContext()); "
         "print((await plan.run()).text, flush=True); await asyncio.sleep(120)"
     )
-    with subprocess.Popen([sys.executable, "-c", script, rig.home], stdout=subprocess.PIPE) as bot:
+    environ = os.environ | {"TMPDIR": str(temporary)}
+    with subprocess.Popen([sys.executable, "-c", script, rig.home], stdout=subprocess.PIPE, env=environ) as bot:
         pid = int(bot.stdout.readline())
         assert running(pid)
         bot.kill()
     await until(lambda: not running(pid))
+    assert list(temporary.iterdir()) == []
 
 
 async def test_broken_servers_cost_only_their_own_tools(rig, capfd):
@@ -131,13 +134,22 @@ async def test_only_a_trusted_servers_hints_count_and_arguments_are_checked_firs
         await tools["lab__drop_table"].plan({"table": "\ud83d"}, CallContext())
 
 
-async def test_a_timeout_tells_the_server_and_spares_other_threads(rig):
-    await rig.start(lab=lab_entry(timeout=4))
+def _kept(deadlines, seconds, deadline):
+    """Keeps the first deadline of each length, so that a test can make it fall due."""
+    deadlines.setdefault(seconds, deadline)
+    return deadline
+
+
+async def test_a_timeout_tells_the_server_and_spares_other_threads(rig, monkeypatch):
+    await rig.start(lab=lab_entry(timeout=400))
+    deadlines, timeout = {}, asyncio.timeout
+    monkeypatch.setattr(asyncio, "timeout", lambda seconds: _kept(deadlines, seconds, timeout(seconds)))
     hanging, _ = await rig.begin("lab__hang")
     assert (await rig.call("lab__echo", thread="two", text="hi")).text == "hi"
+    deadlines[400].reschedule(0)
     result = await hanging
     assert result.failed
-    assert "timed out after 4 s" in result.text
+    assert "timed out after 400 s" in result.text
     assert (await rig.call("lab__await_cancellation")).text == "hang was cancelled"
 
 
@@ -238,8 +250,9 @@ async def test_each_thread_has_its_own_server_in_its_own_sandbox(rig):
     assert rig.status("lab").state == "ready"
 
 
-async def test_forms_reach_the_caller_of_a_thread_server_only(rig):
-    await rig.start(form_seconds=1, lab=lab_entry(scope="thread"), shared=lab_entry())
+async def test_forms_reach_the_caller_of_a_thread_server_only(rig, monkeypatch):
+    monkeypatch.setattr("threadhand_tools.mcp.connection.FORM_SECONDS", 1)
+    await rig.start(lab=lab_entry(scope="thread"), shared=lab_entry())
     shown = asyncio.Queue()
 
     def answering(answer):

@@ -1,9 +1,11 @@
+import threading
+
 import pytest
 
 from tests.tools.shell.conftest import eventually
-from threadhand_tools.shell.resources import limits
+from threadhand_tools.shell.resources import limits, watchdog
 from threadhand_tools.shell.resources.limits import MB, LowDiskAlarm, ResourceLimits
-from threadhand_tools.shell.resources.usage import folder_bytes
+from threadhand_tools.shell.resources.usage import CommandUsage, folder_bytes
 
 pytestmark = pytest.mark.needs("bwrap")
 
@@ -33,6 +35,18 @@ async def test_memory_is_limited_for_a_threads_commands_together(make, enabled):
     assert "over 60 MB of memory (sandbox_memory_mb)" in output.text
     assert await still_running(bench, first)
     assert await still_running(other, others)
+
+
+async def test_of_two_commands_that_one_look_finds_the_newer_goes_even_if_it_is_smaller(make, monkeypatch):
+    both_hold, read = threading.Event(), watchdog.command_usage
+    monkeypatch.setattr(
+        watchdog, "command_usage", lambda *pid, **how: read(*pid, **how) if both_hold.is_set() else CommandUsage()
+    )
+    bench = make(limits=ResourceLimits(memory_mb=70))
+    older, newer = [await bench.start(holding(megabytes), until="held") for megabytes in (45, 30)]
+    both_hold.set()
+    assert "sandbox_memory_mb" in (await bench.call("process", id=newer, action="wait", timeout=60)).text
+    assert await still_running(bench, older)
 
 
 async def test_files_in_memory_are_bounded_and_count_as_memory(make):
@@ -86,7 +100,7 @@ async def test_a_folder_that_a_command_has_closed_still_counts(make):
 
 
 async def test_a_command_that_ends_before_the_first_look_is_still_counted(make, small_disk, monkeypatch):
-    monkeypatch.setattr("threadhand_tools.shell.resources.watchdog.LOOK_SECONDS", 1000)
+    monkeypatch.setattr("threadhand_tools.shell.resources.watchdog.LOOK_SECONDS", 1e9)
     bench = make(limits=ResourceLimits(workspace_mb=10, min_free_disk_mb=0))
     assert (await bench.run("fallocate -l 11M one")).failed
     assert "workspace_max_mb" in (await bench.run("fallocate -l 6M a; fallocate -l 6M b")).text

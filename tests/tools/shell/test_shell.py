@@ -202,9 +202,8 @@ async def test_a_job_that_is_not_interactive_has_empty_input(make):
     assert "Exit code 0" in (await make(enabled=False).shell.run_program(["cat"], CallContext(), seconds=60)).text
 
 
-async def test_wait_takes_a_timeout(make, monkeypatch):
+async def test_wait_takes_a_timeout(make):
     bench = make(enabled=False)
-    monkeypatch.setattr("threadhand_tools.shell.shell.WAIT_SECONDS", 0)
     name = await bench.start("until [ -e go ]; do sleep 0.05; done; sleep 0.3")
     async with asyncio.timeout(20):
         assert (await bench.call("process", id=name, action="wait", timeout=0)).polling
@@ -226,11 +225,12 @@ def test_lines_that_use_the_same_locking_program_are_known(first, second, share)
     assert bool(locks_used(first) & locks_used(second)) == share
 
 
-async def test_the_summary_names_what_is_installed_and_starts_no_process(tmp_path):
+async def test_the_summary_names_what_is_installed_and_starts_no_process(tmp_path, monkeypatch):
     for name in ("node", "pnpm"):
         (tmp_path / name).write_text(f"#!/bin/sh\necho >> {tmp_path}/ran; echo v22.3.1\n")
         (tmp_path / name).chmod(0o755)
     assert system_summary(str(tmp_path)).endswith(". Installed: node, pnpm.")
     assert not (tmp_path / "ran").exists()
-    await learn_versions(str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    await learn_versions()
     assert system_summary(str(tmp_path)).endswith(". Installed: node 22.3, pnpm.")

@@ -6,12 +6,13 @@ task does both. They also cancel that task when the server fails, so it must not
 
 import asyncio
 import importlib
+import os
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, nullcontext, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from threadhand_tools.mcp.config import ServerEntry
 from threadhand_tools.mcp.listing import Listed
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 BUSY_PROBE_SECONDS = 2
 IDLE_PROBE_SECONDS = 30
+FORM_SECONDS = 600
 
 Launch = ProcessSpec | AbstractAsyncContextManager[ProcessSpec]
 """How to start a local server. A context holds what the server needs while it runs, such as a thread's network."""
@@ -45,7 +47,6 @@ class McpConnection:
         on_tools: Callable[[tuple[Listed, ...]], None],
         on_failure: Callable[[str, str], str],
         idle_seconds: float,
-        form_seconds: float,
     ) -> None:
         """`on_failure` takes the cause and the server's stderr, and returns what callers are told."""
         self._entry = entry
@@ -54,7 +55,6 @@ class McpConnection:
         self._on_tools = on_tools
         self._on_failure = on_failure
         self._idle_seconds = idle_seconds
-        self._form_seconds = form_seconds
         self._session: asyncio.Future[McpSession] = asyncio.get_running_loop().create_future()
         self._wake = asyncio.Event()
         # The SDK's handler only sets this, and `_watch` lists the tools: listing inside the handler would deadlock.
@@ -67,6 +67,7 @@ class McpConnection:
         self._one_at_a_time = asyncio.Lock() if entry.scope == "thread" else nullcontext()
         self._ask: Callable[[str, Json], Awaitable[Json | None]] | None = None
         self._starting: asyncio.Timeout | None = None
+        self._stderr: IO[bytes] | None = None
         self.closing = False
         self.task = asyncio.create_task(self._run())
 
@@ -126,7 +127,7 @@ class McpConnection:
             deadline.reschedule(None)  # The time spent filling in a form does not count against `timeout`.
             form = asyncio.ensure_future(context.elicit(message, schema))
             forms.append(form)
-            await asyncio.wait([form], timeout=self._form_seconds)
+            await asyncio.wait([form], timeout=FORM_SECONDS)
             if self._ask is ask:
                 deadline.reschedule(asyncio.get_running_loop().time() + self._entry.timeout)
             if form.cancel() or form.cancelled():
@@ -161,28 +162,31 @@ class McpConnection:
         await load_sdk()
         from threadhand_tools.mcp import sdk
 
-        with tempfile.TemporaryDirectory(prefix="threadhand-mcp-") as folder:
-            report = Path(folder, "stderr")
-            report.touch()
+        with ExitStack() as files:
             # A faulty server can make the SDK raise anything, CancelledError included. `gather` catches it all.
-            (error,) = await asyncio.gather(self._connect(report), return_exceptions=True)
+            (error,) = await asyncio.gather(self._connect(files), return_exceptions=True)
             self.closing = True
             if error and not isinstance(self._lost, ConnectionAbortedError):
-                stderr = await asyncio.to_thread(report.read_text, errors="replace")
+                stderr = self._stderr.read().decode(errors="replace") if self._stderr else ""
                 if stderr.endswith(FLOOD) or isinstance(self._lost, ToolError):
                     error, stderr = ToolError(FLOOD), ""
                 self._cause = self._on_failure(sdk.explain(error, self._entry), stderr)
 
-    async def _connect(self, report: Path) -> None:
+    async def _connect(self, files: ExitStack) -> None:
         from threadhand_tools.mcp import sdk
 
         async with AsyncExitStack() as stack:
             if self._entry.command:
                 launch = await asyncio.to_thread(self._command)
                 process = launch if isinstance(launch, ProcessSpec) else await stack.enter_async_context(launch)
-                address = sdk.local(process, report)
+                # The supervisor removes the file's name as soon as it has opened it, so a killed bot leaves nothing.
+                descriptor, report = tempfile.mkstemp(prefix="threadhand-mcp-")
+                files.callback(Path(report).unlink, missing_ok=True)
+                self._stderr = files.enter_context(os.fdopen(descriptor, "rb"))
+                address = sdk.local(process, Path(report))
             else:
-                address = await sdk.remote(self._entry, self._tokens, on_flood=self._on_oversized_message)
+                auth = sdk.stored_login(self._entry, self._tokens)
+                address = await sdk.remote(self._entry, auth, on_flood=self._on_oversized_message)
             await self._open_session(address)
 
     async def _open_session(self, address: Json) -> None:

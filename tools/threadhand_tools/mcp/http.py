@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx
 
-from threadhand_tools.mcp.stdio_supervisor import MESSAGE_BYTES
+from threadhand_tools.mcp.stdio_supervisor import MAX_MESSAGE_BYTES
 
 
 @cache
@@ -28,7 +28,7 @@ class _Bounded(httpx.AsyncByteStream):
         async for chunk in self._stream:
             event_ended = self._events and (b"\n\n" in chunk or b"\n\r\n" in chunk)
             size = len(chunk) + (0 if event_ended else size)
-            if size > MESSAGE_BYTES:
+            if size > MAX_MESSAGE_BYTES:
                 # The SDK swallows the error below, so without this the call would wait until its timeout.
                 self._on_flood()
                 raise httpx.ReadError("the message is too large")

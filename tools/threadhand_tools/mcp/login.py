@@ -28,7 +28,7 @@ async def login(
     server: str,
     show: Callable[[str], None],
     *,
-    typed_lines: AsyncIterator[str] | None = None,
+    typed_lines: AsyncIterator[str],
 ) -> None:
     """`show` gets the text with the link to open. An earlier login stays until this one has succeeded.
 
@@ -54,7 +54,7 @@ async def login(
     pasting = asyncio.create_task(flow.take_pasted(typed_lines))
     try:
         await web.SockSite(runner, listener).start()
-        (outcome,) = await asyncio.gather(asyncio.wait_for(flow.run(tokens), WAIT_SECONDS), return_exceptions=True)
+        (outcome,) = await asyncio.gather(asyncio.wait_for(flow.run(), WAIT_SECONDS), return_exceptions=True)
     finally:
         pasting.cancel()
         await runner.cleanup()
@@ -88,7 +88,7 @@ class _Flow:
         self._answers: asyncio.Queue[Mapping[str, str]] = asyncio.Queue()
         self._redirects = [AnyUrl(f"http://127.0.0.1:{port}/callback")]
 
-    async def run(self, tokens: TokenFile) -> Login:
+    async def run(self) -> Login:
         entry = self._entry
         metadata = OAuthClientMetadata(client_name="Threadhand", redirect_uris=self._redirects)
         provider = OAuthClientProvider(
@@ -100,7 +100,7 @@ class _Flow:
             client_metadata_url=entry.oauth.client_metadata_url or None,
         )
         self._context = context = provider.context
-        address = await sdk.remote(entry, tokens, provider)
+        address = await sdk.remote(entry, provider, on_flood=lambda: None)
         async with sdk.connect(entry, address) as session:
             await session.list_tools()
         if not context.current_tokens or not context.client_info:
@@ -134,9 +134,7 @@ class _Flow:
             return web.Response(status=400, text="This is not the login that Threadhand is waiting for.")
         return web.Response(text="You can close this tab and go back to the terminal.")
 
-    async def take_pasted(self, lines: AsyncIterator[str] | None) -> None:
-        if lines is None:
-            return
+    async def take_pasted(self, lines: AsyncIterator[str]) -> None:
         async for line in lines:
             address = line.strip().strip("\"'<>")
             query = address.rpartition("?")[2].partition("#")[0]

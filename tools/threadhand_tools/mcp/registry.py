@@ -41,10 +41,9 @@ class McpRegistry:
         idle_seconds: float,
         scratch_sandbox: Callable[[Folders], Sandbox],
         on_change: Callable[[str], None],
-        form_seconds: float = 600,
     ) -> None:
         self._environ = environ
-        self._context = ServerContext(home, idle_seconds, form_seconds, scratch_sandbox, on_change, set())
+        self._context = ServerContext(home, idle_seconds, scratch_sandbox, on_change, set())
         self._servers: dict[str, Server] = {}
         self._retiring: dict[Server, asyncio.Task[None]] = {}
         self._disabled: list[str] = []

@@ -113,13 +113,15 @@ def local(command: ProcessSpec, report: Path) -> Json:
     }
 
 
-async def remote(
-    entry: ServerEntry, tokens: TokenFile, auth: httpx.Auth | None = None, on_flood: Callable[[], None] = lambda: None
-) -> Json:
+def stored_login(entry: ServerEntry, tokens: TokenFile) -> httpx.Auth | None:
+    """None if the entry brings credentials of its own."""
+    has_own = "authorization" in map(str.lower, entry.headers) or urlsplit(entry.url).username
+    return None if has_own else StoredLogin(tokens)
+
+
+async def remote(entry: ServerEntry, auth: httpx.Auth | None, *, on_flood: Callable[[], None]) -> Json:
     if entry.transport == "websocket":
         return {"url": entry.url}
-    if auth is None and "authorization" not in map(str.lower, entry.headers) and not urlsplit(entry.url).username:
-        auth = StoredLogin(tokens)
     await asyncio.to_thread(trust)
     return {
         "url": entry.url,

@@ -6,7 +6,6 @@ import json
 import math
 import os
 import shutil
-import tempfile
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -21,6 +20,7 @@ from threadhand_tools.folders import Folders
 from threadhand_tools.mcp.config import WORKSPACE, ServerEntry
 from threadhand_tools.mcp.connection import Launch, McpConnection
 from threadhand_tools.mcp.listing import Listed, difference
+from threadhand_tools.mcp.names import server_prefix
 from threadhand_tools.mcp.results import hide, to_output
 from threadhand_tools.mcp.tokens import TokenFile
 from threadhand_tools.sandbox.sandbox import ProcessSpec, Sandbox
@@ -42,7 +42,6 @@ class ServerContext:
 
     home: Path
     idle_seconds: float
-    form_seconds: float
     scratch_sandbox: Callable[[Folders], Sandbox]
     on_change: Callable[[str], None]
     secrets: set[str]
@@ -53,13 +52,13 @@ class ThreadScope:
     """Where one instance of a per-thread server runs."""
 
     session: str | None
-    """None for the scratch instance, which is started in empty folders only to list the tools."""
+    """None for the scratch instance, which is started in folders of its own only to list the tools."""
     folders: Folders
     sandbox: Sandbox
 
 
 class Server:
-    def __init__(self, entry: ServerEntry, environ: Mapping[str, str], around: ServerContext) -> None:
+    def __init__(self, entry: ServerEntry, environ: Mapping[str, str], context: ServerContext) -> None:
         self.entry = entry
         self.listed: tuple[Listed, ...] = ()
         self.has_listed = False
@@ -67,9 +66,10 @@ class Server:
         self.cause = ""
         self.tried = asyncio.Event()
         """Set once an attempt to connect has ended, whether or not it succeeded."""
-        self._context = around
+        self._context = context
+        self._folder = context.home / "mcp-servers" / server_prefix(entry.name)
         self._environ = {name: value for name, value in environ.items() if name.upper() in INHERITED}
-        self._tokens = TokenFile(around.home, entry, around.secrets)
+        self._tokens = TokenFile(context.home, entry, context.secrets)
         self._current: dict[str | None, McpConnection] = {}
         """The connection that new calls use, by session. The key of the shared or scratch instance is None."""
         self._connections: dict[McpConnection, str | None] = {}
@@ -186,7 +186,6 @@ class Server:
             on_tools=partial(self._take_tools, owner),
             on_failure=partial(self._take_failure, owner),
             idle_seconds=self._context.idle_seconds if owner else math.inf,
-            form_seconds=self._context.form_seconds,
         )
         self._connections[connection] = owner
         connection.task.add_done_callback(lambda _: self._forget(connection))
@@ -255,14 +254,10 @@ class Server:
         self.tried.set()
 
     async def _list_from_scratch(self) -> None:
-        base = Path(tempfile.mkdtemp(prefix="threadhand-listing-")).resolve()
-        try:
-            folders = Folders.under(base)
-            sandbox = self._context.scratch_sandbox(folders)
-            connection = self._connection_for(ThreadScope(None, folders, sandbox))
-            await connection.opened()
-            await self._close([connection], drain=False)
-            if sandbox.private_network:
-                await sandbox.private_network.close()
-        finally:
-            await asyncio.to_thread(shutil.rmtree, base, ignore_errors=True)
+        folders = Folders.under(self._folder.resolve() / "listing")
+        sandbox = self._context.scratch_sandbox(folders)
+        connection = self._connection_for(ThreadScope(None, folders, sandbox))
+        await connection.opened()
+        await self._close([connection], drain=False)
+        if sandbox.private_network:
+            await sandbox.private_network.close()

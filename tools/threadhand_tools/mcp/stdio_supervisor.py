@@ -10,28 +10,27 @@ import signal
 import subprocess
 import threading
 from contextlib import suppress
-from pathlib import Path
 from typing import IO
 
 VARIABLE = "THREADHAND_LAUNCH"
 KEPT_BYTES = 8_000
-MESSAGE_BYTES = 40_000_000
+MAX_MESSAGE_BYTES = 40_000_000
 """Room for a file of 25 MB in base64."""
-FLOOD = f"It sent a message of over {MESSAGE_BYTES:,} bytes. Ask it for less at a time."
+FLOOD = f"It sent a message of over {MAX_MESSAGE_BYTES:,} bytes. Ask it for less at a time."
 
 
-def keep_tail(descriptor: int, report: Path) -> None:
+def keep_tail(descriptor: int, report: int) -> None:
     tail = b""
     while chunk := os.read(descriptor, 65_536):
         tail = (tail + chunk)[-KEPT_BYTES:]
         with suppress(OSError):
-            report.write_bytes(tail)
+            os.pwrite(report, tail, 0)  # The tail never gets shorter.
 
 
 def relay(messages: IO[bytes], flooded: threading.Event) -> None:
     with suppress(OSError), open(1, "wb", closefd=False) as bot:
-        while line := messages.readline(MESSAGE_BYTES + 1):
-            if len(line) > MESSAGE_BYTES:
+        while line := messages.readline(MAX_MESSAGE_BYTES + 1):
+            if len(line) > MAX_MESSAGE_BYTES:
                 flooded.set()
                 return
             bot.write(line)
@@ -40,13 +39,14 @@ def relay(messages: IO[bytes], flooded: threading.Event) -> None:
 
 def main() -> None:
     launch = json.loads(os.environ[VARIABLE])
-    report = Path(launch["report"])
+    report = os.open(launch["report"], os.O_WRONLY)
+    os.unlink(launch["report"])
     try:
         server = subprocess.Popen(
             launch["argv"], env=launch["env"], cwd=launch["cwd"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
         )
     except (OSError, ValueError) as error:
-        report.write_text(str(error))
+        os.write(report, str(error).encode(errors="replace"))
         return
     assert server.stderr
     flooded = threading.Event()
@@ -63,7 +63,7 @@ def main() -> None:
     waiter.join(2)
     reader.join(1)
     relayer.join(1)
-    with suppress(OSError), report.open("a") as file:
+    with suppress(OSError), open(report, "a") as file:
         file.write(f"\n{FLOOD}" if flooded.is_set() else f"\n(exit status {server.returncode})")
     os.killpg(os.getpid(), signal.SIGKILL)
 

@@ -23,7 +23,7 @@ from threadhand_tools.tool import ToolError
 
 GRACE_SECONDS = 0.3
 PROGRESS_SECONDS = 0.2
-FLOOD_CHARACTERS = 100_000_000
+MAX_PRINTED_CHARACTERS = 100_000_000
 
 
 class _Pipe:
@@ -148,8 +148,8 @@ class Job:
 
     def _on_output(self, data: bytes) -> None:
         self.transcript.feed(data)
-        if self.transcript.length > FLOOD_CHARACTERS:
-            self._ask_to_stop(f"it printed over {FLOOD_CHARACTERS:,} characters. Redirect or filter its output")
+        if self.transcript.length > MAX_PRINTED_CHARACTERS:
+            self._ask_to_stop(f"it printed over {MAX_PRINTED_CHARACTERS:,} characters. Redirect or filter its output")
 
     def _on_code(self, data: bytes) -> None:
         with suppress(ValueError):
@@ -210,7 +210,7 @@ class Job:
         waits = [asyncio.create_task(process.wait()), asyncio.create_task(self._stopping.wait())]
         try:
             with self._sandbox.watchdog.watching(
-                process.pid, partial(self._kill, process), may_write=not self.read_only
+                process.pid, partial(self._kill, process), may_write=not self.read_only, started=self._started
             ):
                 await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
             if self.stopped:

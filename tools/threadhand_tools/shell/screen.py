@@ -65,7 +65,7 @@ class Screen:
             line, line_feed, text = text.partition("\n")
             self._overwrite(line)
         if line_feed:
-            # The first of these may hold many lines, but it scrolls off at once.
+            # The first new row may hold many lines, but it scrolls off at once.
             self._rows += text.rsplit("\n", ROWS)
             self._row, self._column = len(self._rows) - 1, len(self._rows[-1])
         return self.flush() if self._column > COLUMNS else self._scroll()

@@ -28,19 +28,19 @@ def script_argv(line: str, sandbox: Sandbox, code_pipe: int, *, read_only: bool,
     # pnpm refuses to add to a node_modules that came from another store, so a store in the project stays in use.
     if not read_only and not (sandbox.folders.root / ".pnpm-store").exists():
         preparations.append(_PNPM_STORE)
-    preparations.append(kernel_limits(processes=_process_ceiling(sandbox), file_bytes=_largest_file(sandbox)))
+    preparations.append(kernel_limits(processes=_max_processes(sandbox), file_bytes=_max_file_bytes(sandbox)))
     keep_open = next(number for number in itertools.count(9) if number not in pass_fds)
     script = f"{{ {'; '.join(preparations)}; }} 2>/dev/null; {_RUN.format(code_pipe=code_pipe, keep_open=keep_open)}"
     return [bash(), "--norc", "-c", script, bash(), _CAUTIOUS_GIT + line]
 
 
-def _process_ceiling(sandbox: Sandbox) -> int | None:
-    """Above the thread's limit, so that the watchdog still sees the limit passed and can say so."""
+def _max_processes(sandbox: Sandbox) -> int | None:
+    """The kernel's limit is above the thread's, so that the watchdog still sees that one passed and can say so."""
     return 2 * sandbox.limits.processes if sandbox.enabled else None
 
 
-def _largest_file(sandbox: Sandbox) -> int | None:
+def _max_file_bytes(sandbox: Sandbox) -> int | None:
     """A thread that is over its limit can delete files, and cannot add to any."""
     if sandbox.disk.over_limit:
         return 0
-    return sandbox.disk.most if sandbox.disk.counts_workspace else None
+    return sandbox.disk.max_bytes if sandbox.disk.counts_workspace else None

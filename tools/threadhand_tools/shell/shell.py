@@ -27,7 +27,7 @@ from threadhand_tools.tool import CallContext, Output, Plan, Preview, Risk, Tool
 WAIT_SECONDS = 30
 MAX_WAIT_SECONDS = 600
 MAX_COMMAND_BYTES = 100_000
-ENDED_KEPT = 16
+MAX_ENDED = 16
 MAX_HOSTS = 20
 PRIVATE_PORT = 3000
 """In a network of its own, every thread can have the same port."""
@@ -109,7 +109,13 @@ class Shell:
         with self._in_use():
             cover = await asyncio.to_thread(guarded_files, self._folders, context) if context.guarded_paths else []
             job = self._start(
-                shlex.join(argv), self._folders.root, context, interactive=False, cover=cover, pass_fds=pass_fds
+                shlex.join(argv),
+                self._folders.root,
+                context,
+                interactive=False,
+                read_only=False,
+                cover=cover,
+                pass_fds=pass_fds,
             )
             await job.wait(seconds, lambda newest: None)
             if job.running and job.code is not None:
@@ -138,7 +144,7 @@ class Shell:
                 self._folders.create()
                 if not os.path.isdir(cwd):
                     raise ToolError(f"There is no folder {folder}. Create it first, or leave cwd out.")
-                job = self._start(line, cwd, context, read_only=read_only, hosts=hosts)
+                job = self._start(line, cwd, context, read_only=read_only, cover=(), hosts=hosts)
                 await job.wait(min(arguments.timeout, MAX_WAIT_SECONDS), context.progress)
                 return self._report(job, await self._hand_back(job) if job.running else "")
 
@@ -195,9 +201,9 @@ class Shell:
                 f"processes. Stop one ({', '.join(running)}) or give a longer timeout"
             )
             return ""
-        for name in [name for name in self._handed_back if name not in running][:-ENDED_KEPT]:
+        for name in [name for name in self._handed_back if name not in running][:-MAX_ENDED]:
             del self._handed_back[name]
-        # Random, so that an id from before a restart does not name a newer process.
+        # The id is random, so that one from before a restart does not name a newer process.
         name = f"p{secrets.token_hex(3)}"
         self._handed_back[name] = job
         return name

@@ -22,18 +22,18 @@ _PROGRAMS = (
 # The runtimes whose version decides what code can run, with the argument that prints it.
 _VERSION_ARGUMENTS = {"python3": "--version", "node": "--version", "go": "version", "java": "-version", "ruby": "-v"}
 _versions: dict[str, str] = {}
-"""By the program's path."""
+"""The versions learnt so far, by the program's path."""
 
 
-def system_summary(search_path: str | None = None) -> str:
+def system_summary(search_path: str | None) -> str:
     """Starts no process. Versions are shown once `learn_versions` has finished."""
     programs = (f"{name} {_versions.get(path, '')}".strip() for name, path in _installed(_or_own(search_path)).items())
     return f"{_system()}. Installed: {', '.join(programs) or 'no known toolchain'}."
 
 
-async def learn_versions(search_path: str | None = None) -> None:
-    """Run it in the background at start-up."""
-    for name, path in _installed(_or_own(search_path)).items():
+async def learn_versions() -> None:
+    """Asks each runtime for its version. That is slow, so it runs in the background at start-up."""
+    for name, path in _installed(_or_own(None)).items():
         if name in _VERSION_ARGUMENTS and path not in _versions:
             _versions[path] = await _version([path, _VERSION_ARGUMENTS[name]])
 

@@ -12,8 +12,8 @@ from threadhand_tools.text.secrets import MaskedStream, mask
 from threadhand_tools.text.truncate import truncate
 from threadhand_tools.tool import ToolLimits
 
-SAVED_CHARACTERS = 10_000_000
-SAVED_FILES = 20
+MAX_SAVED_CHARACTERS = 10_000_000
+MAX_SAVED_FILES = 20
 NEWEST_CHARACTERS = 1_000
 
 
@@ -26,7 +26,8 @@ class Transcript:
         self._limits = ToolLimits(max(3, limits.result_lines - 5), max(400, limits.result_bytes - 600))
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._secrets = tuple(secrets)
-        # Masked before drawing, since a redraw can leave part of a secret, and after, since colours can split one.
+        # Output is masked before drawing, since a redraw can leave part of a secret, and again after,
+        # since colours can split one.
         self._masked_before = MaskedStream(self._secrets)
         self._screen = Screen()
         self._masked_after = MaskedStream(self._secrets)
@@ -60,7 +61,7 @@ class Transcript:
         self._head, self._tail, self._unread = "", "", 0
         rest = f"{unread:,} characters were printed. " if unread > len(text) else ""
         if self._file:
-            part = f"The first {SAVED_CHARACTERS:,} are" if self._final > SAVED_CHARACTERS else "The output is"
+            part = f"The first {MAX_SAVED_CHARACTERS:,} are" if self._final > MAX_SAVED_CHARACTERS else "The output is"
             rest += f"{part} in {self._file.name}"
         return truncate(text, self._limits, rest=rest)
 
@@ -68,8 +69,8 @@ class Transcript:
         keep = self._limits.result_bytes
         if not self._file and self._unread + len(text) > keep:
             self._start_file()
-        if self._final < SAVED_CHARACTERS:
-            self._save(text[: SAVED_CHARACTERS - self._final])
+        if self._final < MAX_SAVED_CHARACTERS:
+            self._save(text[: MAX_SAVED_CHARACTERS - self._final])
         self._final += len(text)
         self._unread += len(text)
         self._newest_final = (self._newest_final + text)[-NEWEST_CHARACTERS:]
@@ -80,16 +81,16 @@ class Transcript:
     def _start_file(self) -> None:
         with suppress(OSError):
             earlier = sorted(self._scratch.glob("output-*.log"), key=lambda path: path.lstat().st_mtime)
-            for path in earlier[: 1 - SAVED_FILES]:
+            for path in earlier[: 1 - MAX_SAVED_FILES]:
                 path.unlink()
         with suppress(OSError):
-            # A new, random name: commands can plant links in this folder.
+            # The file gets a new, random name, since commands can plant links in this folder.
             descriptor, name = tempfile.mkstemp(".log", "output-", self._scratch)
             self._file = open(name, "wb", buffering=0, opener=lambda *_: descriptor)  # noqa: SIM115
             self._save(self._head + self._tail)
 
     def _save(self, text: str) -> None:
-        # On a full disk the model still gets both ends.
+        # If the output cannot be saved to a file, the model still gets its first and last lines.
         with suppress(OSError):
             if self._file and text:
                 self._file.write(text.encode())

@@ -5,7 +5,7 @@ def boundary(text: str, index: int) -> int:
     """The last place at or before `index` where the text can be cut."""
     if not 0 < index < len(text) or text[index - 1 : index + 1].isascii():
         return index
-    # Slow to import, and most text never needs it.
+    # wcwidth is slow to import, and most text never needs it.
     from wcwidth import grapheme_boundary_before
 
     return grapheme_boundary_before(text, index + 1)

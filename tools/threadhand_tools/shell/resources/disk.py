@@ -21,7 +21,7 @@ class DiskMeter:
     def __init__(self, folders: Folders, resource_limits: ResourceLimits, alarm: LowDiskAlarm) -> None:
         # In the terminal the workspace is the user's own folder, whose size is not the bot's concern.
         self.counts_workspace = folders.root.parent == folders.private.parent
-        self.most = resource_limits.workspace_mb * MB
+        self.max_bytes = resource_limits.workspace_mb * MB
         self.floor = resource_limits.min_free_disk_mb * MB
         self.size: int | None = None
         self.free = 0
@@ -33,7 +33,7 @@ class DiskMeter:
 
     @property
     def over_limit(self) -> bool:
-        return (self.size or 0) > self.most
+        return (self.size or 0) > self.max_bytes
 
     @property
     def low(self) -> bool:
@@ -46,7 +46,7 @@ class DiskMeter:
 
     @property
     def _may_be_over_limit(self) -> bool:
-        return (self.size or 0) + self._lost_since_measuring > self.most
+        return (self.size or 0) + self._lost_since_measuring > self.max_bytes
 
     def read_free_space(self) -> None:
         try:
@@ -85,6 +85,6 @@ class DiskMeter:
 
     def describe_excess(self) -> str:
         return (
-            f"this thread's files take {(self.size or 0) // MB:,} MB, over the limit of {self.most // MB:,} MB "
+            f"this thread's files take {(self.size or 0) // MB:,} MB, over the limit of {self.max_bytes // MB:,} MB "
             "(workspace_max_mb). Commands cannot write to files until you delete some with rm"
         )

@@ -25,10 +25,10 @@ class CommandUsage:
     """Bytes sent to the disk so far. macOS does not report them."""
 
 
-def command_usage(leader: int, *, most_processes: int, exact: bool) -> CommandUsage:
+def command_usage(leader: int, *, max_processes: int, exact: bool) -> CommandUsage:
     """The usage of the session that `leader` started, with all its descendants.
 
-    Counting ends past `most_processes`, so that a command cannot fork faster than it is counted.
+    Counting ends past `max_processes`, so that a command cannot fork faster than it is counted.
     Without `exact`, pages that processes share count once for each of them.
     """
     usage = CommandUsage()
@@ -42,7 +42,7 @@ def command_usage(leader: int, *, most_processes: int, exact: bool) -> CommandUs
                 if hasattr(process, "io_counters"):
                     usage.written += process.io_counters().write_bytes
         pids.append(pid)
-        if usage.processes > most_processes:
+        if usage.processes > max_processes:
             break
     usage.memory += _tmpfs_bytes(pids)
     return usage

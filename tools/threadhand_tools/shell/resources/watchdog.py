@@ -23,8 +23,8 @@ class _WatchedCommand:
     pid: int
     end: Callable[[str], None]
     may_write: bool
+    started: float
     usage: CommandUsage = field(default_factory=CommandUsage)
-    previous: CommandUsage = field(default_factory=CommandUsage)
     written_while_there_was_room: int = 0
     written_when_measured: int = 0
 
@@ -34,14 +34,14 @@ class Watchdog:
         self._limits = limits
         self._disk = disk
         self._commands: list[_WatchedCommand] = []
-        """Newest first, so that the newest is ended when nothing tells the commands apart."""
+        """Newest first."""
         self._tasks: list[asyncio.Task[None]] = []
 
     @contextmanager
-    def watching(self, pid: int, end: Callable[[str], None], *, may_write: bool) -> Iterator[None]:
+    def watching(self, pid: int, end: Callable[[str], None], *, may_write: bool, started: float) -> Iterator[None]:
         """`pid` leads the command's session. `end` kills the command, and is given the reason."""
-        command = _WatchedCommand(pid, end, may_write)
-        self._commands.insert(0, command)
+        command = _WatchedCommand(pid, end, may_write, started)
+        self._commands = sorted([command, *self._commands], key=lambda each: -each.started)
         if not self._tasks:
             # Two tasks, so that a slow measurement of the folders never delays a look at the memory.
             self._tasks = [asyncio.create_task(self._watch_processes()), asyncio.create_task(self._watch_folders())]
@@ -63,45 +63,44 @@ class Watchdog:
         self._forget(command)
 
     async def _watch_processes(self) -> None:
-        most_memory = self._limits.memory_bytes
+        max_memory = self._limits.memory_bytes
         while True:
             await asyncio.sleep(LOOK_SECONDS)
             commands = list(self._commands)
-            for command, usage in zip(
-                commands, await asyncio.to_thread(self._read, commands, most_memory), strict=True
-            ):
-                command.previous, command.usage = command.usage, usage
-            self._check_processes()
-            self._check_memory(most_memory)
+            for command, usage in zip(commands, await asyncio.to_thread(self._read, commands, max_memory), strict=True):
+                command.usage = usage
+            self._check_limits(max_memory)
             self._check_free_space()
 
-    def _read(self, commands: Sequence[_WatchedCommand], most_memory: int) -> list[CommandUsage]:
+    def _read(self, commands: Sequence[_WatchedCommand], max_memory: int) -> list[CommandUsage]:
         def read(*, exact: bool) -> list[CommandUsage]:
-            most = self._limits.processes
-            return [command_usage(each.pid, most_processes=most, exact=exact) for each in commands]
+            return [command_usage(each.pid, max_processes=self._limits.processes, exact=exact) for each in commands]
 
         # The quick reading overstates, so the slow one is needed only to confirm that memory is over the limit.
         usages = read(exact=False)
-        over = sum(usage.memory for usage in usages) > most_memory
+        over = sum(usage.memory for usage in usages) > max_memory
         too_many = sum(usage.processes for usage in usages) > self._limits.processes
         return read(exact=True) if over and not too_many else usages
 
-    def _check_processes(self) -> None:
-        most = self._limits.processes
-        if sum(command.usage.processes for command in self._commands) > most:
-            self._end(
-                max(self._commands, key=lambda command: command.usage.processes - command.previous.processes),
-                f"this thread's commands had over {most:,} processes and threads (sandbox_processes). "
-                "Run fewer at once, or stop a background process",
-            )
-
-    def _check_memory(self, most: int) -> None:
-        if sum(command.usage.memory for command in self._commands) > most:
-            self._end(
-                max(self._commands, key=lambda command: command.usage.memory - command.previous.memory),
-                f"this thread's commands used over {most // MB:,} MB of memory (sandbox_memory_mb). "
-                "Do less at once, or stop a background process",
-            )
+    def _check_limits(self, max_memory: int) -> None:
+        """Ends each command that does not fit beside the older ones. When the looks fell does not change which."""
+        processes = memory = 0
+        for command in self._commands[::-1]:
+            if processes + command.usage.processes > self._limits.processes:
+                self._end(
+                    command,
+                    f"this thread's commands had over {self._limits.processes:,} processes and threads "
+                    "(sandbox_processes). Run fewer at once, or stop a background process",
+                )
+            elif memory + command.usage.memory > max_memory:
+                self._end(
+                    command,
+                    f"this thread's commands used over {max_memory // MB:,} MB of memory (sandbox_memory_mb). "
+                    "Do less at once, or stop a background process",
+                )
+            else:
+                processes += command.usage.processes
+                memory += command.usage.memory
 
     def _check_free_space(self) -> None:
         self._disk.read_free_space()
