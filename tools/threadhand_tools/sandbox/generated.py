@@ -1,8 +1,9 @@
 """Small files that the bot writes for commands to read."""
 
 import os
-import tempfile
 from pathlib import Path
+
+from threadhand_tools.atomic import write_atomically
 
 
 def read_or_empty(file: Path) -> str:
@@ -16,9 +17,7 @@ def write_if_changed(file: Path, text: str) -> None:
     """Replaces the file in one step, since another command may be reading it."""
     if read_or_empty(file) != text:
         file.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=file.parent, delete=False) as draft:
-            draft.write(text)
-        os.replace(draft.name, file)
+        write_atomically(file, text, durable=False)
 
 
 def passwd_with_home(home: Path) -> str:
