@@ -70,7 +70,14 @@ async def network(sizes):
 
 def _shell(base, private_network):
     folders = Folders.under(base)
-    sandbox = Sandbox(folders, enabled=True, private_network=private_network, environ={"PATH": os.environ["PATH"]})
+    sandbox = Sandbox(
+        folders,
+        enabled=True,
+        network=True,
+        hide=(),
+        private_network=private_network,
+        environ={"PATH": os.environ["PATH"]},
+    )
     return Shell(folders, sandbox, max_processes=1, idle_seconds=600)
 
 

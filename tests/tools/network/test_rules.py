@@ -108,20 +108,24 @@ def test_patterns_match_by_label_and_port(host, patterns, allowed):
 )
 def test_addresses_off_the_internet_are_refused(kind, addresses):
     for address in addresses.split():
-        assert kind in address_problem(ip_address(address)), address
+        assert kind in address_problem(ip_address(address), (), ()), address
 
 
 def test_public_addresses_pass_unless_they_are_the_machines_own():
     for address in (PUBLIC, "2606:2800:220:1::1", f"::ffff:{PUBLIC}", f"64:ff9b::{PUBLIC}"):
-        assert address_problem(ip_address(address)) == ""
-    assert "own machine" in address_problem(ip_address(f"::ffff:{PUBLIC}"), own=[ip_address(PUBLIC)])
+        assert address_problem(ip_address(address), (), ()) == ""
+    assert "own machine" in address_problem(ip_address(f"::ffff:{PUBLIC}"), (), [ip_address(PUBLIC)])
 
 
 def test_private_networks_open_their_own_range_only():
     opened = [ip_network("10.1.0.0/16"), ip_network("fd00:1::/32")]
     passing = ["10.1.2.3", "::ffff:10.1.2.3", "fd00:1::5"]
     tried = [*passing, "10.2.0.1", "fd00:2::5", "127.0.0.1"]
-    assert [address for address in tried if not address_problem(ip_address(address), opened)] == passing
+    assert [address for address in tried if not address_problem(ip_address(address), opened, ())] == passing
+
+
+def route_to(lookup, environ=None):
+    return find_route("a.test", 443, scheme="https", private_networks=(), environ=environ or {}, lookup=lookup)
 
 
 def answering(*addresses):
@@ -134,27 +138,27 @@ def answering(*addresses):
 
 
 async def test_one_private_answer_refuses_the_host():
-    assert (await find_route("a.test", 443, lookup=answering(PUBLIC, PUBLIC))).addresses == (PUBLIC,)
+    assert (await route_to(answering(PUBLIC, PUBLIC))).addresses == (PUBLIC,)
     with pytest.raises(AddressRefused, match=r"a.test is at 10.0.0.1, a private address.*private_networks"):
-        await find_route("a.test", 443, lookup=answering(PUBLIC, "10.0.0.1"))
+        await route_to(answering(PUBLIC, "10.0.0.1"))
 
 
 async def test_a_route_to_the_machines_public_address_is_refused(monkeypatch):
     assert ip_address("127.0.0.1") in routes.own_addresses()
     monkeypatch.setattr(routes, "own_addresses", lambda: {ip_address(PUBLIC)})
     with pytest.raises(AddressRefused, match="own machine"):
-        await find_route("a.test", 443, lookup=answering(PUBLIC))
+        await route_to(answering(PUBLIC))
 
 
 async def test_only_a_company_proxy_is_given_a_name_that_does_not_resolve():
     environ = {"HTTPS_PROXY": "me:secret@proxy.test:8080"}
     with pytest.raises(HostUnreachable, match="could not be resolved"):
-        await find_route("a.test", 443, lookup=answering())
-    route = await find_route("a.test", 443, environ=environ, lookup=answering())
+        await route_to(answering())
+    route = await route_to(answering(), environ)
     assert route.proxy == "http://me:secret@proxy.test:8080"
     assert "secret" not in repr(route)
     with pytest.raises(AddressRefused):
-        await find_route("a.test", 443, environ=environ, lookup=answering("10.0.0.1"))
+        await route_to(answering("10.0.0.1"), environ)
 
 
 def test_the_company_proxy_follows_the_usual_variables():

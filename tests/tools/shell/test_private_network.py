@@ -76,7 +76,8 @@ async def test_a_server_is_reached_by_its_own_thread_alone_and_two_threads_use_o
 async def test_a_setup_command_and_an_mcp_server_reach_the_allowed_hosts_and_no_others(private, site):
     bench = private(allowed_hosts=[site])
     line = f"curl -fsS http://{site}/ http://other.{site}/"
-    job = Job(line, bench.sandbox, bench.folders.root, {}, Transcript(bench.folders.scratch, ToolLimits(), ()))
+    transcript = Transcript(bench.folders.scratch, ToolLimits(), ())
+    job = Job(line, bench.sandbox, bench.folders.root, {}, transcript, read_only=False, cover=())
     await job.ended()
     report = job.take_report()
     assert (report.reached, report.refused) == ((site,), (f"other.{site}",))

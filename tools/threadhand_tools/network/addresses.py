@@ -17,9 +17,7 @@ _NOT_PUBLIC = (
 )
 
 
-def address_problem(
-    address: Address, private_networks: Collection[AddressRange] = (), own: Collection[Address] = ()
-) -> str:
+def address_problem(address: Address, private_networks: Collection[AddressRange], own: Collection[Address]) -> str:
     """Empty if the address may be dialled. Otherwise what kind of address it is, such as "a private address"."""
     address = _embedded_ipv4(address) or address
     if any(address in network for network in private_networks):
@@ -37,7 +35,7 @@ def literal_problem(name: str, private_networks: Collection[AddressRange]) -> st
         address = ip_address("127.0.0.1" if name == "localhost" else name)
     except ValueError:
         return ""
-    return address_problem(address, private_networks)
+    return address_problem(address, private_networks, own=())
 
 
 def _embedded_ipv4(address: Address) -> IPv4Address | None:

@@ -47,7 +47,7 @@ def own_answer(status: HTTPStatus, text: str, headers: Headers = ()) -> bytes:
 
 
 def answer_at_once(client: socket.socket, status: HTTPStatus, text: str) -> None:
-    """For a connection that there is no room to read a request from."""
+    """Answers without reading a request, for a connection that there is no room for."""
     with suppress(OSError):
         client.send(own_answer(status, text))
 

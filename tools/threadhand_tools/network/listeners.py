@@ -53,7 +53,7 @@ def _open_files(process: Path) -> Iterator[str]:
 
 
 def _listening_sockets(process: Path) -> Iterator[tuple[str, int]]:
-    """Each as `_open_files` names it, with its port."""
+    """The listening sockets in the process's network, named as in `_open_files`, with their ports."""
     for table in filter(Path.exists, (process / "net/tcp", process / "net/tcp6")):
         for row in table.read_text().splitlines()[1:]:
             _, local, _, state, _, _, _, _, _, inode, *_ = row.split()

@@ -27,7 +27,7 @@ class Destination:
     name: str
     port: int
     path: str | None
-    """None for a tunnel."""
+    """The path is None for a tunnel."""
 
     @property
     def label(self) -> str:

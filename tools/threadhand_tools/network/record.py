@@ -37,7 +37,7 @@ class HostRecord:
         _add(self._to_ask_for, host, MAX_NAMED)
 
     def refused(self, host: str, reason: str) -> None:
-        """For a refusal that no approval can lift."""
+        """Records a refusal that no approval can lift."""
         self._note(self._refused, "was refused", host)
         self.failed(reason)
 

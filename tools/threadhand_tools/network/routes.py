@@ -64,9 +64,9 @@ async def find_route(
     name: str,
     port: int,
     *,
-    scheme: str = "https",
-    private_networks: Collection[AddressRange] = (),
-    environ: Mapping[str, str] = {},
+    scheme: str,
+    private_networks: Collection[AddressRange],
+    environ: Mapping[str, str],
     lookup: Lookup = system_lookup,
 ) -> Route:
     """Resolves once and checks every answer. Check that `name` is allowed first: a look-up can carry data out."""

@@ -7,11 +7,11 @@ from threadhand_tools.folders import Folders
 from threadhand_tools.tool import CallContext, ToolError
 
 MAX_COVERED = 500
-"""Each takes a mount."""
+"""Hiding a file takes a mount, and each mount slows a command's start."""
 
 
 def guarded_files(folders: Folders, context: CallContext) -> list[Path]:
-    """Git's history is among them, since it may hold earlier versions of the same files."""
+    """The paths to hide. They include git's history, which may hold earlier versions of the guarded files."""
     guarded = [folders.history]
     for top in (folders.root, folders.scratch):
         for parent, subfolders, files in os.walk(top):

@@ -102,7 +102,7 @@ class Mounts:
 
 @lru_cache(maxsize=32)
 def _outermost(paths: frozenset[Path]) -> list[Path]:
-    """Those that lie in none of the others."""
+    """The paths that lie in none of the others."""
     return [path for path in paths if paths.isdisjoint(path.parents)]
 
 

@@ -54,7 +54,7 @@ def _toolchain(folder: Path, home: Path) -> Iterator[Path]:
 
 
 def _link_targets(folder: Path, home: Path) -> Iterator[Path]:
-    """Such as the interpreter behind a virtual environment, a pipx application, or /usr/local/bin/node in /opt."""
+    """What the folder's links lead to, such as a virtual environment's interpreter or a Node in /opt."""
     # /bin is usually a link to /usr/bin, which need not be read twice.
     listed = folder.resolve() if within(folder, *SYSTEM) else folder
     for target in map(Path, _targets_outside_system(listed)):

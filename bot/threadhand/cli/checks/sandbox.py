@@ -90,7 +90,9 @@ async def _host_problem(host: str, settings: Settings) -> str:
     if name.startswith("*."):
         return ""
     try:
-        await find_route(name, port or 443, private_networks=settings.private_networks, environ=settings.environ)
+        await find_route(
+            name, port or 443, scheme="https", private_networks=settings.private_networks, environ=settings.environ
+        )
     except (AddressRefused, HostUnreachable) as error:
         return str(error)
     return ""
