@@ -1,19 +1,13 @@
 """A home that release 0.1.0 wrote opens whole, and its threads go on. See README.md."""
 
-import json
-import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from tests.standins.chat import Place
 from tests.standins.model import Reply, call
 from tests.stories.conftest import chat, team
 from tests.upgrade import project
-from tests.upgrade.restore import move_to_server, recorded_chats, restore_discord, restore_home, restore_slack
-from threadhand.reports.ledger import audit, usage
-from threadhand.store.store import open_store
+from tests.upgrade.restore import ledger_of, restore
 
 __all__ = ["chat", "team"]
 
@@ -26,26 +20,10 @@ pytestmark = [
 
 @pytest.fixture
 async def threads(team, url, tmp_path, monkeypatch):
-    """Restores everything, and gives the team its recorded people and channel."""
-    for name, value in project.make_origin(tmp_path / "origin.git").items():
+    for name, value in project.redirections({project.URL: project.make_origin(tmp_path / "origin.git")}).items():
         monkeypatch.setenv(name, value)
-    home, recorded = Path(os.environ["THREADHAND_HOME"]), recorded_chats()[team.chat.name]
-    restore_home(home)
-    if url:
-        await move_to_server(home, url)
-    {"slack": restore_slack, "discord": restore_discord}[team.chat.name](team.chat, recorded)
-    vars(team).update(recorded["people"], channel=Place(recorded["channel"]), environ=dict(team.chat.env))
-    price = {"input": 1, "output": 2}
-    team.configure(users=[team.dana, team.sam], admins=[team.ada], project=project.URL, database_url=url, price=price)
-    return {name: Place(recorded["channel"], id) for name, id in recorded["threads"].items()}
-
-
-async def ledger_of(team):
-    store = await open_store(team.home, team.settings["database_url"])
-    try:
-        return (await usage(store.ledger)).total, [json.loads(line) async for line in audit(store.ledger)]
-    finally:
-        await store.close()
+    team.settings |= {"project": project.URL, "price": {"input": 1, "output": 2}}
+    return await restore(team, "0001", url)
 
 
 async def test_it_goes_on(team, threads, tmp_path):
