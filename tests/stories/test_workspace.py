@@ -7,7 +7,7 @@ import pytest
 
 from tests.standins.model import Reply, call
 from tests.tools.workspace.conftest import Upstream, git, write
-from threadhand_tools.workspace.disk import locked
+from threadhand_tools.locks import locked
 
 pytestmark = pytest.mark.only_on("slack")
 

@@ -1,7 +1,8 @@
 import asyncio
 
+from threadhand_tools.locks import locked
 from threadhand_tools.workspace import disk
-from threadhand_tools.workspace.disk import leased, locked
+from threadhand_tools.workspace.disk import leased
 
 
 async def test_whoever_waits_for_a_lock_gets_it_once_it_is_broken(tmp_path):

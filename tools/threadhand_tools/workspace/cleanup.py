@@ -9,8 +9,9 @@ import time
 from pathlib import Path
 
 from threadhand_tools.folders import Folders
+from threadhand_tools.locks import locked
 from threadhand_tools.tool import ToolError
-from threadhand_tools.workspace.disk import last_change, locked, remove
+from threadhand_tools.workspace.disk import last_change, remove
 from threadhand_tools.workspace.git.programs import Failed, output_of, outside
 
 log = logging.getLogger(__name__)

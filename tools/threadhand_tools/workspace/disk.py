@@ -1,13 +1,13 @@
 """Locking and removing folders."""
 
 import asyncio
-import fcntl
 import os
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
+from threadhand_tools.locks import locked
 from threadhand_tools.workspace.git.programs import Failed, output_of, outside
 
 LEASE_SECONDS = 30.0
@@ -15,22 +15,6 @@ LEASE_SECONDS = 30.0
 
 def process_name() -> str:
     return f"{socket.gethostname()}-{os.getpid()}"
-
-
-@asynccontextmanager
-async def locked(path: Path) -> AsyncIterator[None]:
-    """Keeps out other tasks and other processes. A crash releases the lock."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    while True:
-        # Open the path again for each try: a frozen holder's lock is broken by removing the file.
-        with path.open("a") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                await asyncio.sleep(0.02)
-                continue
-            yield
-            return
 
 
 @asynccontextmanager

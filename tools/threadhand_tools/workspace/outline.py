@@ -4,13 +4,13 @@ import hashlib
 import json
 import os
 import posixpath
-import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
+from threadhand_tools.atomic import write_atomically
 from threadhand_tools.files.instructions import INSTRUCTION_FILES, MAX_BYTES
 from threadhand_tools.ignored import IGNORED_FOLDERS
 from threadhand_tools.workspace.git.repository import (
@@ -69,11 +69,9 @@ class Outline:
     def save(self, repository: Repository) -> None:
         """Needs no lock. A failure costs only the time to make the outline again."""
         path = _file_for(repository, self.ref)
-        partial = path.with_suffix(f".{secrets.token_hex(4)}")
         with suppress(OSError):
             path.parent.mkdir(exist_ok=True)
-            partial.write_text(json.dumps(asdict(self)))
-            partial.replace(path)
+            write_atomically(path, json.dumps(asdict(self)), durable=False)
 
 
 def _file_for(repository: Repository, ref: str) -> Path:

@@ -1,10 +1,10 @@
 """What the bot knows of a thread's copy, kept where no command can see it."""
 
 import json
-import os
 from dataclasses import asdict, dataclass, field
 from typing import Self
 
+from threadhand_tools.atomic import write_atomically
 from threadhand_tools.workspace.git.repository import Repository
 
 
@@ -55,11 +55,7 @@ class Record:
 
     def save(self, repository: Repository) -> None:
         repository.path.mkdir(parents=True, exist_ok=True)
-        with (repository.path / "record.new").open("w") as file:
-            json.dump(asdict(self), file)
-            file.flush()
-            os.fsync(file.fileno())
-        (repository.path / "record.new").replace(repository.path / "record.json")
+        write_atomically(repository.path / "record.json", json.dumps(asdict(self)), durable=True)
 
     def add_note(self, text: str) -> None:
         self.note = f"{self.note} {text}".strip()

@@ -8,11 +8,11 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from threadhand_tools.folders import Folders
+from threadhand_tools.locks import locked
 from threadhand_tools.sandbox.sandbox import Sandbox
 from threadhand_tools.tool import ToolError
 from threadhand_tools.workspace.cleanup import LOCK, unpack
 from threadhand_tools.workspace.copy import borrow_from, build, install, rebuild_own_repository
-from threadhand_tools.workspace.disk import locked
 from threadhand_tools.workspace.git.checkout import Checkout
 from threadhand_tools.workspace.git.mirror import Mirror, located
 from threadhand_tools.workspace.git.origin import Origin

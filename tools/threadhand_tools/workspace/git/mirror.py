@@ -9,8 +9,10 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
+from threadhand_tools.atomic import replacing, write_atomically
+from threadhand_tools.locks import locked
 from threadhand_tools.tool import ToolError
-from threadhand_tools.workspace.disk import last_change, locked, process_name
+from threadhand_tools.workspace.disk import last_change, process_name
 from threadhand_tools.workspace.git.programs import FIRST_ANSWER_SECONDS, Failed, NoAnswer
 from threadhand_tools.workspace.git.repository import Repository
 from threadhand_tools.workspace.git.worktree import Budget, Worktree
@@ -81,8 +83,7 @@ class Mirror:
                 for stale in list(self.repository.path.glob(left_by_a_kill)):
                     stale.unlink()
             default = await self._update(report)
-            self._default_branch.with_suffix(".new").write_bytes(default.encode())
-            self._default_branch.with_suffix(".new").replace(self._default_branch)
+            write_atomically(self._default_branch, default, durable=False)
             await self._compact()
             for stored in Outline.load_all(self.repository):
                 await self._renew_outline(stored.ref, stored)
@@ -190,6 +191,5 @@ def _link_objects(objects: Path, folder: Path) -> None:
             os.link(original, link)
         except OSError:
             # The workspaces are on another file system, or on one without hard links.
-            partial = link.with_name("tmp_copy")
-            shutil.copyfile(original, partial)
-            partial.replace(link)
+            with replacing(link, durable=False) as draft:
+                shutil.copyfile(original, draft)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from threadhand_tools.atomic import write_atomically
 from threadhand_tools.ignored import IGNORED_FOLDERS
 from threadhand_tools.tool import ToolError
 from threadhand_tools.workspace.git.programs import MAX_BYTES, Failed, TooMuchOutput, output_of, outside
@@ -71,8 +72,7 @@ class Repository:
         for folder in ("objects", "refs", "info", "stage"):
             (self.path / folder).mkdir(parents=True, exist_ok=True)
         for name, text in _FILES.items():
-            (self.path / "new").write_text(text)
-            (self.path / "new").replace(self.path / name)
+            write_atomically(self.path / name, text, durable=False)
 
     def environment(self, work: Path | None = None) -> dict[str, str]:
         files = {"GIT_WORK_TREE": str(work), "GIT_INDEX_FILE": str(self.index)} if work else {}
