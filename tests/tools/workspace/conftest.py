@@ -109,7 +109,7 @@ def thread(home):
 
     def make(project=None, name="a", *, in_place=None, sandboxed=True, branch="", environ={}, bot=home):  # noqa: B006
         folders = Folders.under(bot / "workspaces" / name, in_place=in_place)
-        sandbox = Sandbox(folders, enabled=sandboxed, hide=[bot])
+        sandbox = Sandbox(folders, enabled=sandboxed, network=True, hide=[bot])
         workspace = Workspace(
             folders,
             sandbox,
