@@ -15,7 +15,7 @@ class Desk:
         self.folders = Folders.under(base, in_place=in_place)
         self.folders.create()
         self.root = self.folders.root
-        sandbox = Sandbox(self.folders, enabled=sandboxed, hide=hide)
+        sandbox = Sandbox(self.folders, enabled=sandboxed, network=False, hide=hide)
         self.tools = {tool.name: tool for tool in file_tools(self.folders, sandbox)}
         self.context = CallContext()
 
