@@ -24,7 +24,7 @@ class Rig:
 
     def sandbox(self, folders):
         read = tuple(path for path in SANDBOX_READ if path.exists())
-        return Sandbox(folders, enabled=self.sandboxed, network=False, read=read)
+        return Sandbox(folders, enabled=self.sandboxed, network=False, hide=(), read=read)
 
     def folders(self, thread="one"):
         return Folders.under(self.base / thread)

@@ -27,7 +27,7 @@ async def test_a_threads_server_is_in_its_network_and_leaves_only_through_the_pr
     async with TestServer(web.Application()) as allowed, TestServer(web.Application()) as unlisted:
         network = ThreadNetwork(allowed_hosts=[f"127.0.0.1:{allowed.port}"], private_networks=[ip_network("127.0.0.1")])
         read = [path for path in SANDBOX_READ if path.exists()]
-        sandbox = Sandbox(rig.folders(), enabled=True, read=read, private_network=network)
+        sandbox = Sandbox(rig.folders(), enabled=True, network=False, hide=(), read=read, private_network=network)
         rig.sandboxed, scratch = True, rig.sandbox
         rig.sandbox = lambda folders: sandbox if folders == rig.folders() else scratch(folders)
         args = ["-c", SCRIPT, sys.executable, str(FOLDER / "raw.py"), "2025-11-25"]

@@ -95,7 +95,7 @@ async def make(tmp_path):
         name="a", *, enabled=True, home=tmp_path / "bot", in_place=None, max_processes=8, idle_seconds=600, **options
     ):
         folders = Folders.under(home / "workspaces" / name, in_place=in_place)
-        sandbox = Sandbox(folders, enabled=enabled, hide=[home], **options)
+        sandbox = Sandbox(folders, enabled=enabled, hide=[home], **{"network": True} | options)
         environments.append(Bench(folders, sandbox, max_processes=max_processes, idle_seconds=idle_seconds))
         return environments[-1]
 

@@ -97,7 +97,8 @@ from tests.tools.shell.conftest import Bench, Folders, Sandbox
 
 async def main(folder, enabled, line):
     folders = Folders.under(pathlib.Path(folder))
-    await Bench(folders, Sandbox(folders, enabled=enabled == "True"), max_processes=1, idle_seconds=600).run(line)
+    sandbox = Sandbox(folders, enabled=enabled == "True", network=False, hide=())
+    await Bench(folders, sandbox, max_processes=1, idle_seconds=600).run(line)
 
 asyncio.run(main(*sys.argv[1:]))
 """
