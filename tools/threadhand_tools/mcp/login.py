@@ -1,7 +1,6 @@
 """`threadhand mcp login`: the OAuth flow that needs a person and a browser."""
 
 import asyncio
-import socket
 from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 from urllib.parse import parse_qsl, urljoin
@@ -17,6 +16,7 @@ from threadhand_tools.mcp.config import ServerEntry, read_config
 from threadhand_tools.mcp.oauth import with_token
 from threadhand_tools.mcp.results import hide
 from threadhand_tools.mcp.tokens import Login, TokenFile
+from threadhand_tools.network.http_server import CannotListen, http_server
 from threadhand_tools.tool import ToolError
 
 WAIT_SECONDS = 300
@@ -41,23 +41,17 @@ async def login(
         raise ToolError(" ".join([f"mcp.json has no usable server {server}. It has: {known}.", *config.problems]))
     if entry.transport not in ("http", "sse"):
         raise ToolError(f'OAuth is for HTTP servers. Give {server} its key in mcp.json, in "env" or in the URL.')
-    try:
-        listener = socket.create_server(("127.0.0.1", entry.oauth.callback_port))
-    except OSError as error:
-        raise ToolError(f'Cannot wait for the browser: {error.strerror}. Change "callback_port".') from None
     tokens = TokenFile(home, entry, config.secrets)
-    flow = _Flow(entry, listener.getsockname()[1], (await tokens.read()).wanted_scope, show)
-    app = web.Application()
-    app.router.add_get("/callback", flow.on_callback)
-    runner = web.AppRunner(app, access_log=None)
-    await runner.setup()
-    pasting = asyncio.create_task(flow.take_pasted(typed_lines))
+    flow = _Flow(entry, (await tokens.read()).wanted_scope, show)
+    routes = [web.get("/callback", flow.on_callback)]
     try:
-        await web.SockSite(runner, listener).start()
-        (outcome,) = await asyncio.gather(asyncio.wait_for(flow.run(), WAIT_SECONDS), return_exceptions=True)
-    finally:
-        pasting.cancel()
-        await runner.cleanup()
+        async with http_server(routes, "127.0.0.1", entry.oauth.callback_port) as port:
+            running = asyncio.ensure_future(flow.run(port))
+            pasting = asyncio.create_task(flow.take_pasted(typed_lines))
+            running.add_done_callback(lambda _: pasting.cancel())
+            (outcome,) = await asyncio.gather(asyncio.wait_for(running, WAIT_SECONDS), return_exceptions=True)
+    except CannotListen as error:
+        raise ToolError(f'Cannot wait for the browser. {error} Change "callback_port".') from None
     if isinstance(outcome, BaseException):
         raise ToolError(f"The login to {server} failed. {hide(_explain(outcome, entry), config.secrets)}")
     await tokens.write(outcome)
@@ -79,16 +73,16 @@ def _explain(error: BaseException, entry: ServerEntry) -> str:
 class _Flow:
     """One login. The SDK also uses this object as its token storage, which stays empty so that the flow always runs."""
 
-    def __init__(self, entry: ServerEntry, port: int, wanted_scope: str, show: Callable[[str], None]) -> None:
+    def __init__(self, entry: ServerEntry, wanted_scope: str, show: Callable[[str], None]) -> None:
         self._entry = entry
-        self._port = port
         self._wanted_scope = wanted_scope
         self._show = show
         self._state = ""
         self._answers: asyncio.Queue[Mapping[str, str]] = asyncio.Queue()
-        self._redirects = [AnyUrl(f"http://127.0.0.1:{port}/callback")]
+        self._redirects: list[AnyUrl] = []
 
-    async def run(self) -> Login:
+    async def run(self, port: int) -> Login:
+        self._redirects = [AnyUrl(f"http://127.0.0.1:{port}/callback")]
         entry = self._entry
         metadata = OAuthClientMetadata(client_name="Threadhand", redirect_uris=self._redirects)
         provider = OAuthClientProvider(
