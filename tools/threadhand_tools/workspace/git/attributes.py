@@ -5,7 +5,8 @@ project would choose the program or the URL.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import mkdtemp
@@ -20,6 +21,7 @@ from threadhand_tools.workspace.git.repository import (
     SUBMODULE_MODE,
     EntryChange,
     Repository,
+    TreeEntry,
     index_info,
 )
 from threadhand_tools.workspace.git.worktree import Reading
@@ -32,9 +34,9 @@ _MAX_LFS_POINTER = 1_024
 async def missing_from_copy(repository: Repository, commit: str) -> str:
     """Tells the model what a copy of `commit` lacks. Empty if the copy is whole."""
     sentences = []
-    if submodules := await _submodules(repository, commit):
+    if empty := [entry.name for entry in await submodules(repository, commit)]:
         sentences.append(
-            f"These submodules are empty here, and files written in them are not published: {listing(submodules)}."
+            f"These submodules are empty here, and files written in them are not published: {listing(empty)}."
         )
     if patterns := await _lfs_patterns(repository, commit):
         sentences.append(
@@ -43,27 +45,46 @@ async def missing_from_copy(repository: Repository, commit: str) -> str:
     return " ".join(sentences)
 
 
+async def converted(repository: Repository, base: str, tree: str) -> tuple[str, list[str]]:
+    """`tree`, which is exact to the byte, with its line endings converted. Also the paths left out for Git LFS."""
+    changes = [change for change in await repository.changes(base, tree) if change.new.mode in FILE_MODES]
+    if not changes:
+        return tree, []
+    async with _index_of(repository, tree) as index:
+        tree, in_lfs = await _convert(index, repository, tree, changes)
+    return tree, [change.new.name for change in in_lfs]
+
+
 async def as_git_would_commit(
     repository: Repository, root: Path, base: str, reading: Reading, may_read: MayRead
 ) -> Reading:
-    """`reading`, which is exact to the byte, with its line endings converted and its LFS contents left out."""
-    changes = [change for change in await repository.changes(base, reading.tree) if change.new.mode in FILE_MODES]
-    tree = reading.tree
-    for_lfs: list[EntryChange] = []
-    if changes:
-        folder = Path(mkdtemp(dir=repository.path))
-        try:
-            tree, for_lfs = await _convert(_ConvertingIndex(repository, folder), repository, tree, changes)
-        finally:
-            await remove(folder)
-    left_out = []
-    if for_lfs:
-        names = listing(shown_names((change.new.name for change in for_lfs), may_read))
-        left_out.append(f"Left out, because the project keeps them in Git LFS, which the bot does not use: {names}.")
-    if written := [path for path in await _submodules(repository, tree) if _has_files(root, path)]:
-        names = listing(shown_names(written, may_read))
-        left_out.append(f"Left out, because a submodule is another repository: the files under {names}.")
-    return replace(reading, tree=tree, left_out=tuple(left_out))
+    tree, in_lfs = await converted(repository, base, reading.tree)
+    omitted = {"the project keeps them in Git LFS, which the bot does not use:": in_lfs}
+    omitted["a submodule is another repository: the files under"] = await written_submodules(repository, root, tree)
+    notes = (
+        f"Left out, because {why} {listing(shown_names(paths, may_read))}." for why, paths in omitted.items() if paths
+    )
+    return replace(reading, tree=tree, left_out=tuple(notes))
+
+
+async def submodules(repository: Repository, tree: str) -> list[TreeEntry]:
+    return [entry for entry in await repository.entries(tree, options=("-r", "-d")) if entry.mode == SUBMODULE_MODE]
+
+
+async def written_submodules(repository: Repository, root: Path, tree: str) -> list[str]:
+    """The submodules in whose folders the workspace has files."""
+    return [entry.name for entry in await submodules(repository, tree) if _has_files(root, entry.path)]
+
+
+@asynccontextmanager
+async def _index_of(repository: Repository, tree: str) -> AsyncIterator["_ConvertingIndex"]:
+    folder = Path(mkdtemp(dir=repository.path))
+    try:
+        index = _ConvertingIndex(repository, folder)
+        await index.load(tree)
+        yield index
+    finally:
+        await remove(folder)
 
 
 class _ConvertingIndex:
@@ -116,7 +137,6 @@ async def _convert(
     index: _ConvertingIndex, repository: Repository, tree: str, changes: list[EntryChange]
 ) -> tuple[str, list[EntryChange]]:
     """Gives the converted tree, and the changes that were left out for Git LFS."""
-    await index.load(tree)
     attributes = await index.attributes([change.new.path for change in changes])
     in_lfs, texts = [], []
     for change in changes:
@@ -140,11 +160,6 @@ async def _not_pointers(repository: Repository, changes: list[EntryChange]) -> l
     small = await repository.contents([blob for blob, size in sizes.items() if size <= _MAX_LFS_POINTER])
     pointers = {blob for blob, data in small.items() if not data or data.startswith(_LFS_POINTER)}
     return [change for change in changes if change.new.object_id not in pointers]
-
-
-async def _submodules(repository: Repository, tree: str) -> list[str]:
-    folders = await repository.entries(tree, options=("-r", "-d"))
-    return [entry.name for entry in folders if entry.mode == SUBMODULE_MODE]
 
 
 async def _lfs_patterns(repository: Repository, commit: str) -> list[str]:

@@ -3,18 +3,20 @@
 import os
 import re
 import unicodedata
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
 
 from threadhand_tools.arguments import define
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, Pushed, Risk, Tool, ToolError
+from threadhand_tools.workspace.git.attributes import as_git_would_commit
 from threadhand_tools.workspace.git.origin import Origin
 from threadhand_tools.workspace.git.repository import FILE_MODES
 from threadhand_tools.workspace.git.worktree import Reading
 from threadhand_tools.workspace.guarded import MayRead, guarding, shown_names
 from threadhand_tools.workspace.publishing.publication import Publication, Publish, commit_message
 from threadhand_tools.workspace.record import Record
+from threadhand_tools.workspace.working_copy import WorkingCopy
 
 ABOUT = "Push all changed files, committed or not, to this thread's branch for a pull request."
 SLUG_CHARACTERS = 40
@@ -101,6 +103,20 @@ class BranchPublisher:
             return replace(outcome, pushed=result.head)
 
         return Plan(preview, run)
+
+
+class Publisher(BranchPublisher):
+    def __init__(self, copy: WorkingCopy) -> None:
+        @asynccontextmanager
+        async def open_origin() -> AsyncIterator[Origin]:
+            async with copy.open() as record:
+                yield copy.origin(record)
+
+        async def read(record: Record, may_read: MayRead) -> Reading:
+            reading, base = await copy.read(record), await copy.base(record)
+            return await as_git_would_commit(copy.repository, copy.folders.root, base, reading, may_read)
+
+        super().__init__(open_origin, read, copy.branch)
 
 
 def titled_branch(branch: str, title: str) -> str:
