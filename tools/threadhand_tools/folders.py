@@ -30,6 +30,11 @@ class Folders:
         return tuple(os.path.realpath(folder) for folder in (self.root, self.scratch, self.skills) if folder)
 
     @property
+    def read_only(self) -> tuple[Path, ...]:
+        """What commands may read of the bot's home."""
+        return (self.skills,) if self.skills else ()
+
+    @property
     def history(self) -> Path:
         """The project's git objects, which the workspace's repository borrows. Commands may only read them."""
         return self.private.parent / "history"
