@@ -3,7 +3,7 @@
 import asyncio
 import importlib
 import logging
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from threadhand.agent.blobs import Blobs
@@ -13,12 +13,16 @@ from threadhand.agent.session import Services
 from threadhand.chat.delivery.updater import ThreadUpdater
 from threadhand.chat.platform import CommandSpec, Platform
 from threadhand.conversations.api import Conversations
-from threadhand.conversations.feature import Feature
+from threadhand.conversations.commands.table import command_table
+from threadhand.declarations import declarations
 from threadhand.errors import UsageProblem
+from threadhand.feature import Features
+from threadhand.features import FEATURES
+from threadhand.host import Host
 from threadhand.models.catalog import Catalog
 from threadhand.runners.local import LocalRunner
 from threadhand.runners.runner import Runner
-from threadhand.session.events import Entry, Person, wakes
+from threadhand.session.events import Entry, Person, Reloaded, wakes
 from threadhand.session.journal import TEAM, Journal, Journals
 from threadhand.session.log import Thread
 from threadhand.settings.loading import load_settings
@@ -28,72 +32,43 @@ from threadhand.store.store import Store, open_store
 
 log = logging.getLogger(__name__)
 
-FEATURES = (
-    "questions",
-    "clock",
-    "hosts",
-    "projects",
-    "plan",
-    "delegation",
-    "fetch_url",
-    "screenshot",
-    "preview",
-    "pull_requests",
-    "read_chat",
-    "search_threads",
-    "notes",
-    "skills",
-    "schedules",
-    "triggers",
-    "inbox",
-    "reminders",
-)
-"""Modules in `threadhand/features`. One that `features_off` names is not even imported."""
-
-SET_AT_START = ("database_url", "temporal_", "health_", "webhook_", "log_format", "max_runs", "features_off")
+SET_AT_START: tuple[str, ...] = ("database_url", "temporal_", "health_", "log_format", "max_runs", "features_off")
+SET_AT_START += tuple(key for each in declarations().values() for key in each.set_at_start)
 VARIABLES_SET_AT_START = ("SLACK_", "DISCORD_")
 
 
+MakePlatforms = Callable[[Sequence[CommandSpec]], Mapping[str, Platform]]
+"""A platform registers the commands, so it is made once they are known."""
+
+
 class App:
-    def __init__(self, settings: Settings, store: Store, flags: Mapping[str, object]) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, flags: Mapping[str, object], platforms: MakePlatforms = lambda specs: {}
+    ) -> None:
         self._flags = flags
         self._catalogs = [Catalog(settings, settings.home / "blobs")]
-        self._platforms: Mapping[str, Platform] = {}
+        self._has_workers = bool(settings.temporal_address)
         self.store = store
-        shared_tools = SharedTools(settings)
-        blobs = Blobs(settings.home / "blobs")
         journals = Journals(store.log)
-        self.services = Services(settings, self.catalog, shared_tools, journals, blobs, Environments(shared_tools))
-        self.conversations = Conversations(self.services, store, self.reload)
-        self.features = _load_features(settings, self.conversations)
-        self.services.features = self.conversations.features = self.features
-        for feature in self.features:
-            self.conversations.commands |= {command.name: command for command in feature.commands}
-            shared_tools.git_credentials = feature.git_credentials or shared_tools.git_credentials
+        self.features = _load_features(settings, Host(store, journals, self))
+        shared_tools = SharedTools(settings, self.features)
+        blobs, environments = Blobs(settings.home / "blobs"), Environments(shared_tools)
+        self.services = Services(settings, self.catalog, shared_tools, journals, blobs, environments, self.features)
+        commands = command_table(command for feature in self.features for command in feature.commands)
+        self.conversations = Conversations(self.services, store, commands, self._reload_everywhere)
+        self.platforms = platforms([command.spec for command in commands.values()])
 
     @property
     def catalog(self) -> Catalog:
         return self._catalogs[-1]
 
-    @property
-    def command_specs(self) -> tuple[CommandSpec, ...]:
-        return tuple(command.spec for command in self.conversations.commands.values())
-
-    def use_platforms(self, platforms: Mapping[str, Platform]) -> None:
-        """Lets tools and features ask the platforms about people and channels."""
-        self._platforms = platforms
-        self.conversations.front_ends |= platforms
-
-    async def attach(self, platforms: Mapping[str, Platform]) -> tuple[ThreadUpdater, Runner]:
+    async def attach(self) -> tuple[ThreadUpdater, Runner]:
         """Makes this process the one that serves chat: each new entry is then shown, and wakes the runner."""
-        self.use_platforms(platforms)
-        updater = ThreadUpdater(self.conversations, platforms)
+        updater = ThreadUpdater(self.services, self.store, self.platforms)
 
         def changed(session: str) -> None:
             updater.touch(session)
-            for feature in self.features:
-                if feature.changed:
-                    feature.changed(session)
+            self.features.changed(session)
 
         runner = await self._runner(updater, changed)
 
@@ -105,18 +80,6 @@ class App:
         self.services.journals.watchers.append(on_entry)
         return updater, runner
 
-    async def run_background_tasks(self) -> None:
-        """Runs the features' tasks until it is cancelled. One that fails does not end the others."""
-
-        async def run(feature: Feature) -> None:
-            try:
-                if feature.background:
-                    await feature.background()
-            except Exception:
-                log.exception("A feature's background task failed, and stays off until the next start")
-
-        await asyncio.gather(*map(run, self.features))
-
     async def reload(self) -> list[str]:
         """Reads the settings and tools again, and says what changed. Bad settings raise, and change nothing."""
         before, settings = self.services.settings, await asyncio.to_thread(load_settings, self._flags)
@@ -126,14 +89,12 @@ class App:
         # Earlier catalogs stay open, because replies that are streaming still use them.
         self._catalogs.append(catalog)
         self.services.settings, self.services.models = settings, self.catalog
-        for platform in self._platforms.values():
+        for platform in self.platforms.values():
             platform.reconfigure(settings)
         return _describe_changes(before, settings) + await self.services.shared_tools.reload(settings)
 
     async def aclose(self) -> None:
-        for feature in self.features:
-            if feature.aclose:
-                await feature.aclose()
+        await self.features.aclose()
         await self.services.environments.aclose()
         await self.services.shared_tools.aclose()
         for catalog in self._catalogs:
@@ -149,21 +110,23 @@ class App:
 
         # Lazy, so that messages are taken in while Temporal is down.
         client = await connect(settings, lazy=True)
-        runner = TemporalRunner(client, self.services, self.store, changed, updater.report)
+        return TemporalRunner(client, self.services, self.store, changed, updater.report)
 
-        async def reload_everywhere() -> list[str]:
-            changes = await self.reload()
-            await runner.announce_reload()
-            return changes
+    async def _reload_everywhere(self) -> list[str]:
+        """Goes through the team's log, so that a worker which is frozen or cut off finds the reload later."""
+        changes = await self.reload()
+        if self._has_workers:
+            await (await self.services.journals.open(TEAM)).append(Reloaded())
+        return changes
 
-        self.conversations.reload = reload_everywhere
-        return runner
 
-
-def _load_features(settings: Settings, conversations: Conversations) -> list[Feature]:
+def _load_features(settings: Settings, host: Host) -> Features:
+    """A feature that is off is not even imported."""
     _check_feature_names(settings)
     names = [name for name in FEATURES if name not in settings.features_off]
-    return [importlib.import_module(f"threadhand.features.{name}").feature(conversations) for name in names]
+    return Features(
+        {name: importlib.import_module(f"threadhand.features.{name}.feature").feature(host) for name in names}
+    )
 
 
 def _check_feature_names(settings: Settings) -> None:
@@ -197,13 +160,17 @@ async def store_of(settings: Settings) -> Store:
 
 @asynccontextmanager
 async def open_app(
-    settings: Settings, flags: Mapping[str, object] = {}, *, mcp_patience: float = 5
+    settings: Settings,
+    flags: Mapping[str, object] = {},
+    *,
+    platforms: MakePlatforms = lambda specs: {},
+    mcp_patience: float = 5,
 ) -> AsyncIterator[App]:
     """`flags` are those that `settings` were loaded with."""
     async with AsyncExitStack() as stack:
         store = await store_of(settings)
         stack.push_async_callback(store.close)
-        app = App(settings, store, flags)
+        app = App(settings, store, flags, platforms)
         stack.push_async_callback(app.aclose)
         await _check_prices(app.catalog, settings)
         await store.sessions.create(TEAM, Thread(TEAM_PLATFORM, ""), Person("", ""))

@@ -1,5 +1,7 @@
 """Short ways to write a log and fold it."""
 
+from threadhand.conversations.commands.parsing import TypedCommand
+from threadhand.conversations.commands.table import command_table
 from threadhand.policy.rules import Rule
 from threadhand.session import events as ev
 from threadhand.session.messages import ToolCall
@@ -45,3 +47,7 @@ def ask(state, call):
 
 def texts(state):
     return [getattr(turn.message, "text", "results") for turn in state.history.turns]
+
+
+def typed_command(name, argument=""):
+    return TypedCommand(name, argument, command_table())

@@ -14,12 +14,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.agent.logs import typed_command
 from tests.standins.model import ModelStandIn, Reply, call
 from threadhand.adapters.terminal.actor import TerminalFrontEnd
 from threadhand.agent.loop import advance
 from threadhand.app import open_app
 from threadhand.conversations.actor import Actor, Member, Roles
-from threadhand.conversations.commands.table import TypedCommand
 from threadhand.errors import Refusal
 from threadhand.session.events import Person
 from threadhand.session.log import Thread
@@ -95,7 +95,7 @@ class Storm:
             picked = [f"t{seq}" for seq in self.state.grants]
             await app.conversations.decide(actor, THREAD, f"revoke:{THREAD.session}", picked=picked)
         else:
-            typed = TypedCommand("new") if what == "new" else TypedCommand("mode", what)
+            typed = typed_command("new") if what == "new" else typed_command("mode", what)
             await app.conversations.command(actor, THREAD, typed, prefix="!")
         # Only what stood before this act has ended: another act may have granted something meanwhile.
         if what in ("revoke", "new"):

@@ -1,24 +1,28 @@
 """The conversations API and the feature seam, without a platform."""
 
 import asyncio
+import json
 import os
 import sys
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from tests.agent.logs import ADA, DANA, TAG
+from tests.agent.logs import ADA, DANA, TAG, typed_command
 from tests.standins.model import ModelStandIn, Reply, call
 from threadhand import app as wiring
 from threadhand.adapters.terminal.actor import TerminalFrontEnd
-from threadhand.agent.calls.authorize import authorize
+from threadhand.agent.calls.authorize import MAX_SUMMARY, authorize
 from threadhand.agent.calls.execution import execute
 from threadhand.agent.loop import advance
 from threadhand.conversations.actor import Actor, Member, Roles
-from threadhand.conversations.feature import Feature
 from threadhand.errors import Refusal, UsageProblem
+from threadhand.feature import Feature
+from threadhand.host import Host
+from threadhand.policy.rules import Rule
 from threadhand.session import events as ev
 from threadhand.session.journal import TEAM
 from threadhand.session.log import Thread
@@ -82,11 +86,66 @@ async def test_a_message_sent_in_somebodys_name_answers_no_question():
 
 async def test_acting_for_somebody_uses_their_roles_of_now():
     async with running(users=["dana"]) as (app, _):
+        host = Host(app.store, app.services.journals, app)
         with pytest.raises(Refusal, match="not connected to slack"):
-            await app.conversations.actor_for(DANA, THREAD, via="forge")
-        app.conversations.front_ends["slack"] = TerminalFrontEnd()
-        found = [(await app.conversations.actor_for(each, THREAD, via="forge")).roles for each in (DANA, ADA)]
-        assert found == [Roles(user=True, approver=True), Roles()]
+            await host.actor_for(DANA, THREAD, via="forge")
+        app.platforms = {"slack": TerminalFrontEnd()}
+        assert (await host.actor_for(DANA, THREAD, via="forge")).roles == Roles(user=True, approver=True)
+        with pytest.raises(Refusal, match="does not have access"):
+            await host.actor_for(ADA, THREAD, via="forge")
+
+
+async def test_the_api_refuses_whoever_cannot_see_the_thread():
+    class Hiding(TerminalFrontEnd):
+        async def link(self, thread, viewer):
+            return None
+
+    outsider = replace(actor(user=True, approver=True), front_end=Hiding())
+    async with running() as (app, session):
+        api = app.conversations
+        for attempt in (
+            lambda: api.submit(outsider, THREAD, "go"),
+            lambda: api.command(outsider, THREAD, typed_command("status"), prefix="!"),
+            lambda: api.decide(outsider, THREAD, f"details:{THREAD.session}:1"),
+            lambda: api.decide(outsider, THREAD, "in::status"),
+        ):
+            with pytest.raises(Refusal, match="cannot see that thread"):
+                await attempt()
+        assert session.state.seq == 0
+        assert await api.submit(replace(outsider, sees_thread=True), THREAD, "go")
+
+
+async def test_the_api_keeps_the_pace_of_messages_but_never_holds_up_a_stop():
+    async with running(max_messages_per_minute=2) as (app, session):
+        await app.conversations.submit(USER, THREAD, "go")
+        await app.conversations.command(USER, THREAD, typed_command("status"), prefix="!")
+        with pytest.raises(Refusal, match="over 2 messages in a minute"):
+            await app.conversations.submit(USER, THREAD, "again")
+        await app.conversations.command(USER, THREAD, typed_command("stop"), prefix="!")
+        assert session.state.active.stopped_by == DANA
+
+
+@pytest.mark.parametrize(
+    ("tool", "argument"),
+    [("run_shell", "command"), ("grep", "pattern"), ("ask_user", "question"), ("delegate", "task")],
+)
+async def test_a_summary_is_masked_before_it_is_cut(monkeypatch, tool, argument):
+    monkeypatch.setenv("SOME_TOKEN", SECRET)
+    async with running() as (app, session):
+        await app.conversations.submit(USER, THREAD, "go")
+        for start in range(30, 110, 10):
+            made = await make_call(session, tool, json.dumps({argument: "x" * start + SECRET + "y" * 200}))
+            summary = (await authorize(session, made, session.usable_tools())).preview.summary
+            assert SECRET[:4] not in summary and len(summary) <= MAX_SUMMARY
+
+
+async def test_a_call_is_credited_to_the_grant_that_matched():
+    async with running() as (app, session):
+        await app.conversations.submit(USER, THREAD, "go")
+        for person, command in ((DANA, "cargo test"), (ADA, "go test")):
+            await session.journal.append(ev.Granted(person, Rule("allow", "run_shell", command=command)))
+        made = await make_call(session, "run_shell", '{"command": "cargo test"}')
+        assert (await authorize(session, made, session.usable_tools())).granted_by == DANA
 
 
 async def test_a_card_that_closes_during_the_click_leaves_no_channel_grant(monkeypatch):
@@ -122,10 +181,10 @@ async def test_stop_or_steering_between_the_leave_and_the_start_runs_nothing(eve
 
 
 async def test_a_features_tool_learns_who_asked_and_reaches_the_store(monkeypatch):
-    def feature(conversations):
+    def feature(host):
         async def plan(arguments, context):
             async def run():
-                rows = await conversations.store.sessions.of_person("slack", context.asker_id, 10)
+                rows = await host.store.sessions.of_person("slack", context.asker_id, 10)
                 return Output(f"{context.asker_id} has {len(rows)}")
 
             return Plan(Preview(""), run)
@@ -133,7 +192,7 @@ async def test_a_features_tool_learns_who_asked_and_reaches_the_store(monkeypatc
         tool = define("count_threads", "Counts.", Arguments, Risk.READS, plan, local=False)
         return Feature(tools=lambda session: [tool])
 
-    monkeypatch.setitem(sys.modules, "threadhand.features.counting", SimpleNamespace(feature=feature))
+    monkeypatch.setitem(sys.modules, "threadhand.features.counting.feature", SimpleNamespace(feature=feature))
     monkeypatch.setattr(wiring, "FEATURES", ("counting",))
     async with ModelStandIn() as model, running(**model.settings_for()) as (app, session):
         model.script(Reply(calls=[call("count_threads")]), "Done.")

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.agent.logs import ADA, ANSWERED, DANA, SAM, TAG
+from tests.agent.logs import ADA, ANSWERED, DANA, SAM, TAG, typed_command
 from tests.agent.test_conversations import THREAD, USER, actor, make_call, running
 from tests.standins.model import Hold, ModelStandIn, Reply
 from threadhand.adapters.terminal.actor import TerminalFrontEnd
@@ -13,7 +13,6 @@ from threadhand.agent.calls.execution import execute
 from threadhand.agent.limits import PARK_AT_RECOVERIES
 from threadhand.agent.loop import advance
 from threadhand.conversations.actor import Member
-from threadhand.conversations.commands.table import TypedCommand
 from threadhand.errors import Refusal
 from threadhand.session import events as ev
 from threadhand.session.messages import ToolCall
@@ -63,7 +62,7 @@ async def test_a_requester_neither_grants_nor_loosens_where_a_second_person_is_n
         with pytest.raises(Refusal, match="A second person"):
             await click(app, DANA_AS_ADMIN, "always", card.seq, {"scope": "thread"})
         with pytest.raises(Refusal, match="A second person"):
-            await app.conversations.command(DANA_AS_ADMIN, THREAD, TypedCommand("mode", "auto"), prefix="!")
+            await app.conversations.command(DANA_AS_ADMIN, THREAD, typed_command("mode", "auto"), prefix="!")
         assert (session.state.grants, session.state.choices) == ({}, {})
 
 

@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
+from tests.agent.logs import typed_command
 from tests.agent.test_conversations import THREAD, USER, running
 from tests.standins.model import NO_CREDIT, ModelStandIn, Reply, call
 from threadhand.agent.loop import advance
-from threadhand.conversations.commands.table import TypedCommand
 from threadhand.runners.slots import Slots
 from threadhand.session import events as ev
 from threadhand.store.store import StoreError
@@ -18,7 +18,7 @@ SERVER = Reply(calls=[call("run_shell", command="sleep 600", timeout=1)])
 
 
 async def stop(app):
-    await app.conversations.command(USER, THREAD, TypedCommand("stop"), prefix="!")
+    await app.conversations.command(USER, THREAD, typed_command("stop"), prefix="!")
 
 
 @pytest.mark.parametrize("ending", ["Done.", NO_CREDIT], ids=["answer", "failure"])
@@ -68,7 +68,7 @@ async def test_a_stop_that_the_database_refused_is_stored_once_it_works_again(mo
         with monkeypatch.context() as patch:
             patch.setattr(app.store.log, "append", full)
             with pytest.raises(StoreError, match="not stored yet"):
-                async with app.conversations.stopping(USER.member, THREAD, USER.front_end):
+                async with app.conversations.stop_guard.around(USER.member, THREAD, USER.front_end):
                     await stop(app)
         async with asyncio.timeout(20):
             await session.journal.until(lambda: session.state.active.stopped_by)

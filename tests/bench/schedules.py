@@ -9,8 +9,8 @@ from tests.bench.report import Report
 from tests.bench.served import served
 from tests.bench.sizes import FULL
 from tests.stories.unattended import approved, opened
-from threadhand.store import tables
-from threadhand.store.schedules import Schedules, row_of
+from threadhand.features.schedules.store import Schedules, row_of
+from threadhand.features.schedules.store import schedules as table
 from threadhand.store.store import open_store
 
 SCHEDULES, RUNS, IDLE_SECONDS = 10_000, 10, 60
@@ -29,7 +29,7 @@ async def schedules(sizes):
             later = time.time() + 3_600
             copies = [replace(original, id=f"copy-{n}", due=later + n, wake=later + n) for n in range(total)]
             await Schedules(store.database).delete(original.id)
-            await store.database.write(lambda each: each.execute(tables.schedules.insert(), list(map(row_of, copies))))
+            await store.database.write(lambda each: each.execute(table.insert(), list(map(row_of, copies))))
             await team.start()
             await asyncio.sleep(SETTLE_SECONDS)
             before = cpu_seconds(team.bot.process.pid)

@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 import aiohttp
+from threadhand.conversations.unattended import top_level
 
 from tests.chaos.agent import EVENT
 from tests.chaos.people import Person, Written
 from tests.standins.chat import Place
-from threadhand.conversations.unattended import top_level
+from threadhand.features.schedules.store import Schedule, Schedules
 from threadhand.session import events
-from threadhand.store.schedules import Schedule, Schedules
 
 SECRET_NAME, SECRET = "HOOK_SECRET", "the-chaos-runs-webhook-secret"
 APP = "Pager"

@@ -7,10 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from threadhand.conversations.commands.table import COMMANDS, TypedCommand, parse_mention, parse_slash, parse_typed
+from tests.agent.logs import typed_command
+from threadhand.conversations.commands import parsing
+from threadhand.conversations.commands.table import command_table
 from threadhand.views.cards.forms import Mistake, fields_of, values_of
 from threadhand.views.text import brief, visible
 
+COMMANDS = command_table()
 WORDS = st.sampled_from([*COMMANDS, "on", "off", "@sam", "<@U1>", "auto", " ", "\n", "\u00a0", "!", "/", "STOP"])
 TYPED = st.lists(WORDS | st.text(max_size=6), max_size=5).map(" ".join)
 VALUES = st.recursive(
@@ -27,14 +30,27 @@ ABOUT = st.sampled_from(
 NAMES = st.sampled_from("abcdefg")
 
 
+
+def parse_typed(text, prefix, commands=COMMANDS):
+    return parsing.parse_typed(text, prefix, commands)
+
+
+def parse_slash(text, projects=(), commands=COMMANDS):
+    return parsing.parse_slash(text, projects, commands)
+
+
+def parse_mention(text, commands=COMMANDS):
+    return parsing.parse_mention(text, commands)
+
+
 @pytest.mark.parametrize(
     ("text", "command"),
     [
-        ("", TypedCommand("help")),
-        ("  STOP ", TypedCommand("stop")),
-        ("project docs\u00a0next", TypedCommand("project", "docs next")),
-        ("allow @Sam Lee admin", TypedCommand("allow", "@Sam Lee admin")),
-        ("stauts", TypedCommand("stauts")),
+        ("", typed_command("help")),
+        ("  STOP ", typed_command("stop")),
+        ("project docs\u00a0next", typed_command("project", "docs next")),
+        ("allow @Sam Lee admin", typed_command("allow", "@Sam Lee admin")),
+        ("stauts", typed_command("stauts")),
         ("delete the old flags", None),
         ("model the data as a graph", None),
         ("allow uploads", None),
@@ -43,9 +59,9 @@ NAMES = st.sampled_from("abcdefg")
         ("project plan review", None),
         ("export users", None),
         ("allow s3 access", None),
-        ("stop.", TypedCommand("stop")),
-        ("!status please", TypedCommand("status")),
-        ("usage this month", TypedCommand("usage", "this month")),
+        ("stop.", typed_command("stop")),
+        ("!status please", typed_command("status")),
+        ("usage this month", typed_command("usage", "this month")),
         ("stop the dev server.", None),
     ],
 )
@@ -57,16 +73,16 @@ def test_slash_text_is_a_command_only_if_all_of_it_fits(text, command):
     ("text", "command"),
     [
         *(
-            (text, TypedCommand("stop"))
+            (text, typed_command("stop"))
             for text in ("!stop.", "!STOP!!", "！stop。", "*!stop*", "!stop, now", "!threadhand stop")
         ),
         *(
-            (text, TypedCommand("status"))
+            (text, typed_command("status"))
             for text in ("`!status`", "```!status```", "`!status`?", "“!status”", "!status pls")
         ),
-        ("!mode auto.", TypedCommand("mode", "auto")),
-        ("`!project docs next`", TypedCommand("project", "docs next")),
-        ("!rename Why now?", TypedCommand("rename", "Why now?")),
+        ("!mode auto.", typed_command("mode", "auto")),
+        ("`!project docs next`", typed_command("project", "docs next")),
+        ("!rename Why now?", typed_command("rename", "Why now?")),
         *((text, None) for text in ("`!stop` did nothing", "!!!", "!important.", "stop")),
     ],
 )
@@ -77,9 +93,9 @@ def test_a_command_is_understood_as_people_type_it(text, command):
 @pytest.mark.parametrize(
     ("text", "command"),
     [
-        *((text, TypedCommand("help")) for text in ("help", "Help!", "help please", "`help`", "/help")),
-        ("/threadhand undo", TypedCommand("undo")),
-        ("usage today?", TypedCommand("usage", "today")),
+        *((text, typed_command("help")) for text in ("help", "Help!", "help please", "`help`", "/help")),
+        ("/threadhand undo", typed_command("undo")),
+        ("usage today?", typed_command("usage", "today")),
         *((text, None) for text in ("", "undo", "continue", "help me with this", "stop the server", "/etc/hosts")),
     ],
 )

@@ -1,4 +1,4 @@
-from threadhand.cli.checks.triggers import check_triggers
+from threadhand.features.triggers.checks import check as check_triggers
 from threadhand.settings.schema import Settings
 
 HOOK = {"owner": "U012ABCDEF", "channel": "C034GHIJKL", "prompt": "Look.", "secret_env": "HOOK"}

@@ -13,7 +13,8 @@ from threadhand.adapters.slack.manifest import manifest
 from threadhand.app import open_app
 from threadhand.cli.main import app
 from threadhand.conversations.commands.table import SPECS
-from threadhand.settings.schema import ChannelSettings, ModelSettings, Price, ProjectSettings, Settings, TriggerSettings
+from threadhand.features.triggers import TriggerSettings
+from threadhand.settings.schema import ChannelSettings, ModelSettings, Price, ProjectSettings, Settings
 
 ROOT = Path(__file__).parents[2]
 SECTION = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -14,6 +14,7 @@ from tests.store.samples import DANA, add, on_lasting, spend
 from tests.store.servers import free_port
 from threadhand.serving import health, metrics
 from threadhand.session.events import Asked, Ended, Said
+from threadhand.session.journal import Journals
 from threadhand.session.log import LedgerLine, Thread
 from threadhand.settings.loading import load_settings
 from threadhand.store.tables import sessions
@@ -34,7 +35,7 @@ def samples_of(text):
 @pytest.fixture
 async def port(store):
     async with health.health_endpoint(
-        load_settings({"health_port": (port := free_port())}), {}, store, asyncio.Event()
+        load_settings({"health_port": (port := free_port())}), {}, store, asyncio.Event(), journals=Journals(store.log)
     ):
         yield port
 
@@ -55,7 +56,9 @@ async def test_a_database_that_can_be_read_but_is_full_is_unhealthy(store, port)
 @pytest.mark.parametrize("kind", ["sqlite"])
 async def test_a_process_that_is_stopping_is_unhealthy(store):
     port, stopping = free_port(), asyncio.Event()
-    async with health.health_endpoint(load_settings({"health_port": port}), {}, store, stopping):
+    async with health.health_endpoint(
+        load_settings({"health_port": port}), {}, store, stopping, journals=Journals(store.log)
+    ):
         assert (await get(port, "/health"))[0] == 200
         stopping.set()
         assert (await get(port, "/health"))[0] == 503

@@ -4,7 +4,7 @@ import pytest
 
 from tests.standins.model import Reply, call
 from tests.stories.test_approvals import shell
-from threadhand.conversations.commands.table import COMMANDS
+from threadhand.conversations.commands.table import command_table
 from threadhand.reports.ledger import audit
 
 
@@ -13,7 +13,9 @@ async def test_help_lists_every_command_and_a_slip_suggests_the_right_one(team):
     await team.start()
     listing = (await team.chat.slash(team.dana, team.channel, "help")).text
     names = [line.split()[0] for line in listing.splitlines()[1:]]
-    assert names[: len(COMMANDS)] == list(COMMANDS) and {"hosts", "inbox", "notes", "schedules"} <= set(names)
+    assert names[: len(command_table())] == list(command_table()) and {"hosts", "inbox", "notes", "schedules"} <= set(
+        names
+    )
     assert not listing.endswith("more.")
     thread = await team.turn("hi", "Hi.")
     assert "Did you mean !status?" in (await team.whispered(thread, "!stauts")).text

@@ -6,7 +6,7 @@ import pytest
 
 from tests.features.test_fetch_url import site as site
 from tests.standins.model import Fault, Hold, Reply, call
-from threadhand.features import delegation
+from threadhand.features.delegation import feature as delegation
 
 PRICE = {"input": 1, "output": 1}
 """Dollars for a million tokens."""

@@ -10,8 +10,8 @@ from tests.stories.test_notes import keep
 from threadhand.chat.audience import NOT_HERE, NOT_SEEN
 from threadhand.chat.incoming import router as inbox
 from threadhand.chat.incoming import to_events
-from threadhand.features import search_threads
 from threadhand.features.read_chat import transcript
+from threadhand.features.search_threads import feature as search_threads
 
 pytestmark = pytest.mark.only_on("slack", "discord")
 

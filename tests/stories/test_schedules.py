@@ -21,7 +21,7 @@ from tests.stories.unattended import (
     until_schedule,
 )
 from threadhand.features.schedules import runs, tool
-from threadhand.store.schedules import Schedules
+from threadhand.features.schedules.store import Schedules
 from threadhand.store.tables import sessions
 
 both = pytest.mark.only_on("slack", "discord")

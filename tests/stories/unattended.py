@@ -11,7 +11,7 @@ import aiohttp
 from tests.standins.chat import Place
 from tests.standins.model import Reply, call
 from tests.store.servers import free_port
-from threadhand.store.schedules import Schedules
+from threadhand.features.schedules.store import Schedules
 
 SECRET = "a-webhook's-long-secret"
 SILENCE = Reply(calls=[call("stay_silent")])

@@ -22,8 +22,6 @@ BUILT_IN_ARGUMENTS: Mapping[str, tuple[str, ...]] = {
     "process": ("id", "action", "text", "timeout"),
     "sync": (),
     "publish": ("title", "body", "draft"),
-    "ask_user": ("question", "choices"),
-    "get_datetime": ("timezone",),
 }
 
 _SPELLINGS = {

@@ -35,7 +35,7 @@ def finder_tool(tools: Sequence[Tool]) -> Tool:
                 "\n".join(["Loaded, and ready to call:", *lines]), loads=tuple(t.name for t in best[:MAX_FOUND])
             )
 
-        return Plan(Preview(" ".join(query.split())[:80]), run)
+        return Plan(Preview(query), run)
 
     description = f"Search for more tools and load the best matches, which you can then call. Sources: {sources}."
     return Tool("find_tools", description, PARAMETERS, Risk.READS, plan, local=False)

@@ -29,7 +29,7 @@ async def _plan(arguments: QuestionArguments, context: CallContext) -> Plan:
         raise ToolError(
             f"Give at most {MAX_CHOICES} choices of at most {MAX_CHOICE} characters. Put details in the question."
         )
-    return Plan(Preview(" ".join(question.split())[:80], question, choices=choices), _unanswered)
+    return Plan(Preview(question, question, choices=choices), _unanswered)
 
 
 async def _unanswered() -> Output:

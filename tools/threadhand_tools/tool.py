@@ -35,7 +35,7 @@ class Preview:
     """What a call will do. An approval holds only while an equal preview can be made."""
 
     summary: str
-    """One short line for the status message, without the tool's name: `src/App.tsx +42 −7`."""
+    """For the status, without the tool's name: `src/App.tsx +42 −7`. The agent masks it, and then cuts it."""
     body: str = ""
     """The whole command, diff or arguments, never cut. Empty for reads: the arguments are shown."""
     language: Literal["bash", "diff", "json", ""] = ""
@@ -164,3 +164,5 @@ class Tool:
     confined: bool = False
     """Can touch nothing but the workspace: the file tools, and commands while the sandbox is on."""
     always_asks: bool = False
+    shows_files: bool = False
+    """Its result can show what a file holds, so a rule that keeps a path from being read holds for it too."""

@@ -52,9 +52,8 @@ async def end_if_stopped(session: Session) -> None:
 async def _work(session: Session, request: Request) -> Ended | None:
     state, environment = session.state, session.environment
     if not request.rounds:
-        for feature in session.services.features:
-            if feature.before_request and (note := await feature.before_request(session)):
-                await session.journal.append(ModelNote(mask(note, session.secrets)))
+        for note in await session.services.features.before_request(session):
+            await session.journal.append(ModelNote(mask(note, session.secrets)))
     await session.services.shared_tools.settled()
     overview, last_note = None, 0
     while not state.queued_commands:
@@ -71,9 +70,7 @@ async def _work(session: Session, request: Request) -> Ended | None:
             if not overview or last_note != state.last_note:
                 last_note = state.last_note
                 overview = await environment.workspace.overview(may_read=session.policy().may_read)
-                for feature in session.services.features:
-                    if feature.before_prompt:
-                        await feature.before_prompt(session, overview)
+                await session.services.features.before_prompt(session, overview)
             offered = environment.offered(session.settings, state, session.feature_tools())
             await next_round(session, request, context_of(session, offered, overview=overview))
     return None

@@ -34,18 +34,14 @@ _TRAINED_ON_PATCHES = re.compile(r"(?:^|[/.:])(?:gpt-|o\d)|codex", re.IGNORECASE
 _SYSTEM_LINE = re.compile(r"^System: .*$", re.MULTILINE)
 
 
-def context_of(
-    session: Session, tools: Collection[Tool], workspace_instructions: str = "", *, overview: Overview | None = None
-) -> ContextSet:
+def context_of(session: Session, tools: Collection[Tool], overview: Overview) -> ContextSet:
     """The parts go from what all threads share to what is this thread's own, so that a provider caches the most."""
-    settings, overview = session.settings, overview or Overview()
+    settings = session.settings
     parts = [SYSTEM, _surroundings(session, settings), settings.instructions]
-    parts += [feature.prompt(session) for feature in session.services.features if feature.prompt]
+    parts += session.services.features.prompt(session)
     parts.append("\n".join(filter(None, (_project(session, settings), overview.text))))
     if found := overview.instructions:
         parts.append(f"The workspace's {found.path}:\n{found.text}")
-    if workspace_instructions:
-        parts.append(f"The workspace's AGENTS.md:\n{workspace_instructions}")
     if command := session.environment.skipped_setup:
         parts.append(f"The project's setup command has not been run for you. If you need it, run: {command}")
     # Small models garble a long path, and without the path a project's threads share one cached prompt.

@@ -1,13 +1,12 @@
 """What a running session is made of."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Protocol
 
 from threadhand.agent.blobs import Blobs
 from threadhand.agent.environment.environment import Environment, Environments
 from threadhand.agent.environment.shared_tools import SharedTools
-from threadhand.agent.hooks import SessionHooks
 from threadhand.agent.model import Model, Models
 from threadhand.agent.progress import Report
 from threadhand.errors import Problem, UsageProblem
@@ -18,8 +17,22 @@ from threadhand.session.journal import TEAM, Journal, Journals
 from threadhand.session.log import Thread
 from threadhand.session.state import State
 from threadhand.settings.schema import Settings
+from threadhand_tools.silence import silence_tool
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import Tool
+from threadhand_tools.workspace.overview import Overview
+
+
+class SessionHooks(Protocol):
+    """What the features add to a running session. `Feature` explains each."""
+
+    def tools(self, session: "Session") -> list[Tool]: ...
+
+    def prompt(self, session: "Session") -> list[str]: ...
+
+    async def before_prompt(self, session: "Session", overview: Overview) -> None: ...
+
+    async def before_request(self, session: "Session") -> list[str]: ...
 
 
 @dataclass
@@ -32,7 +45,7 @@ class Services:
     journals: Journals
     blobs: Blobs
     environments: Environments
-    features: Sequence[SessionHooks] = ()
+    features: SessionHooks
 
     async def session(self, thread: Thread, report: Report) -> "Session":
         journal = await self.journals.open(thread.session)
@@ -112,7 +125,8 @@ class Session:
         await self.journal.record(lambda: [] if part.text == self.prompt_part(name) else [part])
 
     def feature_tools(self) -> list[Tool]:
-        return [tool for feature in self.services.features if feature.tools for tool in feature.tools(self)]
+        is_unattended = self.state.active and self.state.active.is_unattended
+        return [*self.services.features.tools(self), *([silence_tool()] if is_unattended else [])]
 
     def usable_tools(self) -> dict[str, Tool]:
         return self.environment.usable(self.settings, self.state, self.feature_tools())

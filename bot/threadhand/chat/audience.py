@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import Self
 
 from threadhand.agent.session import Session
-from threadhand.chat.platform import ChannelInfo, Member, Platform, platform_of
-from threadhand.conversations.api import Conversations
+from threadhand.chat.platform import ChannelInfo, Member, Platform
 from threadhand.session.events import Person
 from threadhand.session.log import Thread
 
@@ -28,11 +27,10 @@ class Audience:
         self._refusals: dict[Thread, str] = {}
 
     @classmethod
-    def of(cls, conversations: Conversations, session: Session) -> Self:
+    def of(cls, platform: Platform | None, session: Session) -> Self:
         """For the request under way. Whoever has steered it counts as an asker too."""
         request = session.root.state.latest
         assert request
-        platform = platform_of(conversations.front_ends.get(session.thread.platform))
         # An unattended run that has posted nothing yet will be read by its channel.
         here = session.thread if session.thread.is_opened else replace(session.thread, id="")
         return cls(platform, here, request.requesters.values())

@@ -1,4 +1,4 @@
-"""`threadhand doctor`. The checks in `threadhand/cli/checks` run together, and are printed in a fixed order."""
+"""`threadhand doctor`. The checks in `checks` and the features' own run together, and are printed in a fixed order."""
 
 import asyncio
 from contextlib import aclosing
@@ -10,9 +10,10 @@ from threadhand.cli.checks.mirrors import check_mirrors
 from threadhand.cli.checks.models import check_models
 from threadhand.cli.checks.sandbox import check_sandbox
 from threadhand.cli.checks.tools import check_tools
-from threadhand.cli.checks.triggers import check_triggers
 from threadhand.cli.output import say
+from threadhand.declarations import feature_modules
 from threadhand.errors import UsageProblem
+from threadhand.feature import Features
 from threadhand.models.probe import Finding
 from threadhand.settings.loading import load_settings
 from threadhand_tools.text.secrets import mask
@@ -29,7 +30,8 @@ async def examine() -> int:
         say("\nThe other checks need the settings. Mend them, and run doctor again.")
         return 2
     findings: list[Finding] = []
-    async with aclosing(SharedTools(settings)) as shared_tools:
+    feature_checks = feature_modules("checks", off=settings.features_off)
+    async with aclosing(SharedTools(settings, Features({}))) as shared_tools:
         await shared_tools.start(patience=0)
         checks = {
             "Settings": installation.check_home(settings),
@@ -38,12 +40,11 @@ async def examine() -> int:
             "Mirrors": check_mirrors(settings),
             "Database": installation.check_database(settings),
             "Projects": projects.check_projects(settings),
-            "Forge": projects.check_forge(settings),
             "Model": check_models(settings),
             "Slack": platforms.check_slack(settings),
             "Discord": platforms.check_discord(settings),
             "Tools": check_tools(settings, shared_tools),
-            "Triggers": check_triggers(settings),
+            **{each.__name__.split(".")[-2]: each.check(settings) for each in feature_checks},
             "Temporal": installation.check_temporal(settings),
         }
         tasks = [asyncio.create_task(findings_or_failure(name, check)) for name, check in checks.items()]

@@ -6,11 +6,13 @@ import secrets
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from threadhand.conversations.actor import FrontEnd, Member, Roles
+from threadhand.agent.session import Services
+from threadhand.conversations.actor import Actor, FrontEnd, Member, Roles
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Refusal
 from threadhand.policy.permissions import WHOLE, admins_of, approver_lists
-from threadhand.session.events import Event, RoleSet
+from threadhand.session.events import Event, RoleSet, Via
+from threadhand.session.journal import TEAM
 from threadhand.session.log import Thread
 from threadhand.session.team import TeamState
 from threadhand.settings.schema import Settings
@@ -27,8 +29,24 @@ class NotAnApprover(Refusal):
     """Raised where nothing can be awaited. The answer to a click adds who may approve."""
 
 
+class NoAccess(Refusal):
+    def __init__(self, context: ActionContext) -> None:
+        super().__init__(f"{context.person.name} does not have access to this bot.")
+        self.message = how_to_get_access(context.member, context.settings, context.team.state)
+
+
+async def actor_in(services: Services, thread: Thread, member: Member, front_end: FrontEnd, *, via: Via) -> Actor:
+    """A front end's member, with the roles that the settings and the team's log give them in this thread."""
+    team = await services.journals.open(TEAM)
+    settings = services.settings.for_channel(thread.channel)
+    project = ""
+    if any(each.approvers is not None or each.channels is not None for each in settings.projects.values()):
+        project = (await services.journals.open(thread.session)).state.choice("project")
+    return Actor(member, await roles_of(member, thread, settings, team.state, front_end, project), via, front_end)
+
+
 async def roles_of(
-    member: Member, where: Thread, settings: Settings, team: TeamState, platform: FrontEnd, project: str = ""
+    member: Member, where: Thread, settings: Settings, team: TeamState, platform: FrontEnd, project: str
 ) -> Roles:
     """`settings` are the channel's, and `project` is the thread's choice."""
     if member.is_app:

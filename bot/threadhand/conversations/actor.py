@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Protocol
 
-from threadhand.session.events import Person
+from threadhand.session.events import Person, Via
 from threadhand.session.log import Thread
 from threadhand.views.blocks import Message
 
@@ -70,9 +70,6 @@ class FrontEnd(Protocol):
         ...
 
 
-Via = Literal["chat", "terminal", "forge", "schedule", "trigger"]
-
-
 @dataclass(frozen=True)
 class Actor:
     """Nothing here has a default that grants anything: whoever makes an actor must say what the actor may do."""
@@ -81,6 +78,8 @@ class Actor:
     roles: Roles
     via: Via
     front_end: FrontEnd
+    sees_thread: bool = False
+    """The front end knows that they can see the thread, as when they wrote in it. Otherwise the API asks."""
     field_characters: int | None = None
     """The longest text that a form's field can hold there. None: any."""
 

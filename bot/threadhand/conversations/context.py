@@ -1,8 +1,7 @@
 """What the handler of a command or a button works with."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from threadhand.agent.blobs import Blobs
 from threadhand.agent.session import Services
@@ -13,19 +12,19 @@ from threadhand.session.journal import Journal, TeamJournal
 from threadhand.session.log import Thread
 from threadhand.session.state import State
 from threadhand.settings.schema import Settings
+from threadhand.store.store import Store
 from threadhand.views.status.live import LiveProgress
 from threadhand.views.text import Fits
 from threadhand.views.view import ViewContext
-
-if TYPE_CHECKING:
-    from threadhand.conversations.api import Conversations
 
 
 @dataclass
 class ActionContext:
     """One message, click or command of one actor, in one thread."""
 
-    conversations: "Conversations"
+    services: Services
+    store: Store
+    reload: Callable[[], Awaitable[list[str]]]
     actor: Actor
     thread: Thread
     team: TeamJournal
@@ -46,10 +45,6 @@ class ActionContext:
     @property
     def roles(self) -> Roles:
         return self.actor.roles
-
-    @property
-    def services(self) -> Services:
-        return self.conversations.services
 
     @property
     def blobs(self) -> Blobs:
@@ -87,7 +82,7 @@ class ActionContext:
         if not self._journal:
             self._journal = await self.services.journals.open(self.thread.session)
             if not self.state.seq:
-                await self.conversations.store.sessions.create(self.thread.session, self.thread, self.person)
+                await self.store.sessions.create(self.thread.session, self.thread, self.person)
 
     async def record(self, decide: Callable[[], Sequence[Event]]) -> bool:
         """`decide` may run again on a newer state, and may raise a `Refusal`."""

@@ -1,7 +1,7 @@
 """Who may approve, and the policy in force for a request. Both follow from the settings and the logs."""
 
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from threadhand.policy.ruling import Policy
 from threadhand.session.events import EVERY_CHANNEL, Ended, Granted, HostsGranted
@@ -77,14 +77,16 @@ def only_admins_extend(ended: Ended) -> bool:
     return ended.budget.startswith(f"{TEAM_BUDGET} ")
 
 
-def barred_from(settings: Settings, request: Request | None, call: Call | None = None) -> dict[str, str]:
-    """Under the second-person rule: who may not approve, by id, with what each did to be barred."""
+def barred_among(settings: Settings, askers: Iterable[str], editors: Iterable[str]) -> dict[str, str]:
+    """The second-person rule: who may not approve, by id, with what each did to be barred."""
     if settings.self_approval:
         return {}
-    barred = {editor.id: "edited this call" for editor in call.editors} if call else {}
-    if request:
-        barred |= dict.fromkeys(request.requesters, "asked for this")
-    return barred
+    return dict.fromkeys(editors, "edited this call") | dict.fromkeys(askers, "asked for this")
+
+
+def barred_from(settings: Settings, request: Request | None, call: Call | None = None) -> dict[str, str]:
+    editors = [editor.id for editor in call.editors] if call else []
+    return barred_among(settings, request.requesters if request else (), editors)
 
 
 def is_looser(mode: Mode, than: Mode) -> bool:

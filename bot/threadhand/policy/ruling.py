@@ -33,6 +33,8 @@ class Ruling:
     """The exact rule that Always allow may offer."""
     blanket: bool = False
     """Whether Always allow may offer the grant for the whole request."""
+    grant: Rule | None = None
+    """The granted rule that lets the call run."""
     hosts: tuple[str, ...] = ()
     """The hosts that the call wants and that are not allowed yet."""
     hosts_only: bool = False
@@ -133,7 +135,7 @@ class Policy:
         if line and line.too_long:
             return Ruling("ask", "too long to check", warnings)
         if reason := self._reason_to_run(call):
-            return Ruling("allow", reason, warnings)
+            return Ruling("allow", reason, warnings, grant=self._deciding_grant(call) if reason == BY_GRANT else None)
 
         offer = self._offer(call)
         blanket = bool(replace(self, blanket=True)._reason_to_run(call))
@@ -215,6 +217,13 @@ class Policy:
             return BY_GRANT
         return BY_BLANKET if self.blanket and call.tool.confined else ""
 
+    def _deciding_grant(self, call: _Call) -> Rule:
+        """The first grant with which the rules and the grants before it cover the call."""
+        allowing = [rule for rule in self.rules if rule.action == "allow"]
+        return next(
+            grant for at, grant in enumerate(self.grants, 1) if self._covered(call, [*allowing, *self.grants[:at]])
+        )
+
     def _covered(self, call: _Call, rules: Sequence[Rule]) -> bool:
         rules = [rule for rule in rules if is_about(rule, call.tool)]
         if any(not rule.path and not rule.command for rule in rules):
@@ -256,7 +265,8 @@ class Policy:
         return all(self._is_listed(call, part) or self._is_version(call, part) for part in call.line.written.commands)
 
     def _is_listed(self, call: _Call, part: Command) -> bool:
-        # Words cannot show where a link or a search leads, so one guarded path takes every file reader off the list.
+        # `cat link` or `grep -r` could read a guarded file without naming it. So while any path is guarded, no
+        # command that reads files counts as read-only.
         may_open = part[0].text in OPENS_NO_FILE or not self.guarded_paths
         return call.tool.confined and may_open and only_reads(part)
 

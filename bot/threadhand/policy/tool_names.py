@@ -4,30 +4,16 @@ from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
+from threadhand.declarations import declarations
 from threadhand.policy.rules import Rule
 from threadhand.settings.schema import Settings
 from threadhand_tools.aliases import BUILT_IN_ARGUMENTS
 from threadhand_tools.mcp.registry import McpRegistry
+from threadhand_tools.silence import STAY_SILENT
 from threadhand_tools.tool import Tool
 
-OPTIONAL_TOOLS = (
-    "delegate",
-    "fetch_url",
-    "find_tools",
-    "plan",
-    "preview",
-    "pull_request",
-    "read_chat",
-    "remember",
-    "schedule",
-    "screenshot",
-    "search_threads",
-    "skill",
-    "stay_silent",
-    "use_project",
-)
-"""Built-in tools that not every thread is offered. A rule may name one while it is off."""
-BUILT_IN_TOOLS = frozenset({*BUILT_IN_ARGUMENTS, "apply_patch", *OPTIONAL_TOOLS})
+_FEATURE_TOOLS = [name for each in declarations().values() for name in each.tools]
+BUILT_IN_TOOLS = frozenset({*BUILT_IN_ARGUMENTS, "find_tools", STAY_SILENT, *_FEATURE_TOOLS})
 
 
 def unknown_tool_names(settings: Settings, operator_tools: Iterable[Tool], mcp: McpRegistry) -> list[str]:

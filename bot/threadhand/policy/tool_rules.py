@@ -6,7 +6,7 @@ from threadhand.policy.rules import Rule
 from threadhand_tools.tool import Tool
 
 _READING_TOOLS = ("read_file", "grep", "list_directory")
-_ALSO_READ_FILES = ("edit_file", "apply_patch", "write_file", "send_file", "screenshot")
+_ALSO_READ_FILES = ("edit_file", "apply_patch", "write_file", "send_file")
 
 
 def is_about(rule: Rule, tool: Tool) -> bool:
@@ -21,7 +21,7 @@ def is_about(rule: Rule, tool: Tool) -> bool:
         if any(fnmatchcase(name, wanted) for name in same_as):
             return True
     # An edit's diff or its error shows what a file holds, and so does an upload.
-    return tool.name in _ALSO_READ_FILES and guards_reading(rule)
+    return (tool.shows_files or tool.name in _ALSO_READ_FILES) and guards_reading(rule)
 
 
 def guards_reading(rule: Rule) -> bool:

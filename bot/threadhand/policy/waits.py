@@ -4,7 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from threadhand.policy.permissions import admins_of, approvers_to_notify, has_named_approvers, only_admins_extend
+from threadhand.policy.permissions import (
+    admins_of,
+    approvers_to_notify,
+    barred_among,
+    has_named_approvers,
+    only_admins_extend,
+)
 from threadhand.session.events import Person
 from threadhand.session.state import State
 from threadhand.settings.schema import Settings
@@ -24,7 +30,7 @@ class Wait:
 
     def barred(self, settings: Settings) -> frozenset[str]:
         """Whom the second-person rule keeps from deciding. `settings` are the thread's."""
-        return frozenset() if settings.self_approval or self.kind == "answer" else self.requesters | self.editors
+        return frozenset(() if self.kind == "answer" else barred_among(settings, self.requesters, self.editors))
 
     def is_for(self, person_id: str, settings: Settings, *, approver: bool, admin: bool) -> bool:
         if self.kind == "answer":

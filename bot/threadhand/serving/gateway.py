@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 from threadhand.adapters.configured import SLACK_TOKENS, configured_platforms
 from threadhand.app import App, open_app
 from threadhand.chat.incoming.handlers import ChatHandlers
-from threadhand.chat.platform import Platform
+from threadhand.chat.platform import CommandSpec, Platform
 from threadhand.conversations.access import open_admin_codes
 from threadhand.errors import Problem, UsageProblem
 from threadhand.runners.temporal.requirements import require_cluster
@@ -57,24 +57,33 @@ async def serve_until(
         if standby:
             # The wait may have lasted days, and the settings may have changed meanwhile.
             settings = load_settings(flags)
-        app = await stack.enter_async_context(open_app(settings, flags))
+
+        def served(specs: Sequence[CommandSpec]) -> dict[str, Platform]:
+            return configured_platforms(settings, specs) | {platform.name: platform for platform in platforms}
+
+        app = await stack.enter_async_context(open_app(settings, flags, platforms=served))
         mask_logs(lambda: app.services.shared_tools.secrets)
         await stack.enter_async_context(gateway_home(settings.home, app.store, stopping))
-        served = configured_platforms(settings, app.command_specs)
-        served |= {platform.name: platform for platform in platforms}
-        updater, runner = await app.attach(served)
+        updater, runner = await app.attach()
         await stack.enter_async_context(
-            health_endpoint(settings, served, app.store, stopping, journals=app.services.journals)
+            health_endpoint(
+                settings,
+                app.platforms,
+                app.store,
+                stopping,
+                journals=app.services.journals,
+                failing_features=app.features.failing,
+            )
         )
         await warn_of_problems(app)
         await _offer_admin_code(app)
         tune_garbage_collector()
-        await runner.start(served)
+        await runner.start(app.platforms)
         await updater.catch_up()
 
-        connections = asyncio.create_task(_connect_all(app, served))
+        connections = asyncio.create_task(_connect_all(app))
         stopped = asyncio.create_task(stopping.wait())
-        background = [asyncio.create_task(tidy_workspaces(app)), asyncio.create_task(app.run_background_tasks())]
+        background = [asyncio.create_task(tidy_workspaces(app)), asyncio.create_task(app.features.background())]
         patience = 0.0
         try:
             await asyncio.wait([connections, stopped], return_when=asyncio.FIRST_COMPLETED)
@@ -109,14 +118,14 @@ def _check_tokens(settings: Settings) -> None:
 
 async def _offer_admin_code(app: App) -> None:
     settings, team = app.services.settings, await app.services.journals.open(TEAM)
-    for name, code in open_admin_codes(settings, team.state, app.conversations.front_ends).items():
+    for name, code in open_admin_codes(settings, team.state, app.platforms).items():
         log.info("%s has no admin yet. To become one, send the bot there this one-time code: %s", name.title(), code)
 
 
-async def _connect_all(app: App, platforms: Mapping[str, Platform]) -> str:
+async def _connect_all(app: App) -> str:
     """Returns when the last platform has refused for good, with its reason."""
     async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(_stay_connected(app, platform)) for platform in platforms.values()]
+        tasks = [group.create_task(_stay_connected(app, platform)) for platform in app.platforms.values()]
         *others, last = asyncio.as_completed(tasks)
         for refusal in others:
             log.error("%s", await refusal)
@@ -125,7 +134,7 @@ async def _connect_all(app: App, platforms: Mapping[str, Platform]) -> str:
 
 async def _stay_connected(app: App, platform: Platform) -> str:
     """Returns only when the platform has refused for good, with the reason. The others go on."""
-    handlers, backoff = ChatHandlers(app.conversations, platform), Backoff(first=2, longest=MAX_BACKOFF)
+    handlers, backoff = ChatHandlers(app.conversations, platform, app.features), Backoff(first=2, longest=MAX_BACKOFF)
     try:
         while True:
             try:

@@ -47,7 +47,8 @@ async def health_endpoint(
     store: Store,
     stopping: asyncio.Event,
     *,
-    journals: Journals | None = None,
+    journals: Journals,
+    failing_features: Callable[[], list[str]] = list,
     checks: Mapping[str, Check] = {},
 ) -> AsyncIterator[None]:
     """`checks` are what must work besides the database, by their names in the report."""
@@ -63,8 +64,7 @@ async def health_endpoint(
     can_store = partial(store.properties.try_writing, f"health-{secrets.token_hex(8)}")
     probes = {"database": _Probe(can_store)} | {name: _Probe(check) for name, check in checks.items()}
     metrics = Metrics(store, platforms)
-    if journals:
-        journals.watchers.append(metrics.watch)
+    journals.watchers.append(metrics.watch)
 
     async def answer_health(request: web.Request) -> web.Response:
         results = await asyncio.gather(*(probe.passes() for probe in probes.values()))
@@ -74,6 +74,9 @@ async def health_endpoint(
         ok = all(results) and is_connected and not stopping.is_set()
         passed = dict(zip(probes, results, strict=True))
         report = {"ok": ok, **passed, "platforms": connected, "stopping": stopping.is_set()}
+        # These start again by themselves, so they are no reason to restart the bot.
+        if failing := failing_features():
+            report["failing_features"] = failing
         return web.json_response(report, status=200 if ok else 503)
 
     async def answer_metrics(request: web.Request) -> web.Response:

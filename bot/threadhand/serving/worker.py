@@ -31,17 +31,18 @@ async def work(settings: Settings, flags: Mapping[str, object] = {}) -> None:
     name = f"{process_name()}-{secrets.token_hex(3)}"
     async with AsyncExitStack() as stack:
         stopping = stack.enter_context(stop_signal())
-        app = await stack.enter_async_context(open_app(settings, flags))
+        platforms = await stack.enter_async_context(platforms_without_events(settings))
+        app = await stack.enter_async_context(open_app(settings, flags, platforms=lambda specs: platforms))
         mask_logs(lambda: app.services.shared_tools.secrets)
         await stack.enter_async_context(worker_home(settings.home, app.store, stopping))
-        app.use_platforms(await stack.enter_async_context(platforms_without_events(settings)))
         advancer = Advancer(name, app.services, app.store, app.reload)
         await app.catalog.warm()
         await warn_of_problems(app)
         if _has_own_health_port(settings, flags):
             checks = {"temporal": partial(check_namespace, await connect(settings, lazy=True), settings)}
-            health = health_endpoint(settings, {}, app.store, stopping, journals=app.services.journals, checks=checks)
-            await stack.enter_async_context(health)
+            await stack.enter_async_context(
+                health_endpoint(settings, {}, app.store, stopping, journals=app.services.journals, checks=checks)
+            )
         tune_garbage_collector()
         await poll_until(stopping, settings, name, advancer)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from threadhand.session.events import (
+    UNATTENDED,
     Asked,
     Decided,
     Ended,
@@ -21,6 +22,7 @@ from threadhand.session.events import (
 )
 from threadhand.session.messages import ToolCall, Usage
 from threadhand_tools.aliases import usual_call
+from threadhand_tools.silence import STAY_SILENT
 from threadhand_tools.tool import Json
 
 _DURATION = re.compile(r"(?<![\d.])[\d.]+ ?m?s\b")
@@ -178,14 +180,14 @@ class Request:
     @property
     def is_unattended(self) -> bool:
         """A schedule or a trigger began it, and nobody has written since."""
-        return self.via in ("schedule", "trigger") and len(self.messages) == 1
+        return self.via in UNATTENDED and len(self.messages) == 1
 
     @property
     def chose_silence(self) -> bool:
         """The last reply called `stay_silent`, and every call of that reply went well."""
         calls = self.rounds[-1].calls if self.rounds and self.is_unattended else []
         went_well = all(call.result and call.result.outcome == "ok" for call in calls)
-        return went_well and any(call.name == "stay_silent" for call in calls)
+        return went_well and any(call.name == STAY_SILENT for call in calls)
 
     @property
     def is_hidden(self) -> bool:

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
+from threadhand.declarations import declarations
 from threadhand.errors import UsageProblem
 from threadhand.policy.rules import Rule
 from threadhand.settings.schema import Settings
@@ -30,8 +31,8 @@ SERVICE_KEYS = (
     "XAI_API_KEY",
     "DASHSCOPE_API_KEY",
 )
-FORGE_TOKENS = ("GITHUB_TOKEN", "GITLAB_TOKEN", "GITEA_TOKEN")
-KNOWN_VARIABLES = (*PLATFORM_VARIABLES, *SERVICE_KEYS, "AZURE_OPENAI_ENDPOINT", *FORGE_TOKENS)
+FEATURE_VARIABLES = tuple(name for each in declarations().values() for name in each.variables)
+KNOWN_VARIABLES = (*PLATFORM_VARIABLES, *SERVICE_KEYS, "AZURE_OPENAI_ENDPOINT", *FEATURE_VARIABLES)
 """The variables that Threadhand reads, apart from those that start with its prefix."""
 KEYS = tuple(name for name, field in Settings.model_fields.items() if not field.exclude)
 

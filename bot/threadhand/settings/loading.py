@@ -15,7 +15,16 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from threadhand.errors import UsageProblem
-from threadhand.settings.keys import FORGE_TOKENS, KEYS, KNOWN_VARIABLES, PREFIX, KeyPath, dotted, from_text, type_at
+from threadhand.settings.keys import (
+    FEATURE_VARIABLES,
+    KEYS,
+    KNOWN_VARIABLES,
+    PREFIX,
+    KeyPath,
+    dotted,
+    from_text,
+    type_at,
+)
 from threadhand.settings.schema import Settings
 
 _EXPECTED = {
@@ -147,7 +156,7 @@ def parse_dotenv(text: str, path: Path) -> dict[str, str]:
                 raise UsageProblem(f"{path}, line {line}: the value is in typographic quotes. Use straight ones.")
             name = variable_name(binding.key)
             variables[name] = binding.value
-            if name in FORGE_TOKENS:
+            if name in FEATURE_VARIABLES:
                 variables[binding.key] = binding.value  # mcp.json or sandbox_env may name it as it is written.
     return variables
 

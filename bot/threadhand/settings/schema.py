@@ -1,32 +1,32 @@
-"""Every setting. The descriptions make the reference page."""
+"""The core's settings, to which each feature adds its own. The descriptions make the reference page."""
 
 import os
 import posixpath
-import re
 import shlex
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     SecretStr,
-    field_validator,
+    create_model,
     model_validator,
 )
 
+from threadhand.declarations import declarations
 from threadhand.policy.rules import Rule
+from threadhand.settings.table import Table, lowered
 from threadhand.settings.values import (
+    AbsolutePath,
     AddressRange,
     ChannelId,
     Host,
-    Pattern,
-    PortRange,
-    PreviewAddress,
+    Id,
     SandboxNetwork,
     TimeZone,
     Variables,
@@ -39,19 +39,12 @@ Provider = Literal["openai-compatible", "openai", "anthropic"]
 Mode = Literal["manual", "contained", "auto"]
 SandboxMode = Literal["auto", "off"]
 ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
-Forge = Literal["github", "gitlab", "gitea"]
-
-
-def _lower(value: object) -> object:
-    if isinstance(value, list):
-        return [_lower(item) for item in value]
-    return value.strip().lower() if isinstance(value, str) else value
 
 
 def _lower_rule(rule: object) -> object:
     if not isinstance(rule, dict):
         return rule
-    return {key: _lower(value) if key in ("action", "decisions") else value for key, value in rule.items()}
+    return {key: lowered(value) if key in ("action", "decisions") else value for key, value in rule.items()}
 
 
 def _check_rule(rule: Rule) -> Rule:
@@ -70,48 +63,19 @@ def _check_rule(rule: Rule) -> Rule:
     return replace(rule, path="**" if path == "." else path)
 
 
-def _absolute(path: Path) -> Path:
-    path = Path(os.path.expanduser(path))
-    if not path.is_absolute():
-        raise ValueError("the path must start with / or ~")
-    return path
-
-
-def _check_id(text: str) -> str:
-    """A name in an id's place would match nothing, and a channel would go without its stricter settings."""
-    if not text or re.search(r"^[@#<]|[\s,;]", text):
-        raise ValueError("it must be one id, such as U012ABCDEF or C034GHIJKL, not a name or a mention")
-    return text.upper() if re.fullmatch(r"[cdgsuw]0[a-z\d]{7,}", text, re.IGNORECASE) else text
-
-
-Id = Annotated[str, AfterValidator(_check_id)]
 CheckedRule = Annotated[Rule, BeforeValidator(_lower_rule), AfterValidator(_check_rule)]
-AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
-
-_WORDS_IN_ANY_CASE = ("provider", "reasoning_effort", "status", "approval_mode", "sandbox", "log_format", "forge")
 
 
-class Table(BaseModel):
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        use_attribute_docstrings=True,
-        coerce_numbers_to_str=True,
-        str_strip_whitespace=True,
-        allow_inf_nan=False,
-        hide_input_in_errors=True,
-        defer_build=True,
-    )
+def _joined(tables: Iterable[type[BaseModel] | None]) -> Any:
+    return create_model("FeatureSettings", __base__=(*reversed(list(filter(None, tables))), Table))
 
-    @field_validator(*_WORDS_IN_ANY_CASE, mode="before", check_fields=False)
-    @classmethod
-    def _in_any_case(cls, value: object) -> object:
-        return _lower(value)
 
-    @field_validator("project", "source", check_fields=False)
-    @classmethod
-    def _expand_home(cls, value: str | None) -> str | None:
-        return value and os.path.expanduser(value)
+if TYPE_CHECKING:
+    class _FeatureSettings(Table): ...
+    class _FeatureProjectSettings(Table): ...
+else:
+    _FeatureSettings = _joined(each.settings for each in declarations().values())
+    _FeatureProjectSettings = _joined(each.project_settings for each in declarations().values())
 
 
 class Price(Table):
@@ -149,7 +113,7 @@ class ModelSettings(Table):
     """Added to every request, such as a service's switch for thinking."""
 
 
-class ProjectSettings(Table):
+class _ProjectSettings(Table):
     source: str
     """A folder or git URL."""
     ref: str = ""
@@ -160,10 +124,6 @@ class ProjectSettings(Table):
     """What the model is told about the project."""
     allowed_hosts: tuple[Host, ...] = ()
     """Adds to the global `allowed_hosts` in threads on this project."""
-    forge: Forge | None = None
-    """`github`, `gitlab` or `gitea`. Setting it turns pull requests on for this project."""
-    forge_url: WebAddress = ""
-    """The forge's address. Unset: from `source`."""
     channels: tuple[Id, ...] | None = None
     """The channels that may use the project. Unset: all, and direct messages."""
     approvers: tuple[Id, ...] | None = None
@@ -172,27 +132,8 @@ class ProjectSettings(Table):
     """`false`: a second person must approve in any thread on the project."""
 
 
-class TriggerSettings(Table):
-    owner: Id
-    """The id of the person with whose rights and budget the runs go."""
-    channel: ChannelId
-    """The channel that the app posts in, or that a webhook's runs post in."""
-    prompt: str = Field(min_length=1)
-    """The task. The post or the webhook's body follows it as quoted material."""
-    max_per_hour: int = Field(6, gt=0)
-    """The most runs in an hour."""
-    app: str = ""
-    """The id of the app or bot whose posts start a run."""
-    match: Pattern = ""
-    """A regular expression that the post must hold, in any letter case. Unset: every post."""
-    secret_env: str = ""
-    """Makes this a webhook, and names the variable that holds its secret."""
-
-    @model_validator(mode="after")
-    def _has_one_source(self) -> Self:
-        if bool(self.app) == bool(self.secret_env):
-            raise ValueError("give either app, for an app's posts, or secret_env, for a webhook")
-        return self
+class ProjectSettings(_FeatureProjectSettings, _ProjectSettings):
+    """An entry of `projects`."""
 
 
 class ChannelSettings(Table):
@@ -214,7 +155,7 @@ class ChannelSettings(Table):
     self_approval: bool | None = None
 
 
-class Settings(ModelSettings):
+class _Settings(ModelSettings):
     home: Path = Field(exclude=True)
     environ: dict[str, str] = Field({}, exclude=True, repr=False)
     """The environment over the home's `.env`: platform tokens, services' keys, `${VAR}` in `mcp.json`."""
@@ -225,8 +166,6 @@ class Settings(ModelSettings):
     """Answers when the model stays unavailable."""
     summary_model: str = ""
     """Writes the summary at a compaction. Unset: the thread's model."""
-    delegate_model: str = ""
-    """Answers the questions that the agent delegates. Unset: the thread's model."""
     model_retries: int = Field(5, ge=0)
     """Further tries after a rate limit, overload or broken stream."""
     model_stall_seconds: float = Field(180, gt=0)
@@ -256,30 +195,11 @@ class Settings(ModelSettings):
     """An idle workspace is packed away after this long. Unpublished work is kept."""
     tools: tuple[str, ...] | None = None
     """The tools or MCP servers offered to the model. Unset: all."""
-    features_off: Annotated[tuple[str, ...], BeforeValidator(_lower)] = ()
+    features_off: Annotated[tuple[str, ...], BeforeValidator(lowered)] = ()
     """Features to turn off, by name."""
-
-    forge: Forge | None = None
-    """`github`, `gitlab` or `gitea`. Setting it turns pull requests on for `project`."""
-    forge_url: WebAddress = ""
-    """The forge's address. Unset: from the project's URL."""
-    github_app_id: str = ""
-    """Sign in to GitHub as this App, instead of with `GITHUB_TOKEN`."""
-    github_app_key_file: AbsolutePath | None = None
-    """The App's private key."""
-    forge_poll_seconds: float = Field(60, gt=0)
-    """How often an open pull request is checked."""
-    max_fix_rounds: int = Field(3, ge=0)
-    """How often failed checks and reviews may wake the agent for one pull request."""
 
     timezone: TimeZone = "UTC"
     """For schedules and reports, where the person's own time zone is unknown."""
-    triggers: dict[str, TriggerSettings] = {}
-    """Posts and webhooks that start a run, by name."""
-    webhook_port: int | None = Field(None, ge=1, le=65535)
-    """Serves `POST /hooks/NAME` on this port."""
-    webhook_host: str = "127.0.0.1"
-    """The address that webhooks are taken on."""
 
     approval_mode: Mode = "manual"
     """`manual`: reads run, the rest asks. `contained`: only what leaves the sandbox asks. `auto`: all runs, except
@@ -296,8 +216,6 @@ class Settings(ModelSettings):
     """The Discord servers whose members `*` covers."""
     self_approval: bool = True
     """`false`: a second person must approve."""
-    approval_reminder_minutes: float = Field(60, ge=0)
-    """A card that has waited this long reminds its approvers once, and later the admins. 0: never."""
     thread_budget: float | None = Field(None, gt=0)
     """US dollars for one thread."""
     daily_budget: float | None = Field(None, gt=0)
@@ -327,12 +245,6 @@ class Settings(ModelSettings):
     """Disk for one thread."""
     min_free_disk_mb: int = Field(500, ge=0)
     """With less free disk than this, no command starts."""
-    preview_host: str = "127.0.0.1"
-    """The address that previews listen on."""
-    preview_ports: PortRange = ""
-    """The ports that previews may use, such as `8100-8119`. Unset: any that is free."""
-    preview_url: PreviewAddress = ""
-    """The address through which people open a preview, with `{port}` in it."""
     channels: dict[ChannelId, ChannelSettings] = {}
     """A channel's own settings, by its id."""
 
@@ -392,6 +304,11 @@ class Settings(ModelSettings):
     def has_budget(self) -> bool:
         return bool(self.thread_budget or self.daily_budget or self.team_budget)
 
+    @property
+    def models_for_tasks(self) -> list[str]:
+        """The models that settings such as `summary_model` name."""
+        return [value for key, value in self if key.endswith("_model") and value]
+
     def for_channel(self, channel: str) -> Self:
         """`model` may then name an entry of `models`, and `project` one of `projects`."""
         own = self.channels.get(channel)
@@ -419,3 +336,7 @@ class Settings(ModelSettings):
             "self_approval": self.self_approval and own.self_approval,
         }
         return self.model_copy(update=changes)
+
+
+class Settings(_FeatureSettings, _Settings):
+    """The core's settings and every feature's, whether it is on or off."""

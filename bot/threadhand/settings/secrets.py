@@ -1,10 +1,14 @@
 """The configured values that must never be shown."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
-from threadhand.settings.keys import FORGE_TOKENS, PLATFORM_TOKENS
+from pydantic import BaseModel, SecretStr
+
+from threadhand.settings.keys import PLATFORM_TOKENS
 from threadhand.settings.schema import Settings
 
 SHORTEST_SECRET = 12
@@ -21,27 +25,19 @@ URL_SECRET = re.compile(
 
 def configured_secrets(settings: Settings) -> tuple[str, ...]:
     """Longest first, so that a secret that contains another is masked whole."""
-    models = (settings, *settings.models.values())
-    channels = settings.channels.values()
-    names = {*PLATFORM_TOKENS, *FORGE_TOKENS, *settings.sandbox_env, *(model.api_key_env for model in models)}
-    names.update(name for channel in channels for name in channel.sandbox_env or ())
-    names.update(trigger.secret_env for trigger in settings.triggers.values())
-    names.update(filter(SECRET_NAME.search, settings.environ))
-    found = {settings.environ.get(name, "").strip() for name in names}
-    keys = (settings.temporal_api_key, *(model.api_key for model in models))
-    found.update(key.get_secret_value() for key in keys if key)
-    found.update(_key_lines(settings.github_app_key_file))
-
-    urls = [
-        settings.project,
-        settings.forge_url,
-        settings.database_url.get_secret_value() if settings.database_url else "",
-        *(model.base_url for model in models),
-        *(project.source for project in settings.projects.values()),
-        *(project.forge_url for project in settings.projects.values()),
-        *(channel.project or "" for channel in channels),
-        *settings.environ.values(),
-    ]
+    names = {*PLATFORM_TOKENS, *filter(SECRET_NAME.search, settings.environ)}
+    found, urls = set(), list(settings.environ.values())
+    # A key's name says what it holds, so a feature's settings need no list here.
+    for key, value in _values(settings):
+        if key.endswith(("_url", "project", "source")):
+            urls.append(value.get_secret_value() if isinstance(value, SecretStr) else value)
+        elif isinstance(value, SecretStr):
+            found.add(value.get_secret_value())
+        elif key.endswith("_env"):
+            names.update([value] if isinstance(value, str) else value)
+        elif key.endswith("_key_file"):
+            found.update(_key_lines(value))
+    found.update(settings.environ.get(name, "").strip() for name in names)
     for url in urls:
         for match in URL_SECRET.finditer(url):
             secret = match[match.lastindex or 0]
@@ -49,10 +45,19 @@ def configured_secrets(settings: Settings) -> tuple[str, ...]:
     return tuple(sorted((secret for secret in found if len(secret) >= SHORTEST_SECRET), key=lambda s: (-len(s), s)))
 
 
-def _key_lines(file: Path | None) -> list[str]:
+def _values(table: BaseModel) -> Iterator[tuple[str, Any]]:
+    """Each key that has a value, in this table and in the named tables below it."""
+    for key, value in table:
+        if isinstance(value, dict):
+            yield from (pair for each in value.values() if isinstance(each, BaseModel) for pair in _values(each))
+        elif value:
+            yield key, value
+
+
+def _key_lines(file: Path) -> list[str]:
     """The lines of a PEM file, less its BEGIN and END lines, which every key shares."""
     try:
-        lines = file.read_text(errors="replace").splitlines() if file else []
+        lines = file.read_text(errors="replace").splitlines()
     except OSError:
         return []  # `doctor` and the first use of the key report an unreadable file.
     return [line.strip() for line in lines if "-----" not in line]

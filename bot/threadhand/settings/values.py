@@ -1,10 +1,12 @@
-"""Types for the settings whose values have a form of their own: ids, hosts, ports, addresses and variables.
+"""Types for the settings whose values have a form of their own: ids, paths, hosts, addresses and variables.
 
 No message here repeats the value, which may be a secret that was pasted in the wrong place.
 """
 
 import ipaddress
+import os
 import re
+from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 from zoneinfo import available_timezones
@@ -18,6 +20,20 @@ _DISCORD_CHANNEL = r"-?\d+"
 _TERMINAL_FOLDER = r"/.*"
 _OTHER_PLATFORM = r"[^:/]+:[^/].*"
 _CHANNEL = re.compile("|".join((_SLACK_CHANNEL, _DISCORD_CHANNEL, _TERMINAL_FOLDER, _OTHER_PLATFORM)))
+
+
+def _check_id(text: str) -> str:
+    """A name in an id's place would match nothing, and a channel would go without its stricter settings."""
+    if not text or re.search(r"^[@#<]|[\s,;]", text):
+        raise ValueError("it must be one id, such as U012ABCDEF or C034GHIJKL, not a name or a mention")
+    return text.upper() if re.fullmatch(r"[cdgsuw]0[a-z\d]{7,}", text, re.IGNORECASE) else text
+
+
+def _absolute(path: Path) -> Path:
+    path = Path(os.path.expanduser(path))
+    if not path.is_absolute():
+        raise ValueError("the path must start with / or ~")
+    return path
 
 
 def _channel_id(text: str) -> str:
@@ -61,27 +77,11 @@ def _address_range(value: object) -> object:
         raise ValueError("it must be the first address of a range and its size, such as 10.20.0.0/16") from None
 
 
-def _port_range(text: str) -> str:
-    if not text:
-        return text
-    found = re.fullmatch(r"([0-9]{1,5})(?:\s*(?:-|–|\.\.)\s*([0-9]{1,5}))?", text)
-    if not found or not 0 < int(found[1]) <= int(found[2] or found[1]) < 65536:
-        raise ValueError("it must be one port or a range of them, such as 8100-8119")
-    return f"{found[1]}-{found[2]}" if found[2] else found[1]
-
-
-def _web_address(text: str) -> str:
+def web_address(text: str) -> str:
     address = urlsplit(text)
     if text and (address.scheme not in ("http", "https") or not address.hostname):
         raise ValueError("the address must start with http:// or https:// and name a host")
     return text
-
-
-def _preview_address(text: str) -> str:
-    text = re.sub(r"\$?\{port\}", "{port}", text, flags=re.IGNORECASE)
-    if text and "{port}" not in text:
-        raise ValueError("each preview has its own port, so it must hold {port}, as in http://bot.example.com:{port}")
-    return _web_address(text)
 
 
 def _time_zone(text: str) -> str:
@@ -91,14 +91,6 @@ def _time_zone(text: str) -> str:
         if zone.lower() == wanted:
             return zone
     raise ValueError("it must be the IANA name of a time zone, such as Europe/Berlin or America/New_York")
-
-
-def _pattern(text: str) -> str:
-    try:
-        re.compile(text)
-    except re.error as error:
-        raise ValueError(f"it must be a regular expression: {error.msg}") from None
-    return text
 
 
 def _variable_name(text: str) -> str:
@@ -114,13 +106,12 @@ def _variable_value(value: object) -> object:
     return str(value).lower() if isinstance(value, bool) else value
 
 
+Id = Annotated[str, AfterValidator(_check_id)]
+AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
 ChannelId = Annotated[str, AfterValidator(_channel_id)]
 SandboxNetwork = Annotated[bool | Literal["allowlist"], BeforeValidator(_network_mode)]
 Host = Annotated[str, AfterValidator(_host)]
 AddressRange = Annotated[IPvAnyNetwork, BeforeValidator(_address_range)]
-PortRange = Annotated[str, AfterValidator(_port_range)]
-WebAddress = Annotated[str, AfterValidator(_web_address)]
-PreviewAddress = Annotated[str, AfterValidator(_preview_address)]
+WebAddress = Annotated[str, AfterValidator(web_address)]
 TimeZone = Annotated[str, AfterValidator(_time_zone)]
-Pattern = Annotated[str, AfterValidator(_pattern)]
 Variables = dict[Annotated[str, AfterValidator(_variable_name)], Annotated[str, BeforeValidator(_variable_value)]]

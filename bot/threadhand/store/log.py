@@ -1,7 +1,7 @@
 """The sessions' logs, and the indexes that are written with them."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
@@ -16,7 +16,6 @@ from threadhand.store.database.database import Database
 from threadhand.store.database.failures import StoreError
 from threadhand.store.database.group_commit import GroupCommit
 from threadhand.store.database.rows import insert_new
-from threadhand.store.search import add_to_index, remove_from_index, searchable_text
 from threadhand.store.tables import message_keys, participants, sessions, waits
 from threadhand_tools.text.graphemes import boundary
 
@@ -52,6 +51,9 @@ _NOTE_SENT = (
 )
 _UPDATE = sessions.update().where(sessions.c.id == bindparam("session"))
 
+Indexer = Callable[[Connection, str, Event], None]
+"""Keeps a feature's table in step with a session's log, in the transaction that stores the event."""
+
 
 @dataclass(frozen=True)
 class _Append:
@@ -63,8 +65,8 @@ class _Append:
 
 
 class StoredLog:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, indexers: Sequence[Indexer]) -> None:
+        self._database, self._indexers = database, indexers
         self._appends = GroupCommit(self._write)
 
     async def read(self, session: str, after: int = 0) -> list[Entry]:
@@ -129,10 +131,10 @@ class StoredLog:
         await self._appends.settled()
 
     async def _write(self, appends: Sequence[_Append]) -> bool:
-        return await self._database.write(lambda connection: _store(connection, appends))
+        return await self._database.write(lambda connection: _store(connection, appends, self._indexers))
 
 
-def _store(connection: Connection, appends: Sequence[_Append]) -> bool:
+def _store(connection: Connection, appends: Sequence[_Append], indexers: Sequence[Indexer]) -> bool:
     """Stores all the appends, or none."""
     # The claim locks the session's row. A second writer waits here, and then finds that `seq` has moved.
     claimed = connection.execute(_CLAIM, [append.claim for append in appends]).rowcount
@@ -149,6 +151,8 @@ def _store(connection: Connection, appends: Sequence[_Append]) -> bool:
             if not _index(connection, append.session, entry.seq, entry.event):
                 connection.rollback()
                 return False
+            for index in indexers:
+                index(connection, append.session, entry.event)
     return True
 
 
@@ -173,7 +177,6 @@ def _require(connection: Connection, session: str) -> None:
 def _index(connection: Connection, session: str, seq: int, event: Event) -> bool:
     """Updates the tables that are derived from the log. False for a message that the session already has."""
     this = {"session": session}
-    add_to_index(connection, session, searchable_text(event))
     match event:
         case Said():
             digest = sha256(to_bytes(event.key)).hexdigest()[:32]
@@ -191,10 +194,10 @@ def _index(connection: Connection, session: str, seq: int, event: Event) -> bool
         case Erased():
             entries = tables.entries
             connection.execute(entries.delete().where(entries.c.session == session, entries.c.seq < seq))
-            for table in tables.ERASED_WITH_SESSION:
-                connection.execute(table.delete().where(table.c.session == session))
+            for table in tables.metadata.tables.values():
+                if table.info == tables.ERASED_WITH_SESSION:
+                    connection.execute(table.delete().where(table.c.session == session))
             connection.execute(_UPDATE, {**this, "title": None, "pinned": False, "erased": True})
-            remove_from_index(connection, session)
     return True
 
 

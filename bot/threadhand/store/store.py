@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from threadhand.declarations import feature_modules
 from threadhand.store.database.database import Database
 from threadhand.store.database.engines import locate
 from threadhand.store.database.failures import StoreError
@@ -18,7 +19,7 @@ __all__ = ["Delivery", "SessionRow", "Store", "StoreError", "open_store"]
 class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.log = StoredLog(database)
+        self.log = StoredLog(database, [each.index for each in feature_modules("store") if hasattr(each, "index")])
         self.sessions = Sessions(database)
         self.deliveries = Deliveries(database)
         self.ledger = Ledger(database)

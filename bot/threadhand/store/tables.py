@@ -2,10 +2,13 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table
 
-from threadhand.store.database.columns import BYTES, NAME, SERIAL, WORDS, AnyText
+from threadhand.store.database.columns import BYTES, NAME, SERIAL, AnyText
 
 metadata = MetaData()
-"""`database copy` and `database backup` take every table that is defined on this."""
+"""`database copy` and `database backup` take every table that is defined on this, a feature's too."""
+
+ERASED_WITH_SESSION = {"erased with session": True}
+"""As a table's `info`: erasing a session deletes its rows, by their `session` column."""
 
 sessions = Table(
     "sessions",
@@ -45,6 +48,7 @@ message_keys = Table(
     Column("session", NAME, primary_key=True),
     Column("digest", NAME, primary_key=True),
     sqlite_with_rowid=False,
+    info=ERASED_WITH_SESSION,
 )
 
 participants = Table(
@@ -54,6 +58,7 @@ participants = Table(
     Column("person", NAME, primary_key=True),
     Index("participants_person", "person"),
     sqlite_with_rowid=False,
+    info=ERASED_WITH_SESSION,
 )
 
 waits = Table(
@@ -63,6 +68,7 @@ waits = Table(
     Column("person", NAME, primary_key=True),
     Index("waits_person", "person"),
     sqlite_with_rowid=False,
+    info=ERASED_WITH_SESSION,
 )
 
 deliveries = Table(
@@ -74,6 +80,7 @@ deliveries = Table(
     Column("digest", AnyText, nullable=False),
     Column("since", Double, nullable=False),
     sqlite_with_rowid=False,
+    info=ERASED_WITH_SESSION,
 )
 
 ledger = Table(
@@ -120,33 +127,6 @@ channel_names = Table(
     Column("name", AnyText, nullable=False),
 )
 
-notes = Table(
-    "notes",
-    metadata,
-    Column("id", SERIAL, primary_key=True),
-    Column("scope", NAME, nullable=False),
-    Column("subject", AnyText, nullable=False),
-    Column("text", AnyText, nullable=False),
-    Column("author", NAME, nullable=False),
-    Column("author_name", AnyText, nullable=False),
-    Column("platform", NAME, nullable=False),
-    Column("channel", AnyText, nullable=False),
-    Column("thread", AnyText, nullable=False),
-    Column("in_private_thread", Boolean, nullable=False),
-    Column("at", Double, nullable=False),
-    sqlite_autoincrement=True,
-)
-
-thread_words = Table(
-    "thread_words",
-    metadata,
-    Column("id", SERIAL, primary_key=True),
-    Column("session", NAME, nullable=False),
-    Column("words", WORDS, nullable=False),
-    Index("thread_words_session", "session"),
-)
-"""Its text index, `thread_words_fts`, differs on each database, so only migration 0004 defines that."""
-
 properties = Table(
     "properties",
     metadata,
@@ -154,24 +134,6 @@ properties = Table(
     Column("value", AnyText, nullable=False),
 )
 """Single values about the whole deployment."""
-
-pull_requests = Table(
-    "pull_requests",
-    metadata,
-    Column("session", NAME, primary_key=True),
-    Column("version", Integer, nullable=False),
-    Column("open", Boolean, nullable=False),
-    Column("watch", AnyText, nullable=False),
-    Index("pull_requests_open", "open"),
-)
-
-pull_request_comments = Table(
-    "pull_request_comments",
-    metadata,
-    Column("digest", NAME, primary_key=True),
-    sqlite_with_rowid=False,
-)
-"""Hashes of the bot's own comments, which must not wake the agent."""
 
 opened_threads = Table(
     "opened_threads",
@@ -181,36 +143,3 @@ opened_threads = Table(
     sqlite_with_rowid=False,
 )
 """The sessions that began before their thread did, by `Thread.place`."""
-
-schedules = Table(
-    "schedules",
-    metadata,
-    Column("id", NAME, primary_key=True),
-    Column("version", Integer, nullable=False),
-    Column("owner", NAME, nullable=False),
-    Column("channel", NAME, nullable=False),
-    # Empty unless the schedule continues a thread.
-    Column("session", NAME, nullable=False),
-    Column("wake", Double),
-    Column("schedule", AnyText, nullable=False),
-    Index("schedules_wake", "wake"),
-    Index("schedules_owner", "owner"),
-    Index("schedules_channel", "channel"),
-    Index("schedules_session", "session"),
-)
-
-trigger_events = Table(
-    "trigger_events",
-    metadata,
-    Column("digest", NAME, primary_key=True),
-    Column("name", NAME, nullable=False),
-    Column("at", Double, nullable=False),
-    Column("fingerprint", NAME, nullable=False),
-    Column("outcome", NAME, nullable=False),
-    Column("run", NAME, nullable=False),
-    Index("trigger_events_recent", "name", "outcome", "at"),
-)
-"""The recent posts and webhook calls of each trigger, without their text."""
-
-ERASED_WITH_SESSION = (schedules, message_keys, participants, waits, deliveries, pull_requests)
-"""Erasing a session deletes its rows from each of these, by their `session` column."""

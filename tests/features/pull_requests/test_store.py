@@ -2,9 +2,9 @@ from dataclasses import replace
 
 from tests.store.conftest import connect, kind, server, store, url  # noqa: F401
 from tests.store.servers import mariadb, postgres  # noqa: F401
+from threadhand.features.pull_requests.store import PullRequests, Watch
 from threadhand.session.events import Person
 from threadhand.session.log import Thread
-from threadhand.store.pull_requests import PullRequests, Watch
 
 WATCH = Watch(Thread("slack", "C1", "1.2"), "https://host/a/b", "threadhand/é-1", Person("U1", "Dana\0🌊"), 1.5, 7)
 

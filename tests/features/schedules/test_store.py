@@ -1,13 +1,14 @@
 from dataclasses import replace
 
+from threadhand.conversations.unattended import new_thread
+
 from tests.store.conftest import connect, kind, server, store, url  # noqa: F401
 from tests.store.samples import DANA, on_lasting
 from tests.store.servers import mariadb, postgres  # noqa: F401
-from threadhand.conversations.unattended import new_thread
+from threadhand.features.schedules.store import Schedule, ScheduledRun, Schedules
+from threadhand.features.triggers.store import KEPT_SECONDS, TriggerEvent, TriggerEvents
 from threadhand.session.events import Person
 from threadhand.session.log import Thread
-from threadhand.store.schedules import Schedule, ScheduledRun, Schedules
-from threadhand.store.trigger_events import KEPT_SECONDS, TriggerEvent, TriggerEvents
 
 # ruff: noqa: F811 (pytest passes the imported fixtures by their names)
 

@@ -25,15 +25,15 @@ MAX_RECALLED = 1_000
 
 
 class Commands(Completer):
-    def __init__(self, context: ActionContext) -> None:
-        self._context = context
+    def __init__(self, conversation: Conversation) -> None:
+        self._context, self._commands = conversation.context, conversation.commands
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         typed = document.text_before_cursor.lower()
         if not typed.startswith("/"):
             return
         name, space, argument = typed[1:].partition(" ")
-        commands, offers = self._context.conversations.commands, {}
+        commands, offers = self._commands, {}
         if not space:
             offers = {f"/{each.name}": each.summary for each in commands.values()} | {"/exit": "Leave"}
         elif name in commands:
@@ -56,7 +56,7 @@ async def talk(conversation: Conversation, screen: Screen) -> None:
         multiline=True,
         key_bindings=enter_sends(),
         prompt_continuation="  ",
-        completer=Commands(conversation.context),
+        completer=Commands(conversation),
         reserve_space_for_menu=5,
         interrupt_exception=Interrupted,
     )
@@ -93,7 +93,7 @@ def _greet(conversation: Conversation, screen: Screen) -> None:
 
 async def _recall(context: ActionContext, history: InMemoryHistory) -> None:
     """Fills the prompt's history from the logs. A history file would keep messages that were erased."""
-    rows = await context.conversations.store.sessions.recent([TERMINAL], limit=RECALLED_SESSIONS)
+    rows = await context.store.sessions.recent([TERMINAL], limit=RECALLED_SESSIONS)
     others = [row.id for row in reversed(rows) if row.id != context.thread.session and row.seq <= MAX_RECALLED]
     for session in (*others, context.thread.session):
         for request in (await context.services.journals.open(session)).state.requests:

@@ -19,7 +19,7 @@ from threadhand.adapters.terminal.screen import Screen
 from threadhand.agent.loop import advance
 from threadhand.agent.session import Session
 from threadhand.conversations.api import Conversations
-from threadhand.conversations.commands.table import TypedCommand, parse_typed
+from threadhand.conversations.commands.parsing import TypedCommand, parse_typed
 from threadhand.conversations.context import ActionContext
 from threadhand.conversations.messages import MessageInfo, check_length
 from threadhand.errors import Problem, Refusal, UsageProblem
@@ -64,7 +64,7 @@ async def open_conversation(
         await context.enter()
         session = await services.session(thread, screen.progress)
         screen.begin(session, resume)
-        conversation = Conversation(context, session, screen, keyboard)
+        conversation = Conversation(conversations, context, session, screen, keyboard)
         services.journals.watchers.append(conversation.watch)
         try:
             yield conversation
@@ -73,11 +73,18 @@ async def open_conversation(
 
 
 class Conversation:
-    def __init__(self, context: ActionContext, session: Session, screen: Screen, keyboard: Keyboard | None) -> None:
+    def __init__(
+        self,
+        conversations: Conversations,
+        context: ActionContext,
+        session: Session,
+        screen: Screen,
+        keyboard: Keyboard | None,
+    ) -> None:
         self.context, self.session = context, session
-        self._conversations = context.conversations
+        self._conversations, self.commands = conversations, conversations.commands
         self._screen, self._state = screen, session.state
-        self._dialog = Dialog(context, keyboard) if keyboard else None
+        self._dialog = Dialog(conversations, context, keyboard) if keyboard else None
         self._interrupt = asyncio.Event()
         self._woken = False
         self._failure: Problem | None = None
@@ -119,7 +126,7 @@ class Conversation:
         """Returns the request that was worked on, if one was. Raises a `Problem` if nothing could be done."""
         check_length(text, self.context.settings.max_message_characters)
         active = self._state.active
-        if command := parse_typed(text, "/", self._conversations.commands):
+        if command := parse_typed(text, "/", self.commands):
             await self._command(command)
         else:
             self.check_model()

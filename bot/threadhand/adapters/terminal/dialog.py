@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from threadhand.adapters.terminal.ansi import Ansi, put
+from threadhand.conversations.api import Conversations
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Refusal
 from threadhand.session.events import Decided, Person
@@ -55,7 +56,8 @@ async def turn_down(context: ActionContext, card: Card) -> None:
 
 
 class Dialog:
-    def __init__(self, context: ActionContext, keyboard: Keyboard) -> None:
+    def __init__(self, conversations: Conversations, context: ActionContext, keyboard: Keyboard) -> None:
+        self._conversations = conversations
         self._context, self._keyboard, self._ansi = context, keyboard, Ansi.of(sys.stderr)
 
     async def decide(self, card: Card) -> None:
@@ -153,7 +155,7 @@ class Dialog:
 
     async def _press(self, action: str, picked: Sequence[str] = (), form: Mapping[str, str] | None = None) -> Response:
         context = self._context
-        return await context.conversations.decide(context.actor, context.thread, action, picked=picked, form=form)
+        return await self._conversations.decide(context.actor, context.thread, action, picked=picked, form=form)
 
 
 def _index(typed: str, most: int) -> int | None:

@@ -13,9 +13,10 @@ from threadhand.agent.session import Session
 from threadhand.errors import Problem
 from threadhand.policy.permissions import channel_grants, grants_in_force
 from threadhand.policy.ruling import ANY_HOST, BY_BLANKET, BY_GRANT, READ_ONLY, Policy, Ruling
-from threadhand.session.events import Asked, Finished, Granted, Outcome, Person
+from threadhand.session.events import Asked, Finished, Outcome, Person
 from threadhand.session.journal import TEAM
 from threadhand.session.request import Call, Card
+from threadhand_tools.text.graphemes import head
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.text.truncate import truncate
 from threadhand_tools.tool import CallContext, Json, PathDenied, Plan, Preview, Risk, Tool, ToolError, ToolLimits
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+MAX_SUMMARY = 100
 READ_IN_PLACE = 300
 """Characters. A longer command or diff is judged and masked off the event loop, so that other threads go on."""
 HELPER_REFUSAL = "A helper can only read, and only what needs no approval. Say in your answer what you could not see."
@@ -106,7 +108,7 @@ async def authorize(session: Session, call: Call, tools: dict[str, Tool]) -> Fin
     if read_only and plan.run_read_only:
         plan = replace(plan, run=plan.run_read_only)
     basis = "" if card else ruling.reason
-    granted_by = _granter(session, ruling, tool, preview)
+    granted_by = _granter(session, ruling)
     return AuthorizedCall(plan, preview, risk, tool.local, card, basis, granted_by, read_only)
 
 
@@ -139,23 +141,17 @@ def _approval_card(call: Call, arguments: Json, preview: Preview, ruling: Ruling
     )
 
 
-def _granter(session: Session, ruling: Ruling, tool: Tool, preview: Preview) -> Person | None:
+def _granter(session: Session, ruling: Ruling) -> Person | None:
     """Who gave the grant that lets the call run, for the receipt and the audit."""
-
-    def is_relied_on(grant: Granted) -> bool:
-        if not grant.rule:
-            return ruling.reason == BY_BLANKET
-        is_named = all(word in preview.command for word in grant.rule.command.split())
-        same_tool = grant.rule.tool == tool.name or (grant.rule.tool, tool.name) == ("edit_file", "apply_patch")
-        return ruling.reason == BY_GRANT and same_tool and is_named
-
+    if ruling.reason not in (BY_GRANT, BY_BLANKET):
+        return None
     shared = channel_grants(session.services.journals.team.state, session.thread.channel).values()
-    grants = grants_in_force(session.settings, session.state, shared)
-    return next((grant.by for grant in reversed(grants) if is_relied_on(grant)), None)
+    grants = grants_in_force(session.settings, session.root.state, shared)
+    return next((grant.by for grant in reversed(grants) if grant.rule == ruling.grant), None)
 
 
 async def _read_through(preview: Preview, work: Callable[[Preview], T]) -> T:
-    is_short = len(preview.command or preview.body) <= READ_IN_PLACE
+    is_short = max(len(preview.command or preview.body), len(preview.summary)) <= READ_IN_PLACE
     return work(preview) if is_short else await asyncio.to_thread(work, preview)
 
 
@@ -195,7 +191,7 @@ def _masked(preview: Preview, secrets: tuple[str, ...]) -> Preview:
     hide = partial(mask, secrets=secrets)
     return replace(
         preview,
-        summary=hide(preview.summary),
+        summary=_one_line(hide(preview.summary)),
         body=hide(preview.body),
         command=hide(preview.command),
         folder=hide(preview.folder),
@@ -204,6 +200,12 @@ def _masked(preview: Preview, secrets: tuple[str, ...]) -> Preview:
         warnings=tuple(map(hide, preview.warnings)),
         changes=tuple(replace(change, path=hide(change.path)) for change in preview.changes),
     )
+
+
+def _one_line(summary: str) -> str:
+    """Tools leave the cutting to this, because half of a secret could no longer be masked."""
+    line = " ".join(summary.split(maxsplit=MAX_SUMMARY)[:MAX_SUMMARY])
+    return line if len(line) <= MAX_SUMMARY else f"{head(line, MAX_SUMMARY - 1)}…"
 
 
 def _context(session: Session, call: Call, tool: Tool, policy: Policy) -> CallContext:

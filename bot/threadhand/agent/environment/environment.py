@@ -60,11 +60,6 @@ def folders_of(home: Path, thread: Thread) -> Folders:
     return Folders.under(base_of(home, thread), in_place=thread.folder)
 
 
-def skills_folder(settings: Settings) -> Path | None:
-    folder = settings.home / "skills"
-    return folder.resolve() if "skills" not in settings.features_off and folder.is_dir() else None
-
-
 def is_named(tool: Tool, names: Collection[str]) -> bool:
     """Whether a list of tools, globs and servers covers the tool. The two editing tools count as one."""
     own = EDIT_TOOLS if tool.source == "built-in" and tool.name in EDIT_TOOLS else (tool.name.lower(),)
@@ -72,19 +67,20 @@ def is_named(tool: Tool, names: Collection[str]) -> bool:
     return tool.source.lower() in wanted or any(fnmatchcase(name, glob) for name in own for glob in wanted)
 
 
-def _recipe(settings: Settings, state: State, shared_tools: SharedTools) -> object:
+def _recipe(thread: Thread, settings: Settings, state: State, shared_tools: SharedTools) -> object:
     """All that an environment is made from. While this stays the same, the environment and its processes are kept."""
     passed_on = [(name, settings.environ.get(name)) for name in settings.sandbox_env]
     values = [getattr(settings, name) for name in _SANDBOX_SETTINGS]
     project = project_of(settings, state.choice("project"))
-    return values, passed_on, shared_tools.sandbox_problem, project, skills_folder(settings)
+    folders = shared_tools.features.folders(settings, folders_of(settings.home, thread))
+    return values, passed_on, shared_tools.sandbox_problem, project, folders
 
 
 class Environment:
     def __init__(self, thread: Thread, settings: Settings, state: State, shared_tools: SharedTools) -> None:
         self._session, self._base, self._shared_tools = thread.session, base_of(settings.home, thread), shared_tools
-        self.recipe = _recipe(settings, state, shared_tools)
-        self.folders = replace(folders_of(settings.home, thread), skills=skills_folder(settings))
+        self.recipe = _recipe(thread, settings, state, shared_tools)
+        self.folders = shared_tools.features.folders(settings, folders_of(settings.home, thread))
         self.sandbox_problem = shared_tools.sandbox_problem if settings.sandbox == "auto" else ""
         self.snapshot_lock = asyncio.Lock()
         self.sandbox = sandbox_for(
@@ -107,7 +103,7 @@ class Environment:
             cache=settings.home / "projects",
             branch=f"threadhand/{thread.session}",
             environ=settings.environ,
-            credentials=shared_tools.git_credentials,
+            credentials=shared_tools.features.git_credentials,
         )
         self._own = [*file_tools(self.folders, self.sandbox), *self.shell.tools()]
 
@@ -183,7 +179,7 @@ class Environments:
     async def get(self, thread: Thread, settings: Settings, state: State) -> Environment:
         session = thread.session
         environment = self._alive.get(session)
-        if environment is None or environment.recipe != _recipe(settings, state, self._shared_tools):
+        if environment is None or environment.recipe != _recipe(thread, settings, state, self._shared_tools):
             if environment:
                 await environment.release()
             environment = self._alive[session] = Environment(thread, settings, state, self._shared_tools)

@@ -4,6 +4,8 @@ import asyncio
 import logging
 import time
 from collections import deque
+from collections.abc import Mapping
+from typing import Protocol
 
 from threadhand.policy.tool_names import unknown_tool_names
 from threadhand.settings.schema import Settings
@@ -16,7 +18,6 @@ from threadhand_tools.sandbox.sandbox import Sandbox, probe
 from threadhand_tools.shell.resources.limits import LowDiskAlarm, ResourceLimits
 from threadhand_tools.shell.summary import learn_versions
 from threadhand_tools.tool import Tool
-from threadhand_tools.workspace.project import GitCredentials, no_credentials
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,7 @@ def sandbox_for(
         variables=settings.sandbox_vars,
         environ=settings.environ,
         hide=(settings.home,),
-        reveal=(folders.skills,) if folders.skills else (),
+        reveal=folders.read_only,
         limits=ResourceLimits(
             memory_mb=settings.sandbox_memory_mb,
             processes=settings.sandbox_processes,
@@ -55,16 +56,23 @@ def sandbox_for(
     )
 
 
+class EnvironmentHooks(Protocol):
+    """What the features add to a thread's environment. `Feature` explains each."""
+
+    def folders(self, settings: Settings, folders: Folders) -> Folders: ...
+
+    async def git_credentials(self, source: str) -> Mapping[str, str]: ...
+
+
 class SharedTools:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, features: EnvironmentHooks) -> None:
+        self._settings, self.features = settings, features
         self._configured = configured_secrets(settings)
         self._added: deque[str] = deque(maxlen=KEPT_ADDED_SECRETS)
         self._patient_until = 0.0
         self._operator_problems: list[str] = []
         self.operator_tools: list[Tool] = []
         self.sandbox_problem = ""
-        self.git_credentials: GitCredentials = no_credentials
         self.low_disk_alarm = LowDiskAlarm()
         self._learning: asyncio.Task[None] | None = None
         self.mcp = McpRegistry(

@@ -16,7 +16,8 @@ from threadhand.chat.delivery.rate_limit import RateLimiter
 from threadhand.chat.delivery.send_queue import GIVE_UP_SECONDS, SendQueue
 from threadhand.chat.delivery.state import CHECKPOINT_KEY, checkpoint_from_row, checkpoint_to_row
 from threadhand.chat.platform import Platform, PlatformError
-from threadhand.conversations.api import Conversations
+from threadhand.agent.session import Services
+from threadhand.store.store import Store
 from threadhand.errors import Problem
 from threadhand.policy.permissions import approvers_to_notify, thread_settings
 from threadhand.session.events import Person, Stopped
@@ -40,7 +41,7 @@ EditScope = tuple[str, str]
 
 @dataclass
 class _Watched:
-    """A session that is being published right now."""
+    """A session that is being shown right now."""
 
     live: LiveProgress = field(default_factory=LiveProgress)
     wake: asyncio.Event = field(default_factory=asyncio.Event)
@@ -50,7 +51,7 @@ class _Watched:
 
 
 @dataclass
-class _Published:
+class _Shown:
     """What is known of a session's messages between wakes. Only this process writes the deliveries."""
 
     erased_at: float
@@ -61,21 +62,21 @@ class _Published:
 
 
 class ThreadUpdater:
-    def __init__(self, conversations: Conversations, platforms: Mapping[str, Platform]) -> None:
-        self._conversations, self._platforms = conversations, platforms
+    def __init__(self, services: Services, store: Store, platforms: Mapping[str, Platform]) -> None:
+        self._services, self._store, self._platforms = services, store, platforms
         self._posts = {name: RateLimiter(platform.limits.posts) for name, platform in platforms.items()}
         self._edits = {name: RateLimiter(platform.limits.edits) for name, platform in platforms.items()}
         self._watched: dict[str, _Watched] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         # An entry lasts as long as its journal, so the limit on open journals bounds this too.
-        self._published: WeakKeyDictionary[Journal, _Published] = WeakKeyDictionary()
+        self._shown: WeakKeyDictionary[Journal, _Shown] = WeakKeyDictionary()
         self._live_in_scope: Counter[EditScope] = Counter()
         self._live_on_platform: Counter[str] = Counter()
         self._hidden: set[str] = set()
         """The sessions whose active request shows nothing, so that their progress wakes nothing."""
 
     async def catch_up(self) -> None:
-        for session in await self._conversations.store.sessions.undelivered(self._platforms):
+        for session in await self._store.sessions.undelivered(self._platforms):
             self.touch(session)
 
     def touch(self, session: str) -> None:
@@ -132,7 +133,7 @@ class ThreadUpdater:
             await asyncio.sleep(backoff.next_delay())
 
     async def _publish(self, session: str, watched: _Watched) -> None:
-        services, store = self._conversations.services, self._conversations.store
+        services, store = self._services, self._store
         row = await store.sessions.get(session)
         if not row or not (platform := self._platforms.get(row.thread.platform)):
             watched.wake.clear()
@@ -144,8 +145,8 @@ class ThreadUpdater:
         edits = self._edits[platform.name]
         scope = (platform.name, edits.scope(thread))
         team = await services.journals.open(TEAM)
-        published = self._published.get(journal) or await self._load(journal)
-        delivered = published.delivered
+        shown = self._shown.get(journal) or await self._load(journal)
+        delivered = shown.delivered
         posts = self._posts[platform.name]
         queue = watched.send_queue = SendQueue(
             Deliverer(platform, posts, store.deliveries, thread, row.title, delivered, partial(_stop_unseen, journal)),
@@ -159,27 +160,27 @@ class ThreadUpdater:
             state = journal.state
             self._note_if_hidden(journal)
             settings = thread_settings(services.settings, thread, state)
-            if published.erased_at != state.erased_at:
+            if shown.erased_at != state.erased_at:
                 # Erasing a session empties its state and deletes its deliveries.
-                published.erased_at, published.unsettled = state.erased_at, UnsettledViews()
-                published.checkpoint = None
+                shown.erased_at, shown.unsettled = state.erased_at, UnsettledViews()
+                shown.checkpoint = None
                 delivered.clear()
             approvers = approvers_to_notify(settings, thread.channel, state, team.state.admitted)
             context = ViewContext(
                 session, state, settings, watched.live, platform.fits, services.blobs, delivered, approvers
             )
-            unsettled = published.unsettled.views(context, queue.is_shown)
+            unsettled = shown.unsettled.views(context, queue.is_shown)
             self._count_as_live(watched, scope if any(view.pace == "live" for view in unsettled) else None)
             return unsettled
 
         if await queue.run(views):
-            checkpoint = published.unsettled.checkpoint()
-            await self._store_if_due(session, published, checkpoint)
+            checkpoint = shown.unsettled.checkpoint()
+            await self._store_if_due(session, shown, checkpoint)
             await store.sessions.mark_delivered(session, checkpoint.seq)
 
     async def _open(self, platform: Platform, unopened: Thread, journal: Journal, watched: _Watched) -> Thread | None:
         """None while the run has nothing to post, or if the platform refuses. The next start then tries again."""
-        store = self._conversations.store
+        store = self._store
         watched.wake.clear()
         self._note_if_hidden(journal)
         if not has_something_to_post(journal.state):
@@ -197,21 +198,21 @@ class ThreadUpdater:
         else:
             self._hidden.discard(journal.session)
 
-    async def _load(self, journal: Journal) -> _Published:
+    async def _load(self, journal: Journal) -> _Shown:
         erased_at = journal.state.erased_at
-        published = _Published(erased_at, await self._conversations.store.deliveries.load(journal.session))
-        if row := published.delivered.get(CHECKPOINT_KEY):
-            published.checkpoint = checkpoint_from_row(row)
-            published.unsettled.resume(published.checkpoint, journal.state)
-        self._published[journal] = published
-        return published
+        shown = _Shown(erased_at, await self._store.deliveries.load(journal.session))
+        if row := shown.delivered.get(CHECKPOINT_KEY):
+            shown.checkpoint = checkpoint_from_row(row)
+            shown.unsettled.resume(shown.checkpoint, journal.state)
+        self._shown[journal] = shown
+        return shown
 
-    async def _store_if_due(self, session: str, published: _Published, checkpoint: Checkpoint) -> None:
-        stored = published.checkpoint
+    async def _store_if_due(self, session: str, shown: _Shown, checkpoint: Checkpoint) -> None:
+        stored = shown.checkpoint
         is_outdated = stored is not None and stored.revisions != checkpoint.revisions
         if is_outdated or checkpoint.seq - (stored.seq if stored else 0) >= CHECKPOINT_ENTRIES:
-            await self._conversations.store.deliveries.save(session, checkpoint_to_row(checkpoint))
-            published.checkpoint = checkpoint
+            await self._store.deliveries.save(session, checkpoint_to_row(checkpoint))
+            shown.checkpoint = checkpoint
 
     def _count_as_live(self, watched: _Watched, scope: EditScope | None) -> None:
         """Keeps the counts of live status messages. `scope` is None when the session has none."""

@@ -6,12 +6,15 @@ from dataclasses import replace
 
 from cachetools import TTLCache
 
+from threadhand.agent.session import Services
 from threadhand.chat.incoming.to_events import attachments_of, background
 from threadhand.chat.platform import IncomingMessage, Platform
+from threadhand.conversations.api import Conversations
 from threadhand.conversations.context import ActionContext
 from threadhand.conversations.messages import MessageExtras, MessageInfo
 from threadhand.errors import Refusal
 from threadhand.session.events import Event, ThreadNotice
+from threadhand.session.log import Thread
 from threadhand.views.blocks import Field, Form
 from threadhand.views.text import brief, cut, escaped
 from threadhand_tools.text.secrets import mask
@@ -29,9 +32,14 @@ def asked_notice(context: ActionContext, task: str, about: str = "") -> ThreadNo
     return ThreadNotice(f"**{escaped(brief(context.person.name, 40))}** asked{escaped(about)}: {escaped(quote)}")
 
 
+async def time_for_cursor(services: Services, thread: Thread) -> float:
+    """Catching up needs a time to start from. The bot's own clock serves only until the platform has given one."""
+    return 0 if (await services.journals.open(thread.session)).state.last_message_at else time.time()
+
+
 class HandOvers:
-    def __init__(self, platform: Platform) -> None:
-        self._platform = platform
+    def __init__(self, conversations: Conversations, platform: Platform) -> None:
+        self._conversations, self._platform = conversations, platform
         # Kept rather than fetched again, because Discord shows a message's text to a menu command but not always to
         # a later read. Nothing is stored until the form is submitted.
         self._messages: TTLCache[tuple[str, str], IncomingMessage] = TTLCache(OPEN_FORMS, FORM_SECONDS)
@@ -61,10 +69,8 @@ class HandOvers:
             files = await attachments_of(context, self._platform, message, context.settings.max_attachments)
             return replace(files, earlier=[*earlier, asked_notice(context, task, f" about {author}'s message")])
 
-        await context.enter()
-        # Catching up needs a time to start from. The bot's own clock serves only until the platform has given one.
-        info = MessageInfo(0 if context.state.last_message_at else time.time(), message.direct, message.direct)
-        return await context.conversations.submit(
+        info = MessageInfo(await time_for_cursor(context.services, context.thread), message.direct, message.direct)
+        return await self._conversations.submit(
             context.actor,
             context.thread,
             task,

@@ -3,14 +3,30 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Coroutine
+from typing import TypeVar
 
 from threadhand.chat.platform import IncomingMessage, Platform, PlatformError, TryLater
+from threadhand.conversations.access import NoAccess
 from threadhand.errors import Problem
 from threadhand.views.blocks import Message, say
+from threadhand.views.text import cut
 
 log = logging.getLogger(__name__)
 
 TRIES = 3
+MAX_EXPLANATION = 900
+
+T = TypeVar("T")
+
+
+async def explained(work: Awaitable[T]) -> T | Message:
+    """The answer, or else the message that says why there is none."""
+    try:
+        return await work
+    except NoAccess as refusal:
+        return refusal.message
+    except Problem as problem:
+        return say(cut(str(problem), MAX_EXPLANATION))
 
 
 class PrivateReplies:
@@ -28,11 +44,7 @@ class PrivateReplies:
         self, to: IncomingMessage, work: Awaitable[Message | None], *, confidential: bool = False
     ) -> None:
         async def finish() -> None:
-            try:
-                message = await work
-            except Problem as problem:
-                message = say(str(problem))
-            if message:
+            if message := await explained(work):
                 await self._send(to, message, confidential=confidential)
 
         self._start(finish())

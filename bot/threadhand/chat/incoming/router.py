@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections import deque
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import replace
 from weakref import WeakValueDictionary
@@ -15,9 +14,9 @@ from threadhand.chat.incoming.addressing import MENTION_HINT, is_addressed, may_
 from threadhand.chat.incoming.private_replies import PrivateReplies
 from threadhand.chat.incoming.to_events import attachments_of, background, direct_conversation, overheard
 from threadhand.chat.platform import IncomingMessage, Platform, PlatformError, TryLater
-from threadhand.conversations.access import claim_platform, how_to_get_access
+from threadhand.conversations.access import NoAccess
 from threadhand.conversations.api import Conversations
-from threadhand.conversations.commands.table import TypedCommand, parse_mention, parse_typed
+from threadhand.conversations.commands.parsing import TypedCommand, parse_mention, parse_typed
 from threadhand.conversations.context import ActionContext
 from threadhand.conversations.messages import NO_INFO, MessageExtras, MessageInfo, joining_notice, key_only
 from threadhand.errors import Problem, Refusal
@@ -41,8 +40,6 @@ class MessageRouter:
     def __init__(self, conversations: Conversations, platform: Platform) -> None:
         self._conversations, self._platform = conversations, platform
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._sent: LRUCache[str, deque[float]] = LRUCache(REMEMBERED)
-        """When each person sent their last messages."""
         self._gapless: LRUCache[str, bool] = LRUCache(REMEMBERED)
         """By place: True if a thread has missed no message since the last connection, False if one was not stored."""
         self._reported: TTLCache[tuple[str, str, str], bool] = TTLCache(REMEMBERED, REPORT_AGAIN_SECONDS)
@@ -79,17 +76,6 @@ class MessageRouter:
         async with self._locks.setdefault(thread.place, asyncio.Lock()):
             await self._fill_gap(await self._conversations.store.sessions.at(thread))
 
-    def check_pace(self, person: str, sent: float) -> None:
-        most = self._conversations.services.settings.max_messages_per_minute
-        times = self._sent[person] = deque(self._sent.get(person, ()), most)
-        # `abs`, because catching up brings messages out of order.
-        if sum(abs(sent - other) < 60 for other in times) >= most:
-            raise Refusal(f"That is over {most} messages in a minute (max_messages_per_minute). Wait, then resend it.")
-        times.append(sent)
-
-    async def admit_first_admin(self, context: ActionContext, text: str) -> bool:
-        return await claim_platform(context, text)
-
     def _command_in(self, incoming: IncomingMessage) -> TypedCommand | None:
         if incoming.author.is_app:
             return None
@@ -105,16 +91,17 @@ class MessageRouter:
         if any(card.asked.kind == "question" for card in request.open_cards):
             return None
         word = parse_mention(text, commands) if is_addressed(state, incoming) else None
-        return word if word and word.name == "stop" else self._command_in(incoming)
+        return word if word and word.is_stop else self._command_in(incoming)
 
     def _is_stop(self, incoming: IncomingMessage) -> bool:
         command = self._command_in(incoming)
-        return command is not None and command.name == "stop"
+        return command is not None and command.is_stop
 
     def _guard_stop(self, incoming: IncomingMessage) -> AbstractAsyncContextManager[None]:
+        """The API guards a Stop too, but this one may first wait behind a message that cannot be stored."""
         if not self._is_stop(incoming):
             return nullcontext()
-        return self._conversations.stopping(incoming.author, incoming.thread, self._platform)
+        return self._conversations.stop_guard.around(incoming.author, incoming.thread, self._platform)
 
     async def _take_in_order(self, incoming: IncomingMessage) -> None:
         """Stores any messages that were missed in the thread, and then this one."""
@@ -174,11 +161,15 @@ class MessageRouter:
         was_erased = 0 < incoming.sent <= state.erased_at
         if incoming.id in state.message_keys or was_erased or not (is_called or has_joined):
             return
-        actor = await chat_actor(conversations, self._platform, incoming.author, thread)
+        actor = await chat_actor(conversations.services, self._platform, incoming.author, thread, acted_in=thread)
         context = await conversations.context(actor, thread)
         await context.enter()
         try:
             answer = await self._route(context, incoming)
+        except NoAccess as refusal:
+            answer = refusal.message
+            if state.requests:
+                await self._overhear(context, incoming)
         except Refusal as refusal:
             answer = say(str(refusal))
         await self._mark_handled(context, incoming)
@@ -196,21 +187,10 @@ class MessageRouter:
         if not command and not is_addressed(context.state, incoming):
             await self._overhear(context, incoming)
             return await self._hint_once(context, incoming)
-        if not (command and command.name == "stop" and context.roles.user):
-            self.check_pace(context.person.id, incoming.sent or time.time())
-        if await self.admit_first_admin(context, incoming.text.strip()):
-            await context.journal.append(ThreadNotice(WELCOME))
-            return None
-        if not context.roles.user and not (command and command.checks_access):
-            if context.state.requests:
-                await self._overhear(context, incoming)
-            return how_to_get_access(incoming.author, context.settings, context.team.state)
         opens_thread = incoming.id == incoming.thread.id or incoming.direct
         info = MessageInfo(incoming.sent, opens_thread, incoming.direct, incoming.mentioned)
-        if command and command.name == "stop" and not self._is_stop(incoming):
-            # Only the thread's state shows that a bare "stop" is a command, so `hear` has not guarded it.
-            async with self._conversations.stopping(incoming.author, context.thread, self._platform):
-                await self._command(context, incoming, command, info)
+        if await self._conversations.claim_admin(context.actor, context.thread, incoming.text.strip(), incoming.sent):
+            await context.journal.append(ThreadNotice(WELCOME))
         elif command:
             await self._command(context, incoming, command, info)
         else:

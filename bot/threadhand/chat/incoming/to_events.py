@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Literal
 
 from threadhand.agent.environment.environment import folders_of
-from threadhand.chat.incoming.actors import chat_actor
 from threadhand.chat.platform import Attachment, IncomingMessage, Platform
+from threadhand.conversations.access import actor_in
 from threadhand.conversations.context import ActionContext
 from threadhand.conversations.messages import MessageExtras
 from threadhand.errors import Problem
@@ -100,7 +100,7 @@ async def background(context: ActionContext, platform: Platform, before: str, *,
     for incoming in reversed(earlier):
         author = incoming.author
         if author.person.id not in trusted:
-            actor = await chat_actor(context.conversations, platform, author, context.thread)
+            actor = await actor_in(context.services, context.thread, author, platform, via="chat")
             trusted[author.person.id] = actor.roles.user
         files_left -= len(incoming.attachments)
         if files_left < 0 and incoming.attachments:

@@ -4,8 +4,8 @@ import os
 import shlex
 from contextlib import suppress
 
-from threadhand.app import FEATURES
 from threadhand.cli.records import opened
+from threadhand.features import FEATURES
 from threadhand.models.probe import Finding
 from threadhand.settings.schema import Settings
 from threadhand_tools.sandbox.system import program

@@ -44,7 +44,7 @@ def _with_container_cure(finding: Finding, base_url: str) -> Finding:
 
 def _model_names(settings: Settings, catalog: Catalog) -> list[str]:
     """With no model set, the empty name is checked, and that check says how to set one."""
-    names = [*catalog.names(), settings.fallback_model, settings.summary_model, settings.delegate_model]
+    names = [*catalog.names(), *settings.models_for_tasks]
     names += [channel.model or "" for channel in settings.channels.values()]
     return [name for name in dict.fromkeys(names) if name] or [""]
 

@@ -1,4 +1,4 @@
-"""Checks that each project can be fetched, and what the forge's token may do."""
+"""Checks that each project can be fetched."""
 
 import asyncio
 import os
@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from threadhand.cli.checks.installation import in_container
+from threadhand.declarations import feature_modules
 from threadhand.models.probe import Finding
 from threadhand.settings.schema import Settings
 from threadhand_tools.tool import ToolError
@@ -20,19 +21,6 @@ async def check_projects(settings: Settings) -> list[Finding]:
     sources = [name for name in chosen if name and name not in settings.projects]
     sources += [each.source for each in settings.projects.values()]
     return list(await asyncio.gather(*(_check_source(settings, source) for source in dict.fromkeys(sources))))
-
-
-async def check_forge(settings: Settings) -> list[Finding]:
-    if not _has_forge(settings):
-        return []
-    from threadhand.features.pull_requests.check import check_forges
-
-    return await check_forges(settings)
-
-
-def _has_forge(settings: Settings) -> bool:
-    has_one = bool(settings.forge or any(project.forge for project in settings.projects.values()))
-    return has_one and "pull_requests" not in settings.features_off
 
 
 async def _check_source(settings: Settings, source: str) -> Finding:
@@ -51,11 +39,12 @@ async def _check_source(settings: Settings, source: str) -> Finding:
 
 
 async def _credentials(settings: Settings, source: str) -> Mapping[str, str]:
-    if not _has_forge(settings):
-        return {}
-    from threadhand.features.pull_requests.check import git_environment
-
-    return await git_environment(settings, source)
+    signing_in = [
+        each for each in feature_modules("checks", off=settings.features_off) if hasattr(each, "git_environment")
+    ]
+    return {
+        name: value for each in signing_in for name, value in (await each.git_environment(settings, source)).items()
+    }
 
 
 async def _list_head(source: str, environ: Mapping[str, str]) -> None:

@@ -7,9 +7,11 @@ from typing import get_args
 from threadhand.cli.output import agrees, ask, say
 from threadhand.cli.setup_steps.prompts import ask_secret, fault_line, matches
 from threadhand.errors import Problem
+from threadhand.features.pull_requests import TOKEN_VARIABLES, Forge, ForgeSettings
+from threadhand.features.pull_requests.location import guess_forge, parse_project
 from threadhand.settings.editing import set_value
 from threadhand.settings.loading import load_settings
-from threadhand.settings.schema import Forge, Settings
+from threadhand.settings.schema import Settings
 from threadhand_tools.workspace.project import is_url, without_credentials
 
 FORGES: tuple[Forge, ...] = get_args(Forge)
@@ -25,7 +27,8 @@ def choose_project(settings: Settings) -> None:
         say("Each thread works on its own copy of the project. Without a project, a thread starts in an empty folder.")
     if source := _ask_for_source(settings):
         say(set_value(settings.home, "project", source))
-        if settings.forge and _site(settings.forge, source) != _site(settings.forge, settings.project):
+        forge = settings.of(ForgeSettings).forge
+        if forge and _site(forge, source) != _site(forge, settings.project):
             # The forge's token must not follow the project to another host unasked.
             say(*(set_value(settings.home, key, "") for key in ("forge", "forge_url") if getattr(settings, key)))
         settings = load_settings()
@@ -36,8 +39,6 @@ def choose_project(settings: Settings) -> None:
 
 
 def _site(forge: Forge, source: str) -> str:
-    from threadhand.features.pull_requests.location import parse_project
-
     try:
         return parse_project(forge, source).site
     except Problem:
@@ -65,17 +66,18 @@ def _ask_for_forge(guess: Forge | None) -> Forge | None:
 
 def _connect_forge(settings: Settings, source: str) -> None:
     """Saves the forge and its token only once the token has passed its check."""
-    from threadhand.features.pull_requests.check import TOKEN_VARIABLES, check_forges, guess_forge, token_advice
+    from threadhand.features.pull_requests.checks import check as check_forges
+    from threadhand.features.pull_requests.checks import token_advice
 
-    if not (forge := _ask_for_forge(settings.forge or guess_forge(source))):
+    if not (forge := _ask_for_forge(settings.of(ForgeSettings).forge or guess_forge(source))):
         return
     try:
-        say(token_advice(forge, source, settings.forge_url))
+        say(token_advice(forge, source, settings.of(ForgeSettings).forge_url))
     except Problem as problem:
         say(fault_line(problem))
         return
     variable = TOKEN_VARIABLES[forge]
-    is_set = bool(settings.environ.get(variable) or (forge == "github" and settings.github_app_id))
+    is_set = bool(settings.environ.get(variable) or (forge == "github" and settings.of(ForgeSettings).github_app_id))
     hint = "Enter tries the one that is set" if is_set else "Enter skips"
     while (token := ask_secret(f"The token (not shown; {hint}):")) or is_set:
         if not (token.isascii() and token.isprintable()) or " " in token:

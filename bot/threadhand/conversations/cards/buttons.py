@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from threadhand.conversations.cards import decisions, grants
 from threadhand.conversations.cards import groups as card_groups
 from threadhand.conversations.commands import history, permissions, run, toolset
-from threadhand.conversations.commands.table import parse_typed, run_command
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Refusal
 from threadhand.views.blocks import Response
@@ -38,8 +37,6 @@ def parse_action(action: str) -> tuple[str, str, str]:
 async def press(
     context: ActionContext, verb: str, argument: str, picked: Sequence[str] = (), form: Mapping[str, str] | None = None
 ) -> Response:
-    if verb == "in" and (command := parse_typed(f"!{argument}", "!", context.conversations.commands)):
-        return await run_command(context, command, "/threadhand ")
     numbers = [int(number) for number in argument.split(":") if number.isdecimal()]
     seq, rest = (numbers[0], numbers[1:]) if numbers else (0, [])
     if verb in ON_CARDS:

@@ -76,7 +76,7 @@ async def new(context: ActionContext, argument: str) -> None:
 
 
 async def _require_owner(context: ActionContext) -> None:
-    row = await context.conversations.store.sessions.get(context.thread.session)
+    row = await context.store.sessions.get(context.thread.session)
     starter = context.state.requests[0].asker if context.state.requests else row.starter if row else context.person
     if not context.roles.admin and starter.id != context.person.id:
         raise Refusal(f"Only {brief(starter.name, 40)}, who started this conversation, or an admin may delete it.")
@@ -102,7 +102,7 @@ async def export(context: ActionContext, argument: str) -> None:
     from threadhand.reports.export import export_session
 
     form = argument.lower() or "html"
-    session, store = context.thread.session, context.conversations.store
+    session, store = context.thread.session, context.store
     row = await store.sessions.get(session)
     assert row
     entries, secrets = await store.log.read(session), context.secrets

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from threadhand.conversations.access import actor_in
 from threadhand.conversations.commands.choices import current_model
 from threadhand.conversations.commands.permissions import grants_of, mode_caveat
 from threadhand.conversations.context import ActionContext
@@ -68,7 +69,7 @@ async def status(context: ActionContext, argument: str) -> Message:
 
 async def own_sessions(context: ActionContext, most: int) -> list[tuple[SessionRow, str]]:
     """The threads that the person has asked in or may approve in, with links. Those they cannot see are left out."""
-    own = await context.conversations.store.sessions.of_person(context.thread.platform, context.person.id, most)
+    own = await context.store.sessions.of_person(context.thread.platform, context.person.id, most)
     by_id = {row.id: row for row in (*own, *await _waiting_for_approval_by(context))}
     rows = sorted(by_id.values(), key=lambda row: (row.pinned, row.updated), reverse=True)[:most]
     links = await asyncio.gather(*(context.actor.front_end.link(row.thread, context.member) for row in rows))
@@ -77,10 +78,10 @@ async def own_sessions(context: ActionContext, most: int) -> list[tuple[SessionR
 
 async def _waiting_for_approval_by(context: ActionContext) -> list[SessionRow]:
     """Uses the same checks as a click on Approve, so roles from chat and from groups count as they are now."""
-    conversations, actor = context.conversations, context.actor
+    actor = context.actor
     found = []
-    for row in await conversations.store.sessions.waiting(context.thread.platform, MAX_WAITING):
-        roles = (await conversations.actor(actor.member, row.thread, actor.front_end, via=actor.via)).roles
+    for row in await context.store.sessions.waiting(context.thread.platform, MAX_WAITING):
+        roles = (await actor_in(context.services, row.thread, actor.member, actor.front_end, via=actor.via)).roles
         if not (roles.approver or roles.admin):
             continue
         state = (await context.services.journals.open(row.id)).state
@@ -107,7 +108,7 @@ async def usage(context: ActionContext, argument: str) -> Message:
     words, first, last = _days_meant(argument, datetime.now(zone).date())
     period = ledger.parse_period(first.isoformat(), last.isoformat(), zone)
     person = "" if context.roles.admin else context.person.id
-    report = await ledger.usage(context.conversations.store.ledger, period=period, person=person, zone=zone)
+    report = await ledger.usage(context.store.ledger, period=period, person=person, zone=zone)
     channels = [place for place, _ in ledger.dearest_first(report.by_channel.items())[:USAGE_ROWS]]
     names = await asyncio.gather(*(_name_if_visible(context, Thread(*place)) for place in channels))
     report.channel_names = dict(zip(channels, names, strict=True))

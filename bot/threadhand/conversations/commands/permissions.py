@@ -194,7 +194,7 @@ def _approval_caveat(context: ActionContext) -> str:
 
 
 async def reload(context: ActionContext, argument: str) -> Message:
-    changes = await context.conversations.reload()
+    changes = await context.reload()
     done = administration_line("reload", context.person, mask(" ".join(changes), context.secrets), time.time())
-    await context.conversations.store.ledger.add(TEAM, done)
+    await context.store.ledger.add(TEAM, done)
     return Message((line("Reloaded."), *(line(brief(change, 500)) for change in changes)))

@@ -10,6 +10,7 @@ from threadhand.agent.progress import Progress
 from threadhand.agent.prompt import context_of
 from threadhand.agent.rounds import next_round
 from threadhand.agent.session import Session
+from threadhand.features.delegation import DelegationSettings
 from threadhand.features.delegation.log import HelperLog
 from threadhand.session.events import ModelNote, Said
 from threadhand.session.request import Call, Request
@@ -43,7 +44,7 @@ class HelperSession(Session):
 
     @property
     def model(self) -> Model:
-        name = self.settings.delegate_model
+        name = self.settings.of(DelegationSettings).delegate_model
         return self.services.models.get(name) if name else self.parent.model
 
     def usable_tools(self) -> dict[str, Tool]:

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from threadhand.chat.platform import Platform, PlatformError, platform_of
+from threadhand.chat.platform import Platform, PlatformError
 from threadhand.conversations.access import has_role_anywhere, how_to_get_access
 from threadhand.conversations.actor import Member
-from threadhand.conversations.api import Conversations
 from threadhand.errors import Problem
 from threadhand.features.inbox.listing import OpenThread, OpenThreads, Waiting, running_section, waiting_section
+from threadhand.host import Host
 from threadhand.session.events import Person
 from threadhand.session.journal import TEAM
 from threadhand.session.log import Thread
@@ -44,8 +44,8 @@ class _Viewer:
 
 
 class HomePages:
-    def __init__(self, conversations: Conversations, open_threads: OpenThreads) -> None:
-        self._conversations, self._open_threads = conversations, open_threads
+    def __init__(self, host: Host, open_threads: OpenThreads) -> None:
+        self._host, self._open_threads = host, open_threads
         self._viewers: dict[tuple[str, str], _Viewer] = {}
         self._changed_sessions: set[str] = set()
         self._last_threads: dict[str, Sequence[OpenThread]] = {}
@@ -53,8 +53,8 @@ class HomePages:
         self._has_new_viewers = False
         self._wake = asyncio.Event()
 
-    async def open(self, platform: str, person: Person) -> None:
-        self._viewers[platform, person.id] = _Viewer(platform, person, time.time())
+    def open(self, platform: Platform, person: Person) -> None:
+        self._viewers[platform.name, person.id] = _Viewer(platform.name, person, time.time())
         self._has_new_viewers = True
         self._wake.set()
 
@@ -72,7 +72,7 @@ class HomePages:
         await asyncio.gather(self._draw_after_changes(), self._follow_roles())
 
     async def _follow_roles(self) -> None:
-        team = self._conversations.services.journals.team
+        team = self._host.journals.team
 
         def has_grown() -> bool:
             return team.state.seq != seen
@@ -107,7 +107,7 @@ class HomePages:
         self._viewers = {place: viewer for place, viewer in self._viewers.items() if viewer.opened_at > oldest}
         await self._mark_requesters_stale()
         for name in {viewer.platform for viewer in self._viewers.values()}:
-            if platform := platform_of(self._conversations.front_ends.get(name)):
+            if platform := self._host.platforms.get(name):
                 threads = await self._open_threads.on(name)
                 # Most changes are rounds of a running request, which change no page.
                 have_changed = threads != self._last_threads.get(name)
@@ -126,7 +126,7 @@ class HomePages:
     async def _mark_requesters_stale(self) -> None:
         """A request that has ended may have changed another feature's section, as by making a schedule."""
         while self._changed_sessions:
-            state = (await self._conversations.services.journals.open(self._changed_sessions.pop())).state
+            state = (await self._host.journals.open(self._changed_sessions.pop())).state
             if state.latest and not state.active:
                 for viewer in self._viewers.values():
                     viewer.is_stale |= viewer.person.id in state.latest.requesters
@@ -152,21 +152,19 @@ class HomePages:
     async def _sections(
         self, member: Member, platform: Platform, waiting: Waiting, running: Sequence[OpenThread]
     ) -> list[Message]:
-        conversations = self._conversations
-        settings, team = conversations.services.settings, (await conversations.services.journals.open(TEAM)).state
+        host = self._host
+        settings, team = host.settings, (await host.journals.open(TEAM)).state
         if not await has_role_anywhere(member, Thread(platform.name, ""), settings, team, platform):
             return [how_to_get_access(member, settings, team)]
         sections = [
             await waiting_section(waiting, member, platform, settings),
             await running_section(running, member, platform),
-            *[await feature.home(member, platform) for feature in conversations.features if feature.home],
+            *await host.home_sections(member, platform),
         ]
         return [section for section in sections if section]
 
     async def _restore_viewers(self) -> None:
-        for platform, id, name, opened_at in json.loads(
-            await self._conversations.store.properties.get(VIEWERS) or "[]"
-        ):
+        for platform, id, name, opened_at in json.loads(await self._host.store.properties.get(VIEWERS) or "[]"):
             self._viewers.setdefault((platform, id), _Viewer(platform, Person(id, name), opened_at))
 
     async def _store_viewers(self) -> None:
@@ -175,5 +173,5 @@ class HomePages:
             rows = [
                 (each.platform, each.person.id, each.person.name, each.opened_at) for each in self._viewers.values()
             ]
-            properties = self._conversations.store.properties
+            properties = self._host.store.properties
             await properties.replace(VIEWERS, await properties.get(VIEWERS), json.dumps(rows))

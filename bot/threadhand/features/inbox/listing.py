@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from threadhand.chat.platform import platform_of
 from threadhand.conversations.access import roles_of
 from threadhand.conversations.actor import FrontEnd, Member, Roles
-from threadhand.conversations.api import Conversations
+from threadhand.host import Host
 from threadhand.policy.waits import Wait, waits_of
 from threadhand.session.journal import TEAM
 from threadhand.session.log import Thread
@@ -43,15 +43,15 @@ Waiting = Sequence[tuple[OpenThread, Wait]]
 
 
 class OpenThreads:
-    def __init__(self, conversations: Conversations) -> None:
-        self._conversations = conversations
+    def __init__(self, host: Host) -> None:
+        self._host = host
         self._known: dict[str, dict[tuple[str, int], OpenThread]] = {}
         """For each platform, the last listing by session and `seq`, so that only a changed log is read again."""
 
     async def on(self, platform: str) -> list[OpenThread]:
         """Oldest wait first."""
         before, now = self._known.get(platform, {}), {}
-        for unfinished in await self._conversations.store.sessions.unfinished(platform):
+        for unfinished in await self._host.store.sessions.unfinished(platform):
             if unfinished.row.thread.is_opened:
                 key = (unfinished.row.id, unfinished.row.seq)
                 try:
@@ -63,14 +63,13 @@ class OpenThreads:
 
     async def waiting_for(self, member: Member, front_end: FrontEnd, threads: Sequence[OpenThread]) -> Waiting:
         """Uses the same roles as a click would. Whether the member can see a thread is checked when it is listed."""
-        services = self._conversations.services
-        team = await services.journals.open(TEAM)
+        team = await self._host.journals.open(TEAM)
         terms: dict[tuple[str, str], tuple[Roles, Settings]] = {}
         found = []
         for each in (each for each in threads if each.waits):
             place = (each.thread.channel, each.project)
             if place not in terms:
-                settings = services.settings.for_channel(each.thread.channel)
+                settings = self._host.settings.for_channel(each.thread.channel)
                 roles = await roles_of(member, each.thread, settings, team.state, front_end, each.project)
                 terms[place] = roles, settings.for_project(each.project)
             roles, settings = terms[place]
@@ -84,7 +83,7 @@ class OpenThreads:
 
     async def _read(self, unfinished: Unfinished) -> OpenThread:
         row = unfinished.row
-        state = (await self._conversations.services.journals.open(row.id)).state
+        state = (await self._host.journals.open(row.id)).state
         waits = waits_of(state)
         requesters = frozenset(state.latest.requesters if state.latest and (state.active or waits) else ())
         since = unfinished.wait_at if waits else 0

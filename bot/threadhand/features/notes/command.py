@@ -5,14 +5,14 @@ from itertools import groupby
 
 from threadhand.chat.audience import Audience
 from threadhand.chat.platform import platform_of
-from threadhand.conversations.commands.table import Command
+from threadhand.conversations.commands.command import Command
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Refusal
 from threadhand.features.notes.notebook import TITLES, Notebook, project_key
+from threadhand.features.notes.store import Note, Notes
 from threadhand.session.events import ThreadNotice
 from threadhand.session.journal import TEAM
 from threadhand.session.ledger import administration_line
-from threadhand.store.notes import Note, Notes
 from threadhand.views.blocks import Block, Bold, Link, Message, Mono, line, say
 from threadhand.views.text import brief, escaped, visible
 from threadhand_tools.text.secrets import mask
@@ -59,7 +59,7 @@ async def _notebook(context: ActionContext) -> Notebook:
     thread = context.thread
     choice = (await context.services.journals.open(thread.session)).state.choice("project")
     audience = Audience(platform_of(context.actor.front_end), thread, [context.person])
-    store = Notes(context.conversations.store.database)
+    store = Notes(context.store.database)
     return Notebook(store, audience, project_key(context.settings, choice), context.secrets)
 
 
@@ -82,7 +82,7 @@ async def _change(context: ActionContext, notebook: Notebook, note: Note, text: 
 
 
 async def _audit(context: ActionContext, detail: str) -> None:
-    await context.conversations.store.ledger.add(TEAM, administration_line("note", context.person, detail, time.time()))
+    await context.store.ledger.add(TEAM, administration_line("note", context.person, detail, time.time()))
 
 
 async def _export(context: ActionContext, notebook: Notebook, notes: list[Note]) -> Message | None:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from threadhand.agent.environment.environment import project_of
 from threadhand.chat.audience import Audience
 from threadhand.errors import Problem, Refusal
+from threadhand.features.notes.store import Note, Notes, Scope
 from threadhand.session.events import Person
 from threadhand.settings.schema import Settings
-from threadhand.store.notes import Note, Notes, Scope
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.workspace.project import without_credentials
 

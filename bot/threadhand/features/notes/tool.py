@@ -5,9 +5,9 @@ from typing import Literal
 
 from threadhand.errors import Problem
 from threadhand.features.notes.notebook import Notebook
+from threadhand.features.notes.store import Note, Scope
 from threadhand.session.events import Person
 from threadhand.session.request import Call, Request
-from threadhand.store.notes import Note, Scope
 from threadhand.views.text import brief, escaped
 from threadhand_tools.arguments import Arguments
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, ToolError

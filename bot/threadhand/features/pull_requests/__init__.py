@@ -1,59 +1,40 @@
-"""Opens a pull request at `publish`, watches it, and wakes the agent for failed checks and reviews."""
+from typing import Annotated, Literal
 
-import asyncio
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from pydantic import BeforeValidator, Field
 
-from threadhand.agent.session import Session
-from threadhand.conversations.api import Conversations
-from threadhand.conversations.feature import Feature
-from threadhand.features.pull_requests.location import uses_forge
-from threadhand_tools.tool import Tool
+from threadhand.declarations import Declaration
+from threadhand.settings.table import Table, lowered
+from threadhand.settings.values import AbsolutePath, WebAddress
 
-if TYPE_CHECKING:
-    from threadhand.features.pull_requests.service import PullRequestService
+Forge = Literal["github", "gitlab", "gitea"]
+TOKEN_VARIABLES: dict[Forge, str] = {"github": "GITHUB_TOKEN", "gitlab": "GITLAB_TOKEN", "gitea": "GITEA_TOKEN"}
 
 
-def feature(conversations: Conversations) -> Feature:
-    loaded: list[PullRequestService] = []
+class ProjectForgeSettings(Table):
+    forge: Annotated[Forge | None, BeforeValidator(lowered)] = None
+    """`github`, `gitlab` or `gitea`. Setting it turns pull requests on for this project."""
+    forge_url: WebAddress = ""
+    """The forge's address. Unset: from `source`."""
 
-    def service() -> "PullRequestService | None":
-        """None while the settings name no forge. A reload may change that."""
-        if not uses_forge(conversations.services.settings):
-            return None
-        if not loaded:
-            from threadhand.features.pull_requests.service import PullRequestService
 
-            loaded.append(PullRequestService(conversations))
-        return loaded[0]
+class ForgeSettings(Table):
+    forge: Annotated[Forge | None, BeforeValidator(lowered)] = None
+    """`github`, `gitlab` or `gitea`. Setting it turns pull requests on for `project`."""
+    forge_url: WebAddress = ""
+    """The forge's address. Unset: from the project's URL."""
+    github_app_id: str = ""
+    """Sign in to GitHub as this App, instead of with `GITHUB_TOKEN`."""
+    github_app_key_file: AbsolutePath | None = None
+    """The App's private key."""
+    forge_poll_seconds: float = Field(60, gt=0)
+    """How often an open pull request is checked."""
+    max_fix_rounds: int = Field(3, ge=0)
+    """How often failed checks and reviews may wake the agent for one pull request."""
 
-    def tools(session: Session) -> Sequence[Tool]:
-        active = service()
-        return active.tools(session) if active else ()
 
-    async def git_credentials(source: str) -> Mapping[str, str]:
-        active = service()
-        return await active.git_credentials(source) if active else {}
-
-    async def before_request(session: Session) -> str:
-        active = service()
-        return await active.before_request(session) if active else ""
-
-    async def background() -> None:
-        while True:
-            # Sleeping first gives the chat platforms time to connect. A fix needs them, to check the requester's roles.
-            await asyncio.sleep(conversations.services.settings.forge_poll_seconds)
-            if active := service():
-                await active.watcher.poll_all()
-
-    async def aclose() -> None:
-        for each in loaded:
-            await each.clients.aclose()
-
-    return Feature(
-        tools=tools,
-        git_credentials=git_credentials,
-        before_request=before_request,
-        background=background,
-        aclose=aclose,
-    )
+DECLARATION = Declaration(
+    tools=("pull_request",),
+    settings=ForgeSettings,
+    project_settings=ProjectForgeSettings,
+    variables=tuple(TOKEN_VARIABLES.values()),
+)

@@ -8,14 +8,15 @@ import httpx
 from cachetools import LRUCache
 
 from threadhand.errors import UsageProblem
+from threadhand.features.pull_requests import TOKEN_VARIABLES, Forge, ForgeSettings
 from threadhand.features.pull_requests.api import Credentials, ForgeApi, ForgeSite
 from threadhand.features.pull_requests.credentials import AppSignature, FixedToken, InstallationToken
 from threadhand.features.pull_requests.forge import ForgeClient
 from threadhand.features.pull_requests.gitea import Gitea
 from threadhand.features.pull_requests.github import GitHub
 from threadhand.features.pull_requests.gitlab import GitLab
-from threadhand.features.pull_requests.location import TOKEN_VARIABLES, ForgeProject, locate
-from threadhand.settings.schema import Forge, Settings
+from threadhand.features.pull_requests.location import ForgeProject, locate
+from threadhand.settings.schema import Settings
 
 CLIENT_CLASSES: dict[Forge, type[GitHub] | type[GitLab] | type[Gitea]] = {
     "github": GitHub,
@@ -45,7 +46,12 @@ class ForgeClients:
     def access(self, settings: Settings, project: ForgeProject) -> ProjectAccess:
         """A reload that changes the token gives a new client, with a new cache and a new rate limit."""
         variable = TOKEN_VARIABLES[project.forge]
-        sign_in = (project.site, settings.environ.get(variable), settings.github_app_id, settings.github_app_key_file)
+        sign_in = (
+            project.site,
+            settings.environ.get(variable),
+            settings.of(ForgeSettings).github_app_id,
+            settings.of(ForgeSettings).github_app_key_file,
+        )
         if access := self._projects.get((project, sign_in)):
             return access
         site = self._sites.setdefault(sign_in, ForgeSite(self.http))
@@ -55,7 +61,9 @@ class ForgeClients:
             return ForgeApi(site, project, client_class.api_root(project.site), credentials, client_class.needs)
 
         if _uses_app(settings, project):
-            as_app = api_with(AppSignature(settings.github_app_id, settings.github_app_key_file))
+            as_app = api_with(
+                AppSignature(settings.of(ForgeSettings).github_app_id, settings.of(ForgeSettings).github_app_key_file)
+            )
             api = api_with(InstallationToken(as_app, self._add_secret))
         else:
             api = api_with(FixedToken(variable, settings.environ.get(variable, "")))
@@ -100,4 +108,6 @@ class ForgeClients:
 
 
 def _uses_app(settings: Settings, project: ForgeProject) -> bool:
-    return project.forge == "github" and bool(settings.github_app_id or settings.github_app_key_file)
+    return project.forge == "github" and bool(
+        settings.of(ForgeSettings).github_app_id or settings.of(ForgeSettings).github_app_key_file
+    )

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from cachetools import LRUCache
 
-from threadhand.conversations.api import Conversations
 from threadhand.errors import Refusal
-from threadhand.features.pull_requests import record, wording
+from threadhand.features.pull_requests import ForgeSettings, record, wording
 from threadhand.features.pull_requests.forge import Check, Comment, ForgeClient, ForgeError, PullRequest
 from threadhand.features.pull_requests.location import ForgeProject
+from threadhand.features.pull_requests.store import PullRequests, Watch
+from threadhand.host import Host
 from threadhand.policy.permissions import policy_for, thread_settings
 from threadhand.session.events import CommandQueued, Event, SettingChanged, Stopped
 from threadhand.session.journal import Journal
-from threadhand.store.pull_requests import PullRequests, Watch
 from threadhand_tools.text.secrets import mask
 
 SETTLE_SECONDS = 600
@@ -37,8 +37,8 @@ class Observation:
 
 
 class Fixes:
-    def __init__(self, conversations: Conversations, store: PullRequests) -> None:
-        self._conversations = conversations
+    def __init__(self, host: Host, store: PullRequests) -> None:
+        self._host = host
         self._store = store
         self._first_failed_at: LRUCache[str, float] = LRUCache(1_000)
         self._log_read_to: LRUCache[tuple[str, int], tuple[int, str]] = LRUCache(1_000)
@@ -46,7 +46,7 @@ class Fixes:
 
     async def follow_up(self, client: ForgeClient, journal: Journal, seen: Observation) -> str:
         """Starts a fix if one is due. Returns the status message's line about fixes."""
-        watch, limit = seen.watch, self._conversations.services.settings.max_fix_rounds
+        watch, limit = seen.watch, self._host.settings.of(ForgeSettings).max_fix_rounds
         if not limit:
             return ""
         if reason := await self._reason_fixes_are_off(journal, watch):
@@ -71,7 +71,7 @@ class Fixes:
         publish = (journal.session, watch.published_seq)
         through, reason = self._log_read_to.get(publish, (watch.published_seq, ""))
         if not reason and through < journal.state.seq:
-            for entry in await self._conversations.store.log.read(journal.session, through):
+            for entry in await self._host.store.log.read(journal.session, through):
                 through, reason = entry.seq, reason or _ends_follow_up(entry.event)
             self._log_read_to[publish] = through, reason
         return reason or ("the thread is muted" if journal.state.choice("muted") else "")
@@ -87,7 +87,7 @@ class Fixes:
     async def _start(
         self, client: ForgeClient, journal: Journal, seen: Observation, failed: list[Check], comments: list[Comment]
     ) -> bool:
-        watch, conversations = seen.watch, self._conversations
+        watch, host = seen.watch, self._host
         label, link = seen.project.label(watch.number), wording.link_to(seen.project, watch.number)
         what = " and ".join(filter(None, ("a failed check" if failed else "", "a review" if comments else "")))
         request = (
@@ -95,14 +95,13 @@ class Fixes:
             "Fix what belongs to this change, and publish. If nothing should change, say why."
         )
         try:
-            actor = await conversations.actor_for(watch.requester, watch.thread, via="forge")
-            conversations.check_request(actor, request)
+            actor = await host.actor_for(watch.requester, watch.thread, via="forge")
         except Refusal:
             name = wording.literal(watch.requester.name)
             text = f"⏸️ {link} has {what}, but I can no longer act for {name}. Mention me to take it over."
             await record.show(journal, watch, "access", text)
             return False
-        settings = thread_settings(conversations.services.settings, watch.thread, journal.state)
+        settings = thread_settings(host.settings, watch.thread, journal.state)
         may_read = policy_for(settings, journal.state, (), "").may_read
         quoted = [*_quote_comments(comments, may_read), *await self._quote_failures(client, seen.pull, failed)]
         causes = [comment.id for comment in comments] + ([_checks_cause(seen)] if failed else [])
@@ -115,10 +114,10 @@ class Fixes:
         topic = f"round:{len(record.past_fixes(journal.state, watch)) + 1}"
         await record.show(journal, watch, topic, f"🔧 {link} has {what}, so I am looking into it.")
         key, material = record.fix_key(watch, causes), "\n\n".join(quoted)
-        return await conversations.submit(actor, watch.thread, request, key=key, quoted=material, only_if_idle=True)
+        return await host.submit(actor, watch.thread, request, key=key, quoted=material)
 
     async def _quote_failures(self, client: ForgeClient, pull: PullRequest, failed: list[Check]) -> list[str]:
-        secrets = self._conversations.services.shared_tools.secrets
+        secrets = self._host.secrets
         parts = []
         for check in failed[:MAX_LOGS]:
             try:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from threadhand.errors import UsageProblem
-from threadhand.settings.schema import Forge, Settings
+from threadhand.features.pull_requests import TOKEN_VARIABLES, Forge, ForgeSettings, ProjectForgeSettings
+from threadhand.settings.schema import Settings
 from threadhand_tools.workspace.project import is_url, without_credentials
 
 FEATURE_NAME = "pull_requests"
-TOKEN_VARIABLES: dict[Forge, str] = {"github": "GITHUB_TOKEN", "gitlab": "GITLAB_TOKEN", "gitea": "GITEA_TOKEN"}
 FORGE_NAMES: dict[Forge, str] = {"github": "GitHub", "gitlab": "GitLab", "gitea": "Gitea"}
 
 _SCP_STYLE = re.compile(r"(?:[^/@]+@)?([^/:]+):(?!//)/?(.+)")
@@ -43,7 +43,9 @@ class ForgeProject:
 
 
 def uses_forge(settings: Settings) -> bool:
-    is_set = settings.forge or any(project.forge for project in settings.projects.values())
+    is_set = settings.of(ForgeSettings).forge or any(
+        project.of(ProjectForgeSettings).forge for project in settings.projects.values()
+    )
     return bool(is_set) and FEATURE_NAME not in settings.features_off
 
 
@@ -100,21 +102,23 @@ def guess_forge(source: str) -> Forge | None:
 
 
 def _as_configured(settings: Settings, source: str) -> ForgeProject | None:
+    shared = settings.of(ForgeSettings)
     for named in settings.projects.values():
-        if named.forge and without_credentials(named.source) == source:
-            inherited_url = settings.forge_url if _host(settings.forge_url) == _host(source) else ""
-            return parse_project(named.forge, source, named.forge_url or inherited_url)
-    if not settings.forge or not (sources := configured_sources(settings)):
+        own = named.of(ProjectForgeSettings)
+        if own.forge and without_credentials(named.source) == source:
+            inherited_url = shared.forge_url if _host(shared.forge_url) == _host(source) else ""
+            return parse_project(own.forge, source, own.forge_url or inherited_url)
+    if not shared.forge or not (sources := configured_sources(settings)):
         return None
     # The top-level `forge` covers the default project, and the others that lie on the same host.
     is_default = bool(settings.project) and source == sources[0]
-    hosts = {_host(settings.forge_url)}
+    hosts = {_host(shared.forge_url)}
     if settings.project:
         hosts.add(_host(sources[0]))
-    elif not settings.forge_url:
+    elif not shared.forge_url:
         hosts.add(next(filter(None, map(_host, sources)), ""))
     if is_default or _host(source) in hosts - {""}:
-        return parse_project(settings.forge, source, settings.forge_url)
+        return parse_project(shared.forge, source, shared.forge_url)
     return None
 
 

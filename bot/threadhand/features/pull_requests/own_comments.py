@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from threadhand.features.pull_requests.forge import Comment, ForgeClient, Issue
 from threadhand.features.pull_requests.location import ForgeProject
-from threadhand.store.pull_requests import PullRequests
+from threadhand.features.pull_requests.store import PullRequests
 
 
 async def post_comment(

@@ -7,9 +7,9 @@ from threadhand.agent.session import Session
 from threadhand.features.pull_requests import description, record, wording
 from threadhand.features.pull_requests.clients import ProjectAccess
 from threadhand.features.pull_requests.forge import ForgeError, PullRequest
+from threadhand.features.pull_requests.store import PullRequests, Watch
 from threadhand.features.pull_requests.watcher import Watcher
 from threadhand.session.events import Person
-from threadhand.store.pull_requests import PullRequests, Watch
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import CallContext, Output, Plan, ToolError
 from threadhand_tools.workspace.publishing.publication import Publication, Publish

@@ -12,7 +12,7 @@ from threadhand.features.pull_requests.clients import ProjectAccess
 from threadhand.features.pull_requests.description import MAX_TEXT, inert
 from threadhand.features.pull_requests.forge import Check, Comment, FileDiff, ForgeError, Issue, PullRequest
 from threadhand.features.pull_requests.own_comments import post_comment
-from threadhand.store.pull_requests import PullRequests
+from threadhand.features.pull_requests.store import PullRequests
 from threadhand_tools.arguments import Arguments
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.text.truncate import truncate

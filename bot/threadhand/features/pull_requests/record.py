@@ -7,10 +7,10 @@ and a crash can neither repeat a fix nor lose one.
 from collections.abc import Sequence
 from hashlib import sha256
 
+from threadhand.features.pull_requests.store import Watch
 from threadhand.session.events import Event, ThreadNotice
 from threadhand.session.journal import Journal
 from threadhand.session.state import State
-from threadhand.store.pull_requests import Watch
 
 _PREFIX = "forge:"
 

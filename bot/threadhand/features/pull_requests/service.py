@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from threadhand.agent.session import Session
-from threadhand.conversations.api import Conversations
 from threadhand.errors import UsageProblem
 from threadhand.features.pull_requests import publish, reading, record
 from threadhand.features.pull_requests.clients import ForgeClients, ProjectAccess
 from threadhand.features.pull_requests.location import locate
+from threadhand.features.pull_requests.store import PullRequests
 from threadhand.features.pull_requests.watcher import Watcher
-from threadhand.store.pull_requests import PullRequests
+from threadhand.host import Host
 from threadhand_tools.arguments import define
 from threadhand_tools.tool import CallContext, Plan, Risk, Tool, ToolError
 
@@ -20,15 +20,15 @@ AFTER_MERGE = (
 
 
 class PullRequestService:
-    def __init__(self, conversations: Conversations) -> None:
-        self._services = conversations.services
-        self._store = PullRequests(conversations.store.database)
-        self.clients = ForgeClients(lambda secret: self._services.shared_tools.add_secret(secret))
-        self.watcher = Watcher(conversations, self.clients, self._store)
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._store = PullRequests(host.store.database)
+        self.clients = ForgeClients(host.add_secret)
+        self.watcher = Watcher(host, self.clients, self._store)
 
     def tools(self, session: Session) -> list[Tool]:
         try:
-            if not locate(self._services.settings, session.environment.workspace.source):
+            if not locate(self._host.settings, session.environment.workspace.source):
                 return []
         except UsageProblem:
             # The tools are offered, so that a call names the setting that is wrong.
@@ -47,7 +47,7 @@ class PullRequestService:
         ]
 
     async def git_credentials(self, source: str) -> Mapping[str, str]:
-        return await self.clients.git_environment(self._services.settings, source)
+        return await self.clients.git_environment(self._host.settings, source)
 
     async def before_request(self, session: Session) -> str:
         """Tells the model what has happened on the forge, so that its next publish builds on that."""
@@ -70,7 +70,7 @@ class PullRequestService:
             return f"Reviewers' commits could not be fetched. {error}"
 
     def _access(self, session: Session) -> ProjectAccess:
-        settings = self._services.settings
+        settings = self._host.settings
         try:
             project = locate(settings, session.environment.workspace.source)
         except UsageProblem as problem:

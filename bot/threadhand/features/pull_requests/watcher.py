@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from cachetools import LRUCache, TTLCache
 
-from threadhand.conversations.api import Conversations
 from threadhand.errors import Problem, UsageProblem
 from threadhand.features.pull_requests import record, wording
 from threadhand.features.pull_requests.clients import ForgeClients
@@ -14,8 +13,9 @@ from threadhand.features.pull_requests.fixes import Fixes, Observation
 from threadhand.features.pull_requests.forge import Comment, ForgeClient, ForgeError, PullRequest
 from threadhand.features.pull_requests.location import ForgeProject, locate
 from threadhand.features.pull_requests.own_comments import by_others
+from threadhand.features.pull_requests.store import PullRequests, Watch
+from threadhand.host import Host
 from threadhand.session.journal import Journal
-from threadhand.store.pull_requests import PullRequests, Watch
 from threadhand_tools.text.secrets import mask
 
 log = logging.getLogger(__name__)
@@ -30,11 +30,11 @@ QUIET_FAILURES = 5
 
 
 class Watcher:
-    def __init__(self, conversations: Conversations, clients: ForgeClients, store: PullRequests) -> None:
-        self._services = conversations.services
+    def __init__(self, host: Host, clients: ForgeClients, store: PullRequests) -> None:
+        self._host = host
         self._clients = clients
         self._store = store
-        self._fixes = Fixes(conversations, store)
+        self._fixes = Fixes(host, store)
         self._reviewers: TTLCache[object, bool] = TTLCache(10_000, PERMISSION_SECONDS)
         self._failures: LRUCache[str, int] = LRUCache(10_000)
 
@@ -57,19 +57,19 @@ class Watcher:
         """The last update for a watch that a new pull request replaces, so that a merge is still announced."""
         if not (watch.is_open and watch.number):
             return
-        journal = await self._services.journals.open(watch.thread.session)
+        journal = await self._host.journals.open(watch.thread.session)
         try:
-            if project := locate(self._services.settings, watch.source):
-                seen = await self._observe(self._clients.get(self._services.settings, project), project, watch)
+            if project := locate(self._host.settings, watch.source):
+                seen = await self._observe(self._clients.get(self._host.settings, project), project, watch)
                 await self._show_ending(journal, seen, "No longer watched: this thread has a newer pull request.")
         except (ForgeError, UsageProblem) as error:
             log.warning("The earlier pull request of %s could not be read: %s", watch.branch, error)
 
     async def _poll(self, watch: Watch) -> None:
         is_old = time.time() - watch.published_at > WATCH_DAYS * 86_400
-        if project := locate(self._services.settings, watch.source):
-            client = self._clients.get(self._services.settings, project)
-            journal = await self._services.journals.open(watch.thread.session)
+        if project := locate(self._host.settings, watch.source):
+            client = self._clients.get(self._host.settings, project)
+            journal = await self._host.journals.open(watch.thread.session)
             try:
                 if watch.number:
                     await self._update(client, project, journal, watch, is_old=is_old)
@@ -137,7 +137,7 @@ class Watcher:
             log.warning("The pull request of %s could not be polled: %s", watch.branch, error)
         is_brief_outage = error.is_temporary and error.status != 429 and failures < QUIET_FAILURES
         if watch.number and not is_brief_outage:
-            reason = mask(str(error), self._services.shared_tools.secrets)
+            reason = mask(str(error), self._host.secrets)
             text = f"⚠️ I cannot check {wording.link_to(project, watch.number)} now, and will keep trying. {reason}"
             await record.show(journal, watch, "problem", text)
 

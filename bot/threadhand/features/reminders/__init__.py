@@ -1,19 +1,12 @@
-"""Reminds people of cards that wait, by the clock or through `nudge`, and warns the admins of the team's budget."""
+from pydantic import Field
 
-import asyncio
-
-from threadhand.conversations.api import Conversations
-from threadhand.conversations.commands.table import Command
-from threadhand.conversations.feature import Feature
-from threadhand.features.reminders.budget import BudgetWarnings
-from threadhand.features.reminders.cards import CardReminders, nudge
+from threadhand.declarations import Declaration
+from threadhand.settings.table import Table
 
 
-def feature(conversations: Conversations) -> Feature:
-    reminders, warnings = CardReminders(conversations), BudgetWarnings(conversations)
+class ReminderSettings(Table):
+    approval_reminder_minutes: float = Field(60, ge=0)
+    """A card that has waited this long reminds its approvers once, and later the admins. 0: never."""
 
-    async def background() -> None:
-        await asyncio.gather(reminders.run(), warnings.run())
 
-    command = Command("nudge", "Remind those whom this thread waits for", nudge)
-    return Feature(commands=[command], changed=warnings.session_changed, background=background)
+DECLARATION = Declaration(settings=ReminderSettings)

@@ -6,10 +6,10 @@ import time
 from collections.abc import Sequence
 
 from threadhand.agent.limits import DAY
-from threadhand.chat.platform import PlatformError, platform_of
-from threadhand.conversations.api import Conversations
+from threadhand.chat.platform import PlatformError
 from threadhand.errors import Problem
 from threadhand.features.reminders.cards import is_direct
+from threadhand.host import Host
 from threadhand.policy.permissions import admins_of
 from threadhand.session.events import Person, ThreadNotice
 from threadhand.session.journal import TEAM
@@ -26,13 +26,13 @@ LAST_WARNING = "team budget warning"
 
 
 class BudgetWarnings:
-    def __init__(self, conversations: Conversations) -> None:
-        self._conversations = conversations
+    def __init__(self, host: Host) -> None:
+        self._host = host
         self._last_changed = ""
         self._wake = asyncio.Event()
 
     def session_changed(self, session: str) -> None:
-        if self._conversations.services.settings.team_budget:
+        if self._host.settings.team_budget:
             self._last_changed = session
             self._wake.set()
 
@@ -49,7 +49,7 @@ class BudgetWarnings:
             await asyncio.sleep(PAUSE_SECONDS)
 
     async def _warn_if_due(self) -> None:
-        store, budget = self._conversations.store, self._conversations.services.settings.team_budget
+        store, budget = self._host.store, self._host.settings.team_budget
         day = int(time.time() // DAY)
         spent = await store.log.spent(since=day * DAY)
         if not budget or spent < WARN_AT * budget:
@@ -63,21 +63,20 @@ class BudgetWarnings:
             f"⚠️ The team has spent {dollars(spent)} of today's {dollars(budget)}. {outlook} until midnight UTC. "
             "To allow more, raise `team_budget` and send `!reload`."
         )
-        services = self._conversations.services
-        admins = admins_of(services.settings, (await services.journals.open(TEAM)).state.admitted)
+        admins = admins_of(self._host.settings, (await self._host.journals.open(TEAM)).state.admitted)
         if await self._tell_directly(admins, text, key) or await self._tell_in_last_thread(admins, text, key):
             await store.properties.replace(LAST_WARNING, last, key)
             log.warning("The team has spent %s of today's team_budget of %s.", dollars(spent), dollars(budget))
 
     async def _tell_directly(self, admins: Sequence[str], text: str, key: str) -> bool:
         """Admins may not see the thread that spent the money. False if none of them could be written to."""
-        conversations, is_told = self._conversations, False
-        for platform in filter(None, map(platform_of, conversations.front_ends.values())):
+        host, is_told = self._host, False
+        for platform in host.platforms.values():
             for id in filter(platform.is_own_id, admins):
                 try:
                     if thread := await platform.direct_thread(id):
                         admin = await platform.member(Person(id, id), thread)
-                        await conversations.store.sessions.create(thread.session, thread, admin.person)
+                        await host.store.sessions.create(thread.session, thread, admin.person)
                         await self._notify(thread, text, key)
                         is_told = True
                 except PlatformError as refusal:
@@ -86,14 +85,14 @@ class BudgetWarnings:
 
     async def _tell_in_last_thread(self, admins: Sequence[str], text: str, key: str) -> bool:
         """A group can be reached only in a thread. In a direct message it would see nothing, so the warning waits."""
-        row = await self._conversations.store.sessions.get(self._last_changed)
-        platform = platform_of(self._conversations.front_ends.get(row.thread.platform)) if row else None
+        row = await self._host.store.sessions.get(self._last_changed)
+        platform = self._host.platforms.get(row.thread.platform) if row else None
         if not row or not platform or await is_direct(platform, row.thread):
             return False
         await self._notify(row.thread, text, key, list(filter(platform.is_own_id, admins)))
         return True
 
     async def _notify(self, thread: Thread, text: str, key: str, pings: Sequence[str] = ()) -> None:
-        journal = await self._conversations.services.journals.open(thread.session)
+        journal = await self._host.journals.open(thread.session)
         notice = ThreadNotice(text, key=key, pings=tuple(pings))
         await journal.record(lambda: [] if key in journal.state.notice_keys else [notice])

@@ -6,15 +6,18 @@ import time
 from collections.abc import Sequence
 
 from threadhand.chat.platform import Platform, platform_of
-from threadhand.conversations.api import Conversations
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Problem, Refusal
+from threadhand.features.reminders import ReminderSettings
+from threadhand.host import Host
 from threadhand.policy.permissions import admins_of, thread_settings
 from threadhand.policy.waits import ids_to_remind, wait_began, waits_of
 from threadhand.session.events import Event, ThreadNotice
 from threadhand.session.journal import TEAM
 from threadhand.session.log import Thread
 from threadhand.session.state import State
+from threadhand.session.team import TeamState
+from threadhand.settings.schema import Settings
 from threadhand.store.sessions import Unfinished
 from threadhand.views.text import brief, count, escaped
 
@@ -34,14 +37,14 @@ WANTED = {"approval": "approval", "answer": "an answer", "budget": "more budget"
 
 
 class CardReminders:
-    def __init__(self, conversations: Conversations) -> None:
-        self._conversations = conversations
+    def __init__(self, host: Host) -> None:
+        self._host = host
         self._handled: set[tuple[str, int, str]] = set()
         """Only spares reading a log again to find that its reminder was sent."""
 
     @property
     def _interval(self) -> float:
-        return self._conversations.services.settings.approval_reminder_minutes * 60
+        return self._host.settings.of(ReminderSettings).approval_reminder_minutes * 60
 
     async def run(self) -> None:
         """Looks at the database when a reminder is due, and otherwise once an interval: no newer card is due sooner."""
@@ -78,14 +81,14 @@ class CardReminders:
         return max(min(looks), now + max(interval / MAX_LOOKS, SHORTEST_PAUSE))
 
     async def _unfinished(self) -> list[tuple[Platform, Unfinished]]:
-        platforms = filter(None, map(platform_of, self._conversations.front_ends.values()))
-        sessions = self._conversations.store.sessions
+        platforms = self._host.platforms.values()
+        sessions = self._host.store.sessions
         return [(platform, each) for platform in platforms for each in await sessions.unfinished(platform.name)]
 
     async def _remind(self, platform: Platform, unfinished: Unfinished, stages: Sequence[str]) -> None:
         """After an outage both stages may be due, and one message then serves for both."""
-        services, thread = self._conversations.services, unfinished.row.thread
-        journal = await services.journals.open(unfinished.row.id)
+        host, thread = self._host, unfinished.row.thread
+        journal = await host.journals.open(unfinished.row.id)
         state = journal.state
         keys = {stage: f"reminder-{unfinished.wait_seq}-{stage}" for stage in STAGES}
 
@@ -95,7 +98,7 @@ class CardReminders:
 
         if not is_due():
             return
-        team = await services.journals.open(TEAM)
+        team = await host.journals.open(TEAM)
         in_direct = await is_direct(platform, thread)
 
         def reminder() -> list[Event]:
@@ -108,10 +111,10 @@ class CardReminders:
                 ids = (
                     requesters
                     if in_direct
-                    else _whom_to_remind(self._conversations, platform, thread, state) or requesters
+                    else _whom_to_remind(platform, thread, state, host.settings, team.state) or requesters
                 )
             if "admins" in stages and not in_direct and waits[0].kind != "answer":
-                ids += filter(platform.is_own_id, admins_of(services.settings, team.state.admitted))
+                ids += filter(platform.is_own_id, admins_of(host.settings, team.state.admitted))
             text = f"⏰ This has waited {_age(time.time() - unfinished.wait_at)} for {WANTED[waits[0].kind]}."
             return [ThreadNotice(text, key=keys[stages[-1]], pings=tuple(dict.fromkeys(ids)))] if ids else []
 
@@ -130,7 +133,7 @@ async def nudge(context: ActionContext, argument: str) -> None:
             raise Refusal(f"They were nudged in the last {NUDGE_SECONDS // 60} minutes. Give them a little longer.")
         ids = [
             id
-            for id in _whom_to_remind(context.conversations, platform, context.thread, state)
+            for id in _whom_to_remind(platform, context.thread, state, context.services.settings, context.team.state)
             if id != context.person.id
         ]
         if not ids:
@@ -143,9 +146,8 @@ async def nudge(context: ActionContext, argument: str) -> None:
     await context.record(events)
 
 
-def _whom_to_remind(conversations: Conversations, platform: Platform, thread: Thread, state: State) -> list[str]:
-    services = conversations.services
-    settings, admitted = thread_settings(services.settings, thread, state), services.journals.team.state.admitted
+def _whom_to_remind(platform: Platform, thread: Thread, state: State, settings: Settings, team: TeamState) -> list[str]:
+    settings, admitted = thread_settings(settings, thread, state), team.admitted
     ids = (id for wait in waits_of(state) for id in ids_to_remind(wait, settings, thread.channel, state, admitted))
     return list(dict.fromkeys(filter(platform.is_own_id, ids)))
 

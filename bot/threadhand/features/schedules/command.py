@@ -3,16 +3,17 @@
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 from threadhand.conversations.actor import FrontEnd, Member
-from threadhand.conversations.api import Conversations
-from threadhand.conversations.commands.table import Command
+from threadhand.conversations.commands.command import Command
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Refusal
 from threadhand.features.schedules import timing, wording
+from threadhand.features.schedules.store import Schedule, Schedules
 from threadhand.features.schedules.tool import is_public_in
+from threadhand.host import Host
 from threadhand.session.events import Stopped
-from threadhand.store.schedules import Schedule, Schedules
 from threadhand.views.blocks import Bold, Button, Code, Line, Message, Mono, line, say
 from threadhand.views.text import brief, cut, visible
 
@@ -22,8 +23,8 @@ SHOWN_CHARACTERS = 1_500
 HOW_TO_MANAGE = line(Mono("schedules ID"), " shows one, with buttons to pause, run or delete it.")
 
 
-async def _schedules(context: ActionContext, argument: str) -> Message:
-    store = Schedules(context.conversations.store.database)
+async def _schedules(host: Host, context: ActionContext, argument: str) -> Message:
+    store = Schedules(host.store.database)
     *verb, id = argument.lower().split() or [""]
     if id in ("", "all"):
         return await _listing(context, store, everybody=bool(id))
@@ -39,7 +40,7 @@ async def _schedules(context: ActionContext, argument: str) -> Message:
     if verb == ["stop"]:
         return await _stop(context, schedule)
     answer = await _delete(store, schedule) if verb == ["delete"] else await _change(store, id, CHANGES[verb[0]])
-    context.conversations.redraw_home(schedule.platform, schedule.owner.id)
+    host.redraw_home(schedule.platform, schedule.owner.id)
     return answer
 
 
@@ -144,20 +145,22 @@ def _run(schedule: Schedule) -> tuple[Schedule, str]:
 
 CHANGES = {"pause": _pause, "resume": _resume, "run": _run}
 
-COMMAND = Command(
-    "schedules",
-    "List, pause, run or delete schedules",
-    _schedules,
-    "[all | [pause|resume|run|stop|delete] ID]",
-    f"((({'|'.join(VERBS)}) )?[0-9a-f]{{6}}|all|{'|'.join(VERBS)})?",
-    lambda context: VERBS,
-    more_roles="its owner or an admin, to change one",
-    in_thread=False,
-    confidential=True,
-)
+
+def command(host: Host) -> Command:
+    return Command(
+        "schedules",
+        "List, pause, run or delete schedules",
+        partial(_schedules, host),
+        "[all | [pause|resume|run|stop|delete] ID]",
+        f"((({'|'.join(VERBS)}) )?[0-9a-f]{{6}}|all|{'|'.join(VERBS)})?",
+        lambda context: VERBS,
+        more_roles="its owner or an admin, to change one",
+        in_thread=False,
+        confidential=True,
+    )
 
 
-async def home_section(conversations: Conversations, member: Member, front_end: FrontEnd) -> Message | None:
-    own = _in_order(await Schedules(conversations.store.database).of_owner(member.person.id))
+async def home_section(host: Host, member: Member, front_end: FrontEnd) -> Message | None:
+    own = _in_order(await Schedules(host.store.database).of_owner(member.person.id))
     lines = [_line(schedule, with_prompt=True) for schedule in own]
     return Message((line(Bold("Your schedules")), *lines, HOW_TO_MANAGE)) if own else None

@@ -10,18 +10,17 @@ from typing import Literal
 
 from threadhand.agent.environment.environment import projects_in
 from threadhand.chat.delivery.state import Dropped, Posted, from_row
-from threadhand.chat.platform import PlatformError, platform_of
+from threadhand.chat.platform import PlatformError
 from threadhand.conversations.actor import Actor
-from threadhand.conversations.api import Conversations
 from threadhand.conversations.context import ActionContext
 from threadhand.conversations.messages import MessageExtras
-from threadhand.conversations.unattended import announce, new_thread, owner_as_actor, top_level
 from threadhand.errors import Refusal
 from threadhand.features.schedules import timing, wording
+from threadhand.features.schedules.store import Schedule, ScheduledRun
+from threadhand.host import Host, new_thread, top_level
 from threadhand.session.events import Event, SettingChanged, ThreadNotice
 from threadhand.session.log import Thread
 from threadhand.session.state import State
-from threadhand.store.schedules import Schedule, ScheduledRun
 from threadhand.store.sessions import SessionRow
 from threadhand.views.notices import announcement_key
 from threadhand.views.status.heading import heading_key
@@ -36,9 +35,9 @@ THREAD_DELETED = "Its thread or channel was deleted."
 
 
 class Runs:
-    def __init__(self, conversations: Conversations) -> None:
-        self._conversations = conversations
-        self._sessions, self._journals = conversations.store.sessions, conversations.services.journals
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._sessions, self._journals = host.store.sessions, host.journals
         self._unposted_since: dict[str, float] = {}
         """By schedule. Kept in memory, since the time for which the bot was down says nothing about the channel."""
 
@@ -57,11 +56,11 @@ class Runs:
             return await self._report_failure(_moved_on(schedule, now), _key(schedule), str(refusal))
 
     async def _start(self, schedule: Schedule, now: float) -> Schedule:
-        conversations, key = self._conversations, _key(schedule)
+        host, key = self._host, _key(schedule)
         thread = await self._thread(schedule, key)
-        actor = await owner_as_actor(conversations, schedule.owner, thread, via="schedule")
+        actor = await host.actor_for(schedule.owner, thread, via="schedule")
         if schedule.remind:
-            await announce(conversations, thread, actor.person, key, wording.reminder(schedule, now))
+            await host.announce(thread, actor.person, key, wording.reminder(schedule, now))
         else:
             await self._submit(schedule, actor, thread, now)
         state = (await self._journals.open(thread.session)).state
@@ -83,12 +82,11 @@ class Runs:
         async def fetch_extras(context: ActionContext) -> MessageExtras:
             return MessageExtras(earlier=earlier)
 
-        await self._conversations.submit(
+        await self._host.submit(
             actor,
             thread,
             schedule.prompt,
             key=key,
-            only_if_idle=True,
             heading=wording.heading(schedule, now),
             budget=schedule.budget,
             fetch_extras=fetch_extras,
@@ -97,9 +95,7 @@ class Runs:
     def _project_choice(self, schedule: Schedule) -> list[Event]:
         if not (name := schedule.project.partition(" ")[0]):
             return []
-        if name not in projects_in(
-            self._conversations.services.settings.for_channel(schedule.channel), schedule.channel
-        ):
+        if name not in projects_in(self._host.settings.for_channel(schedule.channel), schedule.channel):
             raise Refusal(f"Its project, {name}, can no longer be used in its channel.")
         return [SettingChanged("project", schedule.project, schedule.owner)]
 
@@ -148,7 +144,7 @@ class Runs:
             view = heading_key(request)
         else:
             return "fine" if row.thread.is_opened else "awaited"
-        stored = (await self._conversations.store.deliveries.load(row.id)).get(view)
+        stored = (await self._host.store.deliveries.load(row.id)).get(view)
         delivery = from_row(stored) if stored else None
         return "fine" if isinstance(delivery, Posted) else "lost" if isinstance(delivery, Dropped) else "awaited"
 
@@ -165,9 +161,9 @@ class Runs:
         return await self._count_failure(schedule, key, threads)
 
     async def _direct_thread(self, schedule: Schedule) -> Thread | None:
-        platform = platform_of(self._conversations.front_ends[schedule.platform])
+        platform = self._host.platforms[schedule.platform]
         try:
-            direct = await platform.direct_thread(schedule.owner.id) if platform else None
+            direct = await platform.direct_thread(schedule.owner.id)
         except PlatformError as refusal:
             log.warning("The owner of the schedule %s cannot be written to: %s", schedule.id, refusal)
             return None
@@ -182,7 +178,7 @@ class Runs:
 
     async def _tell(self, threads: list[Thread], schedule: Schedule, key: str, notice: ThreadNotice) -> None:
         for thread in threads:
-            await announce(self._conversations, thread, schedule.owner, key, notice)
+            await self._host.announce(thread, schedule.owner, key, notice)
 
     async def _row(self, session: str) -> SessionRow:
         row = await self._sessions.get(session)

@@ -6,11 +6,10 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from threadhand.chat.platform import platform_of
-from threadhand.conversations.api import Conversations
 from threadhand.errors import Problem
 from threadhand.features.schedules.runs import Runs
-from threadhand.store.schedules import Schedule, Schedules
+from threadhand.features.schedules.store import Schedule, Schedules
+from threadhand.host import Host
 
 log = logging.getLogger(__name__)
 
@@ -20,10 +19,10 @@ MAX_WAIT = 60
 
 
 class Ticker:
-    def __init__(self, conversations: Conversations) -> None:
-        self._conversations = conversations
-        self._store = Schedules(conversations.store.database)
-        self._runs = Runs(conversations)
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._store = Schedules(host.store.database)
+        self._runs = Runs(host)
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
     async def run(self) -> None:
@@ -39,8 +38,7 @@ class Ticker:
                     await asyncio.sleep(1 - time.time() % 1)
 
     async def _awake(self) -> list[Schedule]:
-        platforms = (platform_of(front_end) for front_end in self._conversations.front_ends.values())
-        if not any(platform and platform.is_connected for platform in platforms):
+        if not any(platform.is_connected for platform in self._host.platforms.values()):
             return []
         try:
             return await self._store.awake(time.time(), AT_ONCE - len(self._tasks), apart_from=set(self._tasks))
@@ -51,7 +49,7 @@ class Ticker:
 
     async def _attend(self, schedule: Schedule) -> None:
         try:
-            if schedule.platform in self._conversations.front_ends:
+            if schedule.platform in self._host.platforms:
                 await self._save(schedule, await self._runs.step(schedule))
             else:
                 await self._postpone(schedule, MAX_WAIT)
@@ -71,7 +69,7 @@ class Ticker:
         else:
             await self._store.delete(after.id)
         if after != before:
-            self._conversations.redraw_home(after.platform, after.owner.id)
+            self._host.redraw_home(after.platform, after.owner.id)
 
     async def _postpone(self, schedule: Schedule, seconds: float) -> None:
         with suppress(Problem):

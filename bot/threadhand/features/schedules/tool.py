@@ -11,12 +11,12 @@ from pydantic import Field
 
 from threadhand.agent.environment.environment import projects_in
 from threadhand.agent.session import Session
-from threadhand.chat.platform import Platform, PlatformError, TryLater, platform_of
-from threadhand.conversations.api import Conversations
+from threadhand.chat.platform import Platform, PlatformError, TryLater
 from threadhand.features.schedules import timing, wording
+from threadhand.features.schedules.store import Schedule, Schedules
+from threadhand.host import Host
 from threadhand.session.events import Person
 from threadhand.session.request import Call
-from threadhand.store.schedules import Schedule, Schedules
 from threadhand.views.text import brief, count
 from threadhand_tools.arguments import Arguments, define
 from threadhand_tools.clock import zone_named
@@ -42,9 +42,9 @@ class ScheduleArguments(Arguments):
     id: str = ""
 
 
-def schedule_tool(conversations: Conversations, session: Session) -> Tool:
+def schedule_tool(host: Host, session: Session) -> Tool:
     async def plan(arguments: ScheduleArguments, context: CallContext) -> Plan:
-        planner = _Planner(conversations, session, session.state.calls[context.call_id])
+        planner = _Planner(host, session, session.state.calls[context.call_id])
         try:
             if arguments.action == "create":
                 return await planner.create(arguments)
@@ -56,9 +56,9 @@ def schedule_tool(conversations: Conversations, session: Session) -> Tool:
 
 
 class _Planner:
-    def __init__(self, conversations: Conversations, session: Session, call: Call) -> None:
-        self._conversations, self._session, self._call = conversations, session, call
-        self._store = Schedules(conversations.store.database)
+    def __init__(self, host: Host, session: Session, call: Call) -> None:
+        self._host, self._session, self._call = host, session, call
+        self._store = Schedules(host.store.database)
 
     @property
     def _last_writer(self) -> Person:
@@ -78,7 +78,7 @@ class _Planner:
     @property
     def _platform(self) -> Platform:
         name = self._session.thread.platform
-        if not (platform := platform_of(self._conversations.front_ends.get(name))):
+        if not (platform := self._host.platforms.get(name)):
             raise ToolError(f"This process cannot reach {name}. The operator must give it that platform's token.")
         return platform
 
@@ -172,7 +172,7 @@ class _Planner:
     async def _time_of_reply(self) -> float:
         """The card's times count from here. Counted from now, the preview would change while the card waits."""
         seq = next(round.seq for round in reversed(self._call.request.rounds) if self._call in round.calls)
-        return (await self._conversations.store.log.read(self._session.id, after=seq - 1))[0].at
+        return (await self._host.store.log.read(self._session.id, after=seq - 1))[0].at
 
     async def _zone(self, given: str) -> str:
         name = given.strip() or await self._platform.time_zone(self._last_writer) or self._session.settings.timezone

@@ -2,10 +2,10 @@
 
 from itertools import islice
 
+from threadhand.features.schedules.store import Schedule
 from threadhand.features.schedules.timing import cron_in_words, in_words, times_after
 from threadhand.session.events import ModelNote, ThreadNotice
 from threadhand.settings.schema import Settings
-from threadhand.store.schedules import Schedule
 from threadhand.views.text import brief, count, dollars, escaped
 
 LATE_SECONDS = 120

@@ -62,7 +62,15 @@ class Screenshots:
 
     def tool(self) -> Tool:
         about = "See a page of your dev server or an HTML file, with its errors. The thread gets the picture too."
-        return define("screenshot", about, ScreenshotArguments, Risk.ACTS, self._plan, confined=self._sandbox.enabled)
+        return define(
+            "screenshot",
+            about,
+            ScreenshotArguments,
+            Risk.ACTS,
+            self._plan,
+            confined=self._sandbox.enabled,
+            shows_files=True,
+        )
 
     async def _plan(self, arguments: ScreenshotArguments, context: CallContext) -> Plan:
         given = arguments.url.strip()

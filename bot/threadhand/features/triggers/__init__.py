@@ -1,38 +1,51 @@
-"""Triggers: an app's post in a channel, or a signed webhook, starts a run as the owner whom the operator has named."""
+import re
+from typing import Annotated, Self
 
-import asyncio
+from pydantic import AfterValidator, Field, model_validator
 
-from threadhand.agent.session import Session
-from threadhand.chat.hooks import ChatFeature
-from threadhand.chat.platform import Platform
-from threadhand.conversations.api import Conversations
-from threadhand.features.triggers.app_posts import AppPosts
-from threadhand.features.triggers.runs import TriggerRuns
-from threadhand_tools.silence import silence_tool
-from threadhand_tools.tool import Tool
+from threadhand.declarations import Declaration
+from threadhand.settings.table import Table
+from threadhand.settings.values import ChannelId, Id
 
 
-def feature(conversations: Conversations) -> ChatFeature:
-    runs = TriggerRuns(conversations)
-    posts = AppPosts(conversations, runs)
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"it must be a regular expression: {error.msg}") from None
+    return text
 
-    def tools(session: Session) -> list[Tool]:
-        request = session.state.active
-        return [silence_tool()] if request and request.via == "trigger" and request.is_unattended else []
 
-    async def take_webhooks() -> None:
-        settings = conversations.services.settings
-        if settings.webhook_port or any(trigger.secret_env for trigger in settings.triggers.values()):
-            from threadhand.features.triggers.webhook import Webhooks
+class TriggerSettings(Table):
+    owner: Id
+    """The id of the person with whose rights and budget the runs go."""
+    channel: ChannelId
+    """The channel that the app posts in, or that a webhook's runs post in."""
+    prompt: str = Field(min_length=1)
+    """The task. The post or the webhook's body follows it as quoted material."""
+    max_per_hour: int = Field(6, gt=0)
+    """The most runs in an hour."""
+    app: str = ""
+    """The id of the app or bot whose posts start a run."""
+    match: Annotated[str, AfterValidator(_pattern)] = ""
+    """A regular expression that the post must hold, in any letter case. Unset: every post."""
+    secret_env: str = ""
+    """Makes this a webhook, and names the variable that holds its secret."""
 
-            await Webhooks(conversations, runs).serve()
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if bool(self.app) == bool(self.secret_env):
+            raise ValueError("give either app, for an app's posts, or secret_env, for a webhook")
+        return self
 
-    async def background() -> None:
-        async with asyncio.TaskGroup() as group:
-            group.create_task(take_webhooks())
-            await posts.keep_catching_up()
 
-    async def catch_up(platform: Platform) -> None:
-        posts.suspect_gap(platform)
+class TriggersSettings(Table):
+    triggers: dict[str, TriggerSettings] = {}
+    """Posts and webhooks that start a run, by name."""
+    webhook_port: int | None = Field(None, ge=1, le=65535)
+    """Serves `POST /hooks/NAME` on this port."""
+    webhook_host: str = "127.0.0.1"
+    """The address that webhooks are taken on."""
 
-    return ChatFeature(tools=tools, background=background, hear_app=posts.hear, catch_up=catch_up)
+
+DECLARATION = Declaration(settings=TriggersSettings, set_at_start=("webhook_port", "webhook_host"))

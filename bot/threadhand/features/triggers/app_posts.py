@@ -11,13 +11,13 @@ from itertools import product
 from typing import Self
 from urllib.parse import quote, unquote
 
-from threadhand.chat.platform import IncomingMessage, Platform, PlatformError, platform_of
-from threadhand.conversations.api import Conversations
+from threadhand.chat.platform import IncomingMessage, Platform, PlatformError
 from threadhand.errors import Problem
+from threadhand.features.triggers import TriggerSettings, TriggersSettings
 from threadhand.features.triggers.matching import matches
 from threadhand.features.triggers.runs import Firing, TriggerRuns
+from threadhand.host import Host
 from threadhand.session.log import Thread
-from threadhand.settings.schema import TriggerSettings
 from threadhand_tools.backoff import Backoff
 
 log = logging.getLogger(__name__)
@@ -54,8 +54,8 @@ class _Watch:
 
 
 class AppPosts:
-    def __init__(self, conversations: Conversations, runs: TriggerRuns) -> None:
-        self._conversations, self._runs = conversations, runs
+    def __init__(self, host: Host, runs: TriggerRuns) -> None:
+        self._host, self._runs = host, runs
         self._behind: dict[str, Platform] = {}
         """The platforms on which a post may have been missed."""
         self._is_behind = asyncio.Event()
@@ -81,7 +81,7 @@ class AppPosts:
             earlier, watched = watched, self._watched()
             if watched - earlier:
                 # A trigger that a reload has added needs a time to catch up from before the bot is next away.
-                for platform in filter(None, map(platform_of, self._conversations.front_ends.values())):
+                for platform in self._host.platforms.values():
                     self.suspect_gap(platform)
             self._is_behind.clear()
             platforms, self._behind = self._behind.values(), {}
@@ -99,11 +99,11 @@ class AppPosts:
 
     def _watched(self) -> set[tuple[str, str]]:
         """The name and the channel of each trigger on an app's posts."""
-        triggers = self._conversations.services.settings.triggers
+        triggers = self._host.settings.of(TriggersSettings).triggers
         return {(name, trigger.channel) for name, trigger in triggers.items() if trigger.app}
 
     def _triggers_in(self, channel: str) -> dict[str, TriggerSettings]:
-        triggers = self._conversations.services.settings.triggers
+        triggers = self._host.settings.of(TriggersSettings).triggers
         return {name: trigger for name, trigger in triggers.items() if trigger.app and trigger.channel == channel}
 
     async def _take(self, platform: Platform, post: IncomingMessage, triggers: Mapping[str, TriggerSettings]) -> None:
@@ -124,7 +124,7 @@ class AppPosts:
         """Offers the posts since the last connection again. A trigger gets none from before it was added."""
         if not await platform.channel_info(channel):
             return
-        properties, now = self._conversations.store.properties, time.time()
+        properties, now = self._host.store.properties, time.time()
         triggers = self._triggers_in(channel.channel)
         stored = await properties.get(property_of(channel.channel))
         before = _Watch.parse(stored) if stored else _Watch(now, now, {})

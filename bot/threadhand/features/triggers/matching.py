@@ -3,7 +3,7 @@
 import re
 from hashlib import sha256
 
-from threadhand.settings.schema import TriggerSettings
+from threadhand.features.triggers import TriggerSettings
 
 # Only what differs each time that the same alert fires. A status code, a host or an issue's number is kept.
 _VARYING = re.compile(

@@ -8,15 +8,14 @@ from dataclasses import dataclass, replace
 from hashlib import sha256
 
 from threadhand.conversations.actor import Actor
-from threadhand.conversations.api import Conversations
 from threadhand.conversations.messages import MessageInfo
-from threadhand.conversations.unattended import announce, new_thread, owner_as_actor, top_level
 from threadhand.errors import Refusal
+from threadhand.features.triggers import TriggerSettings
 from threadhand.features.triggers.matching import fingerprint_of
+from threadhand.features.triggers.store import Outcome, TriggerEvent, TriggerEvents
+from threadhand.host import Host, new_thread, top_level
 from threadhand.session.events import Person, ThreadNotice
 from threadhand.session.log import Thread
-from threadhand.settings.schema import TriggerSettings
-from threadhand.store.trigger_events import Outcome, TriggerEvent, TriggerEvents
 from threadhand.views.text import brief, count, escaped
 
 log = logging.getLogger(__name__)
@@ -49,9 +48,9 @@ class Firing:
 
 
 class TriggerRuns:
-    def __init__(self, conversations: Conversations) -> None:
-        self._conversations = conversations
-        self._events = TriggerEvents(conversations.store.database)
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._events = TriggerEvents(host.store.database)
         # Only the gateway takes events, so a lock in memory is enough to keep a burst within the cap.
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -86,26 +85,25 @@ class TriggerRuns:
 
     async def _owner(self, firing: Firing) -> Actor:
         owner = Person(firing.trigger.owner, firing.trigger.owner)
-        if not self._conversations.front_ends[firing.platform].is_own_id(owner.id):
+        if not self._host.platforms[firing.platform].is_own_id(owner.id):
             raise Refusal(f"Its owner, {owner.id}, is not the id of a person on {firing.platform.title()}.")
         channel = Thread(firing.platform, firing.trigger.channel)
-        return await owner_as_actor(self._conversations, owner, channel, via="trigger")
+        return await self._host.actor_for(owner, channel, via="trigger")
 
     async def _submit(self, firing: Firing, actor: Actor) -> None:
         prompt, owner = firing.trigger.prompt, brief(actor.person.name, 40)
-        await self._conversations.submit(
+        await self._host.submit(
             actor,
             firing.run_thread,
             prompt,
             key=firing.key if firing.thread else firing.digest,
             quoted=firing.payload,
-            only_if_idle=True,
             heading=f"⚡ The trigger {brief(firing.name, 60)}, for {owner}: {brief(prompt, 300)}",
             info=MessageInfo(firing.sent if firing.thread else 0),
         )
 
     async def _has_begun(self, run: TriggerEvent) -> bool:
-        state = (await self._conversations.services.journals.open(run.run)).state
+        state = (await self._host.journals.open(run.run)).state
         return bool(state.requests or state.erased_at)
 
     async def _run_repeated_by(self, event: TriggerEvent) -> TriggerEvent | None:
@@ -113,11 +111,11 @@ class TriggerRuns:
         first = await self._events.newest_run(event.name, event.fingerprint)
         if not first or not await self._has_begun(first):
             return None
-        state = (await self._conversations.services.journals.open(first.run)).state
+        state = (await self._host.journals.open(first.run)).state
         return first if event.at - first.at < HOUR or state.active else None
 
     async def _show_repeats(self, first: TriggerEvent) -> None:
-        journal = await self._conversations.services.journals.open(first.run)
+        journal = await self._host.journals.open(first.run)
         if not journal.state.requests or journal.state.requests[0].is_hidden:
             return
         repeats = await self._events.count(first.name, "repeat", since=first.at, run=first.run)
@@ -135,7 +133,7 @@ class TriggerRuns:
         notice = ThreadNotice(escaped(f"⚠️ The trigger {brief(firing.name, 60)} {why}"), pings=(trigger.owner,))
         channel = top_level(firing.platform, trigger.channel, f"trigger {firing.name}")
         key = f"{event.outcome} {int(event.at // HOUR)}"
-        await announce(self._conversations, channel, Person(trigger.owner, trigger.owner), key, notice)
+        await self._host.announce(channel, Person(trigger.owner, trigger.owner), key, notice)
         if trigger.app:
             # Otherwise catching up would offer the post again. A webhook's sender is refused, and may try again.
             await self._events.add(event)

@@ -10,13 +10,12 @@ from hashlib import sha256
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from threadhand.chat.platform import platform_of
-from threadhand.conversations.api import Conversations
 from threadhand.errors import Problem
+from threadhand.features.triggers import TriggerSettings, TriggersSettings
 from threadhand.features.triggers.matching import matches
 from threadhand.features.triggers.runs import Firing, TriggerRuns
+from threadhand.host import Host
 from threadhand.session.log import Thread
-from threadhand.settings.schema import TriggerSettings
 from threadhand.settings.secrets import SHORTEST_SECRET
 
 log = logging.getLogger(__name__)
@@ -37,11 +36,11 @@ ANSWERS = {
 
 
 class Webhooks:
-    def __init__(self, conversations: Conversations, runs: TriggerRuns) -> None:
-        self._conversations, self._runs = conversations, runs
+    def __init__(self, host: Host, runs: TriggerRuns) -> None:
+        self._host, self._runs = host, runs
 
     async def serve(self) -> None:
-        settings = self._conversations.services.settings
+        settings = self._host.settings.of(TriggersSettings)
         if not settings.webhook_port:
             log.error("A trigger has secret_env, but webhook_port is not set, so no webhook can arrive.")
             return
@@ -59,8 +58,8 @@ class Webhooks:
             await runner.cleanup()
 
     async def _receive(self, request: web.Request) -> web.Response:
-        settings, name = self._conversations.services.settings, request.match_info["name"]
-        trigger = settings.triggers.get(name)
+        settings, name = self._host.settings, request.match_info["name"]
+        trigger = settings.of(TriggersSettings).triggers.get(name)
         if not trigger or not trigger.secret_env:
             return _answer(404, "There is no such webhook.")
         secret = settings.environ.get(trigger.secret_env, "").strip()
@@ -90,9 +89,9 @@ class Webhooks:
     async def _platform_of(self, trigger: TriggerSettings) -> str:
         """The platform that has the trigger's channel. One that is down must not keep another from being asked."""
         trouble = Problem(f"The bot cannot see the channel {trigger.channel}. Invite it there.")
-        for name, front_end in self._conversations.front_ends.items():
+        for name, platform in self._host.platforms.items():
             try:
-                if (platform := platform_of(front_end)) and await platform.channel_info(Thread(name, trigger.channel)):
+                if await platform.channel_info(Thread(name, trigger.channel)):
                     return name
             except Problem as problem:
                 trouble = problem

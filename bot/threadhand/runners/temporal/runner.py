@@ -16,9 +16,9 @@ from threadhand.errors import Problem
 from threadhand.runners.temporal.client import explain
 from threadhand.runners.temporal.requirements import database_url, queue_of
 from threadhand.runners.temporal.workflow import WORKFLOW_TASK_TIMEOUT, SessionWorkflow
+from threadhand.session.state import State
 from threadhand.session.events import Reloaded
 from threadhand.session.journal import TEAM
-from threadhand.session.state import State
 from threadhand.store.database.pg_notify import PgNotify
 from threadhand.store.positions import unsettled
 from threadhand.store.store import Store
@@ -61,7 +61,8 @@ class TemporalRunner:
         services.journals.watchers.append(lambda journal, entry: self._signals.changed(journal.session))
 
     async def start(self, platforms: Collection[str]) -> None:
-        await self.announce_reload()
+        # Workers read the settings again, since they may have changed while the gateway was down.
+        await (await self._services.journals.open(TEAM)).append(Reloaded())
         for session in await self._store.sessions.runnable(platforms):
             self.wake(session)
         self._tasks = [asyncio.create_task(job) for job in (self._signals.run(), self._follow(), self._poll(platforms))]
@@ -79,10 +80,6 @@ class TemporalRunner:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-
-    async def announce_reload(self) -> None:
-        """Goes through the team's log, so that a worker which is frozen or cut off finds the reload later."""
-        await (await self._services.journals.open(TEAM)).append(Reloaded())
 
     async def _keep_sending(self, session: str) -> None:
         backoff = Backoff(first=0.5, longest=MAX_BACKOFF)

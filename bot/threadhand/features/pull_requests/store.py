@@ -5,13 +5,34 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
 
-from sqlalchemy import Connection, select, true
+from sqlalchemy import Boolean, Column, Connection, Index, Integer, Table, select, true
 
 from threadhand.session.events import Person
 from threadhand.session.log import Thread
+from threadhand.store.database.columns import NAME, AnyText
 from threadhand.store.database.database import Database
 from threadhand.store.database.rows import insert_new
-from threadhand.store.tables import pull_request_comments, pull_requests
+from threadhand.store.tables import ERASED_WITH_SESSION, metadata
+
+pull_requests = Table(
+    "pull_requests",
+    metadata,
+    Column("session", NAME, primary_key=True),
+    Column("version", Integer, nullable=False),
+    Column("open", Boolean, nullable=False),
+    Column("watch", AnyText, nullable=False),
+    Index("pull_requests_open", "open"),
+    info=ERASED_WITH_SESSION,
+)
+
+pull_request_comments = Table(
+    "pull_request_comments",
+    metadata,
+    Column("digest", NAME, primary_key=True),
+    sqlite_with_rowid=False,
+)
+"""Hashes of the bot's own comments, which must not wake the agent."""
+
 
 _KEYS_AT_ONCE = 500
 

@@ -1,17 +1,17 @@
 """The `hosts` command: where this thread may connect, and revoking a host's grant."""
 
-from threadhand.conversations.api import Conversations
+from threadhand.conversations.commands.command import WORD, Command
 from threadhand.conversations.commands.permissions import host_grants_of
-from threadhand.conversations.commands.table import WORD, Command
 from threadhand.conversations.context import ActionContext
-from threadhand.conversations.feature import Feature
+from threadhand.feature import Feature
+from threadhand.host import Host
 from threadhand.views.blocks import Block, Bold, Message, Option, Picker, line
 from threadhand.views.text import brief
 
 MAX_OPTIONS = 25
 
 
-def feature(conversations: Conversations) -> Feature:
+def feature(host: Host) -> Feature:
     return Feature(commands=[COMMAND])
 
 

@@ -7,22 +7,19 @@ from contextlib import aclosing
 import httpx
 
 from threadhand.errors import UsageProblem
+from threadhand.features.pull_requests import TOKEN_VARIABLES, Forge
 from threadhand.features.pull_requests.api import REQUEST_SECONDS, ForgeApi
 from threadhand.features.pull_requests.clients import CLIENT_CLASSES, ForgeClients
 from threadhand.features.pull_requests.forge import AccessProbe, ForgeError
 from threadhand.features.pull_requests.location import (
-    TOKEN_VARIABLES,
     ForgeProject,
     configured_sources,
-    guess_forge,
     locate,
     parse_project,
     uses_forge,
 )
 from threadhand.models.probe import Finding
-from threadhand.settings.schema import Forge, Settings
-
-__all__ = ["TOKEN_VARIABLES", "check_forges", "git_environment", "guess_forge", "token_advice"]
+from threadhand.settings.schema import Settings
 
 NAME = "Forge"
 _TOKEN_PAGES: dict[Forge, str] = {
@@ -44,7 +41,7 @@ async def git_environment(settings: Settings, source: str) -> Mapping[str, str]:
         return await clients.git_environment(settings, source)
 
 
-async def check_forges(settings: Settings) -> list[Finding]:
+async def check(settings: Settings) -> list[Finding]:
     if not uses_forge(settings):
         return []
     findings = []

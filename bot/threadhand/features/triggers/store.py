@@ -3,11 +3,26 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Select, func, select
+from sqlalchemy import Column, Connection, Double, Index, Select, Table, func, select
 
+from threadhand.store.database.columns import NAME
 from threadhand.store.database.database import Database
 from threadhand.store.database.rows import insert_new
-from threadhand.store.tables import trigger_events
+from threadhand.store.tables import metadata
+
+trigger_events = Table(
+    "trigger_events",
+    metadata,
+    Column("digest", NAME, primary_key=True),
+    Column("name", NAME, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("fingerprint", NAME, nullable=False),
+    Column("outcome", NAME, nullable=False),
+    Column("run", NAME, nullable=False),
+    Index("trigger_events_recent", "name", "outcome", "at"),
+)
+"""The recent posts and webhook calls of each trigger, without their text."""
+
 
 KEPT_SECONDS = 7 * 86_400
 

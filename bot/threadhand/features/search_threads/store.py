@@ -5,10 +5,13 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from sqlalchemy import (
+    Column,
     ColumnElement,
     Connection,
+    Index,
     Row,
     Select,
+    Table,
     and_,
     bindparam,
     column,
@@ -19,11 +22,23 @@ from sqlalchemy import (
     text,
 )
 
-from threadhand.session.events import TAGS, Event, Replied, Said, SettingChanged
+from threadhand.features.search_threads.words import indexed, term_for, words_of
+from threadhand.session.events import TAGS, Erased, Event, Replied, Said, SettingChanged
 from threadhand.store import codec
+from threadhand.store.database.columns import NAME, SERIAL, WORDS
 from threadhand.store.database.database import Database
-from threadhand.store.tables import entries, sessions, thread_words
-from threadhand.store.words import indexed, term_for, words_of
+from threadhand.store.tables import entries, metadata, sessions
+
+thread_words = Table(
+    "thread_words",
+    metadata,
+    Column("id", SERIAL, primary_key=True),
+    Column("session", NAME, nullable=False),
+    Column("words", WORDS, nullable=False),
+    Index("thread_words_session", "session"),
+)
+"""Its text index, `thread_words_fts`, differs on each database, so only migration 0004 defines that."""
+
 
 INDEXED_CHARACTERS = 20_000
 """Of one message."""
@@ -54,7 +69,14 @@ def searchable_text(event: Event) -> str:
     return ""
 
 
-def add_to_index(connection: Connection, session: str, said: str) -> None:
+def index(connection: Connection, session: str, event: Event) -> None:
+    if isinstance(event, Erased):
+        _remove(connection, session)
+    else:
+        _add(connection, session, searchable_text(event))
+
+
+def _add(connection: Connection, session: str, said: str) -> None:
     if not (words := [indexed(word) for word in words_of(said)]):
         return
     newest = connection.execute(_NEWEST, {"session": session}).first()
@@ -65,7 +87,7 @@ def add_to_index(connection: Connection, session: str, said: str) -> None:
     connection.execute(_ADD, {"session": session, "words": " ".join(words)})
 
 
-def remove_from_index(connection: Connection, session: str) -> None:
+def _remove(connection: Connection, session: str) -> None:
     connection.execute(thread_words.delete().where(thread_words.c.session == session))
     if connection.dialect.name == "sqlite":
         # SQLite's index only marks words as deleted. Rewriting it is what takes them out of the file.

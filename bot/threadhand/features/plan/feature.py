@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import model_validator
 
-from threadhand.conversations.api import Conversations
-from threadhand.conversations.feature import Feature
+from threadhand.feature import Feature
+from threadhand.host import Host
 from threadhand.views.status.checklist import STEP_MARKS
 from threadhand_tools.arguments import Arguments, define
 from threadhand_tools.text.secrets import mask
@@ -29,7 +29,7 @@ class PlanArguments(Arguments):
     steps: list[PlanStep]
 
 
-def feature(conversations: Conversations) -> Feature:
+def feature(host: Host) -> Feature:
     description = "Show people your checklist for a long task. Send all steps again as they change."
     tools = [define("plan", description, PlanArguments, Risk.READS, _plan, local=False)]
     return Feature(tools=lambda session: tools)

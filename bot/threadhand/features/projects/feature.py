@@ -5,8 +5,8 @@ from functools import partial
 
 from threadhand.agent.environment.environment import project_of, projects_in
 from threadhand.agent.session import Session
-from threadhand.conversations.api import Conversations
-from threadhand.conversations.feature import Feature
+from threadhand.feature import Feature
+from threadhand.host import Host
 from threadhand.policy.permissions import approver_lists
 from threadhand.session.events import CommandQueued, Event
 from threadhand_tools.arguments import Arguments, define
@@ -21,7 +21,7 @@ class UseProject(Arguments):
     name: str
 
 
-def feature(conversations: Conversations) -> Feature:
+def feature(host: Host) -> Feature:
     return Feature(tools=_tools, prompt=_prompt)
 
 

@@ -5,14 +5,47 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, func, select
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Double,
+    Index,
+    Integer,
+    Row,
+    Select,
+    Table,
+    bindparam,
+    func,
+    select,
+)
 
 from threadhand.session.events import Person
 from threadhand.session.request import Request
 from threadhand.session.state import State
+from threadhand.store.database.columns import NAME, AnyText
 from threadhand.store.database.database import Database
 from threadhand.store.database.rows import insert_new
-from threadhand.store.tables import schedules
+from threadhand.store.tables import ERASED_WITH_SESSION, metadata
+
+schedules = Table(
+    "schedules",
+    metadata,
+    Column("id", NAME, primary_key=True),
+    Column("version", Integer, nullable=False),
+    Column("owner", NAME, nullable=False),
+    Column("channel", NAME, nullable=False),
+    # Empty unless the schedule continues a thread.
+    Column("session", NAME, nullable=False),
+    Column("wake", Double),
+    Column("schedule", AnyText, nullable=False),
+    Index("schedules_wake", "wake"),
+    Index("schedules_owner", "owner"),
+    Index("schedules_channel", "channel"),
+    Index("schedules_session", "session"),
+    info=ERASED_WITH_SESSION,
+)
+
 
 _ROWS = select(*schedules.c["schedule", "wake", "version"])
 _AWAKE = _ROWS.where(schedules.c.wake <= bindparam("now")).order_by(schedules.c.wake).limit(bindparam("most"))
@@ -94,7 +127,7 @@ class Schedules:
         return next(iter(await self._read(_ROWS.where(schedules.c.id == id))), None)
 
     async def awake(self, now: float, most: int, *, apart_from: Collection[str]) -> list[Schedule]:
-        """Those that need a look, the longest waiting first."""
+        """Schedules that are due or have a run to follow up, oldest first."""
         found = await self._read(_AWAKE, now=now, most=most + len(apart_from))
         return [schedule for schedule in found if schedule.id not in apart_from][:most]
 

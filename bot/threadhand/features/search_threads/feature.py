@@ -10,13 +10,13 @@ from pydantic import Field
 from threadhand.agent.session import Session
 from threadhand.chat.audience import Audience
 from threadhand.chat.platform import Platform
-from threadhand.conversations.api import Conversations
-from threadhand.conversations.feature import Feature
 from threadhand.errors import Problem
+from threadhand.feature import Feature
+from threadhand.features.search_threads.store import find_sessions, texts_of
+from threadhand.features.search_threads.words import count_matches, words_of
+from threadhand.host import Host
 from threadhand.session.log import Thread
-from threadhand.store.search import find_sessions, texts_of
 from threadhand.store.store import SessionRow, Store
-from threadhand.store.words import count_matches, words_of
 from threadhand.views.text import brief
 from threadhand_tools.arguments import Arguments, define
 from threadhand_tools.text.secrets import mask
@@ -37,11 +37,11 @@ class SearchArguments(Arguments):
     query: str = Field(description="A few words; all must match")
 
 
-def feature(conversations: Conversations) -> Feature:
+def feature(host: Host) -> Feature:
     def tools(session: Session) -> Sequence[Tool]:
         if session.thread.folder:
             return []
-        plan = partial(_plan, conversations, session)
+        plan = partial(_plan, host, session)
         return [
             define("search_threads", "Search your earlier threads.", SearchArguments, Risk.READS, plan, local=False)
         ]
@@ -49,19 +49,19 @@ def feature(conversations: Conversations) -> Feature:
     return Feature(tools=tools)
 
 
-async def _plan(conversations: Conversations, session: Session, given: SearchArguments, context: CallContext) -> Plan:
+async def _plan(host: Host, session: Session, given: SearchArguments, context: CallContext) -> Plan:
     words = words_of(given.query[:1_000])
     if not 0 < len(words) <= MAX_WORDS:
         raise ToolError(f"Give from 1 to {MAX_WORDS} words.")
 
     async def run() -> Output:
         try:
-            found = await _search(conversations.store, Audience.of(conversations, session), words, context.secrets)
+            found = await _search(host.store, host.audience(session), words, context.secrets)
         except Problem as problem:
             raise ToolError(f"The search failed. {problem}") from None
         return Output("\n\n".join([HEADING, *found, FOOTER] if found else ["No thread has all those words.", FOOTER]))
 
-    return Plan(Preview(brief(mask(given.query, context.secrets))), run)
+    return Plan(Preview(given.query), run)
 
 
 async def _search(store: Store, audience: Audience, words: list[str], secrets: tuple[str, ...]) -> list[str]:

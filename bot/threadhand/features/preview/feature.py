@@ -11,8 +11,9 @@ from functools import partial
 from pydantic import Field
 
 from threadhand.agent.session import Session
-from threadhand.conversations.api import Conversations
-from threadhand.conversations.feature import Feature
+from threadhand.feature import Feature
+from threadhand.features.preview import PreviewSettings
+from threadhand.host import Host
 from threadhand_tools.arguments import Arguments, define
 from threadhand_tools.network.listeners import addresses_in_host_network, ports_in_private_network
 from threadhand_tools.network.preview import PreviewServer, listen, public_url
@@ -60,8 +61,12 @@ class Previews:
 
     def _open(self, session: Session, job: Job, port: int, network: ThreadNetwork | None) -> str:
         settings = session.settings
-        listener = listen(settings.preview_host, settings.preview_ports)
-        url = public_url(settings.preview_host, listener.getsockname()[1], settings.preview_url)
+        listener = listen(settings.of(PreviewSettings).preview_host, settings.of(PreviewSettings).preview_ports)
+        url = public_url(
+            settings.of(PreviewSettings).preview_host,
+            listener.getsockname()[1],
+            settings.of(PreviewSettings).preview_url,
+        )
         connect = partial(network.connect, port) if network else partial(_connect_in_host_network, job, port)
         server = PreviewServer(listener, url, port, connect)
         self._links[job, port] = server.link
@@ -107,6 +112,6 @@ async def _connect_in_host_network(job: Job, port: int) -> socket.socket:
     return await dial([addresses[port]], port)
 
 
-def feature(conversations: Conversations) -> Feature:
+def feature(host: Host) -> Feature:
     previews = Previews()
     return Feature(tools=previews.tools, aclose=previews.aclose)

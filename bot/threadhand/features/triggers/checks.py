@@ -1,25 +1,28 @@
 """Checks that each webhook could be called."""
 
+from threadhand.features.triggers import TriggersSettings
 from threadhand.models.probe import Finding
 from threadhand.settings.schema import Settings
 from threadhand.settings.secrets import SHORTEST_SECRET
 
 
-async def check_triggers(settings: Settings) -> list[Finding]:
-    if "triggers" in settings.features_off:
-        return []
-    findings = []
-    for name, trigger in settings.triggers.items():
+async def check(settings: Settings) -> list[Finding]:
+    findings, own = [], settings.of(TriggersSettings)
+    for name, trigger in own.triggers.items():
         title = f"Trigger {name}"
         if trigger.app:
             findings.append(Finding(title, "ok", f"waits for posts of {trigger.app} in {trigger.channel}"))
-        elif not settings.webhook_port:
+        elif not own.webhook_port:
             findings.append(Finding(title, "failed", "No webhook can arrive. Set webhook_port."))
         elif len(settings.environ.get(trigger.secret_env, "").strip()) < SHORTEST_SECRET:
             cure = f"Put a secret of at least {SHORTEST_SECRET} characters in {trigger.secret_env}, in the home's .env."
             findings.append(Finding(title, "failed", cure))
         else:
             findings.append(
-                Finding(title, "ok", f"POST /hooks/{name} on {settings.webhook_host}:{settings.webhook_port}")
+                Finding(
+                    title,
+                    "ok",
+                    f"POST /hooks/{name} on {own.webhook_host}:{own.webhook_port}",
+                )
             )
     return findings

@@ -3,12 +3,31 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Row, and_, or_, select
+from sqlalchemy import Boolean, Column, Connection, Double, Row, Table, and_, or_, select
 
 from threadhand.session.events import Person
 from threadhand.session.log import Thread
+from threadhand.store.database.columns import NAME, SERIAL, AnyText
 from threadhand.store.database.database import Database
-from threadhand.store.tables import notes
+from threadhand.store.tables import metadata
+
+notes = Table(
+    "notes",
+    metadata,
+    Column("id", SERIAL, primary_key=True),
+    Column("scope", NAME, nullable=False),
+    Column("subject", AnyText, nullable=False),
+    Column("text", AnyText, nullable=False),
+    Column("author", NAME, nullable=False),
+    Column("author_name", AnyText, nullable=False),
+    Column("platform", NAME, nullable=False),
+    Column("channel", AnyText, nullable=False),
+    Column("thread", AnyText, nullable=False),
+    Column("in_private_thread", Boolean, nullable=False),
+    Column("at", Double, nullable=False),
+    sqlite_autoincrement=True,
+)
+
 
 Scope = Literal["channel", "project", "team", "me"]
 

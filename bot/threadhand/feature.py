@@ -1,0 +1,150 @@
+"""How a feature plugs in: the hooks that it may fill, and the one place that calls them."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from threadhand.agent.session import Session
+from threadhand.chat.platform import IncomingMessage, Platform
+from threadhand.conversations.actor import FrontEnd, Member
+from threadhand.conversations.commands.command import Command
+from threadhand.session.events import Person
+from threadhand.settings.schema import Settings
+from threadhand.views.blocks import Message
+from threadhand_tools.backoff import Backoff
+from threadhand_tools.folders import Folders
+from threadhand_tools.tool import Tool
+from threadhand_tools.workspace.overview import Overview
+
+log = logging.getLogger(__name__)
+
+FIRST_PAUSE_SECONDS = 1
+MAX_PAUSE_SECONDS = 300
+RECOVERED_SECONDS = 60
+"""A background task that has run for this long since it last failed counts as working again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feature:
+    """What `feature(host)` returns, in each `features/NAME/feature.py`."""
+
+    tools: Callable[[Session], Sequence[Tool]] | None = None
+    """The feature's tools for one session. One with a built-in tool's name replaces that tool."""
+    prompt: Callable[[Session], str] | None = None
+    """A paragraph for the system prompt. A change in it costs the thread its prompt cache."""
+    before_prompt: Callable[[Session, Overview], Awaitable[None]] | None = None
+    """Fetches what `prompt` needs, for `Session.set_prompt_part`. Runs whenever work on a request starts or goes on."""
+    before_request: Callable[[Session], Awaitable[str]] | None = None
+    """Runs before a request's first model call, and again if a crash comes first. Returns a note for the model."""
+    folders: Callable[[Settings, Folders], Folders] | None = None
+    """Adds to the folders that a thread's tools reach."""
+    git_credentials: Callable[[str], Awaitable[Mapping[str, str]]] | None = None
+    """Given a project's URL, the variables with which the bot's own git may reach it."""
+
+    commands: Sequence[Command] = ()
+    hear_app: Callable[[Platform, IncomingMessage], Awaitable[None]] | None = None
+    """Gets each post of another app. If it raises, the post is left unacknowledged."""
+    connected: Callable[[Platform], None] | None = None
+    """Told of each connection that may have missed messages."""
+    home: Callable[[Member, FrontEnd], Awaitable[Message | None]] | None = None
+    """A section of a person's App Home, with only what they may see."""
+    home_opened: Callable[[Platform, Person], None] | None = None
+    home_changed: Callable[[str, str], None] | None = None
+    """Given a platform's name and a person's id, when a section has changed in a way that no log shows."""
+
+    background: Callable[[], Awaitable[None]] | None = None
+    """Runs for as long as `serve` does. In a cluster only the gateway runs it, so there is exactly one."""
+    changed: Callable[[str], None] | None = None
+    """Told in the gateway of each session whose log has grown, whichever process wrote to it. It must not block."""
+    aclose: Callable[[], Awaitable[None]] | None = None
+
+
+class Features:
+    """The features that are on. Each method calls the hook of its name in all of them."""
+
+    def __init__(self, by_name: Mapping[str, Feature]) -> None:
+        self._by_name = by_name
+        self._works_again_at: dict[str, float] = {}
+
+    def __iter__(self) -> Iterator[Feature]:
+        return iter(self._by_name.values())
+
+    def tools(self, session: Session) -> list[Tool]:
+        return [tool for each in self if each.tools for tool in each.tools(session)]
+
+    def prompt(self, session: Session) -> list[str]:
+        return [each.prompt(session) for each in self if each.prompt]
+
+    async def before_prompt(self, session: Session, overview: Overview) -> None:
+        for each in self:
+            if each.before_prompt:
+                await each.before_prompt(session, overview)
+
+    async def before_request(self, session: Session) -> list[str]:
+        return [note for each in self if each.before_request and (note := await each.before_request(session))]
+
+    def folders(self, settings: Settings, folders: Folders) -> Folders:
+        for each in self:
+            folders = each.folders(settings, folders) if each.folders else folders
+        return folders
+
+    async def git_credentials(self, source: str) -> Mapping[str, str]:
+        found = [await each.git_credentials(source) for each in self if each.git_credentials]
+        return next(filter(None, found), {})
+
+    async def hear_app(self, platform: Platform, post: IncomingMessage) -> None:
+        for each in self:
+            if each.hear_app:
+                await each.hear_app(platform, post)
+
+    def connected(self, platform: Platform) -> None:
+        for each in self:
+            if each.connected:
+                each.connected(platform)
+
+    async def home(self, member: Member, front_end: FrontEnd) -> list[Message]:
+        return [section for each in self if each.home and (section := await each.home(member, front_end))]
+
+    def home_opened(self, platform: Platform, person: Person) -> None:
+        for each in self:
+            if each.home_opened:
+                each.home_opened(platform, person)
+
+    def home_changed(self, platform: str, person_id: str) -> None:
+        for each in self:
+            if each.home_changed:
+                each.home_changed(platform, person_id)
+
+    def changed(self, session: str) -> None:
+        for each in self:
+            if each.changed:
+                each.changed(session)
+
+    async def background(self) -> None:
+        await asyncio.gather(
+            *(self._keep_running(name, each.background) for name, each in self._by_name.items() if each.background)
+        )
+
+    async def aclose(self) -> None:
+        for each in self:
+            if each.aclose:
+                await each.aclose()
+
+    def failing(self) -> list[str]:
+        """The features whose background task has failed lately."""
+        return [name for name, at in self._works_again_at.items() if time.monotonic() < at]
+
+    async def _keep_running(self, name: str, task: Callable[[], Awaitable[None]]) -> None:
+        backoff = Backoff(first=FIRST_PAUSE_SECONDS, longest=MAX_PAUSE_SECONDS)
+        while True:
+            try:
+                return await task()
+            except Exception:
+                if name not in self.failing():
+                    backoff.reset()
+                pause = backoff.next_delay()
+                self._works_again_at[name] = time.monotonic() + pause + RECOVERED_SECONDS
+                log.exception("The background task of %s failed. It starts again in %.0f s", name, pause)
+            await asyncio.sleep(pause)

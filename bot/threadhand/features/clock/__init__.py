@@ -1,0 +1,3 @@
+from threadhand.declarations import Declaration
+
+DECLARATION = Declaration(tools=("get_datetime",))

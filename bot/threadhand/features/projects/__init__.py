@@ -1,0 +1,3 @@
+from threadhand.declarations import Declaration
+
+DECLARATION = Declaration(tools=("use_project",))

@@ -1,0 +1,60 @@
+"""Opens a pull request at `publish`, watches it, and wakes the agent for failed checks and reviews."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from threadhand.agent.session import Session
+from threadhand.feature import Feature
+from threadhand.features.pull_requests import ForgeSettings
+from threadhand.features.pull_requests.location import uses_forge
+from threadhand.host import Host
+from threadhand_tools.tool import Tool
+
+if TYPE_CHECKING:
+    from threadhand.features.pull_requests.service import PullRequestService
+
+
+def feature(host: Host) -> Feature:
+    loaded: list[PullRequestService] = []
+
+    def service() -> "PullRequestService | None":
+        """None while the settings name no forge. A reload may change that."""
+        if not uses_forge(host.settings):
+            return None
+        if not loaded:
+            from threadhand.features.pull_requests.service import PullRequestService
+
+            loaded.append(PullRequestService(host))
+        return loaded[0]
+
+    def tools(session: Session) -> Sequence[Tool]:
+        active = service()
+        return active.tools(session) if active else ()
+
+    async def git_credentials(source: str) -> Mapping[str, str]:
+        active = service()
+        return await active.git_credentials(source) if active else {}
+
+    async def before_request(session: Session) -> str:
+        active = service()
+        return await active.before_request(session) if active else ""
+
+    async def background() -> None:
+        while True:
+            # Sleeping first gives the chat platforms time to connect. A fix needs them, to check the requester's roles.
+            await asyncio.sleep(host.settings.of(ForgeSettings).forge_poll_seconds)
+            if active := service():
+                await active.watcher.poll_all()
+
+    async def aclose() -> None:
+        for each in loaded:
+            await each.clients.aclose()
+
+    return Feature(
+        tools=tools,
+        git_credentials=git_credentials,
+        before_request=before_request,
+        background=background,
+        aclose=aclose,
+    )
