@@ -1,13 +1,10 @@
 """`config show` and `config set`."""
 
-import fcntl
 import io
 import json
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +18,8 @@ from threadhand.settings import loading
 from threadhand.settings.keys import KEYS, KNOWN_VARIABLES, PLATFORM_VARIABLES, PREFIX, dotted, from_text, type_at
 from threadhand.settings.loading import Layer
 from threadhand.settings.secrets import SECRET_NAME, URL_SECRET, configured_secrets
+from threadhand_tools.atomic import write_atomically
+from threadhand_tools.locks import try_lock
 
 MASK = "********"
 NEW_CONFIG = """\
@@ -51,7 +50,8 @@ def set_value(home: Path, key: str, text: str) -> str:
     key, text = key.strip(), text.strip()
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with _locked(home):
+        # Without the lock, one of two simultaneous changes would be lost.
+        with try_lock(home, block=True):
             return _set(home, key, text)
     except OSError as error:
         raise UsageProblem(f"Cannot save {key} in {home}: {error.strerror}.") from None
@@ -184,26 +184,7 @@ def _save_variable(home: Path, name: str, text: str) -> None:
 
 def _replace(file: Path, text: str) -> None:
     """Replaces the file in one step, or its target if it is a link. Only the owner can read the new file."""
-    target = file.resolve()
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        draft = Path(folder, target.name)
-        with draft.open("w", encoding="utf-8") as stream:
-            stream.write(text)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.chmod(0o600)
-        draft.replace(target)
-
-
-@contextmanager
-def _locked(home: Path) -> Iterator[None]:
-    """Without the lock, one of two simultaneous changes would be lost."""
-    descriptor = os.open(home, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+    write_atomically(file.resolve(), text, durable=True)
 
 
 def _leaves(path: tuple[str, ...], value: object) -> Iterator[tuple[tuple[str, ...], object]]:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from threadhand.agent.session import Session
 from threadhand.session.events import Claimed, Event, ModelNote
+from threadhand_tools.locks import locked
 from threadhand_tools.workspace.cleanup import LOCK
-from threadhand_tools.workspace.disk import locked
 
 log = logging.getLogger(__name__)
 
