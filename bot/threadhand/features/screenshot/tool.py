@@ -14,7 +14,8 @@ from threadhand.features.screenshot.devtools import MAX_MESSAGE_BYTES, BrowserGo
 from threadhand.features.screenshot.files import FILES_ORIGIN, file_at, guarded_path_in, url_of
 from threadhand.features.screenshot.page import MAX_PROBLEM, MAX_SIDE, Intercept, Page, Picture
 from threadhand_tools.arguments import Arguments, define
-from threadhand_tools.files.safe_paths import SafePath, explained, locate, open_file
+from threadhand_tools.files.guards import checked_path
+from threadhand_tools.files.safe_paths import SafePath, explained, open_file
 from threadhand_tools.folders import Folders
 from threadhand_tools.network.hosts import LOOPBACK_NAMES, host_label
 from threadhand_tools.sandbox.sandbox import Sandbox
@@ -104,8 +105,7 @@ class Screenshots:
 
     def _file(self, given: str, context: CallContext) -> SafePath:
         path = unquote(given[len("file://") :]) if given.lower().startswith("file://") else given
-        place = locate(self._folders, path)
-        context.check_path(place.shown)
+        place = checked_path(self._folders, path, context).place
         with explained(place.shown):
             open_file(place).close()
         return place
