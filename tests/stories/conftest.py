@@ -94,4 +94,4 @@ async def team(chat, model, caplog, monkeypatch):
     assert (chat.refusals, model.refusals) == ([], [])
     assert not overlooked_views
     crashes = [record for record in caplog.get_records("call") if record.exc_info and record.levelno >= logging.ERROR]
-    assert [record.getMessage() for record in crashes if record.name.startswith(("bot.", "tools."))] == []
+    assert [record.getMessage() for record in crashes if record.name.startswith("threadhand")] == []

@@ -124,17 +124,25 @@ async def _offer_admin_code(app: App) -> None:
 
 async def _connect_all(app: App) -> str:
     """Returns when the last platform has refused for good, with its reason."""
+    left = len(app.platforms)
+
+    async def connect(platform: Platform) -> str:
+        nonlocal left
+        reason = await _stay_connected(app, platform)
+        if left := left - 1:
+            log.error("%s", reason)
+            return ""
+        return reason
+
     async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(_stay_connected(app, platform)) for platform in app.platforms.values()]
-        *others, last = asyncio.as_completed(tasks)
-        for refusal in others:
-            log.error("%s", await refusal)
-        return await last
+        tasks = [group.create_task(connect(platform)) for platform in app.platforms.values()]
+    return "".join(task.result() for task in tasks)
 
 
 async def _stay_connected(app: App, platform: Platform) -> str:
     """Returns only when the platform has refused for good, with the reason. The others go on."""
-    handlers, backoff = ChatHandlers(app.conversations, platform, app.features), Backoff(first=2, longest=MAX_BACKOFF)
+    handlers = ChatHandlers(app.conversations, platform, app.features)
+    backoff = Backoff(first=2, longest=MAX_BACKOFF, steady=MAX_BACKOFF)
     try:
         while True:
             try:
