@@ -94,6 +94,16 @@ class Output:
     """Lines that replace the checklist in the status message."""
     pushed: Pushed | None = None
     """For the audit."""
+    exit_code: int | None = None
+    """A command's own, in which a failure before a pipe counts. None while it runs, or if it was stopped."""
+    last_line: str = ""
+    """The last line that a command has printed, masked."""
+    process: str = ""
+    """The id of the background process that this result is about."""
+    running: bool = False
+    """That process has not ended."""
+    notify: bool = False
+    """The model asks to be woken when that process ends."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +118,8 @@ class Plan:
     """Runs the same command with read-only folders and no network. Only then can it run unasked as a read."""
     always_asks: bool = False
     """This call asks whatever the mode and the grants."""
+    detach: Callable[[], None] | None = None
+    """Makes `run` return soon and leave its work going on as a process, so that a message need not wait for it."""
 
 
 @dataclass(frozen=True)

@@ -183,6 +183,13 @@ class Finished:
     checklist: tuple[str, ...] = ()
     """Replaces the checklist in the status message."""
     pushed: Pushed | None = None
+    exit_code: int | None = None
+    last_line: str = ""
+    process: str = ""
+    running: bool = False
+    """These four are those of `Output`."""
+    notify: bool = False
+    """The end of `process` wakes the thread."""
 
 
 @dataclass(frozen=True)
