@@ -2,19 +2,15 @@
 
 import re
 from dataclasses import dataclass
-from urllib.parse import unquote, urlsplit
 
 from threadhand.errors import UsageProblem
 from threadhand.features.pull_requests import TOKEN_VARIABLES, Forge, ForgeSettings, ProjectForgeSettings
 from threadhand.settings.schema import Settings
-from threadhand_tools.workspace.project import is_url, without_credentials
+from threadhand_tools.workspace.project import without_credentials
+from threadhand_tools.workspace.publishing.address import address_of
 
 FEATURE_NAME = "pull_requests"
 FORGE_NAMES: dict[Forge, str] = {"github": "GitHub", "gitlab": "GitLab", "gitea": "Gitea"}
-
-_SCP_STYLE = re.compile(r"(?:[^/@]+@)?([^/:]+):(?!//)/?(.+)")
-_WEB_HOSTS = {"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com", "api.github.com": "github.com"}
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 @dataclass(frozen=True)
@@ -39,7 +35,10 @@ class ForgeProject:
 
     def serves(self, source: str) -> bool:
         """Whether git reaches `source` over HTTP(S) at this very forge, and may therefore be given the token."""
-        return source.lower().startswith(("http://", "https://")) and _split(source)[0] == _split(self.site)[0]
+        return (
+            source.lower().startswith(("http://", "https://"))
+            and address_of(source).origin == address_of(self.site).origin
+        )
 
 
 def uses_forge(settings: Settings) -> bool:
@@ -79,8 +78,8 @@ def locate(settings: Settings, source: str) -> ForgeProject | None:
 
 def parse_project(forge: Forge, source: str, forge_url: str = "") -> ForgeProject:
     """Raises `UsageProblem`."""
-    origin, path = _split(source)
-    parts = unquote(path).removesuffix(".git").split("/")
+    address = address_of(source)
+    origin, parts = address.origin, address.path.split("/")
     if not origin or len(parts) < 2 or not all(parts):
         raise UsageProblem(
             f"`forge` needs the project's git URL, such as https://HOST/OWNER/NAME.git, but the project is "
@@ -123,31 +122,11 @@ def _as_configured(settings: Settings, source: str) -> ForgeProject | None:
 
 
 def _site_of(forge_url: str) -> tuple[str, str]:
-    origin, path = _split(forge_url)
-    if not origin or not forge_url.lower().startswith(("http://", "https://")):
+    address = address_of(forge_url)
+    if not address.origin or not forge_url.lower().startswith(("http://", "https://")):
         raise UsageProblem("`forge_url` must start with https:// or http://, and name the forge's host.")
-    return origin, re.sub(r"(^|/)api/v\d$", "", path)
+    return address.origin, re.sub(r"(^|/)api/v\d$", "", address.path)
 
 
 def _host(url: str) -> str:
-    return urlsplit(_split(url)[0]).hostname or ""
-
-
-def _split(url: str) -> tuple[str, str]:
-    """The web origin and the path. An SSH address gives HTTPS on its host. Empty for a folder or a broken URL."""
-    url = without_credentials(url.strip())
-    if not is_url(url):
-        return "", ""
-    if scp := _SCP_STYLE.fullmatch(url):
-        url = f"ssh://{scp[1]}/{scp[2]}"
-    try:
-        parts = urlsplit(url)
-        scheme, port = (parts.scheme, parts.port) if parts.scheme in _DEFAULT_PORTS else ("https", None)
-    except ValueError:
-        return "", ""
-    if not (host := parts.hostname):
-        return "", ""
-    host = f"[{host}]" if ":" in host else _WEB_HOSTS.get(host, host)
-    if port not in (None, _DEFAULT_PORTS[scheme]):
-        host += f":{port}"
-    return f"{scheme}://{host}", parts.path.strip("/")
+    return address_of(url).host
