@@ -59,6 +59,7 @@ async def health_endpoint(
     from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
     from threadhand.serving.metrics import Metrics
+    from threadhand_tools.network.http_server import CannotListen, http_server
 
     # Each process writes a row of its own, so that none waits for another's.
     can_store = partial(store.properties.try_writing, f"health-{secrets.token_hex(8)}")
@@ -85,17 +86,9 @@ async def health_endpoint(
         except Problem:
             return web.Response(status=503, text="The database does not answer.\n")
 
-    application = web.Application()
-    application.router.add_get("/health", answer_health)
-    application.router.add_get("/metrics", answer_metrics)
-    runner = web.AppRunner(application, access_log=None)
-    await runner.setup()
+    routes = [web.get("/health", answer_health), web.get("/metrics", answer_metrics)]
     try:
-        try:
-            await web.TCPSite(runner, settings.health_host, settings.health_port).start()
-        except OSError as error:
-            address = f"{settings.health_host}:{settings.health_port}"
-            raise UsageProblem(f"Cannot listen on {address}: {error.strerror}. Change health_port.") from None
-        yield
-    finally:
-        await runner.cleanup()
+        async with http_server(routes, settings.health_host, settings.health_port):
+            yield
+    except CannotListen as error:
+        raise UsageProblem(f"{error} Change health_port.") from None

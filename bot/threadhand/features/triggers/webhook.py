@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from hashlib import sha256
 
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
 from threadhand.errors import Problem
 from threadhand.features.triggers import TriggerSettings, TriggersSettings
@@ -17,13 +16,10 @@ from threadhand.features.triggers.runs import Firing, TriggerRuns
 from threadhand.host import Host
 from threadhand.session.log import Thread
 from threadhand.settings.secrets import SHORTEST_SECRET
+from threadhand_tools.network.http_server import MAX_BODY, CannotListen, http_server
 
 log = logging.getLogger(__name__)
-server_log = log.getChild("server")
-# Anybody can send malformed HTTP, and aiohttp would log a traceback that quotes it, a bearer token included.
-server_log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
-MAX_BODY = 1_000_000
 READ_SECONDS = 10
 LISTEN_AGAIN_SECONDS = 30
 DELIVERY_HEADERS = ("X-GitHub-Delivery", "Idempotency-Key")
@@ -44,18 +40,15 @@ class Webhooks:
         if not settings.webhook_port:
             log.error("A trigger has secret_env, but webhook_port is not set, so no webhook can arrive.")
             return
-        application = web.Application(client_max_size=MAX_BODY)
-        application.router.add_post("/hooks/{name}", self._receive)
-        # The signature is over the bytes as they were sent, and a small compressed body can unpack to any size.
-        runner = web.AppRunner(
-            application, logger=server_log, access_log=None, auto_decompress=False, shutdown_timeout=1
-        )
-        await runner.setup()
-        try:
-            await _listen(runner, settings.webhook_host, settings.webhook_port)
-            await asyncio.Event().wait()
-        finally:
-            await runner.cleanup()
+        host, port = settings.webhook_host, settings.webhook_port
+        while True:
+            try:
+                async with http_server([web.post("/hooks/{name}", self._receive)], host, port):
+                    log.info("Taking webhooks on %s:%d.", host, port)
+                    await asyncio.Event().wait()
+            except CannotListen as error:
+                log.error("Cannot take webhooks. %s Free it, or change webhook_port.", error)
+                await asyncio.sleep(LISTEN_AGAIN_SECONDS)
 
     async def _receive(self, request: web.Request) -> web.Response:
         settings, name = self._host.settings, request.match_info["name"]
@@ -96,19 +89,6 @@ class Webhooks:
             except Problem as problem:
                 trouble = problem
         raise trouble
-
-
-async def _listen(runner: web.AppRunner, host: str, port: int) -> None:
-    while True:
-        site = web.TCPSite(runner, host, port)
-        try:
-            await site.start()
-            log.info("Taking webhooks on %s:%d.", host, port)
-            return
-        except OSError as error:
-            log.error("Cannot take webhooks on %s:%d: %s. Free it, or change webhook_port.", host, port, error.strerror)
-            await site.stop()
-            await asyncio.sleep(LISTEN_AGAIN_SECONDS)
 
 
 def _is_authentic(headers: Mapping[str, str], body: bytes, secret: str) -> bool:
