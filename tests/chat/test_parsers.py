@@ -30,7 +30,6 @@ ABOUT = st.sampled_from(
 NAMES = st.sampled_from("abcdefg")
 
 
-
 def parse_typed(text, prefix, commands=COMMANDS):
     return parsing.parse_typed(text, prefix, commands)
 

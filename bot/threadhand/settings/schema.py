@@ -71,7 +71,9 @@ def _joined(tables: Iterable[type[BaseModel] | None]) -> Any:
 
 
 if TYPE_CHECKING:
+
     class _FeatureSettings(Table): ...
+
     class _FeatureProjectSettings(Table): ...
 else:
     _FeatureSettings = _joined(each.settings for each in declarations().values())

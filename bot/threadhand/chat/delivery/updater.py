@@ -10,20 +10,20 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 from threadhand.agent.progress import Progress
+from threadhand.agent.session import Services
 from threadhand.chat.delivery.deliverer import Deliverer
 from threadhand.chat.delivery.opening import has_something_to_post, open_thread
 from threadhand.chat.delivery.rate_limit import RateLimiter
 from threadhand.chat.delivery.send_queue import GIVE_UP_SECONDS, SendQueue
 from threadhand.chat.delivery.state import CHECKPOINT_KEY, checkpoint_from_row, checkpoint_to_row
 from threadhand.chat.platform import Platform, PlatformError
-from threadhand.agent.session import Services
-from threadhand.store.store import Store
 from threadhand.errors import Problem
 from threadhand.policy.permissions import approvers_to_notify, thread_settings
 from threadhand.session.events import Person, Stopped
 from threadhand.session.journal import TEAM, Journal
 from threadhand.session.log import Thread
 from threadhand.store.deliveries import Delivery
+from threadhand.store.store import Store
 from threadhand.views.status.live import LiveProgress
 from threadhand.views.unsettled import Checkpoint, UnsettledViews
 from threadhand.views.view import View, ViewContext

@@ -16,9 +16,9 @@ from threadhand.errors import Problem
 from threadhand.runners.temporal.client import explain
 from threadhand.runners.temporal.requirements import database_url, queue_of
 from threadhand.runners.temporal.workflow import WORKFLOW_TASK_TIMEOUT, SessionWorkflow
-from threadhand.session.state import State
 from threadhand.session.events import Reloaded
 from threadhand.session.journal import TEAM
+from threadhand.session.state import State
 from threadhand.store.database.pg_notify import PgNotify
 from threadhand.store.positions import unsettled
 from threadhand.store.store import Store
