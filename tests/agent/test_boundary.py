@@ -22,20 +22,20 @@ from threadhand.store.store import open_store
 SOURCE = Path(threadhand.__file__).parent
 # The migrations are one chain for all tables, and `setup` guides a person through features by name.
 NOT_CORE = ("features/", "store/migrations/", "cli/setup")
-# Features' names that are also words of the core: a setting, a tool's argument and a field of a stored event.
+# Features' names that are also words of the core, such as the setting `projects` and a card's `preview`.
 SHARED_WORDS = {"projects", "hosts", "plan", "preview", "questions", "clock", "notes", "reminders"}
 STORED_WAYS_TO_ASK = {"session/events.py": {"forge", "schedule"}}
 
 
 def names_of_features():
-    names = set(declarations()) - SHARED_WORDS
+    names = set(declarations())
     for each in declarations().values():
-        names.update(each.variables, set(each.tools) - SHARED_WORDS)
+        names.update(each.variables, each.tools)
         names.update(key for table in (each.settings, each.project_settings) if table for key in table.model_fields)
     for store in feature_modules("store"):
         tables = {name for name, each in vars(store).items() if isinstance(each, Table)}
         names |= tables - set(vars(threadhand.store.tables))
-    return names
+    return names - SHARED_WORDS
 
 
 def spelt_in(source):

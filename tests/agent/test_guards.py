@@ -7,6 +7,7 @@ import pytest
 from tests.agent.logs import ADA, ANSWERED, DANA, SAM, TAG, typed_command
 from tests.agent.test_conversations import THREAD, USER, actor, make_call, running
 from tests.standins.model import Hold, ModelStandIn, Reply
+from threadhand.conversations.access import NoAccess, actor_in
 from threadhand.adapters.terminal.actor import TerminalFrontEnd
 from threadhand.agent.calls.authorize import authorize
 from threadhand.agent.calls.execution import execute
@@ -51,8 +52,9 @@ async def test_a_user_who_is_no_approver_lets_nothing_run(verb, form):
 async def test_somebody_without_a_role_cannot_even_reject_or_stop():
     async with running() as (app, session):
         (card,) = await open_cards(app, session)
-        await click(app, actor(SAM), "reject", card.seq, {})
-        await click(app, actor(SAM), "stop", session.state.active.seq)
+        for verb, number in (("reject", card.seq), ("stop", session.state.active.seq)):
+            with pytest.raises(NoAccess):
+                await click(app, actor(SAM), verb, number, {})
         assert card.is_open
 
 
@@ -144,5 +146,5 @@ async def test_a_group_lets_no_guest_in():
 
     async with running(users=["leads"]) as (app, _):
         members = [Member(SAM, at_home=False, guest=guest) for guest in (False, True)]
-        actors = [await app.conversations.actor(member, THREAD, OneGroup(), via="chat") for member in members]
+        actors = [await actor_in(app.services, THREAD, member, OneGroup(), via="chat") for member in members]
         assert [each.roles.user for each in actors] == [True, False]

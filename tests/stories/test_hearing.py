@@ -8,6 +8,8 @@ import pytest
 
 from tests.standins.chat import Place
 from tests.standins.model import Hold, Reply, call
+from threadhand.conversations.pace import Pace
+from tests.agent.test_conversations import USER
 from threadhand.chat.incoming.router import MessageRouter
 from threadhand.chat.platform import Platform
 from threadhand.conversations.access import admin_code
@@ -202,12 +204,11 @@ async def test_stop_is_never_too_fast(team):
 
 
 def test_messages_caught_up_on_out_of_order_are_not_too_fast():
-    conversations = SimpleNamespace(services=SimpleNamespace(settings=SimpleNamespace(max_messages_per_minute=2)))
-    inbox = MessageRouter(conversations, create_autospec(Platform, instance=True))
+    pace = Pace()
     for sent in (9000, 6000, 3000, 10, 20):
-        inbox.check_pace("dana", sent)
+        pace.count(USER, sent, 2)
     with pytest.raises(Refusal):
-        inbox.check_pace("dana", 5)
+        pace.count(USER, 5, 2)
 
 
 @pytest.mark.only_on("slack")

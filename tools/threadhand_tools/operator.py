@@ -135,7 +135,7 @@ def _define(
                 raise ToolError(f"{name} failed: {type(error).__name__}: {error}") from error
             return _output(result)
 
-        summary = json.dumps(given, ensure_ascii=False)[1:-1][:80]
+        summary = json.dumps(given, ensure_ascii=False)[1:-1]
         return Plan(Preview(summary, json.dumps(given, ensure_ascii=False, indent=2), "json"), run)
 
     model = create_model(name, __base__=Arguments, **fields)
