@@ -172,7 +172,7 @@ async def test_a_card_that_closes_during_the_click_leaves_no_channel_grant(monke
 async def test_stop_or_steering_between_the_leave_and_the_start_runs_nothing(event):
     async with running(approval_mode="auto") as (app, session):
         await app.conversations.submit(USER, THREAD, "go")
-        await session.environment.workspace.wait_for_setup()
+        await session.environment.workspace.wait_for_setup(lambda text: None)
         writing = await make_call(session, "write_file", '{"path": "a", "content": "x"}')
         authorized = await authorize(session, writing, session.usable_tools())
         await session.journal.append(event)

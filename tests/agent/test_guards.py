@@ -104,7 +104,7 @@ async def test_delete_erases_no_message_that_came_after_it_was_asked_for():
 async def test_an_authorized_call_does_not_start_twice_or_past_a_newer_card(meanwhile):
     async with running(approval_mode="auto") as (app, session):
         await app.conversations.submit(USER, THREAD, "go")
-        await session.environment.workspace.wait_for_setup()
+        await session.environment.workspace.wait_for_setup(lambda text: None)
         writing = await make_call(session, "write_file", '{"path": "a", "content": "x"}')
         authorized = await authorize(session, writing, session.usable_tools())
         if meanwhile == "started elsewhere":

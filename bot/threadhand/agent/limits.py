@@ -1,13 +1,12 @@
 """When a request must end or pause."""
 
-import re
 import time
 
 from threadhand.agent.session import Session
 from threadhand.policy.permissions import TEAM_BUDGET, is_closed_to
 from threadhand.session.events import Ended, Person
 from threadhand.session.request import Request
-from threadhand_tools.workspace.git.mirror import located
+from threadhand_tools.workspace.source import repository_key
 
 WARN_AT_REPEATS = 3
 STOP_AT_REPEATS = 5
@@ -75,14 +74,14 @@ def _against_project_rules(session: Session) -> Ended | None:
     if is_closed_to(settings, session.thread.channel, choice):
         return CLOSED_PROJECT
     with_rules = {
-        _repository(each.source): name
+        repository_key(each.source): name
         for name, each in settings.projects.items()
         if each.approvers is not None or each.channels is not None or not each.self_approval
     }
     if not with_rules:
         return None
-    held, named = _repository(session.environment.workspace.source), settings.named_project(choice)
-    if held not in with_rules or (named and _repository(named.source) == held):
+    held, named = repository_key(session.environment.workspace.source), settings.named_project(choice)
+    if held not in with_rules or (named and repository_key(named.source) == held):
         return None
     name = with_rules[held]
     return Ended(
@@ -90,12 +89,6 @@ def _against_project_rules(session: Session) -> Ended | None:
         f"This thread's files come from the project {name}, which has its own rules. Send !project {name} to go on. "
         f'If new threads say this too, the operator must set project = "{name}" in place of its address.',
     )
-
-
-def _repository(source: str) -> str:
-    """The same for the usual ways to write one repository: HTTPS or SSH, with `.git` or without, in any case."""
-    address = re.sub(r"^(\w[\w+]*://)?([^/]*@)?", "", located(source).lower())
-    return re.sub(r":(\d+/)?/?", "/", address).rstrip("/").removesuffix(".git")
 
 
 async def over_budget(session: Session, person: Person) -> Ended | None:

@@ -13,7 +13,7 @@ from threadhand_tools.shell.summary import system_summary
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import Tool
 from threadhand_tools.workspace.overview import Overview
-from threadhand_tools.workspace.project import without_credentials
+from threadhand_tools.workspace.source import repository_name
 
 SYSTEM = """\
 You are Threadhand, a team's agent. You work with tools and answer in Markdown, briefly.
@@ -117,4 +117,4 @@ def _project_name(session: Session, settings: Settings) -> str:
     if named := settings.named_project(choice):
         return next(name for name, each in settings.projects.items() if each is named)
     # Only the last part of the source, because a model that is told where the original is goes looking there.
-    return re.split("[/:]", without_credentials(project.source.strip()).rstrip("/"))[-1].removesuffix(".git")
+    return repository_name(project.source)
