@@ -7,12 +7,12 @@ import pytest
 from tests.agent.logs import ADA, ANSWERED, DANA, SAM, TAG, typed_command
 from tests.agent.test_conversations import THREAD, USER, actor, make_call, running
 from tests.standins.model import Hold, ModelStandIn, Reply
-from threadhand.conversations.access import NoAccess, actor_in
 from threadhand.adapters.terminal.actor import TerminalFrontEnd
 from threadhand.agent.calls.authorize import authorize
 from threadhand.agent.calls.execution import execute
 from threadhand.agent.limits import PARK_AT_RECOVERIES
 from threadhand.agent.loop import advance
+from threadhand.conversations.access import NoAccess, actor_in
 from threadhand.conversations.actor import Member
 from threadhand.errors import Refusal
 from threadhand.session import events as ev

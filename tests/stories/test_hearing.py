@@ -1,18 +1,14 @@
 """Which messages start a run, and what the model learns of the rest."""
 
 import base64
-from types import SimpleNamespace
-from unittest.mock import create_autospec
 
 import pytest
 
+from tests.agent.test_conversations import USER
 from tests.standins.chat import Place
 from tests.standins.model import Hold, Reply, call
-from threadhand.conversations.pace import Pace
-from tests.agent.test_conversations import USER
-from threadhand.chat.incoming.router import MessageRouter
-from threadhand.chat.platform import Platform
 from threadhand.conversations.access import admin_code
+from threadhand.conversations.pace import Pace
 from threadhand.errors import Refusal
 
 PIXEL = base64.b64decode(
