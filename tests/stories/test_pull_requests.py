@@ -15,7 +15,7 @@ from tests.standins.model import Reply, call
 from tests.stories.bots import Process
 from tests.stories.team import RECEIPTS
 from threadhand.features.pull_requests import fixes
-from threadhand.store.pull_requests import PullRequests
+from threadhand.features.pull_requests.store import PullRequests
 
 # ruff: noqa: F811 (pytest passes the imported `forge` fixture by its name)
 

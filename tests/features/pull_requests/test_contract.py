@@ -6,7 +6,7 @@ import pytest
 
 from tests.standins.forge.controls import BOT, OWNER, READER, WRITER
 from tests.standins.forge.fixtures import DESCRIBED_GITHUB, GITEA, on_forges
-from threadhand.features.pull_requests.check import check_forges
+from threadhand.features.pull_requests.checks import check as check_forges
 from threadhand.features.pull_requests.forge import ForgeError
 
 pytestmark = [on_forges("github", "gitlab", DESCRIBED_GITHUB, GITEA), pytest.mark.needs("git")]

@@ -14,7 +14,7 @@ from tests.standins.forge.fixtures import DESCRIBED_GITHUB, GITEA, on_forges
 from tests.standins.forge.gitea import ADMIN
 from tests.standins.forge.server import Exchange
 from threadhand.features.pull_requests import api
-from threadhand.features.pull_requests.check import check_forges
+from threadhand.features.pull_requests.checks import check as check_forges
 from threadhand.features.pull_requests.forge import Check, Comment, ForgeError
 
 pytestmark = pytest.mark.needs("git")
