@@ -7,7 +7,7 @@ from typing import Literal, Protocol, cast
 
 from threadhand.conversations.actor import FrontEnd
 from threadhand.conversations.actor import Member as Member
-from threadhand.conversations.commands.table import CommandSpec as CommandSpec
+from threadhand.conversations.commands.command import CommandSpec as CommandSpec
 from threadhand.errors import Problem
 from threadhand.session.events import Person
 from threadhand.session.log import Thread

@@ -73,7 +73,7 @@ class Catalog:
 
     def _all_names(self) -> list[str]:
         settings = self._settings
-        named = [settings.fallback_model, settings.summary_model, settings.delegate_model]
+        named = settings.models_for_tasks
         named += [channel.model or "" for channel in settings.channels.values()]
         return [name for name in dict.fromkeys([*self.names(), *named]) if name]
 
