@@ -7,7 +7,7 @@ import pytest
 
 from tests.adapters.rig import connected
 from tests.standins.slack import SlackStandIn
-from threadhand.adapters.discord.outgoing import fits as fits_discord
+from threadhand.adapters.discord.outgoing.content import fits as fits_discord
 from threadhand.adapters.slack.platform import SlackPlatform
 from threadhand.chat.delivery import deliverer as delivery
 from threadhand.chat.delivery import send_queue

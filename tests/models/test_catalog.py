@@ -159,7 +159,6 @@ def test_a_budget_needs_every_models_price(catalog):
     settings = {"model": "deepseek-flash", "environ": KEYS, "models": {"local": {"base_url": LOCAL}}}
     models = catalog(**settings)
     models.check()
-    assert [models.is_priced(name) for name in models.names()] == [True, False]
     with pytest.raises(UsageProblem, match=r"price of local is unknown\..* under \[models\.local\]"):
         catalog(**settings, daily_budget=5).check()
 
@@ -178,8 +177,8 @@ def test_only_the_sdk_in_use_is_imported_and_only_when_needed():
     program = f"""
 import asyncio, sys
 import threadhand.models.probe
-from bot.models.catalog import Catalog
-from bot.settings.schema import Settings
+from threadhand.models.catalog import Catalog
+from threadhand.settings.schema import Settings
 def loaded(): return sorted({{"openai", "anthropic", "genai_prices", "httpx2"}} & sys.modules.keys())
 catalog = Catalog(Settings(home=".", model="qwen3", base_url="{LOCAL}"), ".")
 catalog.get().context_window

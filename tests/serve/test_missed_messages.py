@@ -5,6 +5,7 @@ import pytest
 from tests.standins.chat import Place
 from threadhand.adapters.discord.client import Client
 from threadhand.chat.incoming import catch_up
+from threadhand.chat.incoming.router import MessageRouter
 from threadhand.chat.platform import PlatformError, TryLater
 from threadhand.conversations.unattended import new_thread
 from threadhand.session.events import Person, Said

@@ -41,9 +41,6 @@ class Catalog:
     def endpoint(self, name: str = "") -> Endpoint:
         return self._remote(name).endpoint
 
-    def is_priced(self, name: str = "") -> bool:
-        return self._remote(name).tariff.is_known
-
     def check(self) -> None:
         """Raises UsageProblem unless every model is set up and, under a budget, has a price. Call `warm` first."""
         for name in self._all_names() or [""]:

@@ -6,14 +6,15 @@ most of a round's cost.
 
 import asyncio
 import json
-import sys
-from collections.abc import AsyncGenerator, Iterator, Mapping
+import os
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from threadhand.models.endpoint import Endpoint
 from threadhand.models.failures import ServiceRefusal, Unavailable, Unreachable, one_line, wrong_address
 from threadhand.models.services import ANTHROPIC, OPENAI
+from threadhand_tools.http import retry_after
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
@@ -21,13 +22,6 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS = 10
 MAX_EVENT = 32 * 2**20
-
-
-def _finish_importing_httpx() -> None:
-    """The SDK looks into httpx if it is in `sys.modules`, and fails if another thread is still importing it for MCP."""
-    # Makes httpx skip its command-line client, which would load rich and delay the first request.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    import httpx  # noqa: F401
 
 
 class ModelClient:
@@ -45,30 +39,32 @@ class ModelClient:
             return self._client
 
     def _make_client(self) -> "AsyncOpenAI | AsyncAnthropic":
-        _finish_importing_httpx()
+        # OpenAI's SDK looks into httpx if it is in `sys.modules`, and fails while another thread is still importing it.
+        import httpx  # noqa: F401
         import httpx2
 
-        options: dict[str, Any] = {
-            # Given no key, an SDK would send the one in its own variable to this address.
-            "api_key": self.endpoint.key or "none",
-            "base_url": self.endpoint.base_url,
-            "max_retries": 0,
-            "timeout": httpx2.Timeout(self._stall_seconds, connect=CONNECT_SECONDS, pool=None),
-        }
-        client: AsyncOpenAI | AsyncAnthropic
         if self.endpoint.provider == "anthropic":
             import anthropic
 
-            self._sdk, maker, client = anthropic, ANTHROPIC, anthropic.AsyncAnthropic(**options)
+            self._sdk, maker = anthropic, ANTHROPIC
         else:
             import openai
 
-            self._sdk, maker, client = openai, OPENAI, openai.AsyncOpenAI(**options)
-            if self.endpoint.service != maker:
-                client.organization = client.project = None
+            self._sdk, maker = openai, OPENAI
+        # Given no key, an SDK would send the one in its own variable to this address.
+        key, headers = self.endpoint.key or "none", {}
         if self.endpoint.service != maker:
-            # An SDK takes headers from its *_CUSTOM_HEADERS variable for any address, and no option stops that.
-            client._custom_headers = {}
+            # An SDK sends the headers from its variables to any address, unless each is omitted by name.
+            lines = os.environ.get(maker.variable("CUSTOM_HEADERS"), "").splitlines()
+            names = ["OpenAI-Organization", "OpenAI-Project", *(line.partition(":")[0].strip() for line in lines)]
+            headers = dict.fromkeys(names, self._sdk.omit) | {"Authorization": f"Bearer {key}"}
+        client: AsyncOpenAI | AsyncAnthropic = (self._sdk.AsyncOpenAI if maker is OPENAI else self._sdk.AsyncAnthropic)(
+            api_key=key,
+            base_url=self.endpoint.base_url,
+            default_headers=headers,
+            max_retries=0,
+            timeout=httpx2.Timeout(self._stall_seconds, connect=CONNECT_SECONDS, pool=None),
+        )
         return client
 
     async def aclose(self) -> None:
@@ -108,7 +104,7 @@ class ModelClient:
         try:
             yield
         except self._sdk.APIStatusError as error:
-            raise ServiceRefusal(error.body or "", error.status_code, _retry_after(error.response.headers)) from error
+            raise ServiceRefusal(error.body or "", error.status_code, retry_after(error.response.headers)) from error
         except (self._sdk.APIConnectionError, httpx2.RequestError) as error:
             cause = error if isinstance(error, httpx2.RequestError) else error.__cause__
             if isinstance(cause, httpx2.ReadTimeout):
@@ -132,10 +128,3 @@ def _root_cause(error: BaseException) -> str:
     if any(isinstance(link, TimeoutError) for link in chain):
         return "timed out"
     return next((str(link) for link in reversed(chain) if str(link)), type(error).__name__)
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        with suppress(KeyError, ValueError):
-            return max(0.0, float(headers[name]) * unit)
-    return None

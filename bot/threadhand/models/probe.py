@@ -16,13 +16,11 @@ from threadhand.models.connection import ModelClient
 from threadhand.models.endpoint import resolve
 from threadhand.models.failures import CALL_CURE, ServiceRefusal, Unreachable, explain, wrong_address
 from threadhand.models.remote import RemoteModel
-from threadhand.models.services import SERVICES, Service
 from threadhand.session.messages import AssistantMessage, ToolResult, ToolResults, ToolSchema, UserMessage
 from threadhand.settings.schema import ModelSettings
 
-__all__ = ["SERVICES", "Finding", "Probe", "Service"]
-
 LIST_SECONDS = 15
+STALL_SECONDS = 120
 WEATHER = ToolSchema(
     "get_weather",
     "Gives the current weather in a city.",
@@ -42,10 +40,10 @@ class Finding:
 class Probe:
     """Use it with `async with`. Bad settings raise UsageProblem, and a failed check ModelError. Nothing is retried."""
 
-    def __init__(self, settings: ModelSettings, environ: Mapping[str, str], *, stall_seconds: float = 120) -> None:
+    def __init__(self, settings: ModelSettings, environ: Mapping[str, str]) -> None:
         self.endpoint = resolve(settings, environ)
-        self._lister = ModelClient(self.endpoint, min(LIST_SECONDS, stall_seconds))
-        self._model = RemoteModel(self.endpoint.model, settings, self.endpoint, Path(), stall_seconds)
+        self._lister = ModelClient(self.endpoint, LIST_SECONDS)
+        self._model = RemoteModel(self.endpoint.model, settings, self.endpoint, Path(), STALL_SECONDS)
 
     async def __aenter__(self) -> Self:
         return self

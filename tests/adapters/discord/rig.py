@@ -49,14 +49,14 @@ class Recorder:
         return await self._answer(member, where, command, typed)
 
 
-def platform_for(env, commands=COMMANDS, **options):
+def platform_for(env, commands=COMMANDS):
     settings = load_settings(environ={"THREADHAND_HOME": os.environ["THREADHAND_HOME"]} | env)
-    return DiscordPlatform(settings, commands, **options)
+    return DiscordPlatform(settings, commands)
 
 
 @contextlib.asynccontextmanager
-async def running(chat, listener, commands=COMMANDS, *, wait=True, **options):
-    platform = platform_for(chat.env, commands, **options)
+async def running(chat, listener, commands=COMMANDS, *, wait=True):
+    platform = platform_for(chat.env, commands)
     task = asyncio.create_task(platform.run(listener))
     try:
         await chat.until(lambda: platform.is_connected or task.done() or not wait)

@@ -30,9 +30,10 @@ async def test_a_lost_session_starts_anew_and_asks_for_catching_up(chat, platfor
     await chat.until(lambda: sum(each.name.startswith("keep-alive") for each in threading.enumerate()) == 1)
 
 
-async def test_a_quiet_socket_is_kept_and_a_dead_one_replaced(chat, listener, dana, general):
+async def test_a_quiet_socket_is_kept_and_a_dead_one_replaced(chat, listener, dana, general, monkeypatch):
+    monkeypatch.setattr("threadhand.adapters.discord.client.SILENCE_SECONDS", 2)
     chat.gateway.heartbeat_seconds = 0.1
-    async with running(chat, listener, silence_seconds=2):
+    async with running(chat, listener):
         await chat.until(lambda: chat.gateway.heartbeats > 25)
         assert chat.gateway.resumes == 0
         for socket in chat.gateway.sockets:
@@ -57,9 +58,8 @@ async def test_the_gateway_that_the_api_names_is_used(chat, listener):
 
 
 def test_another_api_is_never_paired_with_discords_gateway(chat):
-    api.point_at(chat.env)
     with pytest.raises(PlatformError, match="set DISCORD_GATEWAY_URL too"):
-        api.use_gateway({}, api.GATEWAY_URL)
+        api.use_gateway({"DISCORD_API_URL": chat.env["DISCORD_API_URL"]}, api.GATEWAY_URL)
 
 
 async def test_an_outage_at_start_is_waited_out(chat, listener, general):

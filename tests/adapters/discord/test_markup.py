@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.standins.discord.screen import read
-from threadhand.adapters.discord.markup import render
-from threadhand.adapters.discord.outgoing import fits, mark
-from threadhand.adapters.discord.parts import parts
+from threadhand.adapters.discord.outgoing.content import fits, mark
+from threadhand.adapters.discord.outgoing.markup import render
+from threadhand.adapters.discord.outgoing.parts import parts
 from threadhand.views.blocks import Bold, Code, Link, Markdown, Message, Mono, line
 
 PIECES = [*"\\*_~|`[]()<>#+-:@ \n1.", "```", "word", "https://example.com/a_b", "<@1>", "@everyone", "😀", "||", "-# "]

@@ -1,5 +1,4 @@
 import asyncio
-from functools import partial
 
 import pytest
 
@@ -85,8 +84,9 @@ async def test_events_of_no_interest_are_acknowledged_and_not_heard(rig):
     assert rig.ear.heard == []
 
 
-async def test_a_quiet_socket_stays_and_one_that_answers_no_pings_is_replaced():
-    async with connected(SlackStandIn, partial(SlackPlatform, heartbeat_seconds=1)) as rig:
+async def test_a_quiet_socket_stays_and_one_that_answers_no_pings_is_replaced(monkeypatch):
+    monkeypatch.setattr("threadhand.adapters.slack.connection.HEARTBEAT_SECONDS", 1)
+    async with connected(SlackStandIn, SlackPlatform) as rig:
         sockets = rig.chat.sockets
         await rig.chat.until(lambda: sockets.pings >= 3)
         assert sockets.opened == 1

@@ -254,4 +254,4 @@ async def test_run_loads_no_drawing_library(user, model):
 
     loaded = set(re.findall(r"^import time:.*\| +(\w+)", ran.err, re.MULTILINE))
     assert "threadhand" in loaded
-    assert not loaded & {"rich", "prompt_toolkit", "discord", "slack_bolt"}
+    assert not loaded & {"markdown_it", "prompt_toolkit", "discord", "slack_bolt"}

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 import aiohttp
 import discord
 import yarl
-from discord.gateway import DiscordWebSocket
-from discord.http import Route
 
+from threadhand.adapters.discord import internals
 from threadhand.chat.platform import Gone, PlatformError, TryLater
+from threadhand_tools.http import retry_after
 
 API_URL = "https://discord.com/api/v10"
 GATEWAY_URL = "wss://gateway.discord.gg/"
@@ -47,9 +47,16 @@ def clean_token(pasted: str) -> str:
     return token
 
 
+def is_redirected(environ: Mapping[str, str]) -> bool:
+    return _api_url(environ) != API_URL
+
+
 def point_at(environ: Mapping[str, str]) -> None:
-    """discord.py keeps its addresses in class attributes, for the whole process."""
-    Route.BASE = environ.get("DISCORD_API_URL", "").strip().rstrip("/") or API_URL
+    internals.set_api_url(_api_url(environ))
+
+
+def _api_url(environ: Mapping[str, str]) -> str:
+    return environ.get("DISCORD_API_URL", "").strip().rstrip("/") or API_URL
 
 
 def use_gateway(environ: Mapping[str, str], advertised: str) -> None:
@@ -57,9 +64,9 @@ def use_gateway(environ: Mapping[str, str], advertised: str) -> None:
     url = yarl.URL(environ.get("DISCORD_GATEWAY_URL", "").strip())
     if not url:
         url = yarl.URL(advertised)
-        if Route.BASE != API_URL and url.host == yarl.URL(GATEWAY_URL).host:
+        if is_redirected(environ) and url.host == yarl.URL(GATEWAY_URL).host:
             raise PlatformError(f"DISCORD_API_URL is set, so set DISCORD_GATEWAY_URL too ({GATEWAY_URL} is Discord's).")
-    DiscordWebSocket.DEFAULT_GATEWAY = url
+    internals.set_gateway_url(url)
 
 
 def impatience() -> aiohttp.TraceConfig:
@@ -75,8 +82,8 @@ def impatience() -> aiohttp.TraceConfig:
             response.close()
             raise TryLater(f"Discord is having trouble (HTTP {response.status}).")
         if response.status == 429:
-            header = response.headers.get("Retry-After", "")
-            seconds = float(header) if header.replace(".", "", 1).isdecimal() else 60
+            asked = retry_after(response.headers)
+            seconds = 60 if asked is None else asked
             if seconds > SHORT_WAIT_SECONDS or "X-RateLimit-Global" in response.headers:
                 response.close()
                 raise TryLater(f"Discord asks for a pause of {seconds:.0f} s.", seconds)

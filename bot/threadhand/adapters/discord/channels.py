@@ -6,7 +6,7 @@ from dataclasses import replace
 import discord
 
 from threadhand.adapters.discord.directory import NAME, Channel, inner_thread, thread_of
-from threadhand.adapters.discord.outgoing import is_id
+from threadhand.adapters.discord.outgoing.content import is_id
 from threadhand.chat.platform import ChannelInfo, Location
 from threadhand.session.log import Thread
 

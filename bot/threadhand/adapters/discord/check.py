@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import discord
-from discord.http import Route
 
-from threadhand.adapters.discord import api
+from threadhand.adapters.discord import api, internals
 
 PERMISSIONS = {
     "view_channel": "View Channels",
@@ -45,11 +44,10 @@ async def check_token(token: str, environ: Mapping[str, str]) -> Checked:
     """Raises a `Problem` that names the cure."""
     token = api.clean_token(token)
     api.point_at(environ)
-    discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
-    async with discord.Client(intents=discord.Intents(guilds=True), http_trace=api.impatience()) as client:
+    async with internals.PatchedClient(intents=discord.Intents(guilds=True), http_trace=api.impatience()) as client:
         async with api.calling():
             await client.login(token)
-            listed = await client.http.request(Route("GET", "/users/@me/guilds"))
+            listed = await internals.request(client, "GET", "/users/@me/guilds")
             guilds = [await _guild(client, each) for each in listed]
         assert client.user and client.application
         needed = discord.Permissions(**dict.fromkeys(PERMISSIONS | OPTIONAL_PERMISSIONS, True))
@@ -69,6 +67,7 @@ async def _guild(client: discord.Client, listed: Mapping[str, str]) -> Guild:
     def missing(permissions: Mapping[str, str]) -> tuple[str, ...]:
         return tuple(label for name, label in permissions.items() if not getattr(held, name))
 
-    roles = [] if held.mention_everyone else await client.http.get_roles(listed["id"])
+    path = "/guilds/{guild_id}/roles"
+    roles = [] if held.mention_everyone else await internals.request(client, "GET", path, guild_id=listed["id"])
     silent = tuple((str(role["id"]), role["name"]) for role in roles if not role.get("mentionable"))
     return Guild(listed["id"], listed["name"], missing(PERMISSIONS), missing(OPTIONAL_PERMISSIONS), silent)

@@ -2,24 +2,23 @@
 
 import asyncio
 import logging
-import threading
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
 import discord
-from discord.gateway import DiscordWebSocket, KeepAliveHandler
-from discord.http import Route
 
-from threadhand.adapters.discord import incoming, slash
-from threadhand.adapters.discord.api import API_URL, calling
+from threadhand.adapters.discord.api import calling, is_redirected
 from threadhand.adapters.discord.directory import can_root_threads
-from threadhand.adapters.discord.interactions import DiscordInteractions
-from threadhand.adapters.discord.payloads import guard_parsers
+from threadhand.adapters.discord.incoming import messages
+from threadhand.adapters.discord.incoming.interactions import DiscordInteractions
+from threadhand.adapters.discord.internals import guard_parsers, resume_at_same_gateway
+from threadhand.adapters.discord.outgoing import slash
 from threadhand.adapters.discord.rest_client import BaseClient
 from threadhand.chat.platform import CommandSpec, Listener, PlatformError, TryLater
 from threadhand.errors import Problem
+from threadhand.settings.schema import Settings
 from threadhand_tools.backoff import delay
 
 logger = logging.getLogger(__name__)
@@ -27,6 +26,8 @@ logger = logging.getLogger(__name__)
 MAX_TRIES = 35
 """With waits of up to a minute, these take about half an hour."""
 GUILD_WAIT_SECONDS = 10
+SILENCE_SECONDS = 60
+"""A socket that answers no heartbeat for this long is replaced."""
 TRIES_AFTER_A_BUG = 3
 """A message that can never be taken in must not hold up its thread for long."""
 
@@ -36,24 +37,24 @@ class Client(BaseClient):
         self,
         listener: Listener,
         commands: Sequence[CommandSpec],
-        home_guilds: Collection[str],
+        settings: Settings,
         *,
         reads_all: bool,
-        silence_seconds: float,
-        only_action: str = "",
+        only_action: str,
     ) -> None:
         super().__init__(
-            home_guilds,
+            settings.guilds,
             intents=discord.Intents(guilds=True, guild_messages=True, dm_messages=True, message_content=reads_all),
             # `on_ready` does the waiting for servers, and stops as soon as the last has arrived.
             guild_ready_timeout=0.01,
-            heartbeat_timeout=silence_seconds,
+            heartbeat_timeout=SILENCE_SECONDS,
         )
         guard_parsers(self)
         self.online = False
         self.guilds_arrived = asyncio.Event()
         self._listener = listener
         self._commands = commands
+        self._is_redirected = is_redirected(settings.environ)
         self._only_action = only_action
         self._interactions = DiscordInteractions(self.directory, listener)
         self._turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
@@ -73,21 +74,12 @@ class Client(BaseClient):
         self.online = False
         if self._syncing:
             self._syncing.cancel()
-        # discord.py leaves the heartbeat running for a socket that never got as far as a session.
-        for thread in threading.enumerate():
-            if isinstance(thread, KeepAliveHandler) and thread.ws._connection is self._connection:
-                thread.stop()
         await super().close()
 
-    def dispatch(self, event: str, /, *args: Any, **kwargs: Any) -> None:
-        # A client that is closed just after connecting still dispatches `ready`, and discord.py then raises.
-        if not self.is_closed():
-            super().dispatch(event, *args, **kwargs)
-
     async def on_connect(self) -> None:
-        if Route.BASE != API_URL:
+        if self._is_redirected:
             # Through a proxy, the address for resuming would still be Discord's own.
-            self.ws.gateway = DiscordWebSocket.DEFAULT_GATEWAY
+            resume_at_same_gateway(self)
         if not self._only_action:
             self._syncing = self._syncing or asyncio.create_task(_persist("register /threadhand", self._sync))
 
@@ -119,7 +111,7 @@ class Client(BaseClient):
             await self._interactions.answer(interaction)
 
     async def on_message(self, message: discord.Message) -> None:
-        if self._only_action or not incoming.is_from_others(message, self.bot_id):
+        if self._only_action or not messages.is_from_others(message, self.bot_id):
             return
         # Each event runs in its own task. The lock keeps a thread's messages in order while one waits for a look-up.
         starts_thread = isinstance(message.channel, discord.TextChannel) and can_root_threads(message.channel)
@@ -138,7 +130,7 @@ class Client(BaseClient):
             else:
                 found = channel
             author = await self.directory.member(message.author, getattr(found, "guild", None))
-        await self._listener.hear(incoming.to_message(message, found, author, self.bot_id, reads_all=self.reads_all))
+        await self._listener.hear(messages.to_message(message, found, author, self.bot_id, reads_all=self.reads_all))
 
     async def _sync(self) -> None:
         assert self.application_id

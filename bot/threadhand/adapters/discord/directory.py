@@ -5,7 +5,8 @@ from contextlib import suppress
 
 import discord
 
-from threadhand.adapters.discord.outgoing import is_id
+from threadhand.adapters.discord.internals import raw_message
+from threadhand.adapters.discord.outgoing.content import is_id
 from threadhand.chat.platform import Member
 from threadhand.session.events import Person
 from threadhand.session.log import Thread
@@ -125,7 +126,7 @@ async def inner_thread(client: discord.Client, thread: Thread) -> Channel | None
         # A thread of another channel must not be judged by this channel's permissions.
         if thread_of(inner) == thread:
             return inner
-    await client.http.get_message(thread.channel, thread.id)
+    await raw_message(client, thread.channel, thread.id)
     return None
 
 

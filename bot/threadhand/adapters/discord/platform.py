@@ -1,20 +1,21 @@
 """Discord behind the `Platform` contract."""
 
-import asyncio
 import logging
-import time
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 
 import discord
 
-from threadhand.adapters.discord import api, channels, files, incoming, outgoing, sending
+from threadhand.adapters.discord import api, channels
 from threadhand.adapters.discord.client import Client
 from threadhand.adapters.discord.directory import NAME, can_root_threads
-from threadhand.adapters.discord.history import History
-from threadhand.adapters.discord.parts import parts
+from threadhand.adapters.discord.incoming import files, messages
+from threadhand.adapters.discord.incoming.history import History
+from threadhand.adapters.discord.outgoing import content, sending
+from threadhand.adapters.discord.outgoing.parts import parts
 from threadhand.adapters.discord.rest_client import BaseClient, RestClient
 from threadhand.adapters.discord.session import stay_connected
+from threadhand.adapters.reconnect import reconnecting
 from threadhand.chat.platform import (
     Attachment,
     ChannelInfo,
@@ -61,10 +62,8 @@ class DiscordPlatform(Platform):
         upload_bytes=10 * 1024 * 1024,
     )
 
-    def __init__(self, settings: Settings, commands: Sequence[CommandSpec], *, silence_seconds: float = 60) -> None:
-        """A socket that answers no heartbeat for `silence_seconds` is replaced."""
+    def __init__(self, settings: Settings, commands: Sequence[CommandSpec]) -> None:
         self._settings = settings
-        self._silence_seconds = silence_seconds
         self._commands = commands
         self._only_action = ""
         self._client: Client | RestClient | None = None
@@ -81,23 +80,19 @@ class DiscordPlatform(Platform):
 
     def attach(self, listener: Listener, *, reads_all: bool = True) -> Client:
         """Makes the client that all later calls use. The caller logs it in."""
-        client = self._client = Client(
-            listener,
-            self._commands,
-            self._settings.guilds,
-            reads_all=reads_all,
-            silence_seconds=self._silence_seconds,
-            only_action=self._only_action,
+        self._client = Client(
+            listener, self._commands, self._settings, reads_all=reads_all, only_action=self._only_action
         )
-        return client
+        return self._client
 
     async def run(self, listener: Listener) -> None:
         token = api.clean_token(self._settings.environ.get("DISCORD_TOKEN", ""))
         api.point_at(self._settings.environ)
-        reads_all, backoff = True, Backoff(first=1, longest=MAX_BACKOFF_SECONDS)
-        while True:
-            began = time.monotonic()
-            try:
+        reads_all = True
+
+        async def connect() -> None:
+            nonlocal reads_all
+            while True:
                 async with self.attach(listener, reads_all=reads_all) as client:
                     async with api.calling():
                         await client.login(token)
@@ -107,14 +102,10 @@ class DiscordPlatform(Platform):
                         reads_all = not reads_all
                         continue
                     if not reads_all:
-                        logger.warning(incoming.WITHHELD)
+                        logger.warning(messages.WITHHELD)
                     await stay_connected(client, self._settings.environ)
-            except TryLater as delay:
-                if time.monotonic() - began > MAX_BACKOFF_SECONDS:
-                    backoff.reset()
-                seconds = max(backoff.next_delay(), delay.seconds or 0)
-                logger.warning("%s Connecting again in %.0f s.", delay, seconds)
-                await asyncio.sleep(seconds)
+
+        await reconnecting(connect, Backoff(first=1, longest=MAX_BACKOFF_SECONDS, steady=MAX_BACKOFF_SECONDS))
 
     async def run_for_action(self, listener: Listener, action: str) -> None:
         """Discord sends every event to each session, so a running bot loses none."""
@@ -149,7 +140,7 @@ class DiscordPlatform(Platform):
             raise
 
     def fits(self, message: Message) -> bool:
-        return outgoing.fits(message)
+        return content.fits(message)
 
     async def post(self, thread: Thread, message: Message, key: str, *, title: str = "") -> str:
         async with self._calling() as client:
@@ -161,7 +152,7 @@ class DiscordPlatform(Platform):
 
     async def find(self, thread: Thread, key: str, since: float) -> str | None:
         async with self._calling(TRANSFER_SECONDS) as client:
-            return await History(client).find(thread, outgoing.mark(key), since - CLOCK_SKEW_SECONDS)
+            return await History(client).find(thread, content.mark(key), since - CLOCK_SKEW_SECONDS)
 
     async def edit(self, thread: Thread, message_id: str, message: Message, key: str) -> None:
         async with self._calling() as client:
@@ -192,12 +183,12 @@ class DiscordPlatform(Platform):
         async with self._calling(TRANSFER_SECONDS) as client:
             home = await client.directory.channel(channel)
             is_forum = isinstance(home, discord.ForumChannel)
-            id = await History(client).find_root(home, outgoing.mark(key), since - CLOCK_SKEW_SECONDS)
+            id = await History(client).find_root(home, content.mark(key), since - CLOCK_SKEW_SECONDS)
         return Thread(NAME, channel, id if is_forum or can_root_threads(home) else "") if id else None
 
     async def direct_thread(self, person_id: str) -> Thread | None:
         async with self._calling() as client:
-            if not outgoing.is_id(person_id) or client.directory.role(person_id):
+            if not content.is_id(person_id) or client.directory.role(person_id):
                 return None
             return Thread(NAME, str((await client.create_dm(discord.Object(int(person_id)))).id))
 
@@ -229,7 +220,7 @@ class DiscordPlatform(Platform):
     async def channel_name(self, channel: str) -> str:
         with suppress(Problem):
             async with self._calling() as client:
-                known = client.get_channel(int(channel)) if outgoing.is_id(channel) else None
+                known = client.get_channel(int(channel)) if content.is_id(channel) else None
                 if isinstance(known, discord.abc.GuildChannel) and known.name != channels.HIDDEN_NAME:
                     return known.name
         return ""
@@ -240,9 +231,8 @@ class DiscordPlatform(Platform):
                 home = client.get_channel(int(message.thread.channel))
                 # Discord bans an address for too many refused calls, so the permission is checked first.
                 if not isinstance(home, discord.abc.GuildChannel) or home.permissions_for(home.guild.me).add_reactions:
-                    await client.http.add_reaction(
-                        channels.holder_of(home, message.thread, message.id), message.id, "👀"
-                    )
+                    holder = client.get_partial_messageable(channels.holder_of(home, message.thread, message.id))
+                    await holder.get_partial_message(int(message.id)).add_reaction("👀")
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
         return await files.download(attachment, max_bytes)
@@ -261,10 +251,10 @@ class DiscordPlatform(Platform):
         return info.server if info else ""
 
     def is_own_id(self, id: str) -> bool:
-        return outgoing.is_id(id)
+        return content.is_id(id)
 
     async def name_of(self, id: str) -> str:
-        if outgoing.is_id(id):
+        if content.is_id(id):
             with suppress(Problem):
                 async with self._calling() as client:
                     return await client.directory.name(id)

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 import aiohttp
 import discord
-from discord.http import Route
 
-from threadhand.adapters.discord import api
+from threadhand.adapters.discord import api, internals
 from threadhand.adapters.discord.client import Client
 from threadhand.chat.platform import PlatformError, TryLater
 
@@ -16,7 +15,7 @@ SPARE_SESSIONS = 10
 async def stay_connected(client: Client, environ: Mapping[str, str]) -> None:
     """Resumes dropped sockets, and raises once the session is lost."""
     async with api.calling():
-        gateway = await client.http.request(Route("GET", "/gateway/bot"))
+        gateway = await internals.request(client, "GET", "/gateway/bot")
     api.use_gateway(environ, gateway["url"])
     # Discord resets the token after 1,000 sessions in a day. Its own count also covers a crash loop.
     allowance = gateway["session_start_limit"]
@@ -33,7 +32,7 @@ async def stay_connected(client: Client, environ: Mapping[str, str]) -> None:
         raise PlatformError("DISCORD_GATEWAY_URL must start with ws:// or wss:// and name a host.") from error
     except AttributeError as error:
         # discord.py raises this when its first socket closes before the greeting. After that it means a bug.
-        if client.ws is not None:
+        if internals.has_socket(client):
             raise
         raise TryLater("Discord's gateway closed the connection before its greeting.") from error
     except (OSError, aiohttp.ClientError, discord.DiscordException) as error:

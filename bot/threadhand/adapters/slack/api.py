@@ -13,6 +13,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 from yarl import URL
 
 from threadhand.chat.platform import Gone, PlatformError, TryLater
+from threadhand_tools.http import retry_after
 
 Json = dict[str, Any]
 
@@ -94,8 +95,8 @@ async def reaching(seconds: float = CALL_SECONDS) -> AsyncIterator[None]:
 def raise_if_passing(status: int, headers: Mapping[str, str]) -> None:
     """Raises `TryLater` for an HTTP status that means a temporary failure."""
     if status == 429:
-        wait = headers.get("Retry-After", "")
-        raise TryLater("Slack asks for a pause.", int(wait) if wait.isdecimal() else 30)
+        seconds = retry_after(headers)
+        raise TryLater("Slack asks for a pause.", 30 if seconds is None else seconds)
     if status >= 500:
         raise TryLater(f"Slack is having trouble (HTTP {status}).")
 

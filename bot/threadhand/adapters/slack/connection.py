@@ -7,7 +7,6 @@ socket before its successor is open, which loses the clicks in between.
 import asyncio
 import json
 import logging
-import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
@@ -15,45 +14,29 @@ from typing import Any
 import aiohttp
 from slack_bolt.async_app import AsyncApp, AsyncBoltRequest
 
+from threadhand.adapters.reconnect import reconnecting
 from threadhand.adapters.slack.api import Api, Json, reaching
 from threadhand.chat.platform import OtherConnection, PlatformError, TryLater
-from threadhand_tools import backoff
+from threadhand_tools.backoff import Backoff
 
 logger = logging.getLogger(__name__)
 
 Socket = aiohttp.ClientWebSocketResponse[Any]
 
-FIRST_PAUSE_SECONDS = 0.2
-MAX_PAUSE_SECONDS = 30
-STEADY_SECONDS = 5
-"""A connection that lasted this long resets the back-off."""
+HEARTBEAT_SECONDS = 10
 HANDOVER_SECONDS = 15
 
 
-class ReconnectDelay:
-    """The wait between tries to connect. The tries go on for as long as the bot runs."""
-
-    def __init__(self) -> None:
-        self._backoff = backoff.Backoff(FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS)
-
-    def reset(self) -> None:
-        self._backoff.reset()
-
-    async def wait(self, delay: TryLater) -> None:
-        seconds = max(self._backoff.next_delay(), delay.seconds or 0)
-        logger.warning("%s Connecting again in %.1f s.", delay, seconds)
-        await asyncio.sleep(seconds)
+def reconnect_backoff() -> Backoff:
+    return Backoff(first=0.2, longest=30, steady=5)
 
 
 class SocketConnection:
-    def __init__(
-        self, api: Api, session: aiohttp.ClientSession, heartbeat_seconds: float, only_action: str = ""
-    ) -> None:
+    def __init__(self, api: Api, session: aiohttp.ClientSession, only_action: str) -> None:
         """With `only_action`, it acknowledges no other envelope, and refuses to run beside another connection."""
         self._only_action = only_action
         self._api = api
         self._session = session
-        self._heartbeat_seconds = heartbeat_seconds
         self._sockets: set[Socket] = set()
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -69,22 +52,18 @@ class SocketConnection:
         return task
 
     async def run(self, app: AsyncApp, after_gap: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        reconnect = ReconnectDelay()
-        try:
+        async def connect() -> None:
             while True:
-                try:
-                    socket = await self._open(after_gap)
-                    opened = time.monotonic()
-                    reason = await self._read(socket, app)
-                    self.spawn(self._retire(socket, app))
-                    if reason == "link_disabled":
-                        raise PlatformError("Socket Mode is off. Switch it on at https://api.slack.com/apps.")
-                    if time.monotonic() - opened > STEADY_SECONDS:
-                        reconnect.reset()
-                    if reason not in ("warning", "refresh_requested"):
-                        raise TryLater("The connection to Slack was lost.")
-                except TryLater as delay:
-                    await reconnect.wait(delay)
+                socket = await self._open(after_gap)
+                reason = await self._read(socket, app)
+                self.spawn(self._retire(socket, app))
+                if reason == "link_disabled":
+                    raise PlatformError("Socket Mode is off. Switch it on at https://api.slack.com/apps.")
+                if reason not in ("warning", "refresh_requested"):
+                    raise TryLater("The connection to Slack was lost.")
+
+        try:
+            await reconnecting(connect, reconnect_backoff())
         finally:
             for task in self._tasks:
                 task.cancel()
@@ -95,7 +74,7 @@ class SocketConnection:
         async with reaching():
             socket = await self._session.ws_connect(
                 address,
-                heartbeat=self._heartbeat_seconds,
+                heartbeat=HEARTBEAT_SECONDS,
                 proxy=self._api.client.proxy,
                 timeout=aiohttp.ClientWSTimeout(ws_close=1),
             )

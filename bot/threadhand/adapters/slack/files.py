@@ -14,6 +14,7 @@ from threadhand.adapters.slack.api import Api, lacking, raise_if_passing, reachi
 from threadhand.chat.platform import Attachment, PlatformError, TryLater
 from threadhand.session.log import Thread
 from threadhand_tools.backoff import Backoff
+from threadhand_tools.http import read_body
 from threadhand_tools.tool import File
 
 TRANSFER_SECONDS = 120
@@ -104,14 +105,10 @@ async def _content(response: aiohttp.ClientResponse, attachment: Attachment, max
     raise_if_passing(response.status, response.headers)
     if response.status != 200:
         raise PlatformError(f"Slack refused {attachment.name} (HTTP {response.status}). Attach it again.")
-    data = bytearray()
-    async for chunk in response.content.iter_any():
-        data += chunk
-        if len(data) > max_bytes:
-            raise _too_large(attachment, max_bytes)
+    data = await read_body(response.content.iter_any(), max_bytes, _too_large(attachment, max_bytes))
     if response.content_type == "text/html" and not response.content_disposition and len(data) != attachment.size:
         raise PlatformError(f"Slack sent its sign-in page for {attachment.name}. {lacking('files:read')}")
-    return bytes(data)
+    return data
 
 
 def _too_large(attachment: Attachment, max_bytes: int) -> PlatformError:

@@ -26,7 +26,7 @@ SCOPES = (
     "users:read",
 )
 OPTIONAL_SCOPES = ("im:write", "reactions:write")
-"""An app that was made from the manifest of 0.1.0 lacks these, and the Home tab and the shortcut too."""
+"""The bot works without these, so that an app which was made from an older manifest still does."""
 SHORTCUT = {
     "type": "message",
     "name": "Ask Threadhand",

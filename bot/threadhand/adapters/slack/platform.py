@@ -10,10 +10,11 @@ from contextlib import suppress
 import aiohttp
 from cachetools import LRUCache
 
+from threadhand.adapters.reconnect import reconnecting
 from threadhand.adapters.slack import files, home, incoming, links, outgoing
 from threadhand.adapters.slack.api import APP_TOKEN, BOT_TOKEN, Api, Json, Refused
-from threadhand.adapters.slack.connection import ReconnectDelay, SocketConnection
-from threadhand.adapters.slack.directory import NAME, Identity, SlackDirectory
+from threadhand.adapters.slack.connection import SocketConnection, reconnect_backoff
+from threadhand.adapters.slack.directory import NAME, SlackDirectory
 from threadhand.adapters.slack.history import History
 from threadhand.adapters.slack.interactions import InteractionSource, SlackInteractions, whisper
 from threadhand.adapters.slack.routing import Events, bolt_app
@@ -30,7 +31,6 @@ from threadhand.chat.platform import (
     Page,
     Platform,
     Rate,
-    TryLater,
 )
 from threadhand.errors import Problem
 from threadhand.session.events import Person
@@ -59,14 +59,13 @@ class SlackPlatform(Platform):
         upload_bytes=1_000_000_000,
     )
 
-    def __init__(self, settings: Settings, commands: Sequence[CommandSpec], *, heartbeat_seconds: float = 10) -> None:
+    def __init__(self, settings: Settings, commands: Sequence[CommandSpec]) -> None:
         """Slack learns the `commands` from the manifest, so nothing is registered here."""
         environ = settings.environ
         self._api = Api(BOT_TOKEN, environ.get(BOT_TOKEN.variable, ""), environ)
         self._socket_api = Api(APP_TOKEN, environ.get(APP_TOKEN.variable, ""), environ)
         self._directory = SlackDirectory(self._api)
         self._uploads = files.Uploads(self._api)
-        self._heartbeat_seconds = heartbeat_seconds
         self._connection: SocketConnection | None = None
         self._reacted_at: deque[float] = deque(maxlen=REACTIONS.count)
         self._deleted: LRUCache[Thread, bool] = LRUCache(MAX_DELETED)
@@ -76,12 +75,9 @@ class SlackPlatform(Platform):
         return self._connection is not None and self._connection.is_open
 
     async def run(self, listener: Listener) -> None:
-        await self._run(listener)
+        await self.run_for_action(listener, "")
 
     async def run_for_action(self, listener: Listener, action: str) -> None:
-        await self._run(listener, only_action=action)
-
-    async def _run(self, listener: Listener, only_action: str = "") -> None:
         async def after_gap() -> None:
             logger.info("Connected to Slack as @%s.", bot.name)
             self._directory.forget_groups()
@@ -89,22 +85,11 @@ class SlackPlatform(Platform):
 
         async with aiohttp.ClientSession() as session:
             self._api.client.session = session
-            bot = await self._sign_in()
-            self._connection = SocketConnection(self._socket_api, session, self._heartbeat_seconds, only_action)
+            bot = await reconnecting(self._directory.identity, reconnect_backoff())
+            self._connection = SocketConnection(self._socket_api, session, action)
             interactions = SlackInteractions(self._api, self._directory, listener, self._connection.spawn)
             app = bolt_app(self._api, bot, Events(self._directory, listener), interactions)
             await self._connection.run(app, after_gap)
-
-    async def _sign_in(self) -> Identity:
-        reconnect = ReconnectDelay()
-        while True:
-            try:
-                return await self._directory.identity()
-            except TryLater as delay:
-                await reconnect.wait(delay)
-
-    def reconfigure(self, settings: Settings) -> None:
-        """Slack's adapter reads only its tokens from the settings, and new tokens need a restart."""
 
     def fits(self, message: Message) -> bool:
         return outgoing.fits(message)

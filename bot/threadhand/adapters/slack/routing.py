@@ -86,7 +86,8 @@ def bolt_app(api: Api, bot: Identity, events: Events, interactions: SlackInterac
         return BoltResponse(status=500)
 
     app = AsyncApp(
-        name="threadhand",
+        # Bolt sets the level of the logger that has this name, so it must not be "threadhand".
+        name="slack_bolt.app",
         client=api.client,
         logger=api.client.logger,
         authorize=authorize,

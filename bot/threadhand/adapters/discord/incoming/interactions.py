@@ -9,12 +9,13 @@ import discord
 from cachetools import FIFOCache
 from discord import InteractionType, app_commands
 
-from threadhand.adapters.discord import incoming, outgoing
 from threadhand.adapters.discord.api import calling
 from threadhand.adapters.discord.directory import DiscordDirectory, thread_of
-from threadhand.adapters.discord.parts import parts
-from threadhand.adapters.discord.payloads import message_of
-from threadhand.adapters.discord.slash import ASK, MESSAGE_COMMAND
+from threadhand.adapters.discord.incoming import messages
+from threadhand.adapters.discord.internals import message_of
+from threadhand.adapters.discord.outgoing import content
+from threadhand.adapters.discord.outgoing.parts import parts
+from threadhand.adapters.discord.outgoing.slash import ASK, MESSAGE_COMMAND
 from threadhand.chat.platform import Listener, Member
 from threadhand.errors import Problem
 from threadhand.session.log import Thread
@@ -97,7 +98,7 @@ class DiscordInteractions:
                 return say("I cannot read that message. Mention me, and paste its text.")
             author = await self._directory.member(message.author, interaction.guild)
         # The chosen message comes with its content, even without the intent.
-        translated = incoming.to_message(message, channel, author, client.user.id, reads_all=True)
+        translated = messages.to_message(message, channel, author, client.user.id, reads_all=True)
         return await self._listener.hand_over(member, translated)
 
     async def _respond(self, interaction: discord.Interaction, response: Response) -> None:
@@ -110,7 +111,7 @@ class DiscordInteractions:
             return
         if isinstance(response, Form):
             if first and interaction.type is not InteractionType.modal_submit:
-                await interaction.response.send_modal(outgoing.modal(response))
+                await interaction.response.send_modal(content.modal(response))
                 return
             response = self._hold(response, interaction.id)
         elif isinstance(response, Correction):
@@ -118,8 +119,8 @@ class DiscordInteractions:
         for part in parts(response):
             send = interaction.followup.send if interaction.response.is_done() else interaction.response.send_message
             await send(
-                outgoing.content(part, interaction.client),
-                view=outgoing.components(part),
+                content.text_of(part, interaction.client),
+                view=content.components(part),
                 ephemeral=True,
                 suppress_embeds=True,
                 allowed_mentions=discord.AllowedMentions.none(),

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import discord
 
-from threadhand.adapters.discord import incoming
+from threadhand.adapters.discord import internals
 from threadhand.adapters.discord.directory import NAME, Channel, thread_of
-from threadhand.adapters.discord.payloads import message_of
+from threadhand.adapters.discord.incoming.messages import SPOKEN, is_from_others, to_message
 from threadhand.adapters.discord.rest_client import BaseClient
 from threadhand.chat.platform import Gone, IncomingMessage, Member, Page, PlatformError
 from threadhand.session.log import Thread
@@ -38,7 +38,7 @@ class History:
         async for message, channel in self._newest_first(thread, int(before) if before else None):
             if len(found) >= limit or skipped >= MAX_SKIPPED or message.created_at.timestamp() <= after:
                 break
-            if incoming.is_from_others(message, self._client.bot_id):
+            if is_from_others(message, self._client.bot_id):
                 found.append(await self._translated(message, channel))
             else:
                 skipped += 1
@@ -91,9 +91,9 @@ class History:
         """Newest first, without a root that lies in the parent channel."""
         channel = await self._client.directory.existing(thread.id or thread.channel)
         while isinstance(channel, discord.abc.Messageable) and thread_of(channel) == thread:
-            payloads = await self._client.http.logs_from(channel.id, PAGE_SIZE, before=before)
+            payloads = await internals.raw_messages(self._client, channel.id, PAGE_SIZE, before)
             for payload in payloads:
-                if message := message_of(self._client, channel, payload):
+                if message := internals.message_of(self._client, channel, payload):
                     yield message, channel
             if len(payloads) < PAGE_SIZE:
                 return
@@ -105,7 +105,7 @@ class History:
         async for message, channel in messages:
             if (sent := message.created_at.timestamp()) < since:
                 break
-            is_wanted = message.type in incoming.SPOKEN or _opens_thread(message)
+            is_wanted = message.type in SPOKEN or _opens_thread(message)
             # The next page starts at a time, so messages of the same millisecond stay on one page.
             if (skipped >= MAX_SKIPPED or (is_wanted and len(found) >= limit)) and sent != last_read:
                 return Page(tuple(found[::-1]), older=last_read)
@@ -137,7 +137,9 @@ class History:
 
     async def _one(self, channel: Channel, message_id: int) -> discord.Message | None:
         with suppress(discord.NotFound):
-            return message_of(self._client, channel, await self._client.http.get_message(channel.id, message_id))
+            return internals.message_of(
+                self._client, channel, await internals.raw_message(self._client, channel.id, message_id)
+            )
         return None
 
     async def _translated(self, message: discord.Message, channel: Channel) -> IncomingMessage:
@@ -146,7 +148,7 @@ class History:
         # Apps are not remembered, because one webhook posts under many names.
         if not author.is_app:
             self._authors[message.author.id] = author
-        return incoming.to_message(message, channel, author, client.bot_id, reads_all=client.reads_all)
+        return to_message(message, channel, author, client.bot_id, reads_all=client.reads_all)
 
 
 def _first_id_at(seconds: float) -> int:

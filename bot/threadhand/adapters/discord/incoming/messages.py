@@ -8,7 +8,7 @@ import discord
 
 from threadhand.adapters.discord.channels import HIDDEN_NAME, SITE
 from threadhand.adapters.discord.directory import NAME, Channel, can_root_threads, thread_of
-from threadhand.adapters.discord.outgoing import MARK_DIGITS
+from threadhand.adapters.discord.outgoing.content import MARK_DIGITS
 from threadhand.chat.platform import Attachment, IncomingMessage, Member, PostingApp
 from threadhand.session.log import Thread
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from threadhand.adapters.discord.outgoing import fits
+from threadhand.adapters.discord.outgoing.content import fits
 from threadhand.views.blocks import Block, Code, Line, Markdown, Message
 from threadhand.views.splitting import split_markdown
 from threadhand_tools.text.graphemes import boundary

@@ -4,6 +4,7 @@ import aiohttp
 
 from threadhand.adapters.discord import api
 from threadhand.chat.platform import Attachment, PlatformError, TryLater
+from threadhand_tools.http import read_body
 
 TRANSFER_SECONDS = 120
 
@@ -12,7 +13,6 @@ async def download(attachment: Attachment, max_bytes: int) -> bytes:
     too_large = PlatformError(f"{attachment.name} is larger than the limit of {max_bytes:,} bytes.")
     if attachment.size > max_bytes:
         raise too_large
-    data = bytearray()
     # An attachment's URL is signed, so this session needs no token.
     async with (
         api.calling(TRANSFER_SECONDS),
@@ -23,8 +23,4 @@ async def download(attachment: Attachment, max_bytes: int) -> bytes:
             raise TryLater("Discord asks for a pause.", api.SHORT_WAIT_SECONDS)
         if response.status != 200:
             raise PlatformError(f"Discord refused {attachment.name} (HTTP {response.status}). Attach it again.")
-        async for chunk in response.content.iter_any():
-            data += chunk
-            if len(data) > max_bytes:
-                raise too_large
-    return bytes(data)
+        return await read_body(response.content.iter_any(), max_bytes, too_large)

@@ -6,7 +6,7 @@ import re
 import discord
 from discord import ui
 
-from threadhand.adapters.discord.markup import GAP, literal, render
+from threadhand.adapters.discord.outgoing.markup import GAP, literal, render
 from threadhand.views.blocks import Block, Code, Field, Form, Line, Message, Option, Ping
 from threadhand_tools.text.graphemes import head
 
@@ -72,7 +72,7 @@ def _is_hopeless(block: Block) -> bool:
     return cells > MAX_CELLS
 
 
-def content(message: Message, client: discord.Client) -> str:
+def text_of(message: Message, client: discord.Client) -> str:
     def mention(target: str) -> str:
         if not is_id(target):
             return literal(target)

@@ -5,7 +5,8 @@ from typing import Any
 
 import discord
 
-from threadhand.adapters.discord.outgoing import shortened
+from threadhand.adapters.discord.internals import request
+from threadhand.adapters.discord.outgoing.content import shortened
 from threadhand.chat.platform import CommandSpec
 
 COMMAND, ASK = "threadhand", "ask"
@@ -18,16 +19,16 @@ IN_SERVERS, IN_DIRECT_MESSAGES = 0, 1
 COMPARED = ("type", "name", "description", "required", "autocomplete")
 
 
-def definitions(commands: Sequence[CommandSpec]) -> list[dict[str, Any]]:
+def _definitions(commands: Sequence[CommandSpec]) -> list[dict[str, Any]]:
     """Discord allows a command 25 subcommands, and `ask` is one of them. The rest go under `/th`."""
     room = MAX_SUBCOMMANDS - 1
-    wanted = [definition(commands[:room])]
+    wanted = [_main_command(commands[:room])]
     if overflow := commands[room:]:
         wanted.append(_command(OVERFLOW_COMMAND, "More of the agent's commands", list(map(_subcommand, overflow))))
     return [*wanted, {"type": MESSAGE_COMMAND, "name": MENU_ENTRY, "contexts": [IN_SERVERS, IN_DIRECT_MESSAGES]}]
 
 
-def definition(commands: Sequence[CommandSpec]) -> dict[str, Any]:
+def _main_command(commands: Sequence[CommandSpec]) -> dict[str, Any]:
     task = {"type": STRING, "name": "task", "description": "What to do", "required": True}
     ask = {"type": SUBCOMMAND, "name": ASK, "description": "Give the agent a task", "options": [task]}
     return _command(COMMAND, "Work with the agent", [ask, *map(_subcommand, commands)])
@@ -55,10 +56,9 @@ def _subcommand(spec: CommandSpec) -> dict[str, Any]:
 
 async def sync(client: discord.Client, application_id: int, commands: Sequence[CommandSpec]) -> None:
     """Registers the commands unless Discord has them already, since it limits registrations a day."""
-    wanted: Any = definitions(commands)
-    registered = await client.http.get_global_commands(application_id)
-    if _by_name(registered) != _by_name(wanted):
-        await client.http.bulk_upsert_global_commands(application_id, wanted)
+    wanted, path = _definitions(commands), f"/applications/{application_id}/commands"
+    if _by_name(await request(client, "GET", path)) != _by_name(wanted):
+        await request(client, "PUT", path, wanted)
 
 
 def _by_name(commands: Sequence[Mapping[str, Any]]) -> dict[str, list[object]]:
