@@ -204,7 +204,7 @@ def test_a_client_is_made_while_another_thread_is_importing_httpx():
     script = """
 import asyncio, sys, threading, time, types
 import openai
-from bot.models.connection import ModelClient
+from threadhand.models.connection import ModelClient
 
 begun = threading.Event()
 

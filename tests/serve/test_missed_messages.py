@@ -1,13 +1,13 @@
 """A message that the bot did not hear is read later, and no later message makes the bot pass over it."""
 
 import pytest
+from threadhand.conversations.unattended import new_thread
 
 from tests.standins.chat import Place
 from threadhand.adapters.discord.client import Client
 from threadhand.chat.incoming import catch_up
 from threadhand.chat.incoming.router import MessageRouter
 from threadhand.chat.platform import PlatformError, TryLater
-from threadhand.conversations.unattended import new_thread
 from threadhand.session.events import Person, Said
 from threadhand.session.journal import Journals
 from threadhand.store.sessions import Sessions
