@@ -52,6 +52,9 @@ class Mounts:
     def replace_file(self, path: Path, source: Path) -> None:
         self._options[path] = ("--ro-bind", source)
 
+    def replace_folder(self, path: Path, source: Path) -> None:
+        self._add(path, self._bind, source)
+
     def arguments(self) -> list[str]:
         self._cover_hidden()
         self._add_temporary()

@@ -1,6 +1,7 @@
 """What a process may touch: bubblewrap's arguments and an allow-listed environment."""
 
 import asyncio
+import copy
 import os
 import re
 import sys
@@ -109,6 +110,7 @@ class Sandbox:
         self.watchdog = Watchdog(self.limits, self.disk)
         self.folders = folders
         self._read = read
+        self._shown: dict[Path, Path] = {}
         self._reveal = reveal
         self._given = {**variables, **env}
         self._environ = environ
@@ -169,6 +171,12 @@ class Sandbox:
             wrapper.append("--share-net")
         return ProcessSpec([*wrapper, "--chdir", str(cwd), "--", *argv], environment, Path("/"))
 
+    def showing(self, folder: Path, *, at: Path) -> "Sandbox":
+        """The same sandbox, except that commands find `folder` in the place of the thread's own folder `at`."""
+        other = copy.copy(self)
+        other._shown = {at: folder}
+        return other
+
     async def join_network(self, hosts: Sequence[str] = ()) -> NetworkAccess | None:
         """One command's place in the thread's private network, if there is one. The caller closes it."""
         return await self.private_network.join(hosts) if self.private_network else None
@@ -214,4 +222,6 @@ class Sandbox:
         mounts = Mounts(folders, [*self.hidden, *cover], read_only=read_only, tmpfs_bytes=self.limits.memory_bytes // 2)
         mounts.add_system([*SYSTEM, *configuration(), *tools, *self._read])
         mounts.add_own([*read, *history, *self._outside_own_folders(self._reveal)], write)
+        for path, source in self._shown.items():
+            mounts.replace_folder(path, source)
         return mounts
