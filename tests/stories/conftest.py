@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.chat.views import thread_views
 from tests.standins.discord import DiscordStandIn
 from tests.standins.model import ModelStandIn
 from tests.standins.slack import SlackStandIn
@@ -12,7 +13,6 @@ from tests.stories.team import Team
 from threadhand.adapters.discord.platform import DiscordPlatform
 from threadhand.adapters.slack.platform import SlackPlatform
 from threadhand.chat.delivery import updater as updater
-from threadhand.views.thread import thread_views
 from threadhand.views.unsettled import UnsettledViews
 
 collect_ignore = [] if os.environ.get("REAL_MODEL_URL") else ["test_real_model.py"]

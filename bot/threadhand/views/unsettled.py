@@ -51,7 +51,7 @@ class UnsettledViews:
             self._add_request(state, seq)
 
     def views(self, context: ViewContext, is_shown: Callable[[View], bool]) -> list[View]:
-        """Every view of `thread_views` that is not shown yet, and a few that are, in the thread's order."""
+        """Every view that is not shown yet, and a few that are, in the thread's order."""
         state = context.state
         self._follow(state)
         always_kept = [request for request in (state.latest, state.undoable) if request]

@@ -66,7 +66,6 @@ class SendQueue:
         self._set_aside: dict[str, _SetAside] = {}
         self._edited_at: dict[str, float] = {}
         self._has_given_up = False
-        self.is_live = False
         self.awaits_first_edit = False
 
     async def run(self, views: Callable[[], Sequence[View]]) -> bool:
@@ -96,7 +95,6 @@ class SendQueue:
         """Starts the calls that may start now. Returns the seconds until the next step, or None if none is needed."""
         deliverer, now = self._deliverer, time.monotonic()
         live = [view.key for view in views if view.pace == "live"]
-        self.is_live = bool(live)
         self.awaits_first_edit = any(key not in self._edited_at for key in live)
         waits = []
         if live or self._posting.task or self._editing.task:
