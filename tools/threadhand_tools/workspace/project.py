@@ -18,6 +18,8 @@ class Project:
     setup_command: str = ""
     configured_ref: str | None = None
     """The `ref` in the settings, which differs when somebody chose another in chat. None: the same as `ref`."""
+    check_command: str = ""
+    commit_author: str = ""
 
     @property
     def operators_ref(self) -> str:

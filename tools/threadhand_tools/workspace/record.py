@@ -8,6 +8,21 @@ from threadhand_tools.atomic import write_atomically
 from threadhand_tools.workspace.git.repository import Repository
 
 
+@dataclass(frozen=True)
+class PullHead:
+    """The branch of a pull request that a copy has checked out."""
+
+    number: int
+    branch: str
+    target: str
+    ref: str
+    """The project's own ref for the pull request's newest commit."""
+    fork: str = ""
+    """The git URL of the branch's repository, unless that is the project."""
+    commit: str = ""
+    """What was checked out."""
+
+
 @dataclass
 class Record:
     """Stored in the private repository, so a change of project replaces both at once."""
@@ -39,6 +54,11 @@ class Record:
     """The folder from which both repositories borrow the project's objects. Empty: they hold their own."""
     may_share_downloads: bool = False
     """The copy is of the configured branch, and no setup command has started in it yet."""
+    installed: list[str] = field(default_factory=list)
+    """The ignored paths that the setup command left, which a check needs too."""
+    pull: PullHead | None = None
+    own_target: str = ""
+    """What `target` was before the first checkout of a pull request."""
     undo_key: str = ""
     undo_files: list[str] = field(default_factory=list)
     """What the undo named by `undo_key` set out to change. A repeat after a crash reports these."""
@@ -51,11 +71,18 @@ class Record:
             return None
         if "published" not in stored and stored["pushed"]:
             stored["published"] = stored["pushed"][-1]  # Older records do not say which pushes succeeded.
+        if stored.get("pull"):
+            stored["pull"] = PullHead(**stored["pull"])
         return cls(**stored)
 
     def save(self, repository: Repository) -> None:
         repository.path.mkdir(parents=True, exist_ok=True)
         write_atomically(repository.path / "record.json", json.dumps(asdict(self)), durable=True)
+
+    @property
+    def destination(self) -> str:
+        """The repository that the copy publishes to."""
+        return (self.pull and self.pull.fork) or self.source
 
     def add_note(self, text: str) -> None:
         self.note = f"{self.note} {text}".strip()

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from threadhand_tools.shell.job import Job
@@ -89,6 +90,9 @@ class SetupCommand:
         async with copy.open() as record:
             if is_held():
                 record.setup_due = ""
+                if copy.project.check_command:
+                    with suppress(ToolError):  # The first publish reports a workspace that cannot be read.
+                        record.installed = [name.decode(errors="replace") for name in (await copy.read(record)).ignored]
                 record.add_note(f"The setup command `{line}` {failure or 'has run.'}")
                 if failure:
                     record.notice = f"{record.notice} {FAILED}".strip()

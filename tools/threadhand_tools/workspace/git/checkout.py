@@ -18,6 +18,10 @@ class Checkout:
         self._root = root
         self._sandbox = sandbox
 
+    @property
+    def is_merging(self) -> bool:
+        return os.path.lexists(self._root / ".git/MERGE_HEAD")
+
     async def position(self) -> str:
         """The repository's current commit and branch. Empty if it has no commit."""
         try:
@@ -49,6 +53,9 @@ class Checkout:
             await self._run([installed("tee"), ".git/objects/info/alternates"], stdin=os.fsencode(f"{history}\n"))
 
     async def git(self, *arguments: str, read: Path | None = None, stdin: bytes = b"") -> str:
+        return (await self.raw(*arguments, read=read, stdin=stdin)).decode(errors="replace").strip()
+
+    async def raw(self, *arguments: str, read: Path | None = None, stdin: bytes = b"") -> bytes:
         """Git obeys the workspace's configuration here, so it must not see the private folder."""
         argv = [installed("git"), "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", *arguments]
         # With no protocol allowed, a missing object cannot start a fetch from a URL that the workspace chose.
@@ -57,8 +64,8 @@ class Checkout:
 
     async def _run(
         self, argv: list[str], *, env: Mapping[str, str] = {}, read: Sequence[Path] = (), stdin: bytes = b""
-    ) -> str:
+    ) -> bytes:
         command = await asyncio.to_thread(
             self._sandbox.command, argv, cwd=self._root, env=env, read=read, own_session=True
         )
-        return (await output_of(command, stdin=stdin)).decode(errors="replace").strip()
+        return await output_of(command, stdin=stdin)
