@@ -10,6 +10,7 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 
 from threadhand.features.fetch_url.address import WebAddress
 from threadhand.features.fetch_url.response import WebResponse
+from threadhand_tools.http import read_body
 from threadhand_tools.network.routes import Route
 from threadhand_tools.tool import ToolError
 
@@ -68,12 +69,9 @@ async def get(address: WebAddress, route: Route, authorities_file: str) -> WebRe
         ):
             if response.status in _REDIRECTS and "Location" in response.headers:
                 return WebResponse(address, response.status, location=response.headers["Location"])
-            body = bytearray()
-            async for chunk in response.content.iter_chunked(1 << 16):
-                body += chunk
-                if len(body) > MAX_BYTES:
-                    raise ToolError(f"The answer is over {MAX_BYTES:,} bytes. Download it with curl in run_shell.")
-            return WebResponse(address, response.status, response.content_type, response.charset, bytes(body))
+            too_large = ToolError(f"The answer is over {MAX_BYTES:,} bytes. Download it with curl in run_shell.")
+            body = await read_body(response.content.iter_chunked(1 << 16), MAX_BYTES, too_large)
+            return WebResponse(address, response.status, response.content_type, response.charset, body)
     except aiohttp.ClientError as error:
         raise ToolError(f"{address.host} could not be fetched: {_cause(error, route)}") from None
 
