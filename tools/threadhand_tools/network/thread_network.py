@@ -16,6 +16,7 @@ from threadhand_tools.network.addresses import AddressRange, literal_problem
 from threadhand_tools.network.exchange import answer_at_once
 from threadhand_tools.network.hosts import LOOPBACK_NAMES, normalize_host, split_host
 from threadhand_tools.network.namespace import Namespace, SocketMaker
+from threadhand_tools.network.permissions import PermissionSource
 from threadhand_tools.network.proxy import HostSource, Proxy
 from threadhand_tools.network.record import HostRecord, HostReport
 from threadhand_tools.network.routes import Lookup, system_lookup
@@ -105,6 +106,7 @@ class ThreadNetwork:
         self.allowed_hosts = allowed_hosts
         self.host_source: HostSource | None = None
         """Where it is set, it gives the patterns in place of `allowed_hosts`. It is asked at each connection."""
+        self.permission_source: PermissionSource | None = None
         self._proxy = Proxy(self.connect, private_networks, environ, lookup)
         self._commands: dict[str, NetworkAccess] = {}
         self._namespace: Namespace | None = None
@@ -204,6 +206,8 @@ class ThreadNetwork:
         task.add_done_callback(self._cleanups.discard)
 
     async def _allowed(self, commands_hosts: Sequence[str]) -> Sequence[str]:
+        if self.permission_source:
+            return (*(await self.permission_source()).hosts, *commands_hosts)
         standing = await self.host_source() if self.host_source else self.allowed_hosts
         return (*standing, *commands_hosts)
 
