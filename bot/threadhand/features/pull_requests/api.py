@@ -15,6 +15,7 @@ from cachetools import LRUCache
 from threadhand.features.pull_requests.forge import ForgeError
 from threadhand.features.pull_requests.location import ForgeProject
 from threadhand_tools import backoff
+from threadhand_tools.http import read_body, retry_after
 from threadhand_tools.tool import Json
 
 REQUEST_SECONDS = 60.0
@@ -203,8 +204,8 @@ class ForgeApi:
     def _pause(self, headers: httpx.Headers) -> None:
         site, now = self._site, time.time()
         site.limits_in_a_row += 1
-        if (retry_after := headers.get("retry-after", "")).isdecimal():
-            site.paused_until = now + min(int(retry_after), MAX_PAUSE_SECONDS)
+        if (seconds := retry_after(headers)) is not None:
+            site.paused_until = now + min(seconds, MAX_PAUSE_SECONDS)
         elif (returns_at := _quota_returns_at(headers)) > now:
             site.paused_until = returns_at
         else:
@@ -217,14 +218,8 @@ class ForgeApi:
         return ForgeError(text, status=429, is_temporary=True)
 
     async def _read(self, response: httpx.Response) -> bytes:
-        body = bytearray()
-        async for chunk in response.aiter_bytes():
-            body += chunk
-            if len(body) > MAX_REPLY_BYTES:
-                raise ForgeError(
-                    f"The reply is over {MAX_REPLY_BYTES // 1_000_000} MB. Read this on the forge instead."
-                )
-        return bytes(body)
+        too_large = ForgeError(f"The reply is over {MAX_REPLY_BYTES // 1_000_000} MB. Read this on the forge instead.")
+        return await read_body(response.aiter_bytes(), MAX_REPLY_BYTES, too_large)
 
     def _parse(self, body: bytes) -> Any:
         try:
