@@ -26,39 +26,43 @@ RECOVERED_SECONDS = 60
 """A background task that has run for this long since it last failed counts as working again."""
 
 
+async def _nothing(*arguments: object) -> None:
+    pass
+
+
 @dataclass(frozen=True, kw_only=True)
 class Feature:
     """What `feature(host)` returns, in each `features/NAME/feature.py`."""
 
-    tools: Callable[[Session], Sequence[Tool]] | None = None
+    tools: Callable[[Session], Sequence[Tool]] = lambda session: ()
     """The feature's tools for one session. One with a built-in tool's name replaces that tool."""
-    prompt: Callable[[Session], str] | None = None
+    prompt: Callable[[Session], str] = lambda session: ""
     """A paragraph for the system prompt. A change in it costs the thread its prompt cache."""
-    before_prompt: Callable[[Session, Overview], Awaitable[None]] | None = None
+    before_prompt: Callable[[Session, Overview], Awaitable[None]] = _nothing
     """Fetches what `prompt` needs, for `Session.set_prompt_part`. Runs whenever work on a request starts or goes on."""
-    before_request: Callable[[Session], Awaitable[str]] | None = None
+    before_request: Callable[[Session], Awaitable[str | None]] = _nothing
     """Runs before a request's first model call, and again if a crash comes first. Returns a note for the model."""
-    folders: Callable[[Settings, Folders], Folders] | None = None
+    folders: Callable[[Settings, Folders], Folders] = lambda settings, folders: folders
     """Adds to the folders that a thread's tools reach."""
-    git_credentials: Callable[[str], Awaitable[Mapping[str, str]]] | None = None
+    git_credentials: Callable[[str], Awaitable[Mapping[str, str] | None]] = _nothing
     """Given a project's URL, the variables with which the bot's own git may reach it."""
 
     commands: Sequence[Command] = ()
-    hear_app: Callable[[Platform, IncomingMessage], Awaitable[None]] | None = None
+    hear_app: Callable[[Platform, IncomingMessage], Awaitable[None]] = _nothing
     """Gets each post of another app. If it raises, the post is left unacknowledged."""
-    connected: Callable[[Platform], None] | None = None
+    connected: Callable[[Platform], None] = lambda platform: None
     """Told of each connection that may have missed messages."""
-    home: Callable[[Member, FrontEnd], Awaitable[Message | None]] | None = None
+    home: Callable[[Member, FrontEnd], Awaitable[Message | None]] = _nothing
     """A section of a person's App Home, with only what they may see."""
-    home_opened: Callable[[Platform, Person], None] | None = None
-    home_changed: Callable[[str, str], None] | None = None
+    home_opened: Callable[[Platform, Person], None] = lambda platform, person: None
+    home_changed: Callable[[str, str], None] = lambda platform, person_id: None
     """Given a platform's name and a person's id, when a section has changed in a way that no log shows."""
 
-    background: Callable[[], Awaitable[None]] | None = None
+    background: Callable[[], Awaitable[None]] = _nothing
     """Runs for as long as `serve` does. In a cluster only the gateway runs it, so there is exactly one."""
-    changed: Callable[[str], None] | None = None
+    changed: Callable[[str], None] = lambda session: None
     """Told in the gateway of each session whose log has grown, whichever process wrote to it. It must not block."""
-    aclose: Callable[[], Awaitable[None]] | None = None
+    aclose: Callable[[], Awaitable[None]] = _nothing
 
 
 class Features:
@@ -72,65 +76,56 @@ class Features:
         return iter(self._by_name.values())
 
     def tools(self, session: Session) -> list[Tool]:
-        return [tool for each in self if each.tools for tool in each.tools(session)]
+        return [tool for each in self for tool in each.tools(session)]
 
     def prompt(self, session: Session) -> list[str]:
-        return [each.prompt(session) for each in self if each.prompt]
+        return [each.prompt(session) for each in self]
 
     async def before_prompt(self, session: Session, overview: Overview) -> None:
         for each in self:
-            if each.before_prompt:
-                await each.before_prompt(session, overview)
+            await each.before_prompt(session, overview)
 
     async def before_request(self, session: Session) -> list[str]:
-        return [note for each in self if each.before_request and (note := await each.before_request(session))]
+        return [note for each in self if (note := await each.before_request(session))]
 
     def folders(self, settings: Settings, folders: Folders) -> Folders:
         for each in self:
-            folders = each.folders(settings, folders) if each.folders else folders
+            folders = each.folders(settings, folders)
         return folders
 
     async def git_credentials(self, source: str) -> Mapping[str, str]:
-        found = [await each.git_credentials(source) for each in self if each.git_credentials]
+        found = [await each.git_credentials(source) for each in self]
         return next(filter(None, found), {})
 
     async def hear_app(self, platform: Platform, post: IncomingMessage) -> None:
         for each in self:
-            if each.hear_app:
-                await each.hear_app(platform, post)
+            await each.hear_app(platform, post)
 
     def connected(self, platform: Platform) -> None:
         for each in self:
-            if each.connected:
-                each.connected(platform)
+            each.connected(platform)
 
     async def home(self, member: Member, front_end: FrontEnd) -> list[Message]:
-        return [section for each in self if each.home and (section := await each.home(member, front_end))]
+        return [section for each in self if (section := await each.home(member, front_end))]
 
     def home_opened(self, platform: Platform, person: Person) -> None:
         for each in self:
-            if each.home_opened:
-                each.home_opened(platform, person)
+            each.home_opened(platform, person)
 
     def home_changed(self, platform: str, person_id: str) -> None:
         for each in self:
-            if each.home_changed:
-                each.home_changed(platform, person_id)
+            each.home_changed(platform, person_id)
 
     def changed(self, session: str) -> None:
         for each in self:
-            if each.changed:
-                each.changed(session)
+            each.changed(session)
 
     async def background(self) -> None:
-        await asyncio.gather(
-            *(self._keep_running(name, each.background) for name, each in self._by_name.items() if each.background)
-        )
+        await asyncio.gather(*(self._keep_running(name, each.background) for name, each in self._by_name.items()))
 
     async def aclose(self) -> None:
         for each in self:
-            if each.aclose:
-                await each.aclose()
+            await each.aclose()
 
     def failing(self) -> list[str]:
         """The features whose background task has failed lately."""

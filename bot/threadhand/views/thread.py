@@ -3,17 +3,10 @@
 from threadhand.session.request import Request
 from threadhand.views.cards.groups import cards_of
 from threadhand.views.cards.messages import card_views
-from threadhand.views.notices import announcement_views, ending_views
+from threadhand.views.notices import ending_views
 from threadhand.views.status.heading import heading_key, heading_views
 from threadhand.views.status.message import status_views
 from threadhand.views.view import View, ViewContext
-
-
-def thread_views(context: ViewContext) -> list[View]:
-    views = announcement_views(context)
-    for request in context.state.requests:
-        views += request_views(context, request)
-    return sorted(views, key=lambda view: view.seq)
 
 
 def request_views(context: ViewContext, request: Request) -> list[View]:
