@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 
 from threadhand.agent import limits
+from threadhand.agent.asides import decide_on_messages
 from threadhand.agent.calls.authorize import result_of
 from threadhand.agent.calls.execution import snapshot_ahead
 from threadhand.agent.calls.scheduler import CallScheduler
@@ -60,7 +61,11 @@ async def _work(session: Session, request: Request) -> Ended | None:
         if request.open_calls:
             tools = session.usable_tools()
             await CallScheduler(session, request, tools).settle()
-            if request.open_calls:
+            if request.undecided:
+                if ended := await limits.due_ending(session, request):
+                    return ended
+                await decide_on_messages(session, request)
+            elif request.open_calls:
                 await snapshot_ahead(session, request, tools)
                 break
         elif ended := await limits.due_ending(session, request):

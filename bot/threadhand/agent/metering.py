@@ -1,9 +1,10 @@
-"""The one way to call a model: past the budget, and with the cost recorded whether or not the call succeeds."""
+"""The one way to call a model: past the budget and the mask, and with the cost recorded whether or not the call succeeds."""
 
 import logging
 from dataclasses import replace
 
 from threadhand.agent.limits import over_budget
+from threadhand.agent.masking import masked_reply, masked_report
 from threadhand.agent.model import Completion, Model, Prompt
 from threadhand.agent.progress import Report
 from threadhand.agent.session import Session
@@ -44,7 +45,8 @@ async def call_model(session: Session, model: Model, prompt: Prompt, report: Rep
     meter = _SessionMeter(session, payer)
     await meter.check()
     try:
-        return await model.complete(replace(prompt, meter=meter), report)
+        reply = await model.complete(replace(prompt, meter=meter), masked_report(report, session.secrets))
+        return masked_reply(reply, session.secrets)
     finally:
         try:
             await meter.record()

@@ -40,6 +40,10 @@ class Completion:
     refused_images: tuple[str, ...] = ()
     """The names of the new images that the service refused, so that the model did not see them."""
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.text.strip() or self.calls or self.cut_off)
+
 
 class ModelError(Problem):
     """The model gave no reply, after any retries."""

@@ -24,6 +24,10 @@ TOO_LONG = (
 MAX_TRIES = 3
 """For one round, while the model's replies are unusable."""
 EMPTY = "The model's reply was empty. Try again, or choose another model."
+STEPS_LEFT = (
+    "That answer has not been posted, since your checklist has open steps. Do them, or tick those that are done, "
+    "or say why they are left. Then give your whole answer again."
+)
 EMPTY_NOTE = "Your last reply was empty. Go on with a tool call, or write your answer."
 
 
@@ -75,15 +79,22 @@ async def _ask(session: Session, request: Request, context: ContextSet, is_curre
     saw, began = state.seq, time.monotonic()
     prompt = Prompt(context.system, context.tools, [turn.message for turn in state.history.turns])
     reply = await call_model(session, session.model, prompt, session.report, request.asker)
-    seconds = round(time.monotonic() - began, 3)
-    spent, notices = Spent(reply.model, reply.usage, request.asker), _image_notices(reply)
-    if not (reply.text.strip() or reply.calls or reply.cut_off):
-        await journal.append(spent, *notices)
+    spent = Spent(reply.model, reply.usage, request.asker)
+    if reply.is_empty:
+        await journal.append(spent, *_image_notices(reply))
         raise UnusableReply(EMPTY, EMPTY_NOTE)
-    replied = Replied(saw, reply.model, reply.text, reply.calls, reply.native, reply.usage, reply.cut_off, seconds)
     # If the request has moved on meanwhile, the reply is dropped, but it has been paid for.
-    await journal.record(lambda: [*notices, replied] if is_current() else [spent])
+    await journal.record(lambda: reply_events(request, reply, saw, began) if is_current() else [spent])
     session.report(Progress("restart"))
+
+
+def reply_events(request: Request, reply: Completion, saw: int, began: float) -> list[Event]:
+    seconds = round(time.monotonic() - began, 3)
+    replied = Replied(saw, reply.model, reply.text, reply.calls, reply.native, reply.usage, reply.cut_off, seconds)
+    events: list[Event] = [*_image_notices(reply), replied]
+    if not reply.calls and reply.text.strip() and request.open_steps and not request.answer_returned_at:
+        events.append(ModelNote("\n".join([STEPS_LEFT, *request.open_steps]), returns_answer=True))
+    return events
 
 
 def _image_notices(reply: Completion) -> list[ThreadNotice]:

@@ -5,8 +5,12 @@ length of messages, and the guard around Stop. It masks secrets and takes each k
 wakes the runner, through the watcher that `app.py` adds.
 """
 
+import asyncio
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from functools import partial
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from threadhand.agent.session import Services
 from threadhand.conversations.access import CODE, NoAccess, NotAnApprover, claim_platform, who_may_approve
@@ -15,7 +19,7 @@ from threadhand.conversations.cards import buttons
 from threadhand.conversations.commands.command import Command
 from threadhand.conversations.commands.parsing import TypedCommand, parse_typed
 from threadhand.conversations.commands.table import run_command, thread_picker
-from threadhand.conversations.context import ActionContext
+from threadhand.conversations.context import ActionContext, MessageUndecided
 from threadhand.conversations.messages import (
     NO_INFO,
     MessageExtras,
@@ -37,6 +41,7 @@ from threadhand.views.blocks import Message, Response
 from threadhand.views.text import cut
 from threadhand_tools.text.secrets import mask
 
+MAX_CLICK_WAIT_SECONDS = 600
 MAX_QUOTED = 30_000
 NO_WORDS = "(A mention, with no words: see above.)"
 
@@ -96,6 +101,7 @@ class Conversations:
             via="" if actor.is_present else actor.via,
             heading=mask(heading, context.secrets),
             budget=budget,
+            timezone=_known_zone(info.timezone or context.settings.timezone),
         )
 
         def events() -> list[Event]:
@@ -143,7 +149,9 @@ class Conversations:
             await _check_visibility(actor, thread)
             await context.enter()
             try:
-                return await buttons.press(context, verb, argument, picked, form)
+                return await _when_messages_are_decided(
+                    context, partial(buttons.press, context, verb, argument, picked, form)
+                )
             except NotAnApprover as refusal:
                 raise Refusal(f"{refusal} {await who_may_approve(context)}") from None
 
@@ -199,6 +207,20 @@ class Conversations:
         return self.stop_guard.around(actor.member, thread, actor.front_end) if is_stop else nullcontext()
 
 
+async def _when_messages_are_decided(context: ActionContext, press: Callable[[], Awaitable[Response]]) -> Response:
+    """A click waits in memory, since a crash closes the card anyway."""
+    deadline = time.monotonic() + MAX_CLICK_WAIT_SECONDS
+    while True:
+        try:
+            return await press()
+        except MessageUndecided:
+            if time.monotonic() > deadline:
+                raise
+        with suppress(TimeoutError):
+            await asyncio.wait_for(context.journal.until(lambda: not context.has_undecided_message), 1)
+        await context.journal.refresh()  # In a cluster, a worker decides.
+
+
 async def _check_request(context: ActionContext, text: str) -> None:
     if not context.roles.user:
         raise NoAccess(context)
@@ -209,3 +231,10 @@ async def _check_request(context: ActionContext, text: str) -> None:
 async def _check_visibility(actor: Actor, thread: Thread) -> None:
     if not actor.sees_thread and await actor.front_end.link(thread, actor.member) is None:
         raise Refusal("You cannot see that thread.")
+
+
+def _known_zone(name: str) -> str:
+    """A platform may know a zone that this machine does not."""
+    with suppress(ZoneInfoNotFoundError, ValueError):
+        return "" if name == "UTC" else ZoneInfo(name).key
+    return ""

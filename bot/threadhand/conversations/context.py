@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from threadhand.agent.blobs import Blobs
 from threadhand.agent.session import Services
 from threadhand.conversations.actor import Actor, Member, Roles
+from threadhand.errors import Refusal
 from threadhand.policy.permissions import thread_settings
-from threadhand.session.events import Event, Person, Said
+from threadhand.session.events import Asked, Decided, Event, Person, Said
 from threadhand.session.journal import Journal, TeamJournal
 from threadhand.session.log import Thread
 from threadhand.session.state import State
@@ -16,6 +17,10 @@ from threadhand.store.store import Store
 from threadhand.views.status.live import LiveProgress
 from threadhand.views.text import Fits
 from threadhand.views.view import ViewContext
+
+
+class MessageUndecided(Refusal):
+    """A card cannot be decided while the model reads a message that may withdraw it."""
 
 
 @dataclass
@@ -87,9 +92,24 @@ class ActionContext:
     async def record(self, decide: Callable[[], Sequence[Event]]) -> bool:
         """`decide` may run again on a newer state, and may raise a `Refusal`."""
         pending = [self.pending_message] if self.pending_message else []
-        stored = await self.journal.record(lambda: [*pending, *decide()])
+
+        def events() -> list[Event]:
+            decided = decide()
+            if any(isinstance(event, Decided | Asked) for event in decided):
+                self.require_no_undecided_message()
+            return [*pending, *decided]
+
+        stored = await self.journal.record(events)
         self.pending_message = None
         return stored
+
+    @property
+    def has_undecided_message(self) -> bool:
+        return bool(self.state.active and self.state.active.undecided and self.state.active.open_cards)
+
+    def require_no_undecided_message(self) -> None:
+        if self.has_undecided_message:
+            raise MessageUndecided("I am still reading the newest message, which may change this. Try again soon.")
 
     async def store_pending_message(self) -> None:
         """For a command that records nothing else in this thread."""

@@ -19,6 +19,8 @@ class MessageInfo:
     opens_thread: bool = False
     direct: bool = False
     mentioned: tuple[str, ...] = ()
+    timezone: str = ""
+    """The author's, if the platform knows it."""
 
 
 NO_INFO = MessageInfo()

@@ -49,6 +49,8 @@ class Said:
     """Says what an unattended run is, ahead of its first post. Plain text."""
     budget: float = 0
     """US dollars for this request, if it has a budget of its own."""
+    timezone: str = ""
+    """The author's, in which the model is told the message's time. Empty: UTC."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,15 @@ class Decided:
     verdict: Literal["approve", "edit", "reject", "reply"]
     text: str = ""
     arguments: Json | None = None
+
+
+@dataclass(frozen=True)
+class KeptWaiting:
+    """The messages that came while a card waited have been answered, and change nothing. So the card stays open."""
+
+    saw: int
+    """How far into the log the model had read."""
+    answer: str
 
 
 @dataclass(frozen=True)
@@ -272,6 +283,8 @@ class ModelNote:
     """Something that the model must be told."""
 
     text: str
+    returns_answer: bool = False
+    """The answer just before this is not posted, and the model gets another round."""
 
 
 @dataclass(frozen=True)
@@ -362,6 +375,7 @@ Event = (
     | Replied
     | Asked
     | Decided
+    | KeptWaiting
     | Granted
     | HostsGranted
     | Revoked

@@ -26,6 +26,8 @@ class ToolCall:
     name: str
     arguments: str
     """The text that the model wrote, which need not be JSON."""
+    held_secret: bool = False
+    """A secret in the arguments has been masked, so the call must not run."""
 
 
 @dataclass(frozen=True)

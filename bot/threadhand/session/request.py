@@ -25,6 +25,7 @@ from threadhand_tools.aliases import usual_call
 from threadhand_tools.silence import STAY_SILENT
 from threadhand_tools.tool import Json
 
+STEP_MARKS = {"completed": "☑", "in_progress": "▹", "pending": "☐"}
 _DURATION = re.compile(r"(?<![\d.])[\d.]+ ?m?s\b")
 
 
@@ -48,7 +49,7 @@ class Card:
         call = self.call
         if self.decision or call.result or call.cards[-1] is not self or call.request.stopped_by:
             return False
-        return self.asked.kind == "form" or not call.is_overtaken
+        return self.asked.kind == "form" or not call.is_overtaken or bool(call.request.undecided)
 
 
 @dataclass(eq=False)
@@ -136,6 +137,11 @@ class Request:
     requesters: dict[str, Person]
     taken_up: int
     """Where in the log work on the request began. Later than `seq` if it came while the one before was ending."""
+    undecided: list[int] = field(default_factory=list)
+    """The messages that came while a card waited, until the model has shown whether they steer. Meanwhile the card
+    is open, but nothing starts and no decision is taken."""
+    answer_returned_at: int = 0
+    """The round whose answer went back to the model, if one did."""
     rounds: list[Round] = field(default_factory=list)
     usage: list[Usage] = field(default_factory=list)
     pauses: list[Pause] = field(default_factory=list)
@@ -232,11 +238,29 @@ class Request:
 
     @property
     def final_reply(self) -> Replied | None:
-        if not self.rounds or self.rounds[-1].calls:
+        if not self.rounds or self.rounds[-1].calls or len(self.rounds) == self.answer_returned_at:
             return None
         # After Retry, an earlier empty reply is not final, so the model is asked again. An earlier answer still is.
         reply = self.rounds[-1].reply
         return reply if len(self.rounds) > self.rounds_before or reply.text.strip() else None
+
+    @property
+    def open_steps(self) -> list[str]:
+        return [step for step in self.checklist if not step.startswith(STEP_MARKS["completed"])]
+
+    def steer(self, seq: int, said: Said) -> None:
+        # What the bot sends in somebody's name is never a mere question.
+        has_card = any(card.asked.kind == "approval" for card in self.open_cards)
+        self.undecided = [*self.undecided, seq] if has_card and not said.via else []
+        self.messages[seq] = said
+        self.requesters[said.author.id] = said.author
+
+    def keep_waiting(self, saw: int) -> None:
+        """Whoever only asked a question has not steered."""
+        for seq in [seq for seq in self.undecided if seq <= saw]:
+            self.undecided.remove(seq)
+            del self.messages[seq]
+        self.requesters = {said.author.id: said.author for said in self.messages.values()}
 
     def elapsed(self, now: float = 0) -> float:
         """How long people have waited for the bot, set-up and queues included. Waits for people are left out."""

@@ -43,6 +43,8 @@ class State:
     last_note: int = 0
     message_keys: set[str] = field(default_factory=set)
     """The keys of the stored messages."""
+    addressed_keys: set[str] = field(default_factory=set)
+    """The keys of those that were meant for the bot, as opposed to overheard."""
     last_message_at: float = 0
     """When the newest stored message was sent."""
     erased_at: float = 0
@@ -116,6 +118,9 @@ class State:
                 if event.verdict == "edit":
                     card.call.edited = event.arguments
                     card.call.editors.append(event.by)
+            case ev.KeptWaiting():
+                self.requests[-1].keep_waiting(event.saw)
+                self.history.note(seq, f"The card stayed open, and you answered: {event.answer}")
             case ev.Started():
                 self.calls[event.call].started, self.calls[event.call].started_at = event, at
             case ev.Finished():
@@ -130,6 +135,7 @@ class State:
                 self.requests[-1].resume(event.by)
             case ev.Recovered():
                 self.requests[-1].recoveries += 1
+                self.requests[-1].undecided.clear()
             case ev.Claimed():
                 self.last_move = self.last_move if event.worker == self.worker else seq
                 self.worker, self.last_claim = event.worker, seq
@@ -149,8 +155,7 @@ class State:
             case ev.OverheardCut():
                 self.history.cut_overheard(seq, event.through)
             case ev.ModelNote():
-                self.history.note(seq, event.text)
-                self.last_note = seq
+                self._note(seq, event)
             case ev.ThreadNotice():
                 self._notice(seq, event)
             case ev.Compacted():
@@ -178,6 +183,8 @@ class State:
         self.began_with_bot |= said.opens_thread
         self.link = said.link or self.link
         self.message_keys.add(said.key)
+        if said.kind in ("request", "answer"):
+            self.addressed_keys.add(said.key)
         self.last_message_at = max(self.last_message_at, said.sent)
         if said.in_thread:
             self.speakers.add(said.author.id)
@@ -188,11 +195,16 @@ class State:
 
     def _request(self, seq: int, said: ev.Said) -> None:
         if request := self.active:
-            request.messages[seq] = said
-            request.requesters[said.author.id] = said.author
+            request.steer(seq, said)
         else:
             self.grants = self.lasting_grants
             self.requests.append(Request(seq, {seq: said}, {said.author.id: said.author}, self.seq))
+
+    def _note(self, seq: int, note: ev.ModelNote) -> None:
+        self.history.note(seq, note.text)
+        self.last_note = seq
+        if note.returns_answer:
+            self.requests[-1].answer_returned_at = len(self.requests[-1].rounds)
 
     def _spend(self, usage: Usage) -> None:
         if self.active:
@@ -221,6 +233,8 @@ class State:
         call.result = result
         request = call.request
         request.add_work(result.seconds, at)
+        if result.outcome == "cancelled" or not request.open_cards:
+            request.undecided.clear()
         self.loaded_tools.update(dict.fromkeys(result.loads))
         self.instructions_read.update(result.instructions)
         request.checklist = result.checklist or request.checklist
@@ -229,7 +243,7 @@ class State:
         if not request.open_calls:
             request.count_repeats()
             results = [call.result for call in request.rounds[-1].calls if call.result]
-            self.history.answer_calls(seq, [_for_model(each) for each in results])
+            self.history.answer_calls(seq, [for_model(each) for each in results])
 
     def _snapshot(self, tree: str) -> None:
         request = self.requests[-1]
@@ -254,6 +268,7 @@ class State:
 
     def _end(self, seq: int, ended: ev.Ended) -> None:
         request = self.requests[-1]
+        request.undecided.clear()
         request.pauses.append(Pause(seq, ended, len(request.rounds)))
         request.files = ended.files
         request.seconds += ended.seconds
@@ -317,5 +332,5 @@ class State:
                 self.revised.append(request.seq)
 
 
-def _for_model(result: ev.Finished) -> ToolResult:
+def for_model(result: ev.Finished) -> ToolResult:
     return ToolResult("", result.text, failed=result.outcome not in ("ok", "replied"), images=result.images)

@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from threadhand.feature import Feature
 from threadhand.host import Host
-from threadhand.views.status.checklist import STEP_MARKS
+from threadhand.session.request import STEP_MARKS
 from threadhand_tools.arguments import Arguments, define
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, Risk, ToolError

@@ -9,7 +9,8 @@ from threadhand.views.cards.card import MAX_INLINE, MAX_PINGS, SHOWN_WARNINGS, b
 from threadhand.views.text import Fits, visible
 
 MAX_IN_GROUP = 10
-STEERING_HINT = line("A new message to me closes this card.")
+STEERING_HINT = line("Any new instruction closes this card.")
+"""Groups are measured with this, so another length could split the cards that are posted already."""
 # A group must not change with the settings or with who is notified, so it is measured with the most that those add.
 _MAX_HEADING = line(Bold("_" * 50), *pings(["U" + "0" * 19] * MAX_PINGS))
 _MAX_BUTTONS = (Button("_" * 30, "_" * 80),) * 4

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from threadhand.session.request import STEP_MARKS
 from threadhand.views.blocks import Line, line
 from threadhand.views.text import brief, count
 
-STEP_MARKS = {"completed": "☑", "in_progress": "▹", "pending": "☐"}
 SHOWN_STEPS = 8
 
 

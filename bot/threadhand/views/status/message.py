@@ -117,7 +117,7 @@ def receipt_line(request: Request, *, short: bool = False) -> str:
     """`short` leaves out the tokens where the cost is known, so that the line fits a phone."""
     assert request.ended
     head = ENDINGS.get(request.ended.reason, "⏸️ Paused")
-    if request.ended.reason == "answered" and request.dropped_calls:
+    if request.ended.reason == "answered" and (request.dropped_calls or request.open_steps):
         head = "💬 Answered"
     if request.stopped_by and request.ended.reason == "stopped":
         head += f" by {brief(request.stopped_by.name, 40)}"
@@ -137,6 +137,8 @@ def receipt_notes(request: Request, shorten: Shorten = str) -> list[Line]:
     if dropped := request.dropped_calls:
         listing = ", ".join(f"{brief(call.name, 64)} {_summary(call, shorten)}".strip() for call in dropped)
         notes.append(line(f"⚠️ Not run, because a newer message came first: {brief(listing, 200)}"))
+    if left := request.open_steps:
+        notes.append(line(f"⚠️ {count(len(left), 'step')} of the plan not done"))
     approved: dict[str, Counter[str]] = {}
     for call in (call for round in request.rounds for call in round.calls if call.started):
         if call.decider:
