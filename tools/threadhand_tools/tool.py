@@ -1,6 +1,6 @@
 """What a tool is, local or MCP alike."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
@@ -53,6 +53,8 @@ class Preview:
     """Hosts that the call wants to reach, each as `name` or `name:port`. One that is not allowed yet asks."""
     warnings: tuple[str, ...] = ()
     """What the tool itself wants an approver to notice."""
+    evidence: tuple[str, ...] = ()
+    """Lines that the bot has established itself, such as a check's result. A card shows them first."""
     changes: tuple[FileChange, ...] = field(default=(), compare=False)
     """Listed above the diff. They only sum up `body`, so an approval does not depend on them."""
 
@@ -118,8 +120,21 @@ class Plan:
     """Runs the same command with read-only folders and no network. Only then can it run unasked as a read."""
     always_asks: bool = False
     """This call asks whatever the mode and the grants."""
+    first: Callable[[], Awaitable[None]] | None = None
+    """Work that the preview still lacks, such as a check. It runs without a card when the call's turn comes, and
+    stores its result. The call is then planned again, unless it raises `ToolError`."""
     detach: Callable[[], None] | None = None
     """Makes `run` return soon and leave its work going on as a process, so that a message need not wait for it."""
+
+
+@dataclass(frozen=True)
+class CommandRun:
+    command: str
+    started_at: float
+    ended_at: float
+    exit_code: int | None
+    last_line: str
+    running: bool
 
 
 @dataclass(frozen=True)
@@ -159,6 +174,9 @@ class CallContext:
     approved_by: str = ""
     """The name of whoever approved the call. Empty while it is planned for its card."""
     call_id: str = ""
+    commands: Callable[[], Sequence[CommandRun]] = tuple
+    written: Callable[[], Sequence[str]] = tuple
+    """The commands that the thread has run, and the paths that its file tools have changed."""
 
 
 @dataclass(frozen=True)

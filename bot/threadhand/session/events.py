@@ -194,6 +194,8 @@ class Finished:
     checklist: tuple[str, ...] = ()
     """Replaces the checklist in the status message."""
     pushed: Pushed | None = None
+    written: tuple[str, ...] = ()
+    """The paths that a file tool has changed."""
     exit_code: int | None = None
     last_line: str = ""
     process: str = ""

@@ -24,7 +24,9 @@ from threadhand.settings.table import Table, lowered
 from threadhand.settings.values import (
     AbsolutePath,
     AddressRange,
+    BranchPrefix,
     ChannelId,
+    CommitAuthor,
     Host,
     Id,
     SandboxNetwork,
@@ -122,6 +124,8 @@ class _ProjectSettings(Table):
     """The branch to start from. Unset: the default branch."""
     setup_command: str = ""
     """Runs in the sandbox once a thread's copy is made."""
+    check_command: str = ""
+    """Runs in the sandbox on exactly what is about to be published."""
     description: str = ""
     """What the model is told about the project."""
     allowed_hosts: tuple[Host, ...] = ()
@@ -191,6 +195,12 @@ class _Settings(ModelSettings):
     """A folder, a git URL or a name in `projects` that each thread gets a copy of. Unset: an empty folder."""
     setup_command: str = ""
     """Runs in the sandbox once a thread's copy of `project` is made."""
+    check_command: str = ""
+    """Runs in the sandbox on exactly what is about to be published to `project`."""
+    branch_prefix: BranchPrefix = "threadhand/"
+    """What the names of the bot's branches start with."""
+    commit_author: CommitAuthor = ""
+    """`Name <address>` of the bot's commits. Unset: the forge's account."""
     projects: dict[str, ProjectSettings] = {}
     """More projects, by the name that `project` switches to."""
     workspace_idle_days: float = Field(14, gt=0)
@@ -318,7 +328,7 @@ class _Settings(ModelSettings):
             return self
         changes = {key: value for key, value in own if value is not None}
         if own.project is not None:
-            changes["setup_command"] = ""
+            changes["setup_command"] = changes["check_command"] = ""
         added = {"rules": self.rules + own.rules, "allowed_hosts": self.allowed_hosts + own.allowed_hosts}
         return self.model_copy(update=changes | added)
 

@@ -49,6 +49,20 @@ def _channel_id(text: str) -> str:
     return text
 
 
+def _branch_prefix(text: str) -> str:
+    if not re.fullmatch(r"(?:\w[\w.-]{0,60}/){0,4}(?:\w[\w.-]{0,60})?", text) or re.search(
+        r"\.\.|\.lock/|^refs/", text
+    ):
+        raise ValueError("it must be the start of a branch's name, such as bot/ or bot-")
+    return text
+
+
+def _commit_author(text: str) -> str:
+    if not (match := re.fullmatch(r"\s*([^<>\s][^<>\n]*?)\s*<([^<>\s]+@[^<>\s]+)>\s*|", text)):
+        raise ValueError("it must be a name and an address, such as Acme Bot <bot@acme.example>")
+    return text and f"{match[1]} <{match[2]}>"
+
+
 def _network_mode(value: object) -> object:
     if isinstance(value, bool):
         return value
@@ -115,3 +129,5 @@ AddressRange = Annotated[IPvAnyNetwork, BeforeValidator(_address_range)]
 WebAddress = Annotated[str, AfterValidator(web_address)]
 TimeZone = Annotated[str, AfterValidator(_time_zone)]
 Variables = dict[Annotated[str, AfterValidator(_variable_name)], Annotated[str, BeforeValidator(_variable_value)]]
+BranchPrefix = Annotated[str, AfterValidator(_branch_prefix)]
+CommitAuthor = Annotated[str, AfterValidator(_commit_author)]

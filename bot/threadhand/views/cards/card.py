@@ -26,6 +26,7 @@ GRANTED_FOR_REQUEST = "always allow all sandboxed edits and commands, for this r
 MAX_INLINE = 12_000
 MAX_REASON = 220
 MAX_PINGS = 10
+MAX_EVIDENCE = 320
 SHOWN_WARNINGS = 3
 SHOWN_FILES = 8
 _DOUBLE_QUOTES = re.compile("[\"“”„‟″‶ʺ˝ˮ❝❞〝〞〟＂]|['‘’′`´]{2,}")
@@ -60,7 +61,11 @@ def facts_of(card: Card) -> list[Line]:
         subject = line(name, " ", _total(preview.changes))
     else:
         subject = line(name, " ", brief(preview.summary, 200))
-    return [subject, *_file_lines(preview.changes), *cautions_of(card)]
+    return [subject, *evidence_of(card), *_file_lines(preview.changes), *cautions_of(card)]
+
+
+def evidence_of(card: Card) -> list[Line]:
+    return [line(Mono(brief(text, MAX_EVIDENCE))) for text in card.asked.preview.evidence]
 
 
 def _total(changes: Sequence[FileChange]) -> str:

@@ -14,6 +14,7 @@ from threadhand.views.cards.card import (
     buttons_of,
     cautions_of,
     closing_of,
+    evidence_of,
     facts_of,
     heading_of,
     pings,
@@ -116,8 +117,8 @@ def _open_alone(context: ViewContext, card: Card, refusal: str) -> list[Part]:
     tool, cautions = line(Mono(brief(card.call.name, 64))), cautions_of(card)
     longest_first: list[tuple[Block, ...]] = [
         (*reason_of(card), *facts_of(card), line(f"{notice} It begins:"), _opening(body, language), *hint),
-        (tool, *cautions, line(notice)),
-        (tool, *cautions[:1], line(notice)),
+        (tool, *evidence_of(card), *cautions, line(notice)),
+        (tool, *evidence_of(card)[:1], *cautions[:1], line(notice)),
     ]
     messages = [Message((heading, *blocks), buttons) for blocks in longest_first]
     message = next(filter(context.fits, messages), messages[-1])
