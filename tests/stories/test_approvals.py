@@ -33,7 +33,7 @@ async def test_steering_closes_the_card_and_an_old_click_says_why(team):
     stale = copy.deepcopy(old)
     await team.chat.say(team.dana, thread, "forget that")
     new = await team.card(thread, "touch new")
-    assert team.results[0].startswith("Not run: refused")
+    assert team.results[0].startswith("Not run: a new message")
     await team.until(lambda: old.text.startswith("⏹️ Closed: a newer message came first") and old.buttons == ["Details"])
     assert "a newer message came first" in (await team.chat.click(team.dana, stale, "Approve")).text
 

@@ -14,7 +14,7 @@ from tests.stories.test_workspace import upstream  # noqa: F401
 # ruff: noqa: F811 (pytest passes the imported `upstream` fixture by its name)
 
 both = pytest.mark.only_on("slack", "discord")
-HINT = "A new message to me closes this card."
+HINT = "Any new instruction closes this card."
 
 
 def made(team, thread):

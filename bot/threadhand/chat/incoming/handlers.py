@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 from threadhand.chat.incoming.actors import chat_actor
@@ -9,7 +10,7 @@ from threadhand.chat.incoming.catch_up import catch_up
 from threadhand.chat.incoming.hand_over import QUOTED_CHARACTERS, VERB, HandOvers, asked_notice, time_for_cursor
 from threadhand.chat.incoming.private_replies import explained
 from threadhand.chat.incoming.router import WELCOME, MessageRouter
-from threadhand.chat.incoming.to_events import background
+from threadhand.chat.incoming.to_events import background, time_zone_of
 from threadhand.chat.platform import IncomingMessage, Listener, Member, Platform
 from threadhand.conversations.actor import Actor
 from threadhand.conversations.api import Conversations
@@ -149,4 +150,5 @@ class ChatHandlers(Listener):
             return extras
 
         info = MessageInfo(await time_for_cursor(services, where), direct or (is_new and bool(where.id)), direct)
+        info = replace(info, timezone=await time_zone_of(self._platform, actor.person))
         await self._conversations.submit(actor, where, task, info=info, fetch_extras=fetch_extras)

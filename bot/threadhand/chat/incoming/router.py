@@ -12,7 +12,7 @@ from cachetools import LRUCache, TTLCache
 from threadhand.chat.incoming.actors import chat_actor
 from threadhand.chat.incoming.addressing import MENTION_HINT, is_addressed, may_expect_an_answer
 from threadhand.chat.incoming.private_replies import PrivateReplies
-from threadhand.chat.incoming.to_events import attachments_of, background, direct_conversation, overheard
+from threadhand.chat.incoming.to_events import attachments_of, background, direct_conversation, overheard, time_zone_of
 from threadhand.chat.platform import IncomingMessage, Platform, PlatformError, TryLater
 from threadhand.conversations.access import NoAccess
 from threadhand.conversations.api import Conversations
@@ -219,6 +219,7 @@ class MessageRouter:
             files = await attachments_of(context, self._platform, incoming, context.settings.max_attachments)
             return replace(files, earlier=earlier)
 
+        info = replace(info, timezone=await time_zone_of(self._platform, context.person))
         if await self._conversations.submit(
             context.actor, context.thread, incoming.text.strip(), key=incoming.id, info=info, fetch_extras=fetch_extras
         ):

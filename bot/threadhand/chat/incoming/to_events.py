@@ -11,7 +11,7 @@ from threadhand.conversations.access import actor_in
 from threadhand.conversations.context import ActionContext
 from threadhand.conversations.messages import MessageExtras
 from threadhand.errors import Problem
-from threadhand.session.events import Event, ModelNote, Said, ThreadNotice
+from threadhand.session.events import Event, ModelNote, Person, Said, ThreadNotice
 from threadhand.session.history import as_text
 from threadhand.session.messages import Blob
 from threadhand.views.text import brief, cut, escaped
@@ -40,10 +40,10 @@ async def attachments_of(
         names = brief(", ".join(each.name for each in rest), 300)
         lines.append(f"[Attached, but not fetched: {names}]")
         troubles.append(f"Not fetched, since a message may have {most} attachments (max_attachments): {names}")
-    fetch_extras = MessageExtras(lines=lines, images=tuple(image for _, image, _ in fetched if image))
+    extras = MessageExtras(lines=lines, images=tuple(image for _, image, _ in fetched if image))
     if troubles:
-        fetch_extras.notices.append(ThreadNotice("\n\n".join(f"⚠️ {escaped(trouble)}" for trouble in troubles)))
-    return fetch_extras
+        extras.notices.append(ThreadNotice("\n\n".join(f"⚠️ {escaped(trouble)}" for trouble in troubles)))
+    return extras
 
 
 async def overheard(
@@ -123,3 +123,11 @@ async def direct_conversation(context: ActionContext) -> list[Event]:
     texts = [cut(as_text(turn.message), 2_000) for turn in top_level.state.history.turns[-CHANNEL_MESSAGES:]]
     quoted = "\n".join(f"> {line}" for text in texts for line in text.splitlines())
     return [ModelNote(f"This thread branches off a conversation that ended like this:\n{quoted}")] if texts else []
+
+
+async def time_zone_of(platform: Platform, person: Person) -> str:
+    """Empty if the platform does not say."""
+    try:
+        return await platform.time_zone(person)
+    except Problem:
+        return ""

@@ -1,0 +1,159 @@
+"""Talking to the bot while it works or waits."""
+
+import asyncio
+import copy
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from tests.standins.model import Reply, call
+from tests.stories.test_approvals import shell
+
+both = pytest.mark.only_on("slack", "discord")
+
+
+def keep(answer):
+    return Reply(calls=[call("keep_waiting", answer=answer)])
+
+
+async def at_a_card(team, command="echo ran >> log", **settings):
+    await team.start(**settings)
+    team.model.script(shell(command))
+    thread = await team.ask("go")
+    return thread, await team.card(thread, command)
+
+
+@both
+async def test_questions_leave_the_card_open_through_a_kill(team):
+    thread, card = await at_a_card(team, approvers=[team.ada])
+    before = copy.deepcopy(card)
+    assert "keep_waiting" not in team.model.requests[-1].tools
+    for question, answer in (("any news?", "It waits for Ada."), ("thanks!", "You are welcome.")):
+        team.model.script(keep(answer))
+        await team.chat.say(team.dana, thread, question)
+        assert not (await team.sees(thread, answer)).pinged
+    await team.published(thread)
+    assert (card.text, card.buttons) == (before.text, before.buttons)
+    assert len([shown for shown in team.chat.shown(thread) if shown.pinged]) == 1
+
+    await team.restart()
+    assert "echo ran" in (await team.whispered(team.channel, "!inbox", by=team.ada, mention=True)).text
+    team.model.script("Done.")
+    await team.chat.click(team.ada, card, "Approve")
+    assert (await team.settled(thread)).text.startswith("✅ Done")
+    assert (team.workspace(thread) / "log").read_text() == "ran\n"
+    assert "any news?" in team.prompt and "It waits for Ada." in team.prompt
+    assert "keep_waiting" not in team.model.requests[-1].tools
+
+
+@both
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "All right, I will not.",
+        Reply(calls=[call("keep_waiting", answer="Fine."), call("list_directory")]),
+        Reply(calls=[call("keep_waiting")]),
+    ],
+    ids=["text", "another call", "no answer"],
+)
+async def test_a_click_waits_for_the_model_and_then_finds_the_card_closed(team, reply):
+    thread, card = await at_a_card(team)
+    read, may_reply = asyncio.Event(), asyncio.Event()
+
+    async def respond(request):
+        if "keep_waiting" not in request.tools:
+            return "Not run."
+        read.set()
+        await may_reply.wait()
+        return reply
+
+    team.model.respond = respond
+    await team.chat.say(team.dana, thread, "wait, not that branch")
+    await read.wait()
+    click = asyncio.create_task(team.chat.click(team.sam, copy.deepcopy(card), "Approve"))
+    await asyncio.wait([click], timeout=0.3)
+    may_reply.set()
+    await click
+    await team.settled(thread)
+    await team.until(
+        lambda: any("no longer open" in each.text for each in [click.result(), *team.chat.whispers(team.sam)])
+    )
+    assert not (team.workspace(thread) / "log").exists()
+
+
+async def test_an_approver_who_only_asked_is_still_the_second_person(team):
+    thread, card = await at_a_card(team, self_approval=False)
+    read, may_reply = asyncio.Event(), asyncio.Event()
+
+    async def respond(request):
+        if "keep_waiting" not in request.tools:
+            return "Done."
+        read.set()
+        await may_reply.wait()
+        return keep("It adds a line.")
+
+    team.model.respond = respond
+    await team.chat.say(team.sam, thread, "what does this do?", mention=True)
+    await read.wait()
+    click = asyncio.create_task(team.chat.click(team.sam, copy.deepcopy(card), "Approve"))
+    await asyncio.wait([click], timeout=0.3)
+    assert not (team.workspace(thread) / "log").exists()
+    may_reply.set()
+    await click
+    assert "Approved by sam" in (await team.settled(thread)).text
+    assert (team.workspace(thread) / "log").read_text() == "ran\n"
+
+
+async def test_a_crash_while_the_model_decides_closes_the_card(team):
+    thread, card = await at_a_card(team)
+    stale, read = copy.deepcopy(card), asyncio.Event()
+
+    async def hang(request):
+        read.set()
+        await asyncio.Event().wait()
+
+    team.model.respond = hang
+    await team.chat.say(team.dana, thread, "no, use staging")
+    await read.wait()
+    team.model.respond = lambda request: keep("Still here.") if "keep_waiting" in request.tools else "Understood."
+    await team.restart()
+    await team.settled(thread)
+    assert "no longer open" in (await team.chat.click(team.dana, stale, "Approve")).text
+    assert not (team.workspace(thread) / "log").exists()
+
+
+async def test_an_answer_above_open_steps_goes_back_once_and_the_receipt_says_what_is_left(team):
+    await team.start()
+    steps = [{"step": "Read", "status": "completed"}, {"step": "Test"}, {"step": "Publish"}]
+    thread = await team.turn("go", Reply(calls=[call("plan", steps=steps)]), "All done!", "I did not test it.")
+    assert "☐ Test\n☐ Publish" in team.prompt.rpartition("All done!")[2]
+    receipt, answer = await team.transcript(thread)
+    assert receipt.startswith("💬 Answered") and "2 steps of the plan not done" in receipt
+    assert answer == "I did not test it."
+
+
+async def test_all_that_the_model_writes_is_masked(team):
+    secret = 'sk-"quoted"-0123456789'
+    team.environ["SOME_KEY"] = f"'{secret}'"
+    await team.start(approval_mode="auto")
+    thread = await team.turn("go", shell(f"echo '{secret}' > leak"), f"The key is {secret}.")
+    assert team.results[0].startswith("Not run: the call holds one of the bot's secrets")
+    assert (await team.transcript(thread))[-1] == "The key is [masked secret]."
+    assert not any(b"0123456789" in path.read_bytes() for path in team.home.glob("threadhand.db*"))
+    assert list(team.home.glob("threadhand.db*")) and "0123456789" not in team.prompt
+
+
+@both
+async def test_the_model_is_told_the_askers_time(team):
+    await team.start(timezone="Pacific/Kiritimati")
+    zone = "Pacific/Kiritimati"
+    if team.chat.name == "slack":
+        zone = "Asia/Tokyo"
+        team.dana = team.chat.person("dana", time_zone=zone)
+        await team.restart(users=[team.dana])
+    days = [datetime.now(ZoneInfo(zone))]
+    await team.turn("tomorrow at 9", "Fine.")
+    days.append(datetime.now(ZoneInfo(zone)))
+    assert f" {zone}]\ntomorrow at 9" in team.prompt
+    assert any(f"[dana, {day:%a %Y-%m-%d %H}:" in team.prompt for day in days)
