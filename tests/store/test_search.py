@@ -1,15 +1,15 @@
 from dataclasses import replace
 
 from tests.store.samples import AWKWARD, DANA, THREAD, add, on_lasting, on_servers
+from threadhand.features.notes.store import Note, Notes
+from threadhand.features.search_threads.store import find_sessions
+from threadhand.features.search_threads.words import words_of
 from threadhand.session.events import Erased, Finished, Replied, Said, SettingChanged
 from threadhand.session.log import Thread
 from threadhand.session.messages import ToolCall
 from threadhand.store import tables
 from threadhand.store.database import schema
 from threadhand.store.database.transfer import backup, copy_database
-from threadhand.store.notes import Note, Notes
-from threadhand.store.search import find_sessions
-from threadhand.store.words import words_of
 
 NOTE = Note(0, "team", "", f"We deploy on Fridays {AWKWARD}", DANA, THREAD, False, 1.5)
 

@@ -5,11 +5,11 @@ from itertools import groupby
 from alembic import op
 from sqlalchemy import Boolean, Column, Connection, Double, Index, MetaData, Table, column, select, table
 
+from threadhand.features.search_threads.store import ROW_CHARACTERS, searchable_text
+from threadhand.features.search_threads.words import indexed, words_of
 from threadhand.store import codec
 from threadhand.store.database.columns import BYTES, NAME, SERIAL, WORDS, AnyText
 from threadhand.store.database.failures import StoreError
-from threadhand.store.search import ROW_CHARACTERS, searchable_text
-from threadhand.store.words import indexed, words_of
 
 revision = "0004"
 down_revision = "0003"
