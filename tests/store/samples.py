@@ -53,6 +53,7 @@ EVENTS = [
     e.HelperCalled("3.0", "grep", "{}", e.Finished("1.0", "ok", "found", hosts_reached=("a.example",))),
     e.OverheardCut(7),
     e.PromptPartSet("notes", "x"),
+    e.ReadersSet("guests", "U1"),
     e.Said(DANA, "fix it", quoted="a failed check", link="https://example.com/thread"),
     e.Asked("3.0", "approval", {}, Preview("ls", hosts=("b.example",)), hosts=("b.example",), hosts_only=True),
     e.Finished("3.0", "ok", "x", hosts_refused=("b.example",), instructions=("src/AGENTS.md",), checklist=("test",)),

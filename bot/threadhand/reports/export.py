@@ -180,6 +180,8 @@ def _moment(event: ev.Event, tools: dict[str | int, str]) -> Moment | None:  # n
             return Moment("note", f"{event.by.name} set {event.key} to {event.value or 'its default'}")
         case ev.CommandQueued():
             return Moment("note", f"{event.by.name} ordered {event.errand}", event.argument)
+        case ev.ReadersSet():
+            return Moment("note", f"The thread's readers: {event.readers}")
         case ev.Snapshotted() | ev.CommandDone() | ev.Claimed() | ev.Reloaded() | ev.PromptPartSet():
             return None
         case _:
