@@ -58,6 +58,7 @@ EVENTS = [
     e.Asked("3.0", "approval", {}, Preview("ls", hosts=("b.example",)), hosts=("b.example",), hosts_only=True),
     e.Finished("3.0", "ok", "x", hosts_refused=("b.example",), instructions=("src/AGENTS.md",), checklist=("test",)),
     e.ThreadNotice("revised", key="k"),
+    e.KeptWaiting(7, "It waits."),
     e.Erased(),
 ]
 

@@ -137,6 +137,8 @@ def _moment(event: ev.Event, tools: dict[str | int, str]) -> Moment | None:  # n
             return Moment("note", f"A call to {event.model}, for {event.payer.name}", _joined(*_spending(event.usage)))
         case ev.HostsGranted():
             return Moment("note", f"{event.by.name} granted the hosts: {', '.join(event.hosts)}")
+        case ev.KeptWaiting():
+            return Moment("note", "The message changed nothing, so the card stayed open")
         case ev.OverheardCut():
             return Moment("note", f"Talk that the bot overheard up to #{event.through} was not sent to the model")
         case ev.Ended():
