@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.adapters.rig import connected
+from tests.chat.views import thread_views
 from tests.standins.slack import SlackStandIn
 from threadhand.adapters.discord.outgoing.content import fits as fits_discord
 from threadhand.adapters.slack.platform import SlackPlatform
@@ -34,7 +35,6 @@ from threadhand.settings.loading import load_settings
 from threadhand.store.store import Delivery, open_store
 from threadhand.views.blocks import Message
 from threadhand.views.status.live import LiveProgress
-from threadhand.views.thread import thread_views
 from threadhand.views.unsettled import UnsettledViews
 from threadhand.views.view import ViewContext
 
