@@ -158,6 +158,8 @@ async def _read_through(preview: Preview, work: Callable[[Preview], T]) -> T:
 def _understand(call: Call, tools: dict[str, Tool]) -> tuple[Tool, Json]:
     if call.reply.cut_off and call.made is call.reply.calls[-1]:
         raise ToolError("Your reply reached the output limit, so this call was not run. Send less in one call.")
+    if call.made.held_secret:
+        raise ToolError("Not run: the call holds one of the bot's secrets. Name its variable instead, as in $NAME.")
     if call.name not in tools:
         names = get_close_matches(call.name, tools, n=40, cutoff=0)
         raise ToolError(f"There is no tool named {call.name!r}. The tools are: {', '.join(names) or 'none'}.")

@@ -37,6 +37,8 @@ def open_card(context: ActionContext, seq: int, choice: Choice | None = None) ->
     if choice in ("approve", "always", "edit") and not context.roles.approver:
         raise NotAnApprover("Only an approver may do that. You can reject it, or reply.")
     if choice in ("approve", "always"):
+        # Until then it is unknown whether the message's author has steered.
+        context.require_no_undecided_message()
         require_second_person(context, card.call.request, card.call)
     return card
 
