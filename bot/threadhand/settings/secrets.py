@@ -8,11 +8,11 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel, SecretStr
 
+from threadhand.errors import UsageProblem
 from threadhand.settings.keys import PLATFORM_TOKENS
 from threadhand.settings.schema import Settings
-
-SHORTEST_SECRET = 12
-"""Masking a shorter value, such as `postgres`, would garble ordinary output."""
+from threadhand_tools.text.secrets import MIN_SECRET, is_distinctive
+from threadhand_tools.text.secrets import SHORTEST_SECRET as SHORTEST_SECRET
 
 SECRET_NAME = re.compile(r"(?:^|_)(?:KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 
@@ -42,7 +42,27 @@ def configured_secrets(settings: Settings) -> tuple[str, ...]:
         for match in URL_SECRET.finditer(url):
             secret = match[match.lastindex or 0]
             found.update((secret, unquote(secret)))
-    return tuple(sorted((secret for secret in found if len(secret) >= SHORTEST_SECRET), key=lambda s: (-len(s), s)))
+    declared = (value for value in _declared(settings).values() if len(value) >= MIN_SECRET)
+    return tuple(sorted({*declared, *filter(is_distinctive, found)}, key=lambda secret: (-len(secret), secret)))
+
+
+def check_secrets(settings: Settings) -> None:
+    """Raises for a declared secret that could not be masked."""
+    for name, value in _declared(settings).items():
+        if 0 < len(value) < MIN_SECRET:
+            raise UsageProblem(
+                f"{name} is given as a secret, but a value of under {MIN_SECRET} characters cannot be masked. "
+                "Use a longer one. If it is no secret, move it from sandbox_env to sandbox_vars."
+            )
+
+
+def _declared(settings: Settings) -> dict[str, str]:
+    """By variable. A model's key is not among them, since a local server takes a word such as `ollama`."""
+    names: list[str] = []
+    for key, value in _values(settings):
+        if key.endswith(("sandbox_env", "secret_env")):
+            names += [value] if isinstance(value, str) else value
+    return {name: settings.environ.get(name, "").strip() for name in names}
 
 
 def _values(table: BaseModel) -> Iterator[tuple[str, Any]]:

@@ -5,15 +5,26 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 MASK = "[masked secret]"
-SHORTEST_SECRET = 12
+MIN_SECRET = 6
 """Shorter values, such as `true` or a port, would mask ordinary text."""
+SHORTEST_SECRET = 12
+"""From this length on, a value is unlikely to be an ordinary word."""
+MIN_MIXED_SECRET = 8
+"""The same for a value that has both letters and digits."""
+
+
+def is_distinctive(value: str) -> bool:
+    """For a value that is only guessed to be a secret: masking a word such as `postgres` would garble output."""
+    is_mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
+    return len(value) >= (MIN_MIXED_SECRET if is_mixed else SHORTEST_SECRET)
 
 
 @lru_cache(maxsize=64)
 def masked_values(secrets: tuple[str, ...]) -> tuple[str, ...]:
     """Longest first. Each line of a secret counts too, since tools number and filter lines."""
-    values = {*secrets, *(line.strip() for secret in secrets for line in secret.splitlines())}
-    return tuple(sorted((value for value in values if len(value) >= SHORTEST_SECRET), key=len, reverse=True))
+    lines = {line.strip() for secret in secrets for line in secret.splitlines()}
+    values = {secret for secret in secrets if len(secret) >= MIN_SECRET} | set(filter(is_distinctive, lines))
+    return tuple(sorted(values, key=len, reverse=True))
 
 
 def _pattern(values: Iterable[str]) -> re.Pattern[str]:

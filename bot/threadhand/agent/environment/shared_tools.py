@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import math
 import time
-from collections import deque
 from collections.abc import Mapping
 from typing import Protocol
+
+from cachetools import TTLCache
 
 from threadhand.policy.tool_names import unknown_tool_names
 from threadhand.settings.schema import Settings
@@ -17,11 +19,13 @@ from threadhand_tools.operator import load_operator_tools
 from threadhand_tools.sandbox.sandbox import Sandbox, probe
 from threadhand_tools.shell.resources.limits import LowDiskAlarm, ResourceLimits
 from threadhand_tools.shell.summary import learn_versions
+from threadhand_tools.text.secrets import is_distinctive
 from threadhand_tools.tool import Tool
 
 log = logging.getLogger(__name__)
 
-KEPT_ADDED_SECRETS = 50
+TOKEN_SECONDS = 7 * 86_400
+"""How long a short-lived token stays masked. By then it has long expired."""
 
 
 def sandbox_for(
@@ -68,7 +72,7 @@ class SharedTools:
     def __init__(self, settings: Settings, features: EnvironmentHooks) -> None:
         self._settings, self.features = settings, features
         self._configured = configured_secrets(settings)
-        self._added: deque[str] = deque(maxlen=KEPT_ADDED_SECRETS)
+        self._tokens: TTLCache[str, None] = TTLCache(math.inf, TOKEN_SECONDS)
         self._patient_until = 0.0
         self._operator_problems: list[str] = []
         self.operator_tools: list[Tool] = []
@@ -85,12 +89,11 @@ class SharedTools:
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        return (*self._configured, *self._added, *self.mcp.secrets)
+        return (*self._configured, *self._tokens, *filter(is_distinctive, self.mcp.secrets))
 
     def add_secret(self, value: str) -> None:
-        """Masks a short-lived token that was made while the bot runs."""
-        if value not in self._added:
-            self._added.append(value)
+        """Masks a token that was made while the bot runs, and that expires within a day."""
+        self._tokens[value] = None
 
     @property
     def problems(self) -> list[str]:
