@@ -1,6 +1,6 @@
 """All that a feature may use of the running bot, outside a session."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from hashlib import sha256
 from typing import Protocol, TypedDict, Unpack
@@ -35,6 +35,7 @@ class SubmitOptions(TypedDict, total=False):
     quoted: str
     heading: str
     budget: float
+    coauthors: Sequence[Person]
     info: MessageInfo
     fetch_extras: FetchExtras
 

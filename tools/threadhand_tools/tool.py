@@ -123,6 +123,8 @@ class Plan:
     first: Callable[[], Awaitable[None]] | None = None
     """Work that the preview still lacks, such as a check. It runs without a card when the call's turn comes, and
     stores its result. The call is then planned again, unless it raises `ToolError`."""
+    personal: bool = False
+    """This call concerns only the person who asked, so only a rule makes it ask."""
     detach: Callable[[], None] | None = None
     """Makes `run` return soon and leave its work going on as a process, so that a message need not wait for it."""
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Protocol
 
-from threadhand.session.events import Person, Via
+from threadhand.session.events import Person, Readers, Via
 from threadhand.session.log import Thread
 from threadhand.views.blocks import Message
 
@@ -60,6 +60,14 @@ class FrontEnd(Protocol):
     async def link(self, thread: Thread, viewer: Member) -> str | None:
         """The thread's link, or None if the viewer cannot see the thread."""
         ...
+
+    async def readers(self, thread: Thread) -> Readers:
+        """Never raises. "unknown" counts as the worst case."""
+        return "members"
+
+    async def is_direct(self, thread: Thread) -> bool:
+        """Whether the conversation is one person's with the bot."""
+        return False
 
     async def member(self, person: Person, where: Thread) -> Member:
         """The person as they are now."""

@@ -33,7 +33,7 @@ from threadhand.conversations.messages import (
 from threadhand.conversations.pace import Pace
 from threadhand.conversations.stop_guard import StopGuard
 from threadhand.errors import Refusal
-from threadhand.session.events import Event, Said
+from threadhand.session.events import Event, Person, Said
 from threadhand.session.journal import TEAM
 from threadhand.session.log import Thread
 from threadhand.store.store import Store
@@ -75,6 +75,7 @@ class Conversations:
         only_if_idle: bool = False,
         heading: str = "",
         budget: float = 0,
+        coauthors: Sequence[Person] = (),
         info: MessageInfo = NO_INFO,
         fetch_extras: FetchExtras | None = None,
     ) -> bool:
@@ -102,6 +103,7 @@ class Conversations:
             heading=mask(heading, context.secrets),
             budget=budget,
             timezone=_known_zone(info.timezone or context.settings.timezone),
+            coauthors=tuple(coauthors),
         )
 
         def events() -> list[Event]:

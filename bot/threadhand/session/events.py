@@ -51,6 +51,21 @@ class Said:
     """US dollars for this request, if it has a budget of its own."""
     timezone: str = ""
     """The author's, in which the model is told the message's time. Empty: UTC."""
+    coauthors: tuple[Person, ...] = ()
+    """Who wrote the quoted material that says what to change, such as a review."""
+
+
+Readers = Literal["members", "guests", "outsiders", "unknown"]
+"""Who reads a conversation: only full members, guests too, or another organisation too."""
+
+
+@dataclass(frozen=True)
+class ReadersSet:
+    """Who reads the thread, as its front end last said."""
+
+    readers: Readers = "members"
+    person: str = ""
+    """In a direct conversation, the id of its one reader."""
 
 
 @dataclass(frozen=True)
@@ -372,6 +387,7 @@ class CommandDone:
 
 Event = (
     Said
+    | ReadersSet
     | ContextSet
     | PromptPartSet
     | Replied

@@ -49,6 +49,7 @@ class State:
     """When the newest stored message was sent."""
     erased_at: float = 0
     speakers: set[str] = field(default_factory=set)
+    readers: ev.ReadersSet = field(default_factory=ev.ReadersSet)
     began_with_bot: bool = False
     """The thread's root addressed the bot, so a lone speaker needs no further mention."""
     link: str = ""
@@ -101,6 +102,8 @@ class State:
         match event:
             case ev.Said():
                 self._hear(seq, at, event)
+            case ev.ReadersSet():
+                self.readers = event
             case ev.Replied():
                 self._reply(seq, at, event)
             case ev.Ended():
