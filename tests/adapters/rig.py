@@ -16,7 +16,7 @@ CARD = Message((line("Run it?"),), (Button("Approve", "approve:7", "primary"), B
 class Ear:
     def __init__(self):
         self.heard, self.acts, self.connections = [], [], 0
-        self.homes = []
+        self.homes, self.edits, self.deletions = [], [], []
         self.response, self.seconds = None, 0
 
     async def connected(self):
@@ -24,6 +24,12 @@ class Ear:
 
     async def hear(self, message):
         self.heard.append(message)
+
+    async def edited(self, message):
+        self.edits.append(message)
+
+    async def deleted(self, thread, message_id):
+        self.deletions.append((thread, message_id))
 
     def missed_message(self, thread):
         pass

@@ -264,7 +264,7 @@ async def test_a_wrong_token_ends_the_run_and_names_its_variable(rig):
 
 
 @pytest.mark.parametrize("where", ["channel", "direct"])
-async def test_a_person_is_looked_up_without_a_message_and_one_who_left_is_a_guest(rig, where):
+async def test_a_person_is_looked_up_without_a_message_and_one_who_left_is_marked(rig, where):
     place = rig.general if where == "channel" else rig.chat.direct(rig.dana)
     thread, leaver = Thread(rig.chat.name, place.channel), Person(rig.chat.person("lee"), "lee")
     rig.chat.deactivate(leaver.id)

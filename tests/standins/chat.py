@@ -172,7 +172,15 @@ class ChatStandIn(ABC):
 
     @abstractmethod
     def delete(self, shown) -> None:
-        """Deletes a `Shown` or a `Sent`."""
+        """Deletes a `Shown` or a `Sent`, and tells a connected bot."""
+
+    @abstractmethod
+    async def edit(self, sent, text, *, mention=False) -> None:
+        """Its author rewrites a message."""
+
+    @abstractmethod
+    async def unfurl(self, sent) -> None:
+        """The platform adds a link's preview to a message, and reports that as it does an edit."""
 
     @abstractmethod
     def fail(self, operation, how, *, times=1, seconds=1.0) -> None:

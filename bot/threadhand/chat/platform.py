@@ -15,6 +15,9 @@ from threadhand.settings.schema import Settings
 from threadhand.views.blocks import Message, Response
 from threadhand_tools.tool import File
 
+Readers = Literal["members", "guests", "outsiders", "unknown"]
+"""Who reads a conversation: only full members, guests too, or another organisation too."""
+
 
 @dataclass(frozen=True)
 class Rate:
@@ -53,7 +56,7 @@ class PostingApp:
 
 @dataclass(frozen=True)
 class IncomingMessage:
-    """A message by anybody but the bot, except in a `Page`. Edits and system messages are not heard."""
+    """A message by anybody but the bot, except in a `Page`. System messages are not heard."""
 
     thread: Thread
     """Where an answer goes. A top-level message in a channel roots a thread, whose id is its own."""
@@ -77,6 +80,8 @@ class IncomingMessage:
     link: str = ""
     replies: int = 0
     """How many replies the thread under a top-level message has."""
+    edited: float = 0
+    """When it was last edited. With the id, this tells one edit from another."""
 
 
 @dataclass(frozen=True)
@@ -132,13 +137,21 @@ class TryLater(Problem):
 
 class Listener(Protocol):
     """What an adapter reports to. The adapter acknowledges an event only after the call returns, unless a deadline
-    comes first. If `hear` raises, the event is left unacknowledged so that it comes again."""
+    comes first. If a call raises, its event is left unacknowledged so that it comes again."""
 
     async def connected(self) -> None:
         """After each connection that may have missed messages."""
         ...
 
     async def hear(self, message: IncomingMessage) -> None: ...
+
+    async def edited(self, message: IncomingMessage) -> None:
+        """Its author changed a message. A link's preview is no edit. The same edit may be reported twice."""
+        return
+
+    async def deleted(self, thread: Thread, message_id: str) -> None:
+        """Anybody's message was deleted, the bot's own too. `thread` is the one that it had in `hear`."""
+        return
 
     def missed_message(self, thread: Thread | None) -> None:
         """A message never reached `hear`, so its thread must be read again. `thread` is None if it is unknown."""
@@ -249,6 +262,15 @@ class Platform(FrontEnd, Protocol):
 
     async def can_see(self, thread: Thread, viewer: Member) -> bool:
         return await self.link(thread, viewer) is not None
+
+    async def readers(self, thread: Thread) -> Readers:
+        """Never raises: where the platform cannot say just now, the answer is "unknown", which must count as the
+        worst case. It may be a minute old. The default suits a platform that has no guests."""
+        try:
+            info = await self.channel_info(thread)
+        except Problem:
+            return "unknown"
+        return "outsiders" if info and info.has_outsiders else "members"
 
     async def guests_can_see(self, channel: str, public_channel: str) -> bool:
         """Whether every guest in `channel` can read `public_channel` too, as full members can."""

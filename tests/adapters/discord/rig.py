@@ -15,7 +15,7 @@ COMMANDS = (CommandSpec("help", "List the commands"), CommandSpec("model", "Show
 class Recorder:
     def __init__(self):
         self.connections = 0
-        self.heard, self.acts = [], []
+        self.heard, self.acts, self.deletions = [], [], []
         self.response = None
         self.gate = asyncio.Event()
         self.gate.set()
@@ -25,6 +25,12 @@ class Recorder:
 
     async def hear(self, message):
         self.heard.append(message)
+
+    async def edited(self, message):
+        pass
+
+    async def deleted(self, thread, message_id):
+        self.deletions.append(message_id)
 
     def missed_message(self, thread):
         pass

@@ -74,7 +74,7 @@ async def test_a_forwarded_message_is_quoted_and_a_link_preview_left_out(rig):
     ("fields", "at_home", "guest"),
     [
         ({}, True, False),
-        ({"is_restricted": True}, False, False),
+        ({"is_restricted": True}, False, True),
         ({"guest": True}, False, True),
         ({"guest": True, "enterprise_user": {"enterprise_id": "E1", "teams": [TEAM]}}, True, False),
         ({"guest": True, "enterprise_user": {"enterprise_id": "E2", "teams": ["T0OTHER"]}}, False, True),

@@ -77,6 +77,13 @@ class Gateway:
             if session.intents & intent:
                 session.dispatch(event, world.as_seen(message, reads_all=session.intents & MESSAGE_CONTENT))
 
+    def announce_deletion(self, channel_id, event, **ids):
+        """The event holds nothing but ids."""
+        if guild_id := self._world.channels[channel_id].get("guild_id"):
+            self.dispatch(event, ids | {"channel_id": channel_id, "guild_id": guild_id}, GUILD_MESSAGES)
+        else:
+            self.dispatch(event, ids | {"channel_id": channel_id}, DIRECT_MESSAGES)
+
     async def flushed(self):
         while any(not socket.outbox.empty() for socket in self.sockets):
             await asyncio.sleep(0)

@@ -9,6 +9,7 @@ from tests.standins.discord.rules import Refusal
 from tests.standins.discord.screen import EPHEMERAL, KEY_MARK, SUPPRESS_EMBEDS
 from tests.standins.discord.world import (
     ATTACH,
+    CONNECT,
     DIRECT,
     FORUM,
     REACT,
@@ -20,6 +21,7 @@ from tests.standins.discord.world import (
     THREAD,
     THREAD_STARTER,
     VIEW,
+    VOICE,
 )
 
 MESSAGE_CONTENT_LIMITED = 1 << 19
@@ -184,6 +186,8 @@ class Rest:
     def _history(self, request):
         channel, limit = self._channel(request), int(request.query.get("limit", 50))
         rules.require(1 <= limit <= 100, "limit must be between 1 and 100")
+        if channel["type"] == VOICE and not self._world.allowed(channel) & CONNECT:
+            raise Refusal(403, 50001, "Missing Access")
         if not self._world.allowed(channel) & READ_HISTORY:
             return []
         before, after = int(request.query.get("before", 1 << 64)), int(request.query.get("after", 0))

@@ -22,6 +22,7 @@ from tests.standins.discord.world import (
     TEXT,
     VIEW,
     World,
+    now,
 )
 
 TOKEN = "stand-in.discord.token"
@@ -94,13 +95,15 @@ class DiscordStandIn(ChatStandIn):
             member["roles"] = [held for held in member["roles"] if held != role] + [role] * (person in members)
         return role
 
-    def channel(self, name, *, members=None, bot=True, kind=TEXT, denied=0):
-        """`denied` holds the permission bits that the bot lacks here."""
+    def channel(self, name, *, members=None, bot=True, kind=TEXT, denied=0, denied_to_all=0):
+        """`denied` holds the permission bits that the bot lacks here, and `denied_to_all` those of @everyone."""
         known = (each for each in self.world.channels.values() if each.get("name") == name and "parent_id" not in each)
         channel = next(known, None)
         event = "CHANNEL_UPDATE" if channel else "CHANNEL_CREATE"
         channel = channel or self.world.add_channel(kind, name=name, bitrate=64000, user_limit=0)
         overwrites = [(self.bot_id, MEMBER_OVERWRITE, VIEW if bot else 0, denied if bot else VIEW)]
+        if denied_to_all:
+            overwrites.append((self.world.guild_id, ROLE_OVERWRITE, 0, denied_to_all))
         if members is not None:
             overwrites.append((self.world.guild_id, ROLE_OVERWRITE, 0, VIEW))
             overwrites += [(member, MEMBER_OVERWRITE, VIEW, 0) for member in members]
@@ -156,13 +159,9 @@ class DiscordStandIn(ChatStandIn):
         self.rest.wake(channel)
         content = f"<@{self.bot_id}> {text}".rstrip() if mention else text
         message = world.new_message(channel, person, content, **fields)
-        named = dict.fromkeys(re.findall(r"<@[!&]?(\d+)>", content))
-        message["content"] = re.sub(r"<@(\d+)>", lambda at: f"<@&{at[1]}>" if at[1] in world.roles else at[0], content)
         if reply_to:
             message |= replying_to(world.messages[channel["id"]][reply_to.id])
-            named[message["referenced_message"]["author"]["id"]] = None
-        message["mentions"] = [world.users[target] for target in named if target in world.users]
-        message["mention_roles"] = [target for target in named if target in world.roles]
+        self._write(message, content)
         for name, data in (files or {}).items():
             media_type = mimetypes.guess_type(name)[0]
             message["attachments"].append(self.rest.attach(name, data, content_type=media_type))
@@ -171,6 +170,26 @@ class DiscordStandIn(ChatStandIn):
         self._said[message["id"]] = self.rest.store(message)
         await self.gateway.flushed()
         return self._sent(channel, message)
+
+    def _write(self, message, content):
+        world, named = self.world, dict.fromkeys(re.findall(r"<@[!&]?(\d+)>", content))
+        message["content"] = re.sub(r"<@(\d+)>", lambda at: f"<@&{at[1]}>" if at[1] in world.roles else at[0], content)
+        if original := message.get("referenced_message"):
+            named[original["author"]["id"]] = None
+        message["mentions"] = [world.users[target] for target in named if target in world.users]
+        message["mention_roles"] = [target for target in named if target in world.roles]
+
+    async def edit(self, sent, text, *, mention=False):
+        message = self._message(sent)
+        self._write(message, f"<@{self.bot_id}> {text}" if mention else text)
+        message["edited_timestamp"] = now()
+        self.gateway.announce(message, "MESSAGE_UPDATE")
+        await self.gateway.flushed()
+
+    async def unfurl(self, sent):
+        self._message(sent)["embeds"] = [{"type": "link", "url": "https://example.com", "title": "Example"}]
+        self.gateway.announce(self._message(sent), "MESSAGE_UPDATE")
+        await self.gateway.flushed()
 
     def _sent(self, channel, message):
         answered_in = Place(channel["id"], message["id"]) if channel["type"] == TEXT else self.world.place(channel)
@@ -269,8 +288,16 @@ class DiscordStandIn(ChatStandIn):
     def delete(self, shown):
         """Deletes a message of the bot, or one that `say` returned."""
         self._screen.lasting.pop(shown.id, None)
-        for messages in self.world.messages.values():
-            messages.pop(shown.id, None)
+        for channel, messages in self.world.messages.items():
+            if messages.pop(shown.id, None):
+                self.gateway.announce_deletion(channel, "MESSAGE_DELETE", id=shown.id)
+
+    def purge(self, *sent):
+        """A moderator deletes several messages of one channel at once."""
+        channel = self._message(sent[0])["channel_id"]
+        for each in sent:
+            del self.world.messages[channel][each.id]
+        self.gateway.announce_deletion(channel, "MESSAGE_DELETE_BULK", ids=[each.id for each in sent])
 
     def fail(self, operation, how, *, times=1, seconds=1.0):
         assert how in FAULTS, f"The faults are {FAULTS}"

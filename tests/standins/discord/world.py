@@ -10,7 +10,7 @@ from tests.standins.discord.rules import Refusal
 EPOCH_MS = 1420070400000
 TEXT, DIRECT, VOICE, THREAD, PRIVATE_THREAD, FORUM = 0, 1, 2, 11, 12, 15
 VIEW, SEND, ATTACH, READ_HISTORY, START_THREADS, SEND_IN_THREADS = (1 << bit for bit in (10, 11, 15, 16, 35, 38))
-REACT, MENTION_EVERYONE = 1 << 6, 1 << 17
+REACT, MENTION_EVERYONE, CONNECT = 1 << 6, 1 << 17, 1 << 20
 ORDINARY = REACT | VIEW | SEND | ATTACH | READ_HISTORY | START_THREADS | SEND_IN_THREADS
 THREAD_STARTER = 21
 IS_GUEST = 1 << 4
@@ -28,8 +28,8 @@ class World:
         self.messages = defaultdict(dict)
         """By channel, then by id, oldest first."""
         self.thread_members = defaultdict(set)
-        self.guild_id = self.new_id()
-        self.add_role("@everyone", id=self.guild_id, permissions=str(ORDINARY))
+        self.guild_id, self.features = self.new_id(), []
+        self.add_role("@everyone", id=self.guild_id, permissions=str(ORDINARY | CONNECT))
         self.owner = self.add_user("owner")
         self.other_app = self.add_user("builds", bot=True)
         self.bot = self.add_user("threadhand", bot=True)
@@ -153,6 +153,7 @@ class World:
             "name": "Workshop",
             "owner_id": self.owner,
             "unavailable": False,
+            "features": self.features,
             "member_count": len(self.members),
             "roles": list(self.roles.values()),
             "members": [self.members[self.bot]],

@@ -105,14 +105,22 @@ class Methods:
     def delete(self, channel, ts):
         """A message that has replies leaves a tombstone, and its thread goes on."""
         self.workspace.shown.pop(ts, None)
-        event = {"hidden": True, "ts": self.workspace.new_ts()}
+        event = {"hidden": True, "ts": self.workspace.new_ts(), "previous_message": dict(channel.messages[ts])}
         if channel.messages[ts].get("reply_count"):
             channel.messages[ts] |= {"subtype": "tombstone", "user": "USLACKBOT", "text": "This message was deleted."}
             self.announce(channel.id, event | {"subtype": "message_changed", "message": channel.messages[ts]})
         else:
-            del channel.messages[ts]
+            if root := channel.messages.get(channel.messages.pop(ts).get("thread_ts")):
+                root["reply_count"] -= 1
             self.workspace.deleted.add(ts)
             self.announce(channel.id, event | {"subtype": "message_deleted", "deleted_ts": ts})
+
+    def change(self, channel, ts, **fields):
+        """Returns the event's delivery."""
+        previous = dict(channel.messages[ts])
+        channel.messages[ts] |= fields
+        event = {"subtype": "message_changed", "hidden": True, "ts": self.workspace.new_ts()}
+        return self.announce(channel.id, event | {"message": channel.messages[ts], "previous_message": previous})[1]
 
     def reactions_add(self, arguments):
         if (message := self.workspace.joined(arguments["channel"]).messages.get(arguments["timestamp"])) is None:

@@ -65,7 +65,7 @@ class SlackStandIn(ChatStandIn):
 
     def as_released(self):
         self.scopes -= {"im:write", "reactions:write"}
-        self.events.discard("app_home_opened")
+        self.events -= {"app_home_opened", "channel_shared", "member_joined_channel"}
         self.shortcuts, self.methods.has_home = [], False
 
     def deactivate(self, person):
@@ -91,6 +91,8 @@ class SlackStandIn(ChatStandIn):
         channel = channels.setdefault(id, Channel(id, name))
         if is_joined and self.connected:
             self.methods.announce(id, {"subtype": "channel_join", "user": BOT_USER, "ts": self.workspace.new_ts()})
+        if shared and not channel.is_shared and self.connected and "channel_shared" in self.events:
+            self.sockets.emit({"type": "channel_shared", "channel": id, "connected_team_id": "T0OTHER"})
         channel.is_shared = shared
         channel.members, channel.has_bot = None if members is None else set(members), bot
         return Place(id)
@@ -280,6 +282,24 @@ class SlackStandIn(ChatStandIn):
 
     def delete(self, shown):
         self.methods.delete(self.workspace.channels[shown.place.channel], shown.id)
+
+    async def edit(self, sent, text, *, mention=False):
+        channel, text = self.workspace.channels[sent.place.channel], f"<@{BOT_USER}> {text}" if mention else text
+        edited = {"user": self._message(sent).get("user"), "ts": self.workspace.new_ts()}
+        deliveries = [self.methods.change(channel, sent.id, text=self._markup(text), edited=edited)]
+        if f"<@{BOT_USER}>" in text:
+            deliveries.append(self.methods.announce(channel.id, self._message(sent), "app_mention")[1])
+        await asyncio.gather(*map(asyncio.shield, deliveries))
+
+    async def unfurl(self, sent):
+        preview = {"from_url": "https://example.com", "title": "Example"}
+        await self.methods.change(self.workspace.channels[sent.place.channel], sent.id, attachments=[preview])
+
+    async def join(self, person, place):
+        """Adds somebody to a channel that has `members`, in a workspace that hides the notices of joining."""
+        self.workspace.channels[place.channel].members.add(person)
+        if "member_joined_channel" in self.events:
+            await self.sockets.emit({"type": "member_joined_channel", "user": person, "channel": place.channel})[1]
 
     def fail(self, operation, how, *, times=1, seconds=1.0):
         """An `operation` may also be the name of a Web API method."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import discord
 
-from threadhand.adapters.discord.directory import NAME, Channel, inner_thread, thread_of
+from threadhand.adapters.discord.directory import NAME, Channel, inner_thread, is_public, thread_of
 from threadhand.adapters.discord.outgoing.content import is_id
 from threadhand.chat.platform import ChannelInfo, Location
 from threadhand.session.log import Thread
@@ -99,12 +99,4 @@ def _is_viewable(channel: discord.abc.GuildChannel) -> bool:
 
 
 def _described(channel: discord.abc.GuildChannel) -> ChannelInfo:
-    return ChannelInfo(channel.name, "public" if _is_public(channel) else "private", str(channel.guild.id))
-
-
-def _is_public(channel: discord.abc.GuildChannel) -> bool:
-    """@everyone may read it, and no overwrite shuts anybody out."""
-    everyone = channel.permissions_for(channel.guild.default_role)
-    others = (overwrite for target, overwrite in channel.overwrites.items() if target.id != channel.guild.me.id)
-    shuts_out = any(False in (overwrite.view_channel, overwrite.read_message_history) for overwrite in others)
-    return everyone.view_channel and everyone.read_message_history and not shuts_out
+    return ChannelInfo(channel.name, "public" if is_public(channel) else "private", str(channel.guild.id))

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
 import discord
+from cachetools import FIFOCache
 
 from threadhand.adapters.discord.api import calling, is_redirected
 from threadhand.adapters.discord.directory import can_root_threads
@@ -16,7 +18,7 @@ from threadhand.adapters.discord.incoming.interactions import DiscordInteraction
 from threadhand.adapters.discord.internals import guard_parsers, resume_at_same_gateway
 from threadhand.adapters.discord.outgoing import slash
 from threadhand.adapters.discord.rest_client import BaseClient
-from threadhand.chat.platform import CommandSpec, Listener, PlatformError, TryLater
+from threadhand.chat.platform import CommandSpec, IncomingMessage, Listener, PlatformError, TryLater
 from threadhand.errors import Problem
 from threadhand.settings.schema import Settings
 from threadhand_tools.backoff import delay
@@ -26,6 +28,9 @@ logger = logging.getLogger(__name__)
 MAX_TRIES = 35
 """With waits of up to a minute, these take about half an hour."""
 GUILD_WAIT_SECONDS = 10
+CLOCK_SKEW_SECONDS = 300
+"""How far this machine's clock may be ahead of Discord's."""
+MAX_EDITS = 2_000
 SILENCE_SECONDS = 60
 """A socket that answers no heartbeat for this long is replaced."""
 TRIES_AFTER_A_BUG = 3
@@ -60,6 +65,9 @@ class Client(BaseClient):
         self._turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         self._syncing: asyncio.Task[bool] | None = None
         self._gap_reported = asyncio.Event()
+        self._began = time.time()
+        self._edits: FIFOCache[int, float] = FIFOCache(MAX_EDITS)
+        """The time of the last edit that was reported, by message."""
 
     @property
     def reads_all(self) -> bool:
@@ -111,18 +119,52 @@ class Client(BaseClient):
             await self._interactions.answer(interaction)
 
     async def on_message(self, message: discord.Message) -> None:
-        if self._only_action or not messages.is_from_others(message, self.bot_id):
+        if messages.is_from_others(message, self.bot_id):
+            await self._in_turn(message.channel.id, message.id, lambda: self._hear(message))
+
+    async def on_raw_message_edit(self, event: discord.RawMessageUpdateEvent) -> None:
+        async def report() -> None:
+            await self._listener.edited(await self._translated(message))
+
+        # A link's preview and a pin are updates too. They leave the time of the last edit as it was.
+        message = event.message
+        edited = message.edited_at.timestamp() if message.edited_at else 0
+        is_new = edited > self._edits.get(message.id, self._began - CLOCK_SKEW_SECONDS)
+        if is_new and messages.is_from_others(message, self.bot_id):
+            self._edits[message.id] = edited
+            await self._in_turn(event.channel_id, message.id, report)
+
+    async def on_raw_message_delete(self, event: discord.RawMessageDeleteEvent) -> None:
+        await self._report_deleted(event.channel_id, event.message_id)
+
+    async def on_raw_bulk_message_delete(self, event: discord.RawBulkMessageDeleteEvent) -> None:
+        for message_id in sorted(event.message_ids):
+            await self._report_deleted(event.channel_id, message_id)
+
+    async def _report_deleted(self, channel_id: int, message_id: int) -> None:
+        async def report() -> None:
+            async with calling():
+                channel = await self.directory.channel(channel_id)
+            await self._listener.deleted(messages.answered_in(channel, message_id), str(message_id))
+
+        await self._in_turn(channel_id, message_id, report)
+
+    async def _in_turn(self, channel_id: int, message_id: int, report: Callable[[], Awaitable[None]]) -> None:
+        """Each event runs in its own task. The lock keeps a thread's events in order while one waits for a look-up."""
+        if self._only_action:
             return
-        # Each event runs in its own task. The lock keeps a thread's messages in order while one waits for a look-up.
-        starts_thread = isinstance(message.channel, discord.TextChannel) and can_root_threads(message.channel)
-        thread_id = message.id if starts_thread else message.channel.id
+        channel = self.get_channel(channel_id)
+        thread_id = message_id if channel and can_root_threads(channel) else channel_id
         async with self._turns.setdefault(thread_id, asyncio.Lock()):
-            # A message can arrive before `on_ready`. It waits, so that missed messages are taken in first.
+            # An event can arrive before `on_ready`. It waits, so that missed messages are taken in first.
             await self._gap_reported.wait()
-            if not await _persist("take in a message", lambda: self._hear(message)):
+            if not await _persist("take in a message", report):
                 self._listener.missed_message(None)
 
     async def _hear(self, message: discord.Message) -> None:
+        await self._listener.hear(await self._translated(message))
+
+    async def _translated(self, message: discord.Message) -> IncomingMessage:
         async with calling():
             channel = message.channel
             if isinstance(channel, discord.PartialMessageable):
@@ -130,7 +172,7 @@ class Client(BaseClient):
             else:
                 found = channel
             author = await self.directory.member(message.author, getattr(found, "guild", None))
-        await self._listener.hear(messages.to_message(message, found, author, self.bot_id, reads_all=self.reads_all))
+        return messages.to_message(message, found, author, self.bot_id, reads_all=self.reads_all)
 
     async def _sync(self) -> None:
         assert self.application_id

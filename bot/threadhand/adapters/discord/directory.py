@@ -4,16 +4,20 @@ from collections.abc import Collection
 from contextlib import suppress
 
 import discord
+from cachetools import TTLCache
 
 from threadhand.adapters.discord.internals import raw_message
 from threadhand.adapters.discord.outgoing.content import is_id
-from threadhand.chat.platform import Member
+from threadhand.chat.platform import Member, Readers, TryLater
 from threadhand.session.events import Person
 from threadhand.session.log import Thread
 
 NAME = "discord"
 Channel = discord.abc.GuildChannel | discord.abc.PrivateChannel | discord.Thread
 User = discord.User | discord.Member
+
+MAX_REMEMBERED = 5_000
+READERS_FRESH_SECONDS = 60
 
 
 def thread_of(channel: Channel) -> Thread:
@@ -32,6 +36,23 @@ def can_root_threads(channel: Channel) -> bool:
     return allowed.create_public_threads and allowed.send_messages_in_threads
 
 
+def needed_to_read(channel: discord.abc.GuildChannel) -> discord.Permissions:
+    """The chat of a voice or stage channel is shown only to those who may connect to it."""
+    has_voice = isinstance(channel, discord.VoiceChannel | discord.StageChannel)
+    return discord.Permissions(view_channel=True, read_message_history=True, connect=has_voice)
+
+
+def can_read(channel: discord.abc.GuildChannel, reader: discord.Member | discord.Role) -> bool:
+    return channel.permissions_for(reader) >= needed_to_read(channel)
+
+
+def is_public(channel: discord.abc.GuildChannel) -> bool:
+    """@everyone may read it, and no overwrite shuts anybody out."""
+    others = (overwrite for target, overwrite in channel.overwrites.items() if target.id != channel.guild.me.id)
+    shuts_out = any(overwrite.pair()[1] & needed_to_read(channel) for overwrite in others)
+    return can_read(channel, channel.guild.default_role) and not shuts_out
+
+
 class DiscordDirectory:
     def __init__(self, client: discord.Client, home_guilds: Collection[str]) -> None:
         self._client = client
@@ -39,6 +60,7 @@ class DiscordDirectory:
 
     def set_home_guilds(self, home_guilds: Collection[str]) -> None:
         self._home_guilds = [int(guild) for guild in home_guilds if is_id(guild)]
+        self._direct_readers: TTLCache[str, Readers] = TTLCache(MAX_REMEMBERED, READERS_FRESH_SECONDS)
 
     async def channel(self, channel_id: int | str) -> Channel:
         """Fetches what the gateway's cache lacks: archived threads and direct conversations."""
@@ -73,7 +95,30 @@ class DiscordDirectory:
         for candidate in candidates:
             if found := await _membership(candidate, int(person.id)):
                 return await self.member(found, candidate)
+        if any(candidate.unavailable for candidate in candidates):
+            raise TryLater("A Discord server is out of reach, so its members cannot be looked up.")
         return Member(person, at_home=False, guest=True)
+
+    async def readers(self, thread: Thread) -> Readers:
+        """Discord lists no members without a privileged intent, so a channel is judged by who could be in it."""
+        if known := self._direct_readers.get(thread.channel):
+            return known
+        channel = await self.channel(thread.channel)
+        if isinstance(channel, discord.DMChannel) and channel.recipient:
+            member = await self.current_member(Person(str(channel.recipient.id), ""), Thread(NAME, thread.channel))
+            is_outsider = not member.person.name or (self._home_guilds and not (member.at_home or member.guest))
+            self._direct_readers[thread.channel] = known = (
+                "outsiders" if is_outsider else "guests" if member.guest else "members"
+            )
+            return known
+        if not isinstance(channel, discord.abc.GuildChannel):
+            return "unknown"
+        guild = channel.guild
+        is_open_to_all = "DISCOVERABLE" in guild.features and can_read(channel, guild.default_role)
+        if is_open_to_all or (self._home_guilds and guild.id not in self._home_guilds):
+            return "outsiders"
+        # A guest invitation leads to one voice channel, and to nothing else.
+        return "guests" if isinstance(channel, discord.VoiceChannel) else "members"
 
     async def roles(self, user_id: str, among: Collection[str]) -> set[str]:
         wanted = [int(role) for role in among if is_id(role)]
@@ -102,7 +147,7 @@ class DiscordDirectory:
             allowed = parent.permissions_for(viewer)
             # A guest has the permissions of @everyone on paper, but sees only the voice channel of the invitation.
             is_shut_out = viewer.flags.guest and not isinstance(parent, discord.VoiceChannel)
-            if is_shut_out or not (allowed.view_channel and allowed.read_message_history):
+            if is_shut_out or not can_read(parent, viewer):
                 return None
             inner = await inner_thread(self._client, thread)
             if not isinstance(inner, discord.Thread):

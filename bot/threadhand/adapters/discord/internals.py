@@ -111,7 +111,7 @@ def guard_parsers(client: discord.Client) -> None:
     def guarded(event: str, parse: Callable[[Any], None]) -> Callable[[Any], None]:
         def parse_or_log(payload: Any) -> None:
             try:
-                parse(_completed(payload) if event == "MESSAGE_CREATE" else payload)
+                parse(_completed(payload) if event in ("MESSAGE_CREATE", "MESSAGE_UPDATE") else payload)
             except _UNREADABLE:
                 logger.exception("A %s event from Discord could not be parsed, and is left out", event)
 

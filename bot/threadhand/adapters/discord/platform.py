@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 import discord
 
 from threadhand.adapters.discord import api, channels
-from threadhand.adapters.discord.client import Client
+from threadhand.adapters.discord.client import CLOCK_SKEW_SECONDS, Client
 from threadhand.adapters.discord.directory import NAME, can_root_threads
 from threadhand.adapters.discord.incoming import files, messages
 from threadhand.adapters.discord.incoming.history import History
@@ -29,6 +29,7 @@ from threadhand.chat.platform import (
     Platform,
     PlatformError,
     Rate,
+    Readers,
     TryLater,
 )
 from threadhand.errors import Problem
@@ -42,8 +43,6 @@ from threadhand_tools.tool import File
 logger = logging.getLogger(__name__)
 
 MAX_BACKOFF_SECONDS = 120
-CLOCK_SKEW_SECONDS = 300
-"""How far this machine's clock may be ahead of Discord's."""
 TRANSFER_SECONDS = files.TRANSFER_SECONDS
 READY_SECONDS = 5
 CLOSED_TO_DIRECT = say(
@@ -216,6 +215,14 @@ class DiscordPlatform(Platform):
     async def channels(self) -> dict[str, ChannelInfo]:
         async with self._calling() as client:
             return channels.readable(client)
+
+    async def readers(self, thread: Thread) -> Readers:
+        try:
+            async with self._calling() as client:
+                return await client.directory.readers(thread)
+        except Problem as problem:
+            logger.warning("Cannot tell who reads a Discord channel. %s", problem)
+            return "unknown"
 
     async def channel_name(self, channel: str) -> str:
         with suppress(Problem):

@@ -3,15 +3,15 @@
 import asyncio
 import time
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from cachetools import LRUCache
 
 from threadhand.adapters.slack import links
 from threadhand.adapters.slack.api import Api, Json, Refused
-from threadhand.chat.platform import ChannelInfo, Location, Member
+from threadhand.adapters.slack.people import Identity, Roster, member_of
+from threadhand.chat.platform import ChannelInfo, Location, Member, Readers
 from threadhand.errors import Problem
 from threadhand.session.events import Person
 from threadhand.session.log import Thread
@@ -20,19 +20,11 @@ T = TypeVar("T")
 
 NAME = links.NAME
 FRESH_SECONDS = 300
+ACCOUNT_FRESH_SECONDS = 20
+"""For somebody in whose name the bot acts unasked. Whoever has just written or clicked is not deactivated."""
 GROUPS_FRESH_SECONDS = 60
 CHANNELS_FRESH_SECONDS = 60
 MAX_REMEMBERED = 5_000
-
-
-@dataclass(frozen=True)
-class Identity:
-    user_id: str
-    bot_id: str
-    team_id: str
-    enterprise_id: str
-    url: str
-    name: str
 
 
 class SlackDirectory:
@@ -40,7 +32,8 @@ class SlackDirectory:
         self._api = api
         self._identity: Identity | None = None
         self._answers: LRUCache[tuple[str, ...], tuple[float, asyncio.Task[Any]]] = LRUCache(MAX_REMEMBERED)
-        """For each method and its arguments: when the answer expires, and the call that gives it."""
+        """For each method and its arguments: when it was asked, and the call that gives the answer."""
+        self.roster = Roster(api, self.identity, self._user)
 
     @property
     def workspace_url(self) -> str:
@@ -60,18 +53,20 @@ class SlackDirectory:
         user = await self._user(user_id)
         if user is None:
             return Member(Person(user_id, user_id), at_home=False, guest=True)
-        return _member_of(user, bot)
+        return member_of(user, bot)
 
-    async def is_active(self, user_id: str) -> bool:
-        user = await self._user(user_id)
-        return user is not None and not user.get("deleted")
+    async def current_member(self, person: Person) -> Member:
+        user = await self._user(person.id, ACCOUNT_FRESH_SECONDS)
+        if user is None or user.get("deleted"):
+            return Member(person, at_home=False, guest=True)
+        return member_of(user, await self.identity())
 
     async def time_zone(self, user_id: str) -> str:
         return str((await self._user(user_id) or {}).get("tz") or "")
 
-    async def _user(self, user_id: str) -> Json | None:
+    async def _user(self, user_id: str, seconds: float = FRESH_SECONDS) -> Json | None:
         try:
-            return dict((await self._remembered("users.info", FRESH_SECONDS, user=user_id))["user"])
+            return dict((await self._remembered("users.info", seconds, user=user_id))["user"])
         except Refused as refusal:
             if refusal.code not in ("user_not_found", "user_not_visible"):
                 raise
@@ -109,6 +104,14 @@ class SlackDirectory:
         self._answers.pop(("conversations.info", id), None)
         self._answers.pop(("conversations.members", id), None)
         self._forget_joined()
+
+    def note_joined(self, channel_id: str, user_id: str) -> None:
+        """A large channel's members take many calls to read, so the newcomer is added to those that are known."""
+        if (members := self._answer(("conversations.members", channel_id))) is None:
+            self._answers.pop(("conversations.members", channel_id), None)
+        else:
+            members.add(user_id)
+        self._answers.pop(("conversations.info", channel_id), None)
 
     def _forget_joined(self) -> None:
         for key in [key for key in self._answers if key[0] == "users.conversations"]:
@@ -171,62 +174,56 @@ class SlackDirectory:
                 raise
             return False
 
-    async def guests_can_see(self, channel_id: str, public_id: str) -> bool:
-        async def members(id: str) -> set[str]:
-            return await self._kept(("conversations.members", id), CHANNELS_FRESH_SECONDS, partial(self._members, id))
+    async def readers(self, channel_id: str) -> Readers:
+        if (channel := await self.channel(channel_id)) is None:
+            return "unknown"
+        if _is_shared(channel):
+            return "outsiders"
+        people = {channel["user"]} if channel.get("is_im") else await self._known_members(channel_id)
+        standings = set((await self.roster.standings(people)).values())
+        return "outsiders" if "outsider" in standings else "guests" if "guest" in standings else "members"
 
-        # One list for the workspace, because a call for each member of a channel would pass Slack's rate limit.
-        unlisted = await members(channel_id) - await self._kept(("users.list",), FRESH_SECONDS, self._all_but_guests)
-        if not unlisted:
-            return True
-        for user_id in unlisted - await members(public_id):
-            # The list lacks accounts that are newer than it.
-            user = await self._user(user_id)
-            if user is None or _is_guest(user, await self.identity()):
-                return False
-        return True
+    async def guests_can_see(self, channel_id: str, public_id: str) -> bool:
+        standings = await self.roster.standings(await self._known_members(channel_id))
+        others = {id for id, standing in standings.items() if standing != "member"}
+        return not others or others <= await self._known_members(public_id)
+
+    async def _known_members(self, channel_id: str) -> set[str]:
+        """Each thousand members cost a call, so a large channel is read less often. Events report who joins."""
+        key = ("conversations.members", channel_id)
+        seconds = max(CHANNELS_FRESH_SECONDS, len(self._answer(key) or ()) / 50)
+        return set(await self._kept(key, seconds, partial(self._members, channel_id)))
 
     async def _members(self, channel_id: str) -> set[str]:
         return {id async for id in self._api.pages("conversations.members", "members", channel=channel_id, limit=1000)}
 
-    async def _all_but_guests(self) -> set[str]:
-        bot, users = await self.identity(), self._api.pages("users.list", "members", limit=999)
-        return {user["id"] async for user in users if not _is_guest(user, bot)}
-
     async def _remembered(self, method: str, seconds: float, **arguments: str) -> Json:
         return await self._kept((method, *arguments.values()), seconds, lambda: self._api.call(method, **arguments))
+
+    def _answer(self, key: tuple[str, ...]) -> Any:
+        """None unless the call has succeeded."""
+        _, call = self._answers.get(key, (0, None))
+        return call.result() if call and call.done() and not call.cancelled() and not call.exception() else None
 
     async def _kept(self, key: tuple[str, ...], seconds: float, ask: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Callers that ask at once share one call. A failure is not remembered."""
         now = time.monotonic()
-        expires, call = self._answers.get(key, (0, None))
-        has_failed = call is not None and call.done() and (call.cancelled() or call.exception() is not None)
-        if call is None or has_failed or expires < now:
+        asked, call = self._answers.get(key, (0, None))
+        if call is None or (call.done() and self._answer(key) is None) or now - asked > seconds:
             call = asyncio.create_task(ask())
-            self._answers[key] = now + seconds, call
+            self._answers[key] = now, call
         answer: T = await asyncio.shield(call)
         return answer
 
 
-def _member_of(user: Json, bot: Identity) -> Member:
-    profile, grid = user.get("profile", {}), user.get("enterprise_user", {})
-    name = profile.get("display_name") or profile.get("real_name") or user.get("name") or user["id"]
-    in_workspace = bot.team_id in (user.get("team_id"), *grid.get("teams", ()))
-    in_organisation = in_workspace or (bool(bot.enterprise_id) and grid.get("enterprise_id") == bot.enterprise_id)
-    is_app = bool(user.get("is_bot")) or user["id"] == "USLACKBOT"
-    limited = is_app or any(user.get(flag) for flag in ("is_restricted", "is_ultra_restricted", "deleted"))
-    return Member(Person(user["id"], name), in_workspace and not limited, guest=not in_organisation, is_app=is_app)
-
-
-def _is_guest(user: Json, bot: Identity) -> bool:
-    """A person who reads only the channels that they were added to."""
-    member = _member_of(user, bot)
-    return not (member.at_home or member.is_app or user.get("deleted"))
-
-
 def _described(channel: Json) -> ChannelInfo:
-    is_shared = bool(channel.get("is_ext_shared"))
-    return ChannelInfo(channel["name"], "public" if _is_public(channel) else "private", has_outsiders=is_shared)
+    kind: Literal["public", "private"] = "public" if _is_public(channel) else "private"
+    return ChannelInfo(channel["name"], kind, has_outsiders=_is_shared(channel))
+
+
+def _is_shared(channel: Json) -> bool:
+    """An organisation that has only been invited will read the channel's history too."""
+    return bool(channel.get("is_ext_shared") or channel.get("is_pending_ext_shared"))
 
 
 def _is_public(channel: Json) -> bool:

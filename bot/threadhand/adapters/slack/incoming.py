@@ -5,8 +5,9 @@ import re
 
 from threadhand.adapters.slack import links
 from threadhand.adapters.slack.api import Json
-from threadhand.adapters.slack.directory import NAME, Identity, SlackDirectory
+from threadhand.adapters.slack.directory import NAME, SlackDirectory
 from threadhand.adapters.slack.markup import INVISIBLE
+from threadhand.adapters.slack.people import Identity
 from threadhand.adapters.slack.plaintext import MENTION, REFERENCE, files_of, markup_of, plain
 from threadhand.chat.platform import Attachment, IncomingMessage, Member, PostingApp
 from threadhand.session.events import Person
@@ -33,6 +34,11 @@ def is_spoken(message: Json) -> bool:
 
 def is_from_others(message: Json, bot: Identity) -> bool:
     return is_spoken(message) and not is_own(message, bot)
+
+
+def is_edit(message: Json, previous: Json) -> bool:
+    """Slack also reports a message as changed when it gets a link's preview or a reply."""
+    return "edited" in message and any(message.get(name) != previous.get(name) for name in ("edited", "text"))
 
 
 def is_direct(channel: str) -> bool:
@@ -72,6 +78,7 @@ async def to_message(channel: str, message: Json, directory: SlackDirectory) -> 
         app=_app(message, author) if author.is_app else None,
         link=links.to_message(bot.url, thread, message["ts"]),
         replies=message.get("reply_count", 0),
+        edited=float(message.get("edited", {}).get("ts", 0)),
     )
 
 

@@ -36,6 +36,8 @@ SHORTCUT = {
 EVENTS = (
     "app_home_opened",
     "app_mention",
+    "channel_shared",
+    "member_joined_channel",
     "message.channels",
     "message.groups",
     "message.im",

@@ -31,6 +31,7 @@ from threadhand.chat.platform import (
     Page,
     Platform,
     Rate,
+    Readers,
 )
 from threadhand.errors import Problem
 from threadhand.session.events import Person
@@ -89,6 +90,8 @@ class SlackPlatform(Platform):
             self._connection = SocketConnection(self._socket_api, session, action)
             interactions = SlackInteractions(self._api, self._directory, listener, self._connection.spawn)
             app = bolt_app(self._api, bot, Events(self._directory, listener), interactions)
+            if not action:
+                self._connection.spawn(self._directory.roster.keep_fresh())
             await self._connection.run(app, after_gap)
 
     def fits(self, message: Message) -> bool:
@@ -176,6 +179,13 @@ class SlackPlatform(Platform):
     async def channels(self) -> dict[str, ChannelInfo]:
         return await self._directory.joined_channels()
 
+    async def readers(self, thread: Thread) -> Readers:
+        try:
+            return await self._directory.readers(thread.channel)
+        except Problem as problem:
+            logger.warning("Cannot tell who reads a Slack channel. %s", problem)
+            return "unknown"
+
     async def guests_can_see(self, channel: str, public_channel: str) -> bool:
         return await self._directory.guests_can_see(channel, public_channel)
 
@@ -203,9 +213,7 @@ class SlackPlatform(Platform):
         return await files.download(self._api, attachment, max_bytes)
 
     async def member(self, person: Person, where: Thread) -> Member:
-        if not await self._directory.is_active(person.id):
-            return Member(person, at_home=False, guest=True)
-        return await self._directory.member(person.id)
+        return await self._directory.current_member(person)
 
     async def groups(self, member: Member, where: Thread, among: Collection[str]) -> set[str]:
         groups = await self._directory.groups() if any(id.startswith("S") for id in among) else []

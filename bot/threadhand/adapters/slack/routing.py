@@ -12,8 +12,9 @@ from slack_bolt.authorization import AuthorizeResult
 
 from threadhand.adapters.slack import incoming
 from threadhand.adapters.slack.api import Api, Json
-from threadhand.adapters.slack.directory import Identity, SlackDirectory
+from threadhand.adapters.slack.directory import SlackDirectory
 from threadhand.adapters.slack.interactions import SlackInteractions
+from threadhand.adapters.slack.people import Identity
 from threadhand.chat.platform import Listener
 from threadhand.errors import Problem
 from threadhand.session.log import Thread
@@ -31,14 +32,38 @@ class Events:
         self._accepted: FIFOCache[tuple[str, str], None] = FIFOCache(MAX_ACCEPTED)
 
     async def receive(self, event: Json) -> None:
-        if event["type"].startswith("subteam_"):
+        await self._update_directory(event)
+        if event.get("subtype") in ("message_changed", "message_deleted"):
+            await self._take_change(event)
+        # An edit that holds a mention fires `app_mention` anew, beside `message_changed`.
+        elif event["type"] in ("message", "app_mention") and "edited" not in event:
+            await self._take_message(event)
+
+    async def _update_directory(self, event: Json) -> None:
+        kind = event.get("subtype") or event["type"]
+        is_join = kind in ("member_joined_channel", "channel_join", "group_join")
+        if kind.startswith("subteam_"):
             self._directory.forget_groups()
+        elif is_join and event["user"] != (await self._directory.identity()).user_id:
+            self._directory.note_joined(event["channel"], event["user"])
         # Slack posts a notice in a channel that is renamed or made private.
-        if (event.get("subtype") or "").startswith(("channel_", "group_")):
+        elif is_join or kind.startswith(("channel_", "group_")):
             self._directory.forget_channel(event["channel"])
-        # An edit that holds a mention fires `app_mention` anew.
-        if event["type"] not in ("message", "app_mention") or "edited" in event:
-            return
+
+    async def _take_change(self, event: Json) -> None:
+        channel, previous = event["channel"], event.get("previous_message") or {}
+        message = event.get("message") or previous | {"ts": event["deleted_ts"]}
+        thread, bot = incoming.thread_of(channel, message), await self._directory.identity()
+        async with self._turns.setdefault(thread, asyncio.Lock()):
+            # A deleted message that has replies stays as a tombstone.
+            if "deleted_ts" in event or message.get("subtype") == "tombstone":
+                # A new try at the message's own event may still be on its way.
+                self._accepted[channel, message["ts"]] = None
+                await self._listener.deleted(thread, message["ts"])
+            elif incoming.is_from_others(message, bot) and incoming.is_edit(message, previous):
+                await self._listener.edited(await incoming.to_message(channel, message, self._directory))
+
+    async def _take_message(self, event: Json) -> None:
         if not incoming.is_from_others(event, await self._directory.identity()):
             return
         channel = event["channel"]

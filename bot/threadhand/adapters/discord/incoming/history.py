@@ -8,7 +8,7 @@ from dataclasses import replace
 import discord
 
 from threadhand.adapters.discord import internals
-from threadhand.adapters.discord.directory import NAME, Channel, thread_of
+from threadhand.adapters.discord.directory import NAME, Channel, can_read, thread_of
 from threadhand.adapters.discord.incoming.messages import SPOKEN, is_from_others, to_message
 from threadhand.adapters.discord.rest_client import BaseClient
 from threadhand.chat.platform import Gone, IncomingMessage, Member, Page, PlatformError
@@ -24,7 +24,10 @@ FORUM_PAGE = 25
 MAX_ARCHIVED_POSTS = 500
 CONTENT_HIDDEN = "Discord hides what most messages say, because the bot's Message Content Intent is switched off."
 OLD_POSTS_LEFT_OUT = f"Only the {MAX_ARCHIVED_POSTS} posts that were archived last were looked at."
-NO_HISTORY = "I may not read that channel's history. Give the bot's role Read Message History there."
+NO_HISTORY = (
+    "I may not read that channel's history. Give the bot's role Read Message History there, "
+    "and in a voice channel Connect too."
+)
 
 
 class History:
@@ -49,7 +52,7 @@ class History:
         if home is None:
             raise Gone("The Discord channel was deleted.")
         # Without this permission Discord gives an empty history, and no error.
-        if isinstance(home, discord.abc.GuildChannel) and not home.permissions_for(home.guild.me).read_message_history:
+        if isinstance(home, discord.abc.GuildChannel) and not can_read(home, home.guild.me):
             raise PlatformError(NO_HISTORY)
         before = _first_id_at(until) if until else None
         if isinstance(home, discord.ForumChannel) and not thread.id:

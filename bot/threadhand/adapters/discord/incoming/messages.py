@@ -31,6 +31,10 @@ def is_from_others(message: discord.Message, bot_id: int) -> bool:
     return message.type in SPOKEN and message.author.id != bot_id
 
 
+def answered_in(channel: Channel, message_id: int) -> Thread:
+    return Thread(NAME, str(channel.id), str(message_id)) if can_root_threads(channel) else thread_of(channel)
+
+
 def to_message(
     message: discord.Message, channel: Channel, author: Member, bot_id: int, *, reads_all: bool
 ) -> IncomingMessage:
@@ -68,7 +72,7 @@ def to_message(
             parts.append(_quoted(f"In reply to {replied.author.display_name}", quoted))
 
     return IncomingMessage(
-        thread=Thread(NAME, str(channel.id), str(message.id)) if can_root_threads(channel) else thread_of(channel),
+        thread=answered_in(channel, message.id),
         id=str(message.id),
         sent=message.created_at.timestamp(),
         author=author,
@@ -85,6 +89,7 @@ def to_message(
         withheld=WITHHELD if hidden else "",
         app=_app(message) if author.is_app else None,
         link=f"{SITE}/{guild.id if guild else '@me'}/{channel.id}/{message.id}",
+        edited=message.edited_at.timestamp() if message.edited_at else 0,
     )
 
 
