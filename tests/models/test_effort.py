@@ -5,6 +5,7 @@ import pytest
 from threadhand.agent.model import ModelError
 
 FIELDS = ("reasoning", "reasoning_effort", "thinking", "output_config", "enable_thinking", "thinking_budget")
+SHOWN = {"type": "adaptive", "display": "summarized"}
 
 
 def effort_in(request):
@@ -14,9 +15,10 @@ def effort_in(request):
 @pytest.mark.parametrize(
     ("service", "effort", "sent"),
     [
-        ("openai", "high", {"reasoning": {"effort": "high"}}),
-        ("anthropic", "max", {"thinking": {"type": "adaptive"}, "output_config": {"effort": "max"}}),
-        ("anthropic", "minimal", {"thinking": {"type": "adaptive"}, "output_config": {"effort": "low"}}),
+        ("openai", "high", {"reasoning": {"effort": "high", "summary": "auto"}}),
+        ("openai", "none", {"reasoning": {"effort": "none"}}),
+        ("anthropic", "max", {"thinking": SHOWN, "output_config": {"effort": "max"}}),
+        ("anthropic", "minimal", {"thinking": SHOWN, "output_config": {"effort": "low"}}),
         ("anthropic", "none", {"thinking": {"type": "disabled"}}),
         ("groq", "Low", {"reasoning_effort": "low"}),
         ("openrouter", "none", {"reasoning": {"effort": "none"}}),
@@ -47,8 +49,8 @@ async def test_an_older_claude_gets_a_budget_that_leaves_room_for_the_answer(ser
 
 async def test_extra_body_adds_to_the_effort(server, start):
     server.script("Yes.")
-    await start("openai", reasoning_effort="low", extra_body={"reasoning": {"summary": "auto"}}).say()
-    assert effort_in(server.requests[0]) == {"reasoning": {"effort": "low", "summary": "auto"}}
+    await start("openai", reasoning_effort="low", extra_body={"reasoning": {"summary": "concise"}}).say()
+    assert effort_in(server.requests[0]) == {"reasoning": {"effort": "low", "summary": "concise"}}
 
 
 @pytest.mark.parametrize(("provider", "effort"), [("anthropic", "none"), ("openai-compatible", "max")])

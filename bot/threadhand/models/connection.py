@@ -7,7 +7,7 @@ most of a round's cost.
 import asyncio
 import json
 import os
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import aclosing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -79,13 +79,15 @@ class ModelClient:
         with self._translated():
             return (await client.get(path, cast_to=httpx2.Response)).content
 
-    async def stream(self, path: str, body: bytes) -> AsyncGenerator[str, None]:
+    async def stream(self, path: str, body: bytes, headers: Mapping[str, str]) -> AsyncGenerator[str, None]:
         """The data of each server-sent event."""
         client = await self.open()
         import httpx2
 
         with self._translated():
-            response: Any = await client.post(path, cast_to=httpx2.Response, content=body, stream=True)
+            response: Any = await client.post(
+                path, cast_to=httpx2.Response, content=body, stream=True, options={"headers": headers}
+            )
             async with aclosing(response):
                 kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
                 if kind != "text/event-stream":

@@ -21,11 +21,17 @@ QUIRKS_OF_SERVICE = {
     "OpenRouter": {"effort as an object"},
     "DeepSeek": {"effort with a thinking switch"},
     "DashScope": {"effort as a budget"},
-    "Mistral": {"reply after results", "nine-character ids"},
+    "Mistral": {"reply after results", "nine-character ids", "cache key"},
+    "OpenAI": {"cache key"},
+    "Azure OpenAI": {"cache key"},
+    "xAI": {"conversation header"},
 }
 QUIRKS_OF_MODEL = {
     # Behind a Chat Completions gateway, Claude caches only what the request marks.
     re.compile(r"~?anthropic/", re.I): {"cache marks"},
+    # These reason even with no effort set, and show nothing of it unless they are asked to.
+    re.compile(r"gpt-[5-9]|o\d|(.*\.)?claude-[a-z]+-[5-9]", re.I): {"reasons unasked"},
+    re.compile(r"(.*\.)?claude-(fable|mythos|(opus|sonnet)-(5-[5-9]\b|[6-9]))", re.I): {"remarks as thinking"},
 }
 THINKING_BUDGETS = {"minimal": 1_024, "low": 2_048, "medium": 8_192, "high": 16_384, "xhigh": 24_576, "max": 31_000}
 """Tokens for each `reasoning_effort`, where a model takes a budget in place of an effort."""
@@ -34,7 +40,9 @@ THINKING_BUDGETS = {"minimal": 1_024, "low": 2_048, "medium": 8_192, "high": 16_
 
 UNSUPPORTED = r"unsupported|not (permitted|supported|allowed)|unknown|unrecognized|extra_forbidden"
 _BAD_ID = r"(tool_calls\[\d+\]\.id|tool_use\.id|call_id|call id)\b.{0,200}(too long|pattern|illegal)"
+_NO_CACHE_KEY = ("no cache key", r"prompt_cache_key")
 CHAT_QUIRKS = (
+    _NO_CACHE_KEY,
     ("demands reasoning", r"reasoning_content.*(passed back|missing)|missing.*reasoning_content"),
     ("demands signatures", r"thought_signature"),
     ("max_completion_tokens", r"max_tokens.*max_completion_tokens.? instead"),
@@ -46,8 +54,15 @@ CHAT_QUIRKS = (
     ("nine-character ids", r"call id.*length of 9"),
     ("plain ids", _BAD_ID),
 )
-RESPONSES_QUIRKS = (("no reasoning", r"encrypted content is not supported"), ("plain ids", _BAD_ID))
+RESPONSES_QUIRKS = (
+    _NO_CACHE_KEY,
+    # An organisation that OpenAI has not verified gets no summaries.
+    ("no summary", r"reasoning[. ]summar"),
+    ("no reasoning", r"encrypted content is not supported"),
+    ("plain ids", _BAD_ID),
+)
 MESSAGES_QUIRKS = (
+    ("no summary", r"thinking.{0,20}\bdisplay\b"),
     ("effort as a budget", r"adaptive thinking is not supported|not support the effort parameter"),
     ("plain ids", _BAD_ID),
 )

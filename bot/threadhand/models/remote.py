@@ -106,7 +106,7 @@ class RemoteModel:
 
     async def _metered(self, prompt: Prompt, body: bytes, draft: Draft) -> Completion:
         try:
-            completion = await self._stream(body, draft)
+            completion = await self._stream(prompt, body, draft)
             if not completion.calls and is_written_call(completion.text, [tool.name for tool in prompt.tools]):
                 raise written_call()
         except BaseException as error:
@@ -119,10 +119,10 @@ class RemoteModel:
         usage = usage_of(prompt, draft)
         return replace(usage, cost=self.tariff.cost(usage))
 
-    async def _stream(self, body: bytes, draft: Draft) -> Completion:
+    async def _stream(self, prompt: Prompt, body: bytes, draft: Draft) -> Completion:
         reader = self._backend.reader(draft)
         try:
-            await self._read(body, reader, draft)
+            await self._read(prompt, body, reader, draft)
             if not draft.finished:
                 cure = "Try again. A local server may need a larger context."
                 raise Unavailable("The model's reply ended before it was complete", cure)
@@ -140,12 +140,12 @@ class RemoteModel:
             self.name, text, calls, Native(self._maker, native) if is_bound else None, cut_off=draft.cut_off
         )
 
-    async def _read(self, body: bytes, reader: Reader, draft: Draft) -> None:
+    async def _read(self, prompt: Prompt, body: bytes, reader: Reader, draft: Draft) -> None:
         ended = False
         try:
             async with (
                 asyncio.timeout(None) as drain,
-                aclosing(self._connection.stream(self._backend.path, body)) as events,
+                aclosing(self._connection.stream(self._backend.path, body, self._encoder.headers(prompt))) as events,
             ):
                 async for data in events:
                     if ended:

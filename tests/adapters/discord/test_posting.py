@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from tests.adapters.discord.rig import heard, thread
+from tests.adapters.discord.rig import heard, running, thread
 from threadhand.chat.platform import Gone, PlatformError, TryLater
 from threadhand.views.blocks import Button, Code, Markdown, Message, Ping, line, say
 from threadhand_tools.tool import File
@@ -163,3 +163,23 @@ async def test_a_ping_of_a_slack_id_is_text_and_spares_the_others(chat, platform
     await platform.edit(here, await platform.post(here, card, "k"), card, "k")
     (shown,) = chat.shown()
     assert (shown.text.startswith("U012AB3CD S012AB3CD "), shown.pinged, chat.refusals) == (True, {dana}, [])
+
+
+@pytest.mark.parametrize(
+    ("tags", "chosen"),
+    [
+        ({"Pinned": True, "Bug": False}, "Bug"),
+        ({"Bug": False, "Threadhand": False}, "Threadhand"),
+        ({"Pinned": True}, ""),
+    ],
+)
+async def test_a_forum_that_requires_a_tag_gets_one(chat, listener, tags, chosen):
+    forum = chat.forum("help", required_tags=tags).channel
+    async with running(chat, listener) as platform:
+        if not chosen:
+            with pytest.raises(PlatformError, match="not for moderators only"):
+                await platform.open_thread(forum, say("Nightly"))
+            return
+        post = await platform.open_thread(forum, say("Nightly"))
+    names = {tag["id"]: tag["name"] for tag in chat.world.channels[forum]["available_tags"]}
+    assert [names[id] for id in chat.world.channels[post.id]["applied_tags"]] == [chosen]

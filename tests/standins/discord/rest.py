@@ -26,6 +26,7 @@ from tests.standins.discord.world import (
 
 MESSAGE_CONTENT_LIMITED = 1 << 19
 REPLY = 19
+REQUIRE_TAG = 1 << 4
 GATEWAY_ONLY = ("channels", "threads", "members", "member_count", "unavailable")
 
 
@@ -180,7 +181,14 @@ class Rest:
         forum, body = self._channel(request, SEND), request.body
         rules.check_thread(body)
         rules.check_message(body["message"])
+        tags = {tag["id"]: tag for tag in forum.get("available_tags", ())}
+        applied = [tags[str(id)] for id in body.get("applied_tags") or ()]
+        if forum.get("flags", 0) & REQUIRE_TAG and not applied:
+            raise Refusal(400, 40067, "A tag is required to create a forum post in this channel")
+        if any(tag["moderated"] for tag in applied):
+            raise Refusal(403, 50013, "Missing Permissions")
         thread = self.start_thread(forum, self._world.new_id(), body["name"], self._world.bot)
+        thread["applied_tags"] = [tag["id"] for tag in applied]
         return thread | {"message": self._publish(thread, body["message"], id=thread["id"])}
 
     def _history(self, request):

@@ -8,7 +8,7 @@ from aiohttp import web
 from tests.standins.chat import ChatStandIn, Place, Sent
 from tests.standins.discord.gateway import Gateway
 from tests.standins.discord.interactions import AUTOCOMPLETE, COMMAND, COMPONENT, SUBMIT, Interactions, chosen, filled
-from tests.standins.discord.rest import Rest, replying_to
+from tests.standins.discord.rest import REQUIRE_TAG, Rest, replying_to
 from tests.standins.discord.rules import BUTTON, SELECT
 from tests.standins.discord.screen import Screen, items
 from tests.standins.discord.traffic import FAULTS, Fault, Traffic
@@ -114,9 +114,17 @@ class DiscordStandIn(ChatStandIn):
         self.gateway.dispatch(event, channel)
         return Place(channel["id"])
 
-    def forum(self, name):
-        """Adds a forum. Each message at a forum's top level starts a post."""
-        return self.channel(name, kind=FORUM)
+    def forum(self, name, *, required_tags=None):
+        """Each message at a forum's top level starts a post. `required_tags` says for each if it is moderated."""
+        place = self.channel(name, kind=FORUM)
+        if required_tags is not None:
+            tags = [
+                {"id": self.world.new_id(), "name": tag, "moderated": moderated, "emoji_id": None, "emoji_name": None}
+                for tag, moderated in required_tags.items()
+            ]
+            self.world.channels[place.channel] |= {"flags": REQUIRE_TAG, "available_tags": tags}
+            self.gateway.dispatch("CHANNEL_UPDATE", self.world.channels[place.channel])
+        return place
 
     def private_thread(self, place, members):
         thread = self.world.add_thread(place.channel, self.world.new_id(), "private", members[0], PRIVATE_THREAD)

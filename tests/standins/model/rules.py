@@ -66,6 +66,8 @@ def check_chat(request, flavour, thoughts):
         require("temperature" not in body, "Unsupported parameter: 'temperature'.", "temperature")
         refusal = "Function tools with reasoning_effort are not supported for this model. Use /v1/responses instead."
         require(not (request.tools and request.model.startswith("gpt-6")), refusal, "reasoning_effort")
+    if flavour in ("groq", "gemini"):
+        require("prompt_cache_key" not in body, "property 'prompt_cache_key' is unsupported")
     _check_chat_effort(request, flavour)
     _check_order(request, flavour)
     parts = [part for message in body["messages"] for part in blocks(message.get("content"))]
@@ -76,6 +78,8 @@ def check_chat(request, flavour, thoughts):
     for message in body["messages"]:
         for key in message.keys() - CHAT_FIELDS - REASONING_FIELDS.get(flavour, set()):
             require(False, f"messages: property '{key}' is unsupported")
+        has_thinking = any(part["type"] == "thinking" for part in blocks(message.get("content")))
+        require(not has_thinking or flavour == "mistral", "Invalid value: 'thinking'.")
         is_text = all(part["type"] == "text" for part in blocks(message.get("content")))
         require(message["role"] != "tool" or is_text, "A tool message holds text only.")
         for detail in message.get("reasoning_details", ()):
@@ -201,6 +205,7 @@ def _check_anthropic_effort(body):
         require(not effort, "This model does not support the effort parameter.")
     else:
         require(thinking.get("type") != "enabled", '"thinking.type.enabled" is not supported for this model.')
+    require(thinking.get("display") in (None, "summarized", "omitted"), "thinking.display: Input should be 'omitted'")
     if thinking.get("type") == "enabled":
         require(1024 <= thinking["budget_tokens"] < body["max_tokens"], "max_tokens must be greater than budget_tokens")
     is_disabled = thinking.get("type") == "disabled"

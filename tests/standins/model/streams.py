@@ -1,8 +1,11 @@
 """A reply as each API streams it. PAUSE marks where a reply is held or breaks."""
 
+import re
+
 from tests.standins.model.rules import prefixes, sign
 
 PAUSE = object()
+CLAUDE_5 = re.compile(r"claude-[a-z]+-5")
 
 
 def pieces(text):
@@ -95,10 +98,13 @@ def responses(request, reply, flavour):
     yield {"type": "response.created", "response": response}
     if reply.thinking is not None:
         begun = {"type": "reasoning", "id": f"rs_{len(request.messages)}", "summary": []}
-        done = {"summary": [{"type": "summary_text", "text": reply.thinking}]}
+        # OpenAI summarises its reasoning only if it is asked to. The name "stand-in" is no model of theirs.
+        is_shown = request.json.get("reasoning", {}).get("summary") or not request.model.startswith("gpt-")
+        summary = reply.thinking if is_shown else ""
+        done = {"summary": [{"type": "summary_text", "text": summary}] if summary else []}
         if "reasoning.encrypted_content" in request.json.get("include", ()):
             begun["encrypted_content"], done["encrypted_content"] = "partial", sign(request.model, begun["id"])
-        yield from item(begun, "reasoning_summary_text", reply.thinking, done)
+        yield from item(begun, "reasoning_summary_text", summary, done)
     if reply.text:
         begun = {"type": "message", "id": "msg_1", "role": "assistant", "content": []}
         yield from item(begun, "output_text", reply.text, {"content": [{"type": "output_text", "text": reply.text}]})
@@ -136,12 +142,17 @@ def anthropic(request, reply, flavour):
     message = {"id": "msg_1", "type": "message", "role": "assistant", "model": request.model, "content": []}
     yield {"type": "message_start", "message": message | {"usage": usage}}
     yield {"type": "ping"}
-    if reply.thinking is not None:
-        *_, prefix = prefixes(request.json)
-        deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(reply.thinking)]
-        deltas.append({"type": "signature_delta", "signature": f"{sign(request.model, reply.thinking)}.{prefix}"})
-        yield from block({"type": "thinking", "thinking": "", "signature": ""}, deltas)
-    if reply.text:
+    # Claude 5 leaves thinking blocks empty unless `display` is set. Opus 5.5 puts its words before a call in one too.
+    is_shown = request.json.get("thinking", {}).get("display") == "summarized" or not CLAUDE_5.match(request.model)
+    is_remark = request.model == "claude-opus-5-5" and reply.calls and reply.text
+    for thought in (reply.thinking, reply.text if is_remark else None):
+        if thought is not None:
+            thought = thought if is_shown else ""
+            *_, prefix = prefixes(request.json)
+            deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(thought)]
+            deltas.append({"type": "signature_delta", "signature": f"{sign(request.model, thought)}.{prefix}"})
+            yield from block({"type": "thinking", "thinking": "", "signature": ""}, deltas)
+    if reply.text and not is_remark:
         deltas = [{"type": "text_delta", "text": piece} for piece in pieces(reply.text)]
         yield from block({"type": "text", "text": ""}, deltas)
     yield PAUSE

@@ -13,6 +13,7 @@ import yarl
 from threadhand.adapters.discord import internals
 from threadhand.chat.platform import Gone, PlatformError, TryLater
 from threadhand_tools.http import retry_after
+from threadhand_tools.network.routes import HostUnreachable, company_proxy
 
 API_URL = "https://discord.com/api/v10"
 GATEWAY_URL = "wss://gateway.discord.gg/"
@@ -28,6 +29,7 @@ UNKNOWN_CHANNEL, UNKNOWN_MESSAGE, TOO_MANY_OLD_EDITS = 10003, 10008, 30046
 ARCHIVED, THREAD_EXISTS = 50083, 160004
 CURES = {
     40005: "The file is larger than this server allows.",
+    40067: "The forum requires a tag. Give it one that is not for moderators only.",
     50001: "Add the bot or its role to this channel, under Edit Channel > Permissions.",
     50007: "Allow direct messages from this server's members.",
     50013: "Give the bot's role its permissions in this channel; `threadhand doctor` lists them.",
@@ -53,6 +55,17 @@ def is_redirected(environ: Mapping[str, str]) -> bool:
 
 def point_at(environ: Mapping[str, str]) -> None:
     internals.set_api_url(_api_url(environ))
+
+
+def proxy_for(environ: Mapping[str, str], url: str = "") -> str | None:
+    """The proxy that the usual variables name for the address, or else for the API. discord.py reads none of them."""
+    try:
+        address = yarl.URL(url or _api_url(environ))
+        return company_proxy(address.host or "", address.port or 443, address.scheme, environ) or None
+    except HostUnreachable as problem:
+        raise PlatformError(str(problem)) from None
+    except ValueError:
+        return None
 
 
 def _api_url(environ: Mapping[str, str]) -> str:
@@ -128,12 +141,19 @@ async def calling(seconds: float = 20) -> AsyncIterator[None]:
     except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError) as error:
         raise PlatformError("DISCORD_API_URL must start with http:// or https:// and name a host.") from error
     except (aiohttp.ClientError, OSError) as error:
-        raise TryLater(f"Discord cannot be reached: {str(error) or 'no answer in time'}.") from error
+        raise TryLater(f"Discord cannot be reached: {cause_of(error)}.") from error
     except RuntimeError as error:
         # A client's HTTP session closes with its gateway session, and aiohttp tells that only by this text.
         if str(error) == "Session is closed":
             raise TryLater("Discord is not connected.") from error
         raise
+
+
+def cause_of(error: Exception) -> str:
+    # A proxy's refusal names the proxy's address, password included.
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered with HTTP {error.status}"
+    return str(error) or "no answer in time"
 
 
 def _meaning(error: discord.HTTPException) -> PlatformError | TryLater:

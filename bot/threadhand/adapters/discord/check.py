@@ -44,7 +44,8 @@ async def check_token(token: str, environ: Mapping[str, str]) -> Checked:
     """Raises a `Problem` that names the cure."""
     token = api.clean_token(token)
     api.point_at(environ)
-    async with internals.PatchedClient(intents=discord.Intents(guilds=True), http_trace=api.impatience()) as client:
+    intents, proxy = discord.Intents(guilds=True), api.proxy_for(environ)
+    async with internals.PatchedClient(intents=intents, proxy=proxy, http_trace=api.impatience()) as client:
         async with api.calling():
             await client.login(token)
             listed = await internals.request(client, "GET", "/users/@me/guilds")

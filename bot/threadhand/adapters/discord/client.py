@@ -48,7 +48,7 @@ class Client(BaseClient):
         only_action: str,
     ) -> None:
         super().__init__(
-            settings.guilds,
+            settings,
             intents=discord.Intents(guilds=True, guild_messages=True, dm_messages=True, message_content=reads_all),
             # `on_ready` does the waiting for servers, and stops as soon as the last has arrived.
             guild_ready_timeout=0.01,

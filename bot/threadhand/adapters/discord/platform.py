@@ -114,7 +114,7 @@ class DiscordPlatform(Platform):
     @asynccontextmanager
     async def without_events(self) -> AsyncIterator[None]:
         api.point_at(self._settings.environ)
-        self._client = RestClient(self._settings.environ.get("DISCORD_TOKEN", ""), self._settings.guilds)
+        self._client = RestClient(self._settings)
         async with self._client:
             yield
 
@@ -242,7 +242,7 @@ class DiscordPlatform(Platform):
                     await holder.get_partial_message(int(message.id)).add_reaction("👀")
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes:
-        return await files.download(attachment, max_bytes)
+        return await files.download(attachment, max_bytes, api.proxy_for(self._settings.environ, attachment.source))
 
     async def member(self, person: Person, where: Thread) -> Member:
         async with self._calling() as client:

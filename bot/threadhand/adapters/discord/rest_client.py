@@ -2,27 +2,28 @@
 
 import asyncio
 import time
-from collections.abc import Collection
 from typing import Any
 
 import discord
 
 from threadhand.adapters.discord import api, internals
 from threadhand.adapters.discord.directory import DiscordDirectory
+from threadhand.settings.schema import Settings
 
 GUILDS_FRESH_SECONDS = 60
 
 
 class BaseClient(internals.PatchedClient):
-    def __init__(self, home_guilds: Collection[str], **options: Any) -> None:
+    def __init__(self, settings: Settings, **options: Any) -> None:
         super().__init__(
             allowed_mentions=discord.AllowedMentions.none(),
             max_ratelimit_timeout=30,
             max_messages=None,
             http_trace=api.pacing(),
+            proxy=api.proxy_for(settings.environ),
             **options,
         )
-        self.directory = DiscordDirectory(self, home_guilds)
+        self.directory = DiscordDirectory(self, settings.guilds)
 
     @property
     def bot_id(self) -> int:
@@ -38,9 +39,9 @@ class BaseClient(internals.PatchedClient):
 class RestClient(BaseClient):
     """Signs in at its first use, and fetches the servers, roles and channels that the gateway would have sent."""
 
-    def __init__(self, token: str, home_guilds: Collection[str]) -> None:
-        super().__init__(home_guilds, intents=discord.Intents(guilds=True))
-        self._token = token
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, intents=discord.Intents(guilds=True))
+        self._token = settings.environ.get("DISCORD_TOKEN", "")
         self._preparing = asyncio.Lock()
         self._fresh_until = 0.0
 

@@ -36,5 +36,5 @@ async def stay_connected(client: Client, environ: Mapping[str, str]) -> None:
             raise
         raise TryLater("Discord's gateway closed the connection before its greeting.") from error
     except (OSError, aiohttp.ClientError, discord.DiscordException) as error:
-        raise TryLater(f"Discord's gateway cannot be reached: {str(error) or 'no answer in time'}.") from error
+        raise TryLater(f"Discord's gateway cannot be reached: {api.cause_of(error)}.") from error
     raise TryLater("Discord closed the connection.")

@@ -3,6 +3,8 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 
 from threadhand.agent.model import ModelError
 from threadhand.models.apis.backend import (
@@ -46,7 +48,7 @@ class Messages:
         self.quirks: set[str] = set()
 
     def reader(self, draft: Draft) -> "MessagesReader":
-        return MessagesReader(draft)
+        return MessagesReader(draft, remarks_as_thinking="remarks as thinking" in self.quirks)
 
     def adapt(self, refusal: str) -> str | None:
         return revealed_quirk(MESSAGES_QUIRKS, refusal)
@@ -65,21 +67,27 @@ class Messages:
 
     def _effort(self, max_tokens: int) -> Json:
         effort = self._settings.reasoning_effort
+        thinking = {"type": "adaptive"} | ({} if "no summary" in self.quirks else {"display": "summarized"})
         if effort is None:
-            return {}
+            is_hidden = "reasons unasked" in self.quirks and self.quirks.isdisjoint(
+                {"no summary", "effort as a budget"}
+            )
+            return {"thinking": thinking} if is_hidden else {}
         if effort == "none":
             return {"thinking": {"type": "disabled"}}
         if "effort as a budget" in self.quirks:
             # Thinking counts against max_tokens, so a quarter of those is kept for the answer.
             budget = max(min(THINKING_BUDGETS[effort], max_tokens * 3 // 4), THINKING_BUDGETS["minimal"])
             return {"thinking": {"type": "enabled", "budget_tokens": budget}}
-        return {"thinking": {"type": "adaptive"}, "output_config": {"effort": "low" if effort == "minimal" else effort}}
+        return {"thinking": thinking, "output_config": {"effort": "low" if effort == "minimal" else effort}}
 
     def encode(self, message: ModelMessage, native: Json, pictures: Pictures) -> list[Json]:
         match message:
             case UserMessage():
                 return [{"role": "user", "content": _content(message.text, message.images, pictures)}]
             case AssistantMessage():
+                # The text may be a copy of a thinking block, and Claude must get its reply back as it made it.
+                message = replace(message, text="") if native.get("remark") else message
                 blocks = [_block(part) for part in in_order(message, native)]
                 return [{"role": "assistant", "content": blocks}] if blocks else []
             case ToolResults():
@@ -115,8 +123,9 @@ def _block(part: str | ToolCall | Json) -> Json:
 
 
 class MessagesReader:
-    def __init__(self, draft: Draft) -> None:
-        self._draft = draft
+    def __init__(self, draft: Draft, *, remarks_as_thinking: bool) -> None:
+        """Some models put what they say before a call into a thinking block of its own."""
+        self._draft, self._remarks_as_thinking = draft, remarks_as_thinking
         self._blocks: dict[int, Json] = {}
         self._pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
         self._usage: dict[str, int] = defaultdict(int)
@@ -127,6 +136,8 @@ class MessagesReader:
                 self._count(event["message"])
             case "content_block_start":
                 self._blocks[event["index"]] = event["content_block"]
+                if event["content_block"]["type"] == "thinking":
+                    self._draft.next_thought()
                 self._add(event["index"], event["content_block"])
             case "content_block_delta":
                 self._add(event["index"], event["delta"])
@@ -175,4 +186,9 @@ class MessagesReader:
                     layout.append(block | {"thinking": joined(index, "thinking"), "signature": signature})
                 case "redacted_thinking":
                     layout.append(block)
+        if self._remarks_as_thinking and not self._draft.text:
+            before_calls = (before for before, entry in pairwise(layout) if entry is None and isinstance(before, dict))
+            if remark := "\n\n".join(filter(None, (each.get("thinking", "").strip() for each in before_calls))):
+                self._draft.text.append(remark)
+                return {"layout": layout, "remark": True}
         return {"layout": layout} if any(isinstance(entry, dict) for entry in layout) else {}

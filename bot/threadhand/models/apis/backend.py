@@ -54,6 +54,10 @@ class Draft:
             self.thinking_characters += len(text)
             self.report(Progress("thinking", whole(text)))
 
+    def next_thought(self) -> None:
+        if self.thinking_characters:
+            self.report(Progress("thinking", "\n\n"))
+
 
 class Reader(Protocol):
     def feed(self, event: Json) -> None: ...

@@ -109,6 +109,9 @@ class ChatCompletions:
             encoded["reasoning_content"] = ""
         if "no reasoning" not in self.quirks:
             encoded |= _reasoning(message, native)
+            if thought := native.get("thinking"):
+                thinking = {"type": "thinking", "thinking": [{"type": "text", "text": thought}]}
+                encoded["content"] = [thinking, *([{"type": "text", "text": message.text}] if message.text else [])]
         extras = native.get("extra_content") or ({"0": NO_SIGNATURE} if "demands signatures" in self.quirks else {})
         for index, call in enumerate(message.calls):
             function = {"name": legal_name(call), "arguments": legal_arguments(call)}

@@ -20,6 +20,7 @@ class ChatReader:
         self._content = ThinkTags(draft)
         self._reasoning: dict[str, list[str]] = defaultdict(list)
         self._details: list[Json] = []
+        self._thinking_parts: list[str] = []
         self._positions: dict[int | None, int] = {}
         """For each index in the stream, the position in `draft.calls`. The key None stands for the latest call."""
         self._extra_content: Json = {}
@@ -60,7 +61,10 @@ class ChatReader:
         for part in content if isinstance(content, list) else [{"text": content}]:
             # Mistral sends `thinking` parts, and Databricks `reasoning` parts with a summary.
             if part.get("type") in ("thinking", "reasoning"):
-                self._draft.think(_text(part.get("thinking") or part.get("summary") or part.get("text") or ""))
+                thought = _text(part.get("thinking") or part.get("summary") or part.get("text") or "")
+                self._draft.think(thought)
+                if part["type"] == "thinking":
+                    self._thinking_parts.append(thought)
             elif part.get("text"):
                 self._content.feed(part["text"])
         for entry in delta.get("tool_calls") or ():
@@ -100,7 +104,8 @@ class ChatReader:
             fields["reasoning_details"] = self._details
         ids = [whole(call.id) for call in self._draft.calls]
         is_named = any(detail.get("id") in ids for detail in self._details)
-        native = {"fields": fields, "extra_content": self._extra_content, "call_ids": is_named and ids}
+        native: Json = {"fields": fields, "extra_content": self._extra_content, "call_ids": is_named and ids}
+        native["thinking"] = whole("".join(self._thinking_parts))
         return {key: value for key, value in native.items() if value}
 
 

@@ -1,6 +1,7 @@
 """A prompt as a request body. Each message is encoded once, so each request extends the last byte for byte."""
 
 import asyncio
+import hashlib
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from weakref import WeakKeyDictionary, WeakSet
@@ -11,7 +12,7 @@ from threadhand.models.apis.backend import Backend, to_bytes
 from threadhand.models.apis.call_ids import with_legal_ids
 from threadhand.models.apis.pictures import Placed, images_of
 from threadhand.models.quirks import ABOUT_IMAGES, ABOUT_SIGNATURES
-from threadhand.session.messages import AssistantMessage, Blob, ModelMessage, ToolResults
+from threadhand.session.messages import AssistantMessage, Blob, ModelMessage, ToolResults, UserMessage
 from threadhand_tools.tool import Json
 
 
@@ -35,12 +36,17 @@ class Encoder:
         self._backend.separate(messages, encoded)
         head = self._backend.head(prompt.system, prompt.tools)
         key, opening = head.popitem()
+        if "cache key" in self._backend.quirks and "no cache key" not in self._backend.quirks:
+            head["prompt_cache_key"] = _conversation_key(prompt)
         fields = {name: value for name, value in self._with_fields(head).items() if value is not None and name != key}
         start = to_bytes(fields | {key: []}).removesuffix(b"]}")
         return b"".join((start, b",".join([*map(to_bytes, opening), *filter(None, encoded)]), b"]}"))
 
+    def headers(self, prompt: Prompt) -> dict[str, str]:
+        return {"x-grok-conv-id": _conversation_key(prompt)} if "conversation header" in self._backend.quirks else {}
+
     def _with_fields(self, head: Json) -> Json:
-        """Tables are merged, so that `reasoning = { summary = "auto" }` in extra_body keeps the effort."""
+        """Tables are merged, so that `reasoning = { summary = "concise" }` in extra_body keeps the effort."""
         tables = [
             name for name in self._fields if all(isinstance(part.get(name), dict) for part in (head, self._fields))
         ]
@@ -101,3 +107,9 @@ class Encoder:
         for message, image in refused:
             self._refused_images.setdefault(message, set()).add(image)
             message.encoded.pop(self._key, None)
+
+
+def _conversation_key(prompt: Prompt) -> str:
+    """A service sends requests with one key to one cache. It changes only with the opening, and the cache with it."""
+    opening = "".join(message.text for message in prompt.messages[:1] if isinstance(message, UserMessage))
+    return hashlib.sha256((prompt.system + opening).encode(errors="replace")).hexdigest()[:32]

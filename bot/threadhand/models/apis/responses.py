@@ -48,9 +48,12 @@ class Responses:
     def head(self, system: str, tools: Sequence[ToolSchema]) -> Json:
         functions = [{"name": t.name, "description": t.description, "parameters": t.parameters} for t in tools]
         effort = self._settings.reasoning_effort
+        reasoning: Json = {"effort": effort} if effort else {}
+        if (effort or "reasons unasked" in self.quirks) and effort != "none" and "no summary" not in self.quirks:
+            reasoning["summary"] = "auto"
         return {
             "store": False,
-            "reasoning": effort and {"effort": effort},
+            "reasoning": reasoning or None,
             "include": None if "no reasoning" in self.quirks else ["reasoning.encrypted_content"],
             "temperature": self._settings.temperature,
             "max_output_tokens": self._settings.max_output_tokens,
@@ -126,6 +129,8 @@ class ResponsesReader:
                 self._draft.say(event["delta"])
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 self._draft.think(event["delta"])
+            case "response.reasoning_summary_part.added":
+                self._draft.next_thought()
             case "response.output_item.added" if event["item"]["type"] == "function_call":
                 self._open_call = event["item"]
             case "response.output_item.done":

@@ -9,7 +9,7 @@ from threadhand_tools.http import read_body
 TRANSFER_SECONDS = 120
 
 
-async def download(attachment: Attachment, max_bytes: int) -> bytes:
+async def download(attachment: Attachment, max_bytes: int, proxy: str | None) -> bytes:
     too_large = PlatformError(f"{attachment.name} is larger than the limit of {max_bytes:,} bytes.")
     if attachment.size > max_bytes:
         raise too_large
@@ -17,7 +17,7 @@ async def download(attachment: Attachment, max_bytes: int) -> bytes:
     async with (
         api.calling(TRANSFER_SECONDS),
         aiohttp.ClientSession(trace_configs=[api.impatience()]) as session,
-        session.get(attachment.source) as response,
+        session.get(attachment.source, proxy=proxy) as response,
     ):
         if response.status == 429:
             raise TryLater("Discord asks for a pause.", api.SHORT_WAIT_SECONDS)

@@ -49,10 +49,17 @@ async def open_thread(client: BaseClient, channel: str, root: Message, key: str)
     home = await client.directory.channel(channel)
     first = sendable(root, client, content.mark(key) if key else "")
     if isinstance(home, discord.ForumChannel):
-        post = await home.create_thread(name=_thread_name(""), **first)
+        post = await home.create_thread(name=_thread_name(""), applied_tags=_required_tags(home), **first)
         return Thread(NAME, channel, str(post.thread.id))
     sent = await client.get_partial_messageable(home.id).send(**first)
     return Thread(NAME, channel, str(sent.id) if can_root_threads(home) else "")
+
+
+def _required_tags(forum: discord.ForumChannel) -> list[discord.ForumTag]:
+    """Where a post must have a tag: the one named like the bot, or else the first that the bot may use."""
+    usable = [tag for tag in forum.available_tags if not tag.moderated] if forum.flags.require_tag else []
+    own_name = forum.guild.me.name.casefold()
+    return sorted(usable, key=lambda tag: tag.name.casefold() != own_name)[:1]
 
 
 def sendable(message: Message, client: BaseClient, mark: str = "") -> dict[str, Any]:
