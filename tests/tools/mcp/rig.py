@@ -6,9 +6,12 @@ import os
 
 from tests.tools.mcp.servers import SANDBOX_READ
 from threadhand_tools.folders import Folders
+from threadhand_tools.mcp.config import Audience
 from threadhand_tools.mcp.registry import McpRegistry
 from threadhand_tools.sandbox.sandbox import Sandbox
 from threadhand_tools.tool import CallContext
+
+MEMBERS = Audience(("C1",), has_outsiders=False)
 
 
 class Rig:
@@ -46,9 +49,9 @@ class Rig:
         if self.hub:
             await self.hub.aclose()
 
-    def tools(self, thread="one"):
+    def tools(self, thread="one", audience=MEMBERS):
         folders = self.folders(thread)
-        return {tool.name: tool for tool in self.hub.tools(thread, folders, self.sandbox(folders))}
+        return {tool.name: tool for tool in self.hub.tools(thread, folders, self.sandbox(folders), audience)}
 
     def status(self, name):
         return next(status for status in self.hub.servers() if status.name == name)

@@ -11,6 +11,7 @@ from aiohttp.test_utils import TestServer
 
 from tests.tools.mcp.rig import until
 from tests.tools.mcp.servers import FOLDER, lab_entry
+from threadhand_tools.mcp.config import Audience
 from threadhand_tools.tool import CallContext, Risk, ToolError
 
 
@@ -28,7 +29,7 @@ def running(pid):
 def hub_script(then):
     return f"""
 import asyncio, os, pathlib, sys
-from threadhand_tools.mcp.registry import McpRegistry
+from threadhand_tools.mcp.registry import Audience, McpRegistry
 from threadhand_tools.tool import CallContext
 async def main():
     hub = McpRegistry(pathlib.Path(sys.argv[1]), os.environ, idle_seconds=9, scratch_sandbox=None, on_change=print)
@@ -48,7 +49,7 @@ async def test_a_stubborn_server_dies_with_a_killed_bot_and_no_temporary_file_st
     (temporary := rig.base / "tmp").mkdir()
     rig.write(raw=raw_entry())
     script = hub_script(
-        "plan = await hub.tools('one', None, None)[0].plan({}, CallContext()); "
+        "plan = await hub.tools('one', None, None, Audience((), False))[0].plan({}, CallContext()); "
         "print((await plan.run()).text, flush=True); await asyncio.sleep(120)"
     )
     environ = os.environ | {"TMPDIR": str(temporary)}
@@ -294,3 +295,38 @@ async def test_a_short_key_is_hidden_in_a_failure(rig):
 async def test_the_revisions_between_the_oldest_and_the_newest(rig, revision):
     await rig.start(raw=raw_entry(revision))
     assert (await rig.call("raw__odd", content=[{"type": "text", "text": "hi"}])).text == "hi"
+
+
+async def test_a_server_serves_only_the_channels_that_it_names_and_outsiders_get_no_other(rig):
+    await rig.start(
+        anywhere=raw_entry(),
+        named=raw_entry() | {"channels": [" C1 ", 1234567890123456789, "U9"]},
+        single=raw_entry() | {"Channels": "C2"},
+        nowhere=raw_entry() | {"channels": []},
+        mistaken=raw_entry() | {"channels": ["#general"]},
+    )
+    cases = [
+        (("C1",), False, {"anywhere", "named"}),
+        (("C2",), False, {"anywhere", "single"}),
+        (("C3",), True, set()),
+        (("1234567890123456789",), True, {"named"}),
+        (("D1", "U9"), True, {"named"}),
+    ]
+    for ids, has_outsiders, servers in cases:
+        audience = Audience(ids, has_outsiders)
+        assert {tool.source for tool in rig.tools(audience=audience).values()} == servers
+        assert set(rig.hub.withheld(audience)) == {"anywhere", "named", "single", "nowhere"} - servers
+    assert "#general is a name. Give the id" in rig.hub.problems[0]
+
+
+async def test_a_shared_server_starts_in_an_empty_folder_unless_its_entry_names_one(rig):
+    (rig.home / "look").write_text('#!/bin/sh\necho "sees: $(ls -A)." >&2')
+    (rig.home / "look").chmod(0o755)
+    await rig.start(
+        plain={"command": "./look"},
+        at_home={"command": "./look", "cwd": "."},
+        relative={"command": "sh", "args": ["./look"]},
+    )
+    assert "sees: ." in rig.status("plain").cause
+    assert "mcp.json" in rig.status("at_home").cause
+    assert 'give full paths in "args", or set "cwd"' in rig.status("relative").cause

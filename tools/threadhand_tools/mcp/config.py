@@ -30,6 +30,28 @@ Trimmed = Annotated[Text, AfterValidator(str.strip)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), AfterValidator(lambda n: n / 1000 if n > 3600 else n)]
 
 
+def _channel_id(text: str) -> str:
+    if text.startswith(("#", "@")):
+        raise ValueError(f"{text} is a name. Give the id, such as C0123ABCD")
+    return text
+
+
+ChannelIds = Annotated[
+    tuple[Annotated[Trimmed, AfterValidator(_channel_id)], ...],
+    BeforeValidator(lambda value: value if isinstance(value, list) else [value]),
+]
+
+
+@dataclass(frozen=True)
+class Audience:
+    """Who reads a thread, which decides the servers that it gets."""
+
+    ids: tuple[str, ...]
+    """The thread's channel and, in a direct conversation, the person."""
+    has_outsiders: bool
+    """A guest, or somebody of another organisation, can read the thread."""
+
+
 def _plain(word: str) -> str:
     """One spelling for `startup_timeout`, `startupTimeout` and `Startup-Timeout`."""
     return re.sub(r"[-_\s]", "", word).lower()
@@ -60,6 +82,12 @@ class ServerEntry(_Section):
     trusted: bool = False
     timeout: Seconds = 120
     startup_timeout: Seconds = 60
+    channels: ChannelIds | None = None
+
+    def is_open_to(self, audience: Audience) -> bool:
+        if self.channels is None:
+            return not audience.has_outsiders
+        return any(id in self.channels for id in audience.ids if id)
 
 
 class _Switch(BaseModel):

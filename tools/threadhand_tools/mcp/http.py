@@ -44,6 +44,10 @@ def bounded_client(on_flood: Callable[[], None], **options: Any) -> httpx.AsyncC
         if response.status_code == httpx.codes.BAD_REQUEST:
             await response.aread()  # The SDK raises without reading the body, which holds the cause.
 
-    client = httpx.AsyncClient(**options, verify=trust(), event_hooks={"response": [bound]})
+    async def ask_for_json(request: httpx.Request) -> None:
+        # The requests of an OAuth flow name no type, and GitHub's token endpoint then answers in form encoding.
+        request.headers.setdefault("Accept", "application/json")
+
+    client = httpx.AsyncClient(**options, verify=trust(), event_hooks={"request": [ask_for_json], "response": [bound]})
     client.headers["Accept-Encoding"] = "identity"  # Compression would let a huge message pass as a small one.
     return client

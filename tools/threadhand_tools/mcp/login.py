@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qsl, urljoin
 
 import httpx
 from aiohttp import web
 from mcp.client.auth import OAuthClientProvider, OAuthFlowError, OAuthRegistrationError, OAuthTokenError
 from mcp.shared.auth import OAuthClientInformationFull, OAuthClientMetadata, OAuthToken
-from pydantic import AnyUrl
+from pydantic import AnyUrl, Field, ValidationError, field_serializer
 
 from threadhand_tools.mcp import sdk
 from threadhand_tools.mcp.config import ServerEntry, read_config
@@ -53,11 +54,11 @@ async def login(
     except CannotListen as error:
         raise ToolError(f'Cannot wait for the browser. {error} Change "callback_port".') from None
     if isinstance(outcome, BaseException):
-        raise ToolError(f"The login to {server} failed. {hide(_explain(outcome, entry), config.secrets)}")
+        raise ToolError(f"The login to {server} failed. {_explain(outcome, entry, config.secrets)}")
     await tokens.write(outcome)
 
 
-def _explain(error: BaseException, entry: ServerEntry) -> str:
+def _explain(error: BaseException, entry: ServerEntry, secrets: set[str]) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     match error:
@@ -65,9 +66,23 @@ def _explain(error: BaseException, entry: ServerEntry) -> str:
             return f"It was not finished within {WAIT_SECONDS // 60} minutes. Run the command again."
         case OAuthRegistrationError():
             return 'It does not register clients. Register one with it, and put its id in "oauth": {"client_id": ...}.'
+        case OAuthTokenError() if isinstance(error.__context__, ValidationError):
+            # The SDK's message quotes the answer, which may hold a token.
+            return "Its token endpoint did not answer with a bearer token in JSON. Tell the server's operator."
         case OAuthFlowError() | OAuthTokenError():
-            return f'{str(error)[:300]}. Check "url" and "oauth" in mcp.json.'
-    return sdk.explain(error, entry)
+            return f'{hide(str(error), secrets)[:300]}. Check "url" and "oauth" in mcp.json.'
+    return hide(sdk.explain(error, entry), secrets)
+
+
+class _Registration(OAuthClientMetadata):
+    application_type: str = "native"
+    """Without it, an OpenID provider takes the client for a web application, and refuses a redirect to 127.0.0.1."""
+    more_scopes: list[str] = Field([], exclude=True)
+    """Asked for beside `scope`, which the SDK sets to what the server names."""
+
+    @field_serializer("scope")
+    def all_scopes(self, scope: str | None) -> str:
+        return " ".join(dict.fromkeys([*(scope or "").split(), *self.more_scopes]))
 
 
 class _Flow:
@@ -78,16 +93,19 @@ class _Flow:
         self._wanted_scope = wanted_scope
         self._show = show
         self._state = ""
+        self._promises_issuer = False
         self._answers: asyncio.Queue[Mapping[str, str]] = asyncio.Queue()
         self._redirects: list[AnyUrl] = []
 
     async def run(self, port: int) -> Login:
         self._redirects = [AnyUrl(f"http://127.0.0.1:{port}/callback")]
         entry = self._entry
-        metadata = OAuthClientMetadata(client_name="Threadhand", redirect_uris=self._redirects)
+        self._registration = _Registration(
+            client_name="Threadhand", redirect_uris=self._redirects, more_scopes=self._wanted_scope.split()
+        )
         provider = OAuthClientProvider(
             entry.url,
-            metadata,
+            self._registration,
             self,
             self._show_link,
             self._await_code,
@@ -95,7 +113,14 @@ class _Flow:
         )
         self._context = context = provider.context
         address = await sdk.remote(entry, provider, on_flood=lambda: None)
-        async with sdk.connect(entry, address) as session:
+        make_client = address["httpx_client_factory"]
+
+        def observed_client(**options: Any) -> httpx.AsyncClient:
+            client: httpx.AsyncClient = make_client(**options)
+            client.event_hooks["response"].append(self._observe)
+            return client
+
+        async with sdk.connect(entry, address | {"httpx_client_factory": observed_client}) as session:
             await session.list_tools()
         if not context.current_tokens or not context.client_info:
             raise ToolError("It did not ask for a login, so it should work as it is.")
@@ -111,12 +136,42 @@ class _Flow:
         )
         return with_token(login, context.current_tokens)
 
+    async def _observe(self, response: httpx.Response) -> None:
+        """Reads from the authorization server's answers what the SDK passes over."""
+        request = response.request
+        is_token = request.method == "POST" and request.headers.get("Content-Type", "").endswith("urlencoded")
+        if response.status_code != 200 or not (is_token or "/.well-known/" in request.url.path):
+            return
+        await response.aread()
+        try:
+            document = response.json()
+        except ValueError:
+            return
+        match document:
+            case {"error": str(error)} if is_token:  # GitHub refuses with status 200.
+                raise OAuthTokenError(f"It gave no token ({error})")
+            case {"issuer": _}:
+                self._promises_issuer = document.get("authorization_response_iss_parameter_supported") is True
+                # An OpenID provider gives no refresh token without this scope.
+                if "offline_access" in (document.get("scopes_supported") or ()):
+                    self._registration.more_scopes.append("offline_access")
+
+    def _choose_client_authentication(self) -> None:
+        """For a client with a secret: Basic, which is OAuth's default, unless the server takes only a form."""
+        client, found = self._context.client_info, self._context.oauth_metadata
+        if client and client.client_secret and not client.token_endpoint_auth_method:
+            methods = (found and found.token_endpoint_auth_methods_supported) or ()
+            only_form = "client_secret_post" in methods and "client_secret_basic" not in methods
+            client.token_endpoint_auth_method = "client_secret_post" if only_form else "client_secret_basic"
+
     async def _show_link(self, address: str) -> None:
+        self._choose_client_authentication()
         link = httpx.URL(address)
         self._state = link.params["state"]
-        if self._wanted_scope:
-            scopes = f"{link.params.get('scope', '')} {self._wanted_scope}".split()
-            link = link.copy_set_param("scope", " ".join(dict.fromkeys(scopes)))
+        if scopes := self._registration.all_scopes(link.params.get("scope")):
+            link = link.copy_set_param("scope", scopes)
+        if "offline_access" in scopes.split():
+            link = link.copy_set_param("prompt", "consent")  # OpenID Connect drops that scope otherwise.
         self._show(
             f"Open this link to log in to {self._entry.name}:\n{link}\n"
             "If the browser then fails to open a page on 127.0.0.1 (Threadhand is in a container, or on another "
@@ -147,6 +202,8 @@ class _Flow:
         if "code" not in answer:
             raise ToolError(f"Access was not granted ({answer.get('error', 'no code')}). Run the command again.")
         found = self._context.oauth_metadata
+        if self._promises_issuer and "iss" not in answer:
+            raise ToolError("The answer does not name its issuer, as the server said it would. Tell its operator.")
         if found and "iss" in answer and answer["iss"].rstrip("/") != str(found.issuer).rstrip("/"):
             raise ToolError("The answer came from another issuer than the one asked. Tell the server's operator.")
         return answer["code"], answer["state"]
@@ -158,7 +215,7 @@ class _Flow:
         return OAuthClientInformationFull(
             client_id=client.client_id,
             client_secret=client.client_secret or None,
-            token_endpoint_auth_method="client_secret_basic" if client.client_secret else "none",
+            token_endpoint_auth_method=None if client.client_secret else "none",
             redirect_uris=self._redirects,
         )
 

@@ -5,6 +5,7 @@ import hashlib
 import json
 import math
 import os
+import re
 import shutil
 import time
 from collections.abc import Callable, Mapping
@@ -34,6 +35,7 @@ INHERITED = (
 MAX_PAUSE = 60
 PAUSE_WHILE_AWAITED = 1
 """Seconds between attempts to connect while a call is waiting for the server."""
+_MISSING_FILE = re.compile("No such file|Cannot find module|No module named|ENOENT")
 
 
 @dataclass(frozen=True)
@@ -199,12 +201,7 @@ class Server:
     def _command(self, thread: ThreadScope | None) -> Launch:
         entry = self.entry
         if thread is None:
-            cwd = self._context.home / os.path.expanduser(entry.cwd)
-            program, env = os.path.expanduser(entry.command), self._environ | entry.env
-            if not shutil.which(cwd / program if "/" in program else program, path=env.get("PATH")):
-                cure = 'Put its arguments in "args".' if " " in program else "Install it, or give its full path."
-                raise ToolError(f"The program {program} was not found. {cure}")
-            return ProcessSpec([program, *entry.args], env, cwd)
+            return self._shared_command()
 
         def fill(text: str) -> str:
             return text.replace(WORKSPACE, str(thread.folders.root))
@@ -214,6 +211,20 @@ class Server:
             cwd=thread.folders.root / fill(entry.cwd),
             env={name: fill(value) for name, value in entry.env.items()},
         )
+
+    def _shared_command(self) -> ProcessSpec:
+        """A server may expose the folder that it starts in, so that is not the home unless `cwd` says so."""
+        entry, home = self.entry, self._context.home
+        base, program = home / os.path.expanduser(entry.cwd), os.path.expanduser(entry.command)
+        located, env = str(base / program) if "/" in program else program, self._environ | entry.env
+        if not shutil.which(located, path=env.get("PATH")):
+            cure = 'Put its arguments in "args".' if " " in program else "Install it, or give its full path."
+            raise ToolError(f"The program {program} was not found. {cure}")
+        if entry.cwd:
+            return ProcessSpec([located, *entry.args], env, base)
+        self._folder.parent.mkdir(mode=0o700, exist_ok=True)
+        (folder := self._folder / "work").mkdir(parents=True, exist_ok=True)
+        return ProcessSpec([located, *entry.args], env, folder)
 
     def _take_tools(self, owner: str | None, tools: tuple[Listed, ...]) -> None:
         # Commands in a thread can tamper with its instance, so only the shared or scratch instance's list is used.
@@ -225,8 +236,11 @@ class Server:
 
     def _take_failure(self, owner: str | None, cause: str, stderr: str) -> str:
         cause, stderr = hide(cause, self._context.secrets), hide(stderr, self._context.secrets)
-        if self.entry.scope == "thread" and ("No such file" in stderr or "Cannot find module" in stderr):
-            cause += " Install the program where the sandbox sees it, or add its folder to sandbox_read."
+        if _MISSING_FILE.search(stderr):
+            if self.entry.scope == "thread":
+                cause += " Install the program where the sandbox sees it, or add its folder to sandbox_read."
+            elif not self.entry.cwd:
+                cause += ' It starts in an empty folder: give full paths in "args", or set "cwd".'
         if stderr.strip():
             cause += f" Its last output: {stderr.strip()[-600:]}"
         # Every thread can see `self.cause`, so it never holds the output of one thread's instance.
