@@ -34,6 +34,7 @@ def test_a_secret_is_masked_and_its_name_stays(line, shown):
         "KEY_FILE=/etc/tls/site.pem",
         "MAX_TOKENS=100000",
         "API_KEY=${OTHER_KEY}",
+        "token = load(path)",
         "AUTH_URL=https://login.example/authorize",
         "API_KEY=\nMODE=development",
     ],

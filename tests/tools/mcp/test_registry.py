@@ -128,7 +128,7 @@ async def test_only_a_trusted_servers_hints_count_and_arguments_are_checked_firs
 
     plan = await tools["lab__drop_table"].plan({"table": "x" * 5000}, CallContext())
     assert json.loads(plan.preview.body) == {"table": "x" * 5000}
-    assert len(plan.preview.summary) == 80
+    assert "x" * 5000 in plan.preview.summary  # The agent masks it, and only then cuts it.
     with pytest.raises(ToolError, match="table: 7 is not of type 'string'"):
         await tools["lab__drop_table"].plan({"table": 7}, CallContext())
     with pytest.raises(ToolError, match="half of a surrogate pair"):

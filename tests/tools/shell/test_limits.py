@@ -49,6 +49,25 @@ async def test_of_two_commands_that_one_look_finds_the_newer_goes_even_if_it_is_
     assert await still_running(bench, older)
 
 
+async def test_a_sleeping_command_is_not_read_again_until_it_runs(make, enabled, monkeypatch):
+    readings, read = [], watchdog.command_usage
+
+    def recorded(*pid, **how):
+        readings.append(read(*pid, **how))
+        return readings[-1]
+
+    monkeypatch.setattr(watchdog, "command_usage", recorded)
+    bench = make(enabled=enabled, limits=ResourceLimits(memory_mb=40))
+    name = await bench.start(f"echo up; read; {holding(60)}", until="up")
+    skipped, is_current = [], CommandUsage.is_current
+    monkeypatch.setattr(
+        CommandUsage, "is_current", lambda usage: is_current(usage) and not skipped.append(len(readings))
+    )
+    await eventually(lambda: skipped.count(len(readings)) >= 2)
+    text = (await bench.call("process", id=name, action="input", text="go")).text
+    assert "sandbox_memory_mb" in text + (await bench.call("process", id=name, action="wait", timeout=60)).text
+
+
 async def test_files_in_memory_are_bounded_and_count_as_memory(make):
     bench = make(limits=ResourceLimits(memory_mb=40))
     assert "No space left" in (await bench.run("head -c 21M /dev/zero > /dev/shm/a")).text

@@ -14,6 +14,8 @@ CASES = [
     ("a long line\r\x1b[Kshort\n", "short\n"),
     ("a long line\x1b[2K\x1b[1Gshort", "short"),
     ("one\r\ntwo\r\r\n", "one\ntwo\n"),
+    ("0123456789\rabcdef\rABCD\rxy\r\r_\n", "_yCDef6789\n"),
+    ("ab\ncd 10%\b\b\b99%\b\b\b\b\b\b\b\bC", "ab\nCd 99%"),
     ("wait |\b/\b-\bok", "wait ok"),
     ("a 1%\nb 1%\n\x1b[2A\x1b[2Ka 100%\n\x1b[2Kb 100%\n", "a 100%\nb 100%\n"),
     ("kept\nx\ny\n\x1b[2F\x1b[Jdone", "kept\ndone"),

@@ -157,7 +157,7 @@ class Server:
         # The fingerprint keeps an approval from applying to a different server that a reload gave the same name.
         target = repr((self.entry.command, self.entry.args, self.entry.env, self.entry.url, self.entry.headers))
         preview = Preview(
-            line if len(line) <= 80 else line[:79] + "…",
+            line,
             body,
             "json",
             fingerprint=hashlib.sha256(target.encode()).hexdigest()[:16],

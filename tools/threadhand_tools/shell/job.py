@@ -1,6 +1,7 @@
 """One shell line, from its start until its last process has gone."""
 
 import asyncio
+import math
 import os
 import signal
 import time
@@ -18,11 +19,15 @@ from threadhand_tools.sandbox.seccomp import no_sockets_filter
 from threadhand_tools.shell.child import child, signal_group
 from threadhand_tools.shell.script import script_argv
 from threadhand_tools.shell.terminal_input import TerminalInput
-from threadhand_tools.shell.transcript import Transcript
+from threadhand_tools.shell.transcript import READ_BYTES, Transcript
 from threadhand_tools.tool import ToolError
 
 GRACE_SECONDS = 0.3
+BACKGROUND_SECONDS = 1
+"""How long a line's processes may take to go, before they count as left in the background."""
 PROGRESS_SECONDS = 0.2
+DETACH_AFTER_SECONDS = 2
+"""A younger command is still waited for. Most end by then, and the model would need a round to fetch the result."""
 MAX_PRINTED_CHARACTERS = 100_000_000
 
 
@@ -37,10 +42,11 @@ class _Pipe:
 
     def read(self) -> None:
         with suppress(BlockingIOError):
-            self._receive(os.read(self._ours, 1 << 16))
+            self._receive(os.read(self._ours, READ_BYTES))
 
     def close(self) -> None:
-        self.read()
+        with suppress(BlockingIOError):
+            self._receive(os.read(self._ours, 1 << 16))  # All that a pipe holds.
         asyncio.get_running_loop().remove_reader(self._ours)
         os.close(self._ours)
         os.close(self.theirs)
@@ -72,12 +78,13 @@ class Job:
         self.pid: int | None = None
         """The outermost process, once the job has started."""
         self.code: int | None = None
-        """The line's exit code. What the line started in the background may still be running."""
+        """The line's exit code, in which a failure before a pipe counts. Its background processes may still run."""
         self.stopped = ""
         """Why the job was stopped, or could not start."""
         self._sandbox = sandbox
         self._pass_fds = pass_fds
         self._started = time.monotonic()
+        self._line_ended = math.inf
         self._ended: float | None = None
         self._launched = asyncio.Event()
         self._stopping = asyncio.Event()
@@ -94,13 +101,27 @@ class Job:
     def seconds(self) -> float:
         return (self._ended or time.monotonic()) - self._started
 
-    async def wait(self, seconds: float, progress: Callable[[str], None], *, for_background: bool = False) -> None:
-        """Cancelling the wait stops the job."""
+    @property
+    def left_background(self) -> bool:
+        """What the line started in the background has outlived it."""
+        return (self._ended or time.monotonic()) - self._line_ended >= BACKGROUND_SECONDS
+
+    async def wait(
+        self,
+        seconds: float,
+        progress: Callable[[str], None],
+        *,
+        for_background: bool = False,
+        detached: asyncio.Event | None = None,
+    ) -> None:
+        """Cancelling the wait stops the job. Setting `detached` ends the wait, and the job goes on."""
         deadline, shown = time.monotonic() + seconds, 0
         try:
             while self.running and (left := deadline - time.monotonic()) > 0:
                 if self.code is not None and not for_background:
-                    await asyncio.wait([self._task], timeout=1)
+                    await asyncio.wait([self._task], timeout=BACKGROUND_SECONDS)
+                    break
+                if detached and detached.is_set() and self.seconds >= DETACH_AFTER_SECONDS:
                     break
                 await asyncio.wait([self._task], timeout=min(left, PROGRESS_SECONDS))
                 if shown != self.transcript.length:
@@ -153,7 +174,7 @@ class Job:
 
     def _on_code(self, data: bytes) -> None:
         with suppress(ValueError):
-            self.code = int(data)
+            self.code, self._line_ended = int(data), time.monotonic()
 
     async def _run(
         self, cwd: Path, env: Mapping[str, str], interactive: bool, hosts: Sequence[str], cover: Sequence[Path]
@@ -210,7 +231,11 @@ class Job:
         waits = [asyncio.create_task(process.wait()), asyncio.create_task(self._stopping.wait())]
         try:
             with self._sandbox.watchdog.watching(
-                process.pid, partial(self._kill, process), may_write=not self.read_only, started=self._started
+                process.pid,
+                partial(self._kill, process),
+                may_write=not self.read_only,
+                sandboxed=self._sandbox.enabled,
+                started=self._started,
             ):
                 await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
             if self.stopped:

@@ -10,7 +10,7 @@ MAX_JUMP = 200
 MAX_SEQUENCE = 4_096
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_MOVE = re.compile(r"(\r+|\x08|\x1b\[\d{0,4}[A-GJK])")
+_MOVE = re.compile(r"(\r+|\x08+|\x1b\[\d{0,4}[A-GJK])")
 # Every control sequence and character but a move, a tab and a line feed. The forms are those of ECMA-48.
 _IGNORED = re.compile(
     r"\x1b(?!\[\d{0,4}[A-GJK])(?:"
@@ -20,7 +20,17 @@ _IGNORED = re.compile(
     r")?"
     r"|[\x00-\x07\x0b\x0c\x0e-\x1a\x1c-\x1f\x7f-\x9f]"
 )
+_REDRAWS = re.compile(r"\r(?:[^\r\n\x08\x1b]*+\r){2,}+")
+"""A progress bar: texts that are each written over the one before."""
 _UNFINISHED = re.compile(r"\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\x07\x1b]*\x1b?|[ -/]*)\Z")
+
+
+def _overlaid(redraws: re.Match[str]) -> str:
+    """One redraw that leaves the row as all of them would."""
+    row = ""
+    for text in redraws[0].split("\r"):
+        row = text + row[len(text) :]
+    return f"\r{row}\r"
 
 
 class Screen:
@@ -43,8 +53,9 @@ class Screen:
         if unfinished := _UNFINISHED.search(text, max(0, len(text) - MAX_SEQUENCE)):
             text, self._unfinished = text[: unfinished.start()], unfinished[0]
         final = []
+        text = _REDRAWS.sub(_overlaid, _IGNORED.sub("", text).replace("\r\n", "\n"))
         # The split gives text and moves in turn.
-        for index, part in enumerate(_MOVE.split(_IGNORED.sub("", text).replace("\r\n", "\n"))):
+        for index, part in enumerate(_MOVE.split(text)):
             if index % 2:
                 self._move(part)
             elif part:
@@ -86,7 +97,10 @@ class Screen:
         if sequence[0] == "\r":
             self._column = 0
             return
-        letter, number = ("D", 1) if sequence == "\b" else (sequence[-1], int(sequence[2:-1] or 0))
+        if sequence[0] == "\b":
+            self._column = max(0, self._column - len(sequence))
+            return
+        letter, number = sequence[-1], int(sequence[2:-1] or 0)
         steps = min(number or 1, MAX_JUMP)
         match letter:
             case "A" | "F":

@@ -1,6 +1,7 @@
 """The bash script that runs a shell line inside the sandbox."""
 
 import itertools
+import re
 from collections.abc import Sequence
 
 from threadhand_tools.sandbox.sandbox import Sandbox
@@ -13,6 +14,18 @@ _RUN = '{{ "$0" --norc -c "$1" {code_pipe}>&- {keep_open}>&1 >&2; echo $? >&{cod
 # `git status` runs unasked, so it must not start a program that a project's files name. Those files can pose as a bare
 # repository, settings and all. A function leaves git as it is for the test suites and package managers that call it.
 _CAUTIOUS_GIT = 'git() { command git -c safe.bareRepository=explicit -c core.fsmonitor=false "$@"; }; '
+
+# `pytest | tail` must not pass for a success. `set -o pipefail` would change what runs, as in `git log | head && ls`,
+# so a trap changes only the exit code. 141 is SIGPIPE: the reader had seen enough, as in `yes | head`.
+# `_piped` takes a pipeline's exit codes, and then `$_`, which its own call would otherwise overwrite.
+_PIPE_FAILURES = (
+    "_piped() { while [ $# -gt 2 ]; do case $1 in 0|141) ;; *) _failed=$1 ;; esac; shift; done; }; "
+    """trap '{ _codes=($? "${PIPESTATUS[@]}"); _piped "${_codes[@]:1}" "$_"; """
+    """[ "$_codes" != 0 ] || exit "${_failed-0}"; } 2>/dev/null' EXIT; """
+)
+# In a chain of `&&` alone, every pipeline counts. Elsewhere only the last does, as only the last command would.
+_EVERY_PIPELINE = """trap '{ _piped "${PIPESTATUS[@]}" "$_"; } 2>/dev/null' DEBUG; """
+_MORE_THAN_A_CHAIN = re.compile(r"[;\n]|\|\|")
 
 # pnpm puts its store in the project when HOME is another mount. A variable would move the store too, but npm warns of
 # that variable at every run. The file is written from inside the sandbox, where a link in HOME can lead nowhere else.
@@ -31,7 +44,13 @@ def script_argv(line: str, sandbox: Sandbox, code_pipe: int, *, read_only: bool,
     preparations.append(kernel_limits(processes=_max_processes(sandbox), file_bytes=_max_file_bytes(sandbox)))
     keep_open = next(number for number in itertools.count(9) if number not in pass_fds)
     script = f"{{ {'; '.join(preparations)}; }} 2>/dev/null; {_RUN.format(code_pipe=code_pipe, keep_open=keep_open)}"
-    return [bash(), "--norc", "-c", script, bash(), _CAUTIOUS_GIT + line]
+    return [bash(), "--norc", "-c", script, bash(), _CAUTIOUS_GIT + _pipeline_traps(line) + line]
+
+
+def _pipeline_traps(line: str) -> str:
+    if "|" not in line.replace("||", ""):
+        return ""
+    return _PIPE_FAILURES + ("" if _MORE_THAN_A_CHAIN.search(line.strip()) else _EVERY_PIPELINE)
 
 
 def _max_processes(sandbox: Sandbox) -> int | None:

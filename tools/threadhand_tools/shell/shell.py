@@ -20,8 +20,12 @@ from threadhand_tools.folders import Folders
 from threadhand_tools.sandbox.guarded import guarded_files
 from threadhand_tools.sandbox.sandbox import Sandbox
 from threadhand_tools.sandbox.system import within
+from threadhand_tools.shell.env_files import secrets_in_folders
 from threadhand_tools.shell.job import Job
+from threadhand_tools.shell.report import report, state_of
 from threadhand_tools.shell.transcript import Transcript
+from threadhand_tools.text.likely_secrets import names_secret_file
+from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, Risk, Tool, ToolError
 
 WAIT_SECONDS = 30
@@ -29,19 +33,10 @@ MAX_WAIT_SECONDS = 600
 MAX_COMMAND_BYTES = 100_000
 MAX_ENDED = 16
 MAX_HOSTS = 20
+MAX_LISTED_CHARACTERS = 200
 PRIVATE_PORT = 3000
 """In a network of its own, every thread can have the same port."""
 _LEADING_CD = re.compile(r"""\s*cd\s+(["']?)([^"'$`~;&|\n]+?)\1\s*(?:&&|;|\n|$)""")
-
-_HELD_BY_READ_ONLY = re.compile(
-    "read-only file system|EROFS|network is unreachable|connection refused|(?:not|n't) (?:resolve|connect)"
-    "|name resolution|EAI_AGAIN",
-    re.IGNORECASE,
-)
-READ_ONLY_HINT = (
-    "[This ran unasked as a read, so it had no network and could write only to $TMPDIR. "
-    "If it needs more, run it again with writes=true.]"
-)
 
 
 class RunShell(Arguments):
@@ -50,13 +45,14 @@ class RunShell(Arguments):
     timeout: float = Field(WAIT_SECONDS, ge=0, description="Seconds to wait")
     hosts: list[str] = Field([], max_length=MAX_HOSTS, description="Hosts to ask for: name, *.name or name:port")
     writes: bool = Field(False, description="Only when a result says so")
+    notify: bool = Field(False, description="Be woken when the process ends")
 
 
 class Process(Arguments):
     model_config = Arguments.model_config | {"coerce_numbers_to_str": True}
 
     id: str = ""
-    action: Literal["list", "read", "wait", "input", "stop"]
+    action: Literal["list", "read", "wait", "input", "stop", "notify"]
     text: str = Field("", description="A line of input; empty sends EOF")
     timeout: float = Field(WAIT_SECONDS, ge=0, description="Seconds to wait")
 
@@ -79,6 +75,10 @@ class Shell:
 
     def running_jobs(self) -> list[Job]:
         return [job for job in self._jobs if job.running]
+
+    def process(self, name: str) -> Job | None:
+        """None for an id that this shell has not given out, such as one from before a restart."""
+        return self._handed_back.get(name)
 
     def tools(self) -> list[Tool]:
         sandbox = self._sandbox
@@ -108,7 +108,7 @@ class Shell:
         """Runs another tool's program as a command, to its end or for `seconds`. Guarded paths are hidden from it."""
         with self._in_use():
             cover = await asyncio.to_thread(guarded_files, self._folders, context) if context.guarded_paths else []
-            job = self._start(
+            job = await self._start(
                 shlex.join(argv),
                 self._folders.root,
                 context,
@@ -139,19 +139,25 @@ class Shell:
         cwd, folder = self._locate(arguments)
         hosts = self._hosts_to_ask_for(arguments.hosts)
 
+        detached = asyncio.Event()
+
         async def run(*, read_only: bool = False) -> Output:
             with self._in_use():
                 self._folders.create()
                 if not os.path.isdir(cwd):
                     raise ToolError(f"There is no folder {folder}. Create it first, or leave cwd out.")
-                job = self._start(line, cwd, context, read_only=read_only, cover=(), hosts=hosts)
-                await job.wait(min(arguments.timeout, MAX_WAIT_SECONDS), context.progress)
-                return self._report(job, await self._hand_back(job) if job.running else "")
+                job = await self._start(line, cwd, context, read_only=read_only, cover=(), hosts=hosts)
+                await job.wait(min(arguments.timeout, MAX_WAIT_SECONDS), context.progress, detached=detached)
+                # A message must never be what kills a command, so a detached one may pass the limit on processes.
+                if job.running and not detached.is_set():
+                    await self._stop_if_too_many(job)
+                output = self._report(job, self._hand_back(job) if job.running else "")
+                return replace(output, notify=arguments.notify and output.running)
 
-        preview = Preview(_one_line(line), line, "bash", folder=folder, command=line, hosts=hosts)
+        preview = Preview(line, line, "bash", folder=folder, command=line, hosts=hosts)
         if arguments.hosts or arguments.writes or not self._sandbox.enabled:
-            return Plan(preview, run)
-        return Plan(preview, run, run_read_only=partial(run, read_only=True))
+            return Plan(preview, run, detach=detached.set)
+        return Plan(preview, run, run_read_only=partial(run, read_only=True), detach=detached.set)
 
     @property
     def _shares_a_network(self) -> bool:
@@ -163,8 +169,10 @@ class Shell:
         network = self._sandbox.private_network
         return network.hosts_to_ask_for(hosts) if network else ()
 
-    def _start(self, line: str, cwd: Path, context: CallContext, **options: Any) -> Job:
-        transcript = Transcript(self._folders.scratch, context.limits, context.secrets)
+    async def _start(self, line: str, cwd: Path, context: CallContext, **options: Any) -> Job:
+        in_files = await asyncio.to_thread(secrets_in_folders, {cwd, self._folders.root})
+        known = (*context.secrets, *self._sandbox.secrets, *in_files)
+        transcript = Transcript(self._folders.scratch, context.limits, known, has_assignments=names_secret_file(line))
         job = Job(line, self._sandbox, cwd, {"PORT": str(self._thread_port())}, transcript, **options)
         self._jobs = {job, *self.running_jobs()}
         return job
@@ -193,15 +201,16 @@ class Shell:
                 self._port = listener.getsockname()[1]
         return self._port
 
-    async def _hand_back(self, job: Job) -> str:
+    async def _stop_if_too_many(self, job: Job) -> None:
         running = [name for name, other in self._handed_back.items() if other.running]
         if len(running) >= self._max_processes:
             await job.stop(
                 f"it was still running, and this thread is at its limit of {self._max_processes} background "
                 f"processes. Stop one ({', '.join(running)}) or give a longer timeout"
             )
-            return ""
-        for name in [name for name in self._handed_back if name not in running][:-MAX_ENDED]:
+
+    def _hand_back(self, job: Job) -> str:
+        for name in [name for name, other in self._handed_back.items() if not other.running][:-MAX_ENDED]:
             del self._handed_back[name]
         # The id is random, so that one from before a restart does not name a newer process.
         name = f"p{secrets.token_hex(3)}"
@@ -209,27 +218,14 @@ class Shell:
         return name
 
     def _report(self, job: Job, name: str) -> Output:
-        printed = job.transcript.take().rstrip() or "(no output)"
-        if job.read_only and _HELD_BY_READ_ONLY.search(printed):
-            printed += f"\n{READ_ONLY_HINT}"
-        report = job.take_report()
-        state = _state(job)
-        if job.running:
-            reachable = self._shares_a_network and not job.read_only
-            reach = f"PORT is {self._port}" if reachable else "With no network, no other command reaches it"
-            state += f" as process {name}. {reach}."
-        return Output(
-            "\n".join(filter(None, [printed, report.note, f"[{state}]"])),
-            failed=bool(job.stopped or job.code),
-            polling=job.running,
-            hosts_reached=report.reached,
-            hosts_refused=report.refused,
-        )
+        reachable = self._shares_a_network and not job.read_only
+        reach = f"PORT is {self._port}" if reachable else "With no network, no other command reaches it"
+        return report(job, process=name, reach=reach)
 
     async def _plan_process(self, arguments: Process, context: CallContext) -> Plan:
         action, name = arguments.action, arguments.id.strip()
         if action == "list":
-            return Plan(Preview("list"), self._list, Risk.READS)
+            return Plan(Preview("list"), partial(self._list, context), Risk.READS)
         job = self._handed_back.get(name)
         if job is None:
             raise ToolError(
@@ -237,26 +233,31 @@ class Shell:
                 "the bot restarts or the thread moves to another worker. Start it again with run_shell."
             )
         text = arguments.text and arguments.text.removesuffix("\n") + "\n"
+        detached = asyncio.Event()
 
         async def run() -> Output:
             with self._in_use():
                 if action == "wait":
-                    await job.wait(min(arguments.timeout, MAX_WAIT_SECONDS), context.progress, for_background=True)
+                    seconds = min(arguments.timeout, MAX_WAIT_SECONDS)
+                    await job.wait(seconds, context.progress, for_background=True, detached=detached)
                 elif action == "input":
                     await job.send(text)
                     await job.wait(1, context.progress, for_background=True)
                 elif action == "stop":
                     await job.stop("you asked")
                     return replace(self._report(job, name), failed=False)
-                return self._report(job, name)
+                return replace(self._report(job, name), notify=action == "notify" and job.running)
 
-        summary = f"{action} {name} ({_one_line(job.line)})"
+        summary = f"{action} {name} ({job.line})"
         if action == "input":
             return Plan(Preview(summary, text or "(end of input)"), run)
-        return Plan(Preview(summary), run, Risk.READS)
+        return Plan(Preview(summary), run, Risk.READS, detach=detached.set)
 
-    async def _list(self) -> Output:
-        lines = [f"{name}: {_one_line(job.line)} [{_state(job)}]" for name, job in self._handed_back.items()]
+    async def _list(self, context: CallContext) -> Output:
+        lines = [
+            f"{name}: {' '.join(mask(job.line, context.secrets).split())[:MAX_LISTED_CHARACTERS]} [{state_of(job)}]"
+            for name, job in self._handed_back.items()
+        ]
         return Output("\n".join(lines) or "No processes.")
 
     @contextmanager
@@ -275,20 +276,3 @@ class Shell:
     async def _stop_when_idle(self) -> None:
         await asyncio.sleep(self._idle_seconds)
         await self.stop_all(f"the thread ran no command for {self._idle_seconds / 60:g} minutes")
-
-
-def _one_line(line: str) -> str:
-    flat = " ".join(line.split())
-    return flat if len(flat) <= 80 else f"{flat[:79]}…"
-
-
-def _state(job: Job) -> str:
-    if job.stopped and job.pid is None:
-        return f"Not started: {job.stopped}"
-    if job.stopped:
-        return f"Stopped after {job.seconds:.1f} s: {job.stopped}"
-    if not job.running:
-        return f"Exit code {job.code} after {job.seconds:.1f} s"
-    if job.code is None:
-        return f"Still running after {job.seconds:.0f} s"
-    return f"Exit code {job.code}, but what it started in the background is still running"

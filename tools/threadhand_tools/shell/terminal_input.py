@@ -9,6 +9,8 @@ import termios
 from collections.abc import Callable
 from contextlib import suppress
 
+from threadhand_tools.shell.transcript import READ_BYTES
+
 END_OF_INPUT = b"\x04"
 ENTER = b"\r"
 PIECE_BYTES = 1_000
@@ -49,7 +51,7 @@ class TerminalInput:
 
     def _read(self) -> None:
         with suppress(BlockingIOError):
-            self._receive(os.read(self._ours, 1 << 16))
+            self._receive(os.read(self._ours, READ_BYTES))
 
     def _write(self) -> None:
         with suppress(BlockingIOError):

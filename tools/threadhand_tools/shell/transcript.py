@@ -8,17 +8,25 @@ from pathlib import Path
 from typing import IO
 
 from threadhand_tools.shell.screen import Screen
+from threadhand_tools.text.likely_secrets import mask_assignments, names_secret_file
 from threadhand_tools.text.secrets import MaskedStream, mask
 from threadhand_tools.text.truncate import truncate
 from threadhand_tools.tool import ToolLimits
 
 MAX_SAVED_CHARACTERS = 10_000_000
 MAX_SAVED_FILES = 20
-NEWEST_CHARACTERS = 1_000
+NEWEST_CHARACTERS = 2_000
+MAX_LINE_CHARACTERS = 200
+READ_BYTES = 1 << 14
+"""How much to feed at once. Drawing happens on the event loop, and takes longest for output full of cursor moves."""
 
 
 class Transcript:
-    def __init__(self, scratch: Path, limits: ToolLimits, secrets: Iterable[str]) -> None:
+    def __init__(
+        self, scratch: Path, limits: ToolLimits, secrets: Iterable[str], *, has_assignments: bool = False
+    ) -> None:
+        """With `has_assignments`, the output may hold a file such as `.env`, whose likely secrets are masked too."""
+        self._has_assignments = has_assignments
         self.length = 0
         """How many characters the command has printed, redrawn ones included."""
         self._scratch = scratch
@@ -38,7 +46,13 @@ class Transcript:
     @property
     def newest(self) -> str:
         """The end of the output as it stands, for the status message."""
-        return mask(self._newest_final + self._screen.text, self._secrets)[-NEWEST_CHARACTERS:]
+        return mask(self._newest_final + self._without_likely_secrets(self._screen.text), self._secrets)[
+            -NEWEST_CHARACTERS:
+        ]
+
+    @property
+    def last_line(self) -> str:
+        return self.newest.rstrip().rpartition("\n")[2].strip()[:MAX_LINE_CHARACTERS]
 
     def feed(self, data: bytes) -> None:
         text = self._decoder.decode(data)
@@ -65,7 +79,19 @@ class Transcript:
             rest += f"{part} in {self._file.name}"
         return truncate(text, self._limits, rest=rest)
 
+    def _without_likely_secrets(self, text: str) -> str:
+        if self._has_assignments:
+            return mask_assignments(text)
+        if ".env" not in text:
+            return text
+        # A search through folders, such as `grep -r`, begins each line with the name of its file.
+        lines = text.split("\n")
+        return "\n".join(
+            mask_assignments(line) if names_secret_file(line.partition(":")[0]) else line for line in lines
+        )
+
     def _add(self, text: str) -> None:
+        text = self._without_likely_secrets(text)
         keep = self._limits.result_bytes
         if not self._file and self._unread + len(text) > keep:
             self._start_file()

@@ -25,6 +25,8 @@ _SECRET_FILE = re.compile(
 )
 _ASSIGNMENT = re.compile(r"""(?<![\w-])([\w-]+)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^\r\n]*))""")
 _REFERENCE = re.compile(r"\$\{?[A-Z_][A-Z0-9_]*\}?|\$\(.*\)")
+_CODE = re.compile(r"\w+ = (?:await )?[A-Za-z_][\w.]*[(\[].*")
+"""Such as `token = load()`, in source that is printed together with a file of secrets."""
 
 
 def secrets_in(label: str, value: str) -> set[str]:
@@ -64,7 +66,7 @@ def mask_assignments(text: str) -> str:
 
 def _secrets_assigned_by(match: re.Match[str]) -> set[str]:
     value = match[2] or match[3] or (match[4] or "").partition(" #")[0].strip()
-    return set() if _REFERENCE.fullmatch(value) else secrets_in(match[1], value)
+    return set() if _REFERENCE.fullmatch(value) or _CODE.fullmatch(match[0]) else secrets_in(match[1], value)
 
 
 def _secrets_in_url(address: str) -> set[str]:

@@ -1,10 +1,12 @@
-"""Measures what a command and a thread's folders use. All of it blocks, so call it in a worker thread."""
+"""Measures what a command and a thread's folders use. Measuring blocks, so do it in a worker thread."""
 
 import os
 import subprocess
+import sys
+import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
@@ -23,17 +25,25 @@ class CommandUsage:
     memory: int = 0
     written: int = 0
     """Bytes sent to the disk so far. macOS does not report them."""
+    cpu_times: dict[int, int | None] = field(default_factory=dict)
+    """By pid, the CPU time of each process from just before it was read."""
+
+    def is_current(self) -> bool:
+        """None of the processes has run since, so none has grown, forked or written. This never blocks."""
+        return bool(self.cpu_times) and all(
+            used is not None and _cpu_time(pid) == used for pid, used in self.cpu_times.items()
+        )
 
 
-def command_usage(leader: int, *, max_processes: int, exact: bool) -> CommandUsage:
+def command_usage(leader: int, *, sandboxed: bool, max_processes: int, exact: bool) -> CommandUsage:
     """The usage of the session that `leader` started, with all its descendants.
 
     Counting ends past `max_processes`, so that a command cannot fork faster than it is counted.
     Without `exact`, pages that processes share count once for each of them.
     """
     usage = CommandUsage()
-    pids = []
-    for pid in _process_tree(leader):
+    for pid in _process_tree(leader, sandboxed=sandboxed):
+        usage.cpu_times[pid] = _cpu_time(pid)
         with suppress(psutil.Error, OSError):  # The process may end while it is read.
             process = psutil.Process(pid)
             with process.oneshot():
@@ -41,10 +51,9 @@ def command_usage(leader: int, *, max_processes: int, exact: bool) -> CommandUsa
                 usage.memory += _memory(process, exact=exact)
                 if hasattr(process, "io_counters"):
                     usage.written += process.io_counters().write_bytes
-        pids.append(pid)
         if usage.processes > max_processes:
             break
-    usage.memory += _tmpfs_bytes(pids)
+    usage.memory += _tmpfs_bytes(usage.cpu_times)
     return usage
 
 
@@ -76,9 +85,23 @@ def _memory(process: psutil.Process, *, exact: bool) -> int:
     return process.memory_info().rss
 
 
-def _process_tree(leader: int) -> Iterator[int]:
-    """Without a sandbox an orphan is no longer a descendant, and is known by its session."""
-    waiting = [pid for pid in psutil.pids() if _session_of(pid) == leader]
+def _cpu_time(pid: int) -> int | None:
+    """In nanoseconds. None if the process has gone, or the system cannot tell."""
+    if sys.platform != "linux":
+        return None
+    try:
+        # Linux's id for a process's CPU clock. Python has no clock_getcpuclockid, which would give the same.
+        return time.clock_gettime_ns(~pid << 3 | 2)
+    except OSError:
+        return None
+
+
+def _process_tree(leader: int, *, sandboxed: bool) -> Iterator[int]:
+    """Without a sandbox an orphan is no longer a descendant, and only a look at every process finds its session."""
+    if sandboxed and os.path.exists(f"/proc/{leader}/task/{leader}/children"):
+        waiting = [leader]
+    else:
+        waiting = [pid for pid in psutil.pids() if _session_of(pid) == leader]
     seen = set(waiting)
     while waiting:
         pid = waiting.pop()

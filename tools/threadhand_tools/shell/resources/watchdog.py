@@ -1,10 +1,11 @@
 """Ends the command that takes its thread past a limit.
 
 Without root or cgroups the kernel cannot limit a group of processes together, so their usage is read a few times a
-second. Nothing runs while the thread has no command.
+second. A command that has used no CPU time since the last reading is not read again.
 """
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ class _WatchedCommand:
     pid: int
     end: Callable[[str], None]
     may_write: bool
+    sandboxed: bool
     started: float
     usage: CommandUsage = field(default_factory=CommandUsage)
     written_while_there_was_room: int = 0
@@ -36,11 +38,14 @@ class Watchdog:
         self._commands: list[_WatchedCommand] = []
         """Newest first."""
         self._tasks: list[asyncio.Task[None]] = []
+        self._may_have_written = asyncio.Event()
 
     @contextmanager
-    def watching(self, pid: int, end: Callable[[str], None], *, may_write: bool, started: float) -> Iterator[None]:
+    def watching(
+        self, pid: int, end: Callable[[str], None], *, may_write: bool, sandboxed: bool, started: float
+    ) -> Iterator[None]:
         """`pid` leads the command's session. `end` kills the command, and is given the reason."""
-        command = _WatchedCommand(pid, end, may_write, started)
+        command = _WatchedCommand(pid, end, may_write, sandboxed, started)
         self._commands = sorted([command, *self._commands], key=lambda each: -each.started)
         if not self._tasks:
             # Two tasks, so that a slow measurement of the folders never delays a look at the memory.
@@ -65,8 +70,13 @@ class Watchdog:
     async def _watch_processes(self) -> None:
         max_memory = self._limits.memory_bytes
         while True:
-            await asyncio.sleep(LOOK_SECONDS)
+            # All threads look at the same moments, so that the event loop wakes once for them all.
+            await asyncio.sleep(LOOK_SECONDS - time.monotonic() % LOOK_SECONDS)
+            if all(command.usage.is_current() for command in self._commands):
+                continue
             commands = list(self._commands)
+            if any(command.may_write for command in commands):
+                self._may_have_written.set()
             for command, usage in zip(commands, await asyncio.to_thread(self._read, commands, max_memory), strict=True):
                 command.usage = usage
             self._check_limits(max_memory)
@@ -74,7 +84,10 @@ class Watchdog:
 
     def _read(self, commands: Sequence[_WatchedCommand], max_memory: int) -> list[CommandUsage]:
         def read(*, exact: bool) -> list[CommandUsage]:
-            return [command_usage(each.pid, max_processes=self._limits.processes, exact=exact) for each in commands]
+            return [
+                command_usage(each.pid, sandboxed=each.sandboxed, max_processes=self._limits.processes, exact=exact)
+                for each in commands
+            ]
 
         # The quick reading overstates, so the slow one is needed only to confirm that memory is over the limit.
         usages = read(exact=False)
@@ -113,9 +126,11 @@ class Watchdog:
     async def _watch_folders(self) -> None:
         disk = self._disk
         while True:
+            await self._may_have_written.wait()
             await asyncio.sleep(LOOK_SECONDS)
-            if not (disk.due and any(command.may_write for command in self._commands)):
+            if not disk.due:
                 continue
+            self._may_have_written.clear()
             was_over_limit = disk.over_limit
             grew = await disk.measure() > NOTICEABLE_BYTES
             if disk.over_limit and (grew or not was_over_limit):
