@@ -10,9 +10,9 @@ from pathlib import Path
 
 import httpx
 
+from tests.tools.contexts import call_context
 from tests.tools.mcp.rig import Rig
 from threadhand_tools.mcp.login import login
-from threadhand_tools.tool import CallContext
 
 
 async def nothing_typed():
@@ -37,7 +37,7 @@ async def use(rig, entry):
     if cause := rig.status("suite").cause:
         return cause
     results = [
-        await rig.call(name, CallContext(elicit=accept), **({"a": 2, "b": 3} if name.endswith("add_numbers") else {}))
+        await rig.call(name, call_context(elicit=accept), **({"a": 2, "b": 3} if name.endswith("add_numbers") else {}))
         for name in rig.tools()
     ]
     return " ".join(result.text for result in results if result.failed)

@@ -4,14 +4,14 @@ import asyncio
 import json
 import os
 
+from tests.tools.contexts import call_context
 from tests.tools.mcp.servers import SANDBOX_READ
 from threadhand_tools.folders import Folders
-from threadhand_tools.mcp.config import Audience
+from threadhand_tools.mcp.config import Readers
 from threadhand_tools.mcp.registry import McpRegistry
 from threadhand_tools.sandbox.sandbox import Sandbox
-from threadhand_tools.tool import CallContext
 
-MEMBERS = Audience(("C1",), has_outsiders=False)
+MEMBERS = Readers(("C1",), has_outsiders=False)
 
 
 class Rig:
@@ -49,22 +49,22 @@ class Rig:
         if self.hub:
             await self.hub.aclose()
 
-    def tools(self, thread="one", audience=MEMBERS):
+    def tools(self, thread="one", readers=MEMBERS):
         folders = self.folders(thread)
-        return {tool.name: tool for tool in self.hub.tools(thread, folders, self.sandbox(folders), audience)}
+        return {tool.name: tool for tool in self.hub.tools(thread, folders, self.sandbox(folders), readers)}
 
     def status(self, name):
         return next(status for status in self.hub.servers() if status.name == name)
 
     async def call(self, name, context=None, thread="one", **arguments):
         assert name in self.tools(thread), self.hub.servers()
-        plan = await self.tools(thread)[name].plan(arguments, context or CallContext())
+        plan = await self.tools(thread)[name].plan(arguments, context or call_context())
         return await plan.run()
 
     async def begin(self, name, **arguments):
         """Returns the running call and its first progress report, once the server is at work on it."""
         reports = asyncio.Queue()
-        task = asyncio.create_task(self.call(name, CallContext(progress=reports.put_nowait), **arguments))
+        task = asyncio.create_task(self.call(name, call_context(progress=reports.put_nowait), **arguments))
         return task, await asyncio.wait_for(reports.get(), 60)
 
 

@@ -9,10 +9,11 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+from tests.tools.contexts import call_context
 from tests.tools.mcp.rig import until
 from tests.tools.mcp.servers import FOLDER, lab_entry
-from threadhand_tools.mcp.config import Audience
-from threadhand_tools.tool import CallContext, Risk, ToolError
+from threadhand_tools.mcp.config import Readers
+from threadhand_tools.tool import Risk, ToolError
 
 
 def raw_entry(revision="2025-11-25"):
@@ -29,8 +30,8 @@ def running(pid):
 def hub_script(then):
     return f"""
 import asyncio, os, pathlib, sys
-from threadhand_tools.mcp.registry import Audience, McpRegistry
-from threadhand_tools.tool import CallContext
+from threadhand_tools.mcp.registry import Readers, McpRegistry
+from tests.tools.contexts import call_context
 async def main():
     hub = McpRegistry(pathlib.Path(sys.argv[1]), os.environ, idle_seconds=9, scratch_sandbox=None, on_change=print)
     await hub.start()
@@ -49,7 +50,7 @@ async def test_a_stubborn_server_dies_with_a_killed_bot_and_no_temporary_file_st
     (temporary := rig.base / "tmp").mkdir()
     rig.write(raw=raw_entry())
     script = hub_script(
-        "plan = await hub.tools('one', None, None, Audience((), False))[0].plan({}, CallContext()); "
+        "plan = await hub.tools('one', None, None, Readers((), False))[0].plan({}, call_context()); "
         "print((await plan.run()).text, flush=True); await asyncio.sleep(120)"
     )
     environ = os.environ | {"TMPDIR": str(temporary)}
@@ -126,13 +127,13 @@ async def test_only_a_trusted_servers_hints_count_and_arguments_are_checked_firs
     assert {name for name, tool in tools.items() if tool.risk != Risk.ACTS} == {"ours__echo"}
     assert not tools["lab__drop_table"].local
 
-    plan = await tools["lab__drop_table"].plan({"table": "x" * 5000}, CallContext())
+    plan = await tools["lab__drop_table"].plan({"table": "x" * 5000}, call_context())
     assert json.loads(plan.preview.body) == {"table": "x" * 5000}
     assert "x" * 5000 in plan.preview.summary  # The agent masks it, and only then cuts it.
     with pytest.raises(ToolError, match="table: 7 is not of type 'string'"):
-        await tools["lab__drop_table"].plan({"table": 7}, CallContext())
+        await tools["lab__drop_table"].plan({"table": 7}, call_context())
     with pytest.raises(ToolError, match="half of a surrogate pair"):
-        await tools["lab__drop_table"].plan({"table": "\ud83d"}, CallContext())
+        await tools["lab__drop_table"].plan({"table": "\ud83d"}, call_context())
 
 
 def _kept(deadlines, seconds, deadline):
@@ -217,7 +218,7 @@ async def test_reload_reports_changes_and_lets_calls_in_flight_finish(rig):
     assert (await rig.hub.reload(os.environ)).endswith("The servers run on as they were.")
     assert json.loads((await rig.call("lab__surroundings")).text)["pid"] == pid
 
-    planned = await rig.tools()["lab__echo"].plan({"text": "late"}, CallContext())
+    planned = await rig.tools()["lab__echo"].plan({"text": "late"}, call_context())
     waiting, _ = await rig.begin("lab__await_file", path=str(rig.base / "go"))
     rig.write(raw=raw_entry())
     assert (await rig.hub.reload(os.environ)).startswith("Added: raw__odd. Removed: lab__await_cancellation, ")
@@ -261,7 +262,7 @@ async def test_forms_reach_the_caller_of_a_thread_server_only(rig, monkeypatch):
             shown.put_nowait((message, list(schema["properties"])))
             return await asyncio.Event().wait() if answer == "never" else answer
 
-        return CallContext(elicit=elicit)
+        return call_context(elicit=elicit)
 
     stopped = asyncio.create_task(rig.call("lab__book", answering("never")))
     assert await shown.get() == ("Who is staying?", ["guest", "nights"])
@@ -313,9 +314,9 @@ async def test_a_server_serves_only_the_channels_that_it_names_and_outsiders_get
         (("D1", "U9"), True, {"named"}),
     ]
     for ids, has_outsiders, servers in cases:
-        audience = Audience(ids, has_outsiders)
-        assert {tool.source for tool in rig.tools(audience=audience).values()} == servers
-        assert set(rig.hub.withheld(audience)) == {"anywhere", "named", "single", "nowhere"} - servers
+        readers = Readers(ids, has_outsiders)
+        assert {tool.source for tool in rig.tools(readers=readers).values()} == servers
+        assert set(rig.hub.withheld(readers)) == {"anywhere", "named", "single", "nowhere"} - servers
     assert "#general is a name. Give the id" in rig.hub.problems[0]
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.tools.contexts import call_context
 from threadhand_tools.folders import Folders
 from threadhand_tools.sandbox.sandbox import Sandbox
 from threadhand_tools.shell.shell import Shell
-from threadhand_tools.tool import CallContext
 
 
 class Bench:
@@ -21,7 +21,7 @@ class Bench:
 
     async def plan(self, name, context=None, **arguments):
         tool = next(tool for tool in self.shell.tools() if tool.name == name)
-        return await tool.plan(arguments, context or CallContext())
+        return await tool.plan(arguments, context or call_context())
 
     async def call(self, name, context=None, **arguments):
         return await (await self.plan(name, context, **arguments)).run()

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from threadhand_tools.shell.shell import READ_ONLY_HINT
+from threadhand_tools.shell.report import READ_ONLY_HINT
 
 pytestmark = pytest.mark.needs("bwrap")
 

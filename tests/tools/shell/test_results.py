@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from tests.tools.contexts import call_context
 from tests.tools.shell.conftest import eventually
-from threadhand_tools.tool import CallContext
 
 FAILS = "(echo 132 errors; exit 2)"
 KEY = "sk-live-9f8e7d6c5b4a"
@@ -92,7 +92,7 @@ async def test_neither_live_nor_saved_output_has_them_and_other_output_is_left_a
     (bench.folders.root / "web").mkdir()
     (bench.folders.root / "web/.env").write_text("DB_PASSWORD=hunter22\nMODE=development\n")
     line = "cat web/.env; until [ -e go ]; do sleep 0.05; done; seq 100000"
-    call = asyncio.create_task(bench.run(line, CallContext(progress=shown.append)))
+    call = asyncio.create_task(bench.run(line, call_context(progress=shown.append)))
     await eventually(lambda: shown)
     (bench.folders.root / "go").touch()
     await call
@@ -113,4 +113,4 @@ async def test_a_command_is_never_cut_before_it_is_masked(make):
     name = await bench.start(line)
     assert line in (await bench.plan("run_shell", command=line)).preview.summary
     assert line in (await bench.plan("process", id=name, action="read")).preview.summary
-    assert KEY[:7] not in (await bench.call("process", CallContext(secrets=(KEY,)), action="list")).text
+    assert KEY[:7] not in (await bench.call("process", call_context(secrets=(KEY,)), action="list")).text

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.tools.contexts import call_context
 from tests.tools.shell.conftest import eventually, process_id
 from threadhand_tools.shell.locking import locks_used
 from threadhand_tools.shell.summary import learn_versions, system_summary
-from threadhand_tools.tool import CallContext, ToolError, ToolLimits
+from threadhand_tools.tool import ToolError, ToolLimits
 
 
 async def test_output_and_exit_code_reach_the_model(bench):
@@ -83,7 +84,7 @@ async def test_commands_run_at_the_same_time(bench):
 async def test_cancelling_ends_every_process_even_if_it_ignores_term(bench, sleeper):
     shown = []
     line = f"trap '' TERM; echo started; {sleeper} & timeout 600 {sleeper}"
-    call = asyncio.create_task(bench.run(line, CallContext(progress=shown.append)))
+    call = asyncio.create_task(bench.run(line, call_context(progress=shown.append)))
     await eventually(lambda: sleeper.count() == 2 and shown == ["started\n"])
     call.cancel()
     await asyncio.wait([call])
@@ -179,7 +180,7 @@ async def test_endless_output_is_stopped_in_bounded_memory_and_disk(make):
 
 async def test_a_secret_is_masked_across_writes_in_progress_and_on_disk(make):
     bench, shown = make(enabled=False, env={"TOKEN": "a-long-secret-value"}), []
-    context = CallContext(secrets=("a-long-secret-value",), progress=shown.append)
+    context = call_context(secrets=("a-long-secret-value",), progress=shown.append)
     output = await bench.run("printf ${TOKEN:0:9}; sleep 0.3; echo ${TOKEN:9}; seq 100000", context)
     (saved,) = bench.folders.scratch.iterdir()
     assert output.text.startswith("[masked secret]\n")
@@ -200,7 +201,7 @@ async def test_input_arrives_unchanged_even_if_it_is_longer_than_a_terminals_lin
 
 
 async def test_a_job_that_is_not_interactive_has_empty_input(make):
-    assert "Exit code 0" in (await make(enabled=False).shell.run_program(["cat"], CallContext(), seconds=60)).text
+    assert "Exit code 0" in (await make(enabled=False).shell.run_program(["cat"], call_context(), seconds=60)).text
 
 
 async def test_wait_takes_a_timeout(make):
@@ -227,6 +228,7 @@ def test_lines_that_use_the_same_locking_program_are_known(first, second, share)
 
 
 async def test_the_summary_names_what_is_installed_and_starts_no_process(tmp_path, monkeypatch):
+    monkeypatch.setattr("threadhand_tools.shell.summary._INITDB_OFF_PATH", f"{tmp_path}/none")
     for name in ("node", "pnpm"):
         (tmp_path / name).write_text(f"#!/bin/sh\necho >> {tmp_path}/ran; echo v22.3.1\n")
         (tmp_path / name).chmod(0o755)
@@ -235,3 +237,11 @@ async def test_the_summary_names_what_is_installed_and_starts_no_process(tmp_pat
     monkeypatch.setenv("PATH", str(tmp_path))
     await learn_versions()
     assert system_summary(str(tmp_path)).endswith(". Installed: node 22.3, pnpm.")
+
+
+def test_the_summary_says_where_a_database_server_that_is_not_in_path_lies(tmp_path, monkeypatch):
+    monkeypatch.setattr("threadhand_tools.shell.summary._INITDB_OFF_PATH", f"{tmp_path}/*/initdb")
+    (tmp_path / "15").mkdir()
+    for name in ("15/initdb", "chromium"):
+        (tmp_path / name).touch(0o755)
+    assert system_summary(str(tmp_path)).endswith(f"Installed: chromium, PostgreSQL's server (in {tmp_path}/15).")

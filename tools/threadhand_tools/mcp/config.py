@@ -43,7 +43,7 @@ ChannelIds = Annotated[
 
 
 @dataclass(frozen=True)
-class Audience:
+class Readers:
     """Who reads a thread, which decides the servers that it gets."""
 
     ids: tuple[str, ...]
@@ -84,10 +84,10 @@ class ServerEntry(_Section):
     startup_timeout: Seconds = 60
     channels: ChannelIds | None = None
 
-    def is_open_to(self, audience: Audience) -> bool:
+    def is_open_to(self, readers: Readers) -> bool:
         if self.channels is None:
-            return not audience.has_outsiders
-        return any(id in self.channels for id in audience.ids if id)
+            return not readers.has_outsiders
+        return any(id in self.channels for id in readers.ids if id)
 
 
 class _Switch(BaseModel):

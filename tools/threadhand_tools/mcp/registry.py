@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from threadhand_tools.folders import Folders
-from threadhand_tools.mcp.config import Audience, Config, read_config
+from threadhand_tools.mcp.config import Config, Readers, read_config
 from threadhand_tools.mcp.listing import Listed, difference
 from threadhand_tools.mcp.names import server_prefix
 from threadhand_tools.mcp.server import Server, ServerContext, ThreadScope
@@ -93,14 +93,14 @@ class McpRegistry:
         unlisted = [name for name, server in self._servers.items() if not server.has_listed]
         return [_tool_prefix(name) for name in (*unlisted, *self._disabled)]
 
-    def tools(self, session: str, folders: Folders, sandbox: Sandbox, audience: Audience | None = None) -> list[Tool]:
+    def tools(self, session: str, folders: Folders, sandbox: Sandbox, readers: Readers | None = None) -> list[Tool]:
         thread = ThreadScope(session, folders, sandbox)
-        servers = [server for server in self._servers.values() if not audience or server.entry.is_open_to(audience)]
+        servers = [server for server in self._servers.values() if not readers or server.entry.is_open_to(readers)]
         return [tool for server in servers for tool in server.tools(thread)]
 
-    def withheld(self, audience: Audience) -> list[str]:
+    def withheld(self, readers: Readers) -> list[str]:
         """The names of the servers whose tools `tools` leaves out."""
-        return [name for name, server in self._servers.items() if not server.entry.is_open_to(audience)]
+        return [name for name, server in self._servers.items() if not server.entry.is_open_to(readers)]
 
     def servers(self) -> list[ServerStatus]:
         running = [

@@ -54,5 +54,4 @@ def state_of(job: Job) -> str:
         return f"Exit code {job.code}, but what it started in the background is still running"
     if exit_code_of(job) is None:
         return f"What it started in the background ended after {job.seconds:.1f} s, with an unknown exit code"
-    in_pipeline = ", in which a failure before a pipe counts" if job.code and " | " in job.line else ""
-    return f"Exit code {job.code} after {job.seconds:.1f} s{in_pipeline}"
+    return f"Exit code {job.code} after {job.seconds:.1f} s"

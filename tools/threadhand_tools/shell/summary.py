@@ -7,6 +7,7 @@ import re
 import shutil
 from contextlib import suppress
 from functools import lru_cache
+from glob import glob
 from pathlib import Path
 from subprocess import STDOUT
 
@@ -17,8 +18,11 @@ from threadhand_tools.tool import ToolError
 VERSION_SECONDS = 10
 _PROGRAMS = (
     "python3 python pip uv poetry node npm pnpm yarn bun deno go cargo java mvn gradle ruby php dotnet "
-    "gcc clang make cmake git rg jq curl"
+    "gcc clang make cmake git rg jq curl "
+    "psql mysqld mariadbd redis-server sqlite3 chromium chromium-browser google-chrome"
 )
+_INITDB_OFF_PATH = "/usr/lib/postgresql/*/bin/initdb"
+"""Debian and Ubuntu keep PostgreSQL's server out of PATH."""
 # The runtimes whose version decides what code can run, with the argument that prints it.
 _VERSION_ARGUMENTS = {"python3": "--version", "node": "--version", "go": "version", "java": "-version", "ruby": "-v"}
 _versions: dict[str, str] = {}
@@ -56,7 +60,10 @@ async def _version(argv: list[str]) -> str:
 def _installed(search_path: str) -> dict[str, str]:
     # Commands are not given the relative folders of PATH.
     absolute = os.pathsep.join(filter(os.path.isabs, search_path.split(os.pathsep)))
-    return {name: path for name in _PROGRAMS.split() if (path := shutil.which(name, path=absolute))}
+    found = {name: path for name in _PROGRAMS.split() if (path := shutil.which(name, path=absolute))}
+    if initdb := shutil.which("initdb", path=absolute) or max(glob(_INITDB_OFF_PATH), default=""):
+        found[f"PostgreSQL's server (in {os.path.dirname(initdb)})"] = initdb
+    return found
 
 
 @lru_cache(maxsize=1)
