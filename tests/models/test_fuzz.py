@@ -123,7 +123,7 @@ async def test_a_damaged_stream_gives_a_usable_reply_or_a_plain_error(server, st
         texts = [
             reply.text,
             *(each.text for each in talk.progress),
-            *(v for c in reply.calls for v in vars(c).values()),
+            *(v for c in reply.calls for v in (c.id, c.name, c.arguments)),
         ]
         assert all(isinstance(text, str) for text in texts)
         talk.messages[-1] = replace(talk.messages[-1], stale=chance.random() < 0.5)
