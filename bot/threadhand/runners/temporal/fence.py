@@ -57,9 +57,9 @@ class FencedLog:
             self._require(session)
         return stored
 
-    async def rest(self, session: str, seq: int, waiting_for: Sequence[str]) -> bool:
+    async def rest(self, session: str, seq: int, waiting_for: Sequence[str], *, runnable: bool = False) -> bool:
         self._require(session)
-        return await self._log.rest(session, seq, waiting_for)
+        return await self._log.rest(session, seq, waiting_for, runnable=runnable)
 
     async def spent(self, *, session: str = "", asker: str = "", since: float = 0) -> float:
         return await self._log.spent(session=session, asker=asker, since=since)
