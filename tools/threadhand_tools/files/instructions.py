@@ -3,16 +3,14 @@
 import asyncio
 import os
 import posixpath
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from threadhand_tools.files.guards import checked_path
-from threadhand_tools.files.safe_paths import is_link, open_file
 from threadhand_tools.folders import Folders
 from threadhand_tools.ignored import IGNORED_FOLDERS
 from threadhand_tools.text.encoding import BOM, encoding_of
-from threadhand_tools.tool import CallContext, ToolError
+from threadhand_tools.trees import FolderTree, Found, Tree
 
 INSTRUCTION_FILES = ("AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD", "CLAUDE.md", "claude.md", "Claude.md")
 MAX_BYTES = 32_000
@@ -101,24 +99,22 @@ def _read_folders(folders: Folders, wanted: list[str], may_read: MayRead) -> lis
 
 
 def _read(folders: Folders, folder: str, may_read: MayRead, most: int) -> Instructions | None:
-    for name in INSTRUCTION_FILES:
-        path = posixpath.join(folder, name)
-        if not os.path.lexists(os.path.join(folders.root, path)):
+    return first_readable(instruction_files(FolderTree(folders), folder, most), may_read, most)
+
+
+def instruction_files(tree: Tree, folder: str, most: int) -> dict[str, Found]:
+    """What each name in `INSTRUCTION_FILES` leads to, by path. Blocks."""
+    paths = (posixpath.join(folder, name) for name in INSTRUCTION_FILES)
+    return {path: tree.find(path, most + 1) for path in paths}
+
+
+def first_readable(files: Mapping[str, Found], may_read: MayRead, most: int) -> Instructions | None:
+    for path, found in files.items():
+        # Only a link that is not guarded itself may be mentioned: a guarded file's existence is not told.
+        if not may_read(path):
             continue
-        try:
-            target = checked_path(folders, f"./{path}", CallContext(may_read=may_read))
-            if target.guarded_names:
-                # Only a link that is not guarded itself may be mentioned: a guarded file's existence is not told.
-                if may_read(path) and is_link(folders, f"./{path}"):
-                    return Instructions.withheld(path)
-                continue
-            # A link into .git would put history, or a remote's address and password, into the prompt.
-            if not target.place.in_workspace or ".git" in map(str.casefold, target.place.parts):
-                continue
-            with open_file(target.place) as file:
-                instructions = Instructions.from_bytes(path, file.read(most + 1), most)
-        except (OSError, ToolError):
-            continue
-        if instructions.text:
+        if not all(map(may_read, found.via)):
+            return Instructions.withheld(path)
+        if found.start and (instructions := Instructions.from_bytes(path, os.fsencode(found.start), most)).text:
             return instructions
     return None
