@@ -67,7 +67,7 @@ async def plan_grep(folders: Folders, sandbox: Sandbox, arguments: GrepArguments
         return Output("\n".join([*page, *guard_notes(context)]))
 
     where = "" if top.shown == "." else f" in {top.shown}"
-    return Plan(Preview(f"“{arguments.pattern[:80]}”{where}", paths=(top.shown,)), run)
+    return Plan(Preview(f"“{arguments.pattern}”{where}", paths=(top.shown,)), run)
 
 
 async def _find(

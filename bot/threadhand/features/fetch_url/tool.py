@@ -61,7 +61,7 @@ def fetch_tool(downloader: Downloader, pages: PageCache, session: str) -> Tool:
             return replace(output, hosts_reached=tuple(hosts.reached), hosts_refused=tuple(hosts.refused))
 
         # The card shows the whole URL, because its path and query can carry data out.
-        return Plan(Preview(url.partition("://")[2][:80], url, hosts=(address.host,)), run)
+        return Plan(Preview(url.partition("://")[2], url, hosts=(address.host,)), run)
 
     async def fetch(address: WebAddress, first: int, context: CallContext, hosts: HostLog) -> Output:
         def is_allowed(host: str) -> bool:
