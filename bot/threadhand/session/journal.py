@@ -52,9 +52,9 @@ class BaseJournal(Generic[StateT]):
         async with self._lock:
             await self._catch_up()
 
-    async def rest(self, seq: int, waiting_for: Sequence[str]) -> bool:
-        """Notes that nothing is left to do. False if the log has moved past `seq` meanwhile."""
-        if self.state.seq == seq and await self._log.rest(self.session, seq, waiting_for):
+    async def rest(self, seq: int, waiting_for: Sequence[str], *, runnable: bool = False) -> bool:
+        """Notes that nothing is left to do for now. False if the log has moved past `seq` meanwhile."""
+        if self.state.seq == seq and await self._log.rest(self.session, seq, waiting_for, runnable=runnable):
             return True
         await self.refresh()
         return False

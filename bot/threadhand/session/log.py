@@ -94,8 +94,8 @@ class Log(Protocol):
         """Stores all or nothing. False if the first entry does not follow the log's last."""
         ...
 
-    async def rest(self, session: str, seq: int, waiting_for: Sequence[str]) -> bool:
-        """Clears the runnable marker and notes whose requests wait. False if the log is past `seq`."""
+    async def rest(self, session: str, seq: int, waiting_for: Sequence[str], *, runnable: bool = False) -> bool:
+        """Sets the runnable marker and notes whose requests wait. False if the log is past `seq`."""
         ...
 
     async def spent(self, *, session: str = "", asker: str = "", since: float = 0) -> float: ...

@@ -104,9 +104,9 @@ class StoredLog:
             await self._database.scrub()
         return stored
 
-    async def rest(self, session: str, seq: int, waiting_for: Sequence[str]) -> bool:
+    async def rest(self, session: str, seq: int, waiting_for: Sequence[str], *, runnable: bool = False) -> bool:
         def work(connection: Connection) -> bool:
-            if not connection.execute(_UPDATE_AT, {"session": session, "expected": seq, "runnable": False}).rowcount:
+            if not connection.execute(_UPDATE_AT, {"session": session, "expected": seq, "runnable": runnable}).rowcount:
                 _require(connection, session)
                 return False
             connection.execute(_END_WAITS, {"session": session})
