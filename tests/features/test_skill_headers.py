@@ -7,10 +7,11 @@ from dataclasses import replace
 import pytest
 
 from threadhand.features.skills.catalog import MAX_SKILLS, catalog_of
-from threadhand_tools.files.skill_files import SkillFile, header_of, operator_skill_files, project_skill_files
+from threadhand_tools.files.skill_files import SkillFile, header_of, operator_skill_files, project_skill_files, readable
 from threadhand_tools.folders import Folders
+from threadhand_tools.trees import FolderTree
+from threadhand_tools.workspace.git.commit_tree import CommitTree
 from threadhand_tools.workspace.git.repository import Repository
-from threadhand_tools.workspace.skill_files import skill_files_in
 
 PLAIN = "---\nname: tides\ndescription: Café tides: use it at sea.\n---\nThe body.\n---\nMore.\n"
 QUOTED = PLAIN.replace("Café tides: use it at sea.", '"Café tides: use it at sea."')
@@ -73,7 +74,7 @@ def put(folder, name="SKILL.md"):
 
 
 @pytest.mark.needs("git")
-async def test_a_commit_lists_the_same_skills_as_its_checkout(tmp_path):
+def test_a_commit_lists_the_same_skills_as_its_checkout(tmp_path):
     root = tmp_path / "work"
     for folder in (root / ".agents/skills/a", root / "shared/b", root / "lib/c", tmp_path / "outside"):
         put(folder)
@@ -86,12 +87,13 @@ async def test_a_commit_lists_the_same_skills_as_its_checkout(tmp_path):
     commit = "git init -q && git add . && git -c user.name=a -c user.email=a@example.com commit -qm skills"
     subprocess.run(commit, shell=True, cwd=root, check=True)
 
-    on_disk = project_skill_files(Folders.under(tmp_path), lambda path: True)
-    in_commit = await skill_files_in(Repository(root / ".git"), "HEAD")
-    assert [(path, found[0]) for path, found in in_commit.items()] == [(f.path, f.header) for f in on_disk if f.header]
+    on_disk = project_skill_files(FolderTree(Folders.under(tmp_path)))
+    in_commit = project_skill_files(CommitTree(Repository(root / ".git"), "HEAD"))
+    assert [replace(file, via=()) for file in in_commit] == [replace(file, via=()) for file in on_disk]
     assert list(catalog_of(on_disk).skills) == ["a", "c", "with space", "b"]
     assert "link" in catalog_of(on_disk).problems[".agents/skills/out/SKILL.md"]
-    assert "c" not in catalog_of(project_skill_files(Folders.under(tmp_path), lambda p: "lib/" not in p)).skills
+    for files in (on_disk, in_commit):
+        assert "c" not in catalog_of(readable(files, lambda path: "lib/" not in path)).skills
 
 
 def test_the_operator_may_put_a_whole_collection_in_the_folder(tmp_path):

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import secrets
 import subprocess
 from dataclasses import dataclass
 
@@ -9,7 +10,8 @@ from threadhand_tools.folders import Folders
 from threadhand_tools.sandbox.sandbox import Sandbox
 from threadhand_tools.shell.shell import Shell
 from threadhand_tools.tool import CallContext
-from threadhand_tools.workspace.project import Project
+from threadhand_tools.workspace.project import Project, no_credentials
+from threadhand_tools.workspace.working_copy import no_report
 from threadhand_tools.workspace.workspace import Workspace
 
 
@@ -46,6 +48,9 @@ def guard(*names):
     return lambda path: not any(path == name or path.startswith(f"{name}/") for name in names)
 
 
+ANY_PATH = guard()
+
+
 class Upstream:
     """A bare repository, and a colleague's clone of it."""
 
@@ -76,7 +81,22 @@ class Thread:
         return self.folders.root
 
     async def prepare(self):
-        return await self.workspace.prepare(lambda text: None)
+        return (await self.workspace.wait_for_setup(no_report)).note
+
+    async def overview(self, may_read=ANY_PATH):
+        return await self.workspace.overview(may_read=may_read)
+
+    async def diff(self, may_read=ANY_PATH):
+        return await self.workspace.diff(may_read=may_read)
+
+    async def changed(self, since):
+        return await self.workspace.changed(since, may_read=ANY_PATH)
+
+    async def undo(self, since, key=""):
+        return await self.workspace.undo(since, key=key or secrets.token_hex(4), may_read=ANY_PATH)
+
+    async def restore(self, since):
+        return (await self.undo(since)).files
 
     async def plan(self, name, context=None, **arguments):
         tool = next(tool for tool in (*self.workspace.tools(), *self.shell.tools()) if tool.name == name)
@@ -118,6 +138,7 @@ def thread(home):
             cache=bot / "projects",
             branch=branch or f"threadhand/{name}",
             environ={"PATH": os.environ["PATH"], **environ},
+            credentials=no_credentials,
         )
         return Thread(workspace, folders, Shell(folders, sandbox, max_processes=2, idle_seconds=60))
 

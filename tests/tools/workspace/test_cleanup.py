@@ -37,7 +37,7 @@ async def test_only_idle_workspaces_are_packed_and_all_their_work_comes_back(thr
     assert (home_files["log"], ".cache/x" in home_files) == (b"ran\n", False)
     assert sorted(contents(a.folders.scratch)) == ["files/new", "files/old"]
     assert await a.sh("git log -1 --format=%s") == "Unpublished"
-    assert await a.workspace.restore(before) == ["app.py", "home/.cache/x", "link"]
+    assert await a.restore(before) == ["app.py", "home/.cache/x", "link"]
 
 
 async def test_a_failed_packing_removes_nothing(thread, home, caplog):

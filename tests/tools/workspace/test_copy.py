@@ -8,20 +8,21 @@ from tests.tools.workspace.conftest import contents, git, write
 from threadhand_tools.tool import ToolError
 from threadhand_tools.workspace.copy import build
 from threadhand_tools.workspace.git.mirror import Mirror
-from threadhand_tools.workspace.project import Project
+from threadhand_tools.workspace.project import Project, no_credentials
+from threadhand_tools.workspace.working_copy import no_report
 
 pytestmark = pytest.mark.needs("bwrap")
 
 
 async def test_a_copy_is_a_clean_clone_that_is_made_once(thread, upstream):
     a, reports = thread(upstream.project), []
-    assert "fresh copy" in await a.workspace.prepare(reports.append)
+    assert "fresh copy" in (await a.workspace.wait_for_setup(reports.append)).note
     assert contents(a.root) == contents(upstream.clone)
     assert await a.sh("git status --short --branch; git log --format=%s") == "## threadhand/a\nChange files"
-    assert await a.workspace.diff() == b""
+    assert await a.diff() == b""
 
     await a.sh("echo mine > app.py")
-    assert await thread(upstream.project).workspace.prepare(reports.append) == ""
+    assert (await thread(upstream.project).workspace.wait_for_setup(reports.append)).note == ""
     assert (a.root / "app.py").read_text() == "mine\n"
     assert reports[0] == "Fetching the project…"
     assert reports.count("Copying the project…") == 1
@@ -84,7 +85,7 @@ async def test_a_bad_project_names_the_cause_and_a_retry_works(thread, upstream,
 async def test_setup_runs_once_in_the_sandbox_and_its_failure_reaches_the_model_and_the_thread(thread, upstream, home):
     write(home, {"config.toml": "key"})
     a = thread(replace(upstream.project, setup_command=f"echo ran >> ~/log; cat {home}/config.toml"))
-    news = await a.workspace.wait_for_setup()
+    news = await a.workspace.wait_for_setup(no_report)
     assert "failed (exit code 1)" in news.note
     assert "No such file" in news.note
     assert "setup command failed" in news.notice
@@ -100,6 +101,7 @@ async def test_an_interrupted_setup_runs_again(thread):
         while not (a.root / "begun").exists():
             await asyncio.sleep(0.02)
     preparing.cancel()
+    await a.workspace.stop_setup()
     await asyncio.wait([preparing])
     assert "has run" in await thread(project).prepare()
 
@@ -108,8 +110,8 @@ async def test_an_interrupted_setup_runs_again(thread):
 async def test_a_crash_leaves_no_half_copy(thread, upstream, home, reached):
     a = thread(upstream.project)
     a.folders.create()
-    mirror = Mirror(home / "projects", str(upstream.bare), {"PATH": os.environ["PATH"]}, [])
-    await build(a.folders, mirror, "", "threadhand/a", "")
+    mirror = Mirror(home / "projects", str(upstream.bare), {"PATH": os.environ["PATH"]}, [], credentials=no_credentials)
+    await build(a.folders, mirror, "", "threadhand/a", "", may_share_downloads=False, report=no_report)
     built = a.folders.private / "built"
     if reached == "half built":
         (built / "work/app.py").unlink()
@@ -118,7 +120,7 @@ async def test_a_crash_leaves_no_half_copy(thread, upstream, home, reached):
         (built / "work").rename(a.root)
     await a.prepare()
     assert contents(a.root) == contents(upstream.clone)
-    assert await a.workspace.diff() == b""
+    assert await a.diff() == b""
 
 
 async def test_switching_keeps_the_earlier_files_and_a_failed_switch_changes_nothing(thread, upstream):
@@ -126,17 +128,17 @@ async def test_switching_keeps_the_earlier_files_and_a_failed_switch_changes_not
     empty = await a.workspace.snapshot()
     await a.sh("echo mine > draft.txt")
     with pytest.raises(ToolError):
-        await a.workspace.switch(replace(upstream.project, ref="typo"))
+        await a.workspace.switch(replace(upstream.project, ref="typo"), report=no_report)
     assert contents(a.root) == {"draft.txt": b"mine\n"}
 
-    await a.workspace.switch(replace(upstream.project, setup_command="touch ~/set-up"))
+    await a.workspace.switch(replace(upstream.project, setup_command="touch ~/set-up"), report=no_report)
 
     (aside,) = a.folders.scratch.iterdir()
     assert str(aside) in await a.prepare()
     assert contents(aside) == {"draft.txt": b"mine\n"}
     assert (a.folders.home / "set-up").exists()
     with pytest.raises(ToolError, match="earlier project"):
-        await a.workspace.restore(empty)
+        await a.restore(empty)
     assert contents(a.root) == contents(upstream.clone)
 
 

@@ -10,6 +10,7 @@ from threadhand_tools.workspace.cleanup import pack_idle
 from threadhand_tools.workspace.git import mirror
 from threadhand_tools.workspace.git.checkout import Checkout
 from threadhand_tools.workspace.project import Project
+from threadhand_tools.workspace.working_copy import no_report
 from threadhand_tools.workspace.workspace import News
 
 pytestmark = pytest.mark.needs("bwrap")
@@ -38,14 +39,14 @@ async def test_a_silent_remote_shows_progress_and_cancelling_ends_git(thread, up
         await reader.read()  # This returns when git's end of the connection closes.
     writer.close()
     await asyncio.wait([switching])
-    assert await a.workspace.wait_for_files() == News()
+    assert await a.workspace.wait_for_files(no_report) == News()
     assert contents(a.root) == contents(upstream.clone)
 
 
 async def test_a_silent_remote_is_given_up_at_the_limit_for_all_who_wait(thread, silent_remote, monkeypatch):
     url, connections = silent_remote
     monkeypatch.setattr(mirror, "FIRST_ANSWER_SECONDS", 1)
-    waits = [thread(Project(url), name).workspace.wait_for_files() for name in "abc"]
+    waits = [thread(Project(url), name).workspace.wait_for_files(no_report) for name in "abc"]
     for error in await asyncio.gather(*waits, return_exceptions=True):
         assert isinstance(error, ToolError)
         assert "could not be fetched: no answer in 1 seconds" in str(error)
@@ -58,7 +59,7 @@ async def test_a_deleted_workspace_is_restored_from_the_newest_snapshot(thread, 
     await a.prepare()
     before = await a.workspace.snapshot()
     await a.sh("echo two > app.py; ln -s app.py link; rm docs/guide.md")
-    await a.workspace.changed(before)
+    await a.changed(before)
     files = contents(a.root)
     shutil.rmtree(a.root)
     if then == "a command runs":
@@ -66,11 +67,11 @@ async def test_a_deleted_workspace_is_restored_from_the_newest_snapshot(thread, 
     elif then == "it is packed":
         assert await pack_idle(home / "workspaces", 0) == 1
 
-    news = await a.workspace.wait_for_setup()
+    news = await a.workspace.wait_for_setup(no_report)
 
     assert "restored from the newest snapshot" in news.notice
     assert news.notice in news.note
-    assert await a.workspace.wait_for_files() == News()
+    assert await a.workspace.wait_for_files(no_report) == News()
     assert contents(a.root) == files
     assert await a.sh("git status -sb") == "## threadhand/a\n M app.py\n D docs/guide.md\n?? link"
     assert (await a.plan("publish", title="Two")).preview.paths == ("app.py", "docs/guide.md", "link")
@@ -97,9 +98,9 @@ async def test_a_workspace_that_a_command_emptied_is_left_empty(thread, upstream
     await a.prepare()
     before = await a.workspace.snapshot()
     await a.sh("rm -rf .git .gitignore *")
-    assert await a.workspace.wait_for_files() == News()
+    assert await a.workspace.wait_for_files(no_report) == News()
     assert contents(a.root) == {}
-    undone = await a.workspace.undo(before)
+    undone = await a.undo(before)
     assert undone.files == [".gitignore", "app.py", "docs/guide.md"]
     assert "its branch did not go back" in undone.notes[0]
 
@@ -113,9 +114,9 @@ async def test_an_undo_that_is_repeated_after_a_kill_reports_every_file(thread, 
     await a.sh("echo two > app.py; touch new; git add .; git commit -qm Two")
     with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
         patch.setattr(Checkout, "return_to", killed)
-        await a.workspace.undo(before, key="7")
+        await a.undo(before, key="7")
 
-    restarted = thread(upstream.project).workspace
+    restarted = thread(upstream.project)
     assert (await restarted.undo(before, key="7")).files == ["app.py", "new"]
     assert await a.sh("git status --short; git log --format=%s") == "Change files"
     assert (await restarted.undo(before, key="9")).files == []
@@ -125,7 +126,7 @@ async def test_undo_clears_the_locks_that_a_killed_git_left(thread, upstream):
     a = thread(upstream.project)
     before = await a.workspace.snapshot()
     await a.sh("echo two > app.py; git commit -qam Two; touch .git/{index,HEAD,refs/heads/threadhand/a}.lock")
-    assert (await a.workspace.undo(before)).notes == ()
+    assert (await a.undo(before)).notes == ()
     assert await a.sh("git status --short; git log --format=%s") == "Change files"
 
 
@@ -138,7 +139,7 @@ async def test_undo_after_publish_says_that_the_branch_keeps_the_change(thread, 
     await a.call("publish", title="Two")
     assert not await a.workspace.has_unpublished_changes()
 
-    (note,) = (await a.workspace.undo(before)).notes
+    (note,) = (await a.undo(before)).notes
 
     assert "threadhand/a, which still has all that was published" in note
     assert git(upstream.bare, "show", "threadhand/a:app.py") == "two"
@@ -155,9 +156,9 @@ async def test_a_copy_that_holds_its_own_objects_still_opens_and_is_restored(thr
     record = {"source": str(upstream.bare), "target": "trunk", "base": commit, "tip": commit, "pushed": []}
     write(private, {"record.json": json.dumps(record), "stage/index": (a.root / ".git/index").read_bytes()})
 
-    assert "docs/ guide.md" in (await a.workspace.overview()).text
+    assert "docs/ guide.md" in (await a.overview()).text
     await a.sh("echo two > app.py")
-    assert b"+two" in await a.workspace.diff()
+    assert b"+two" in await a.diff()
     shutil.rmtree(a.root)
     await a.prepare()
     assert await a.sh("git fsck; git status --short") == " M app.py"

@@ -6,6 +6,7 @@ import pytest
 from tests.tools.workspace.conftest import contents, until, write
 from tests.tools.workspace.packages import package_registry
 from threadhand_tools.tool import ToolError
+from threadhand_tools.workspace.working_copy import no_report
 
 pytestmark = pytest.mark.needs("bwrap")
 
@@ -26,7 +27,7 @@ def project(upstream):
 async def test_the_files_can_be_read_while_setup_runs_and_it_runs_once_for_all_who_wait(thread, upstream):
     project, reports = replace(upstream.project, setup_command=WAIT_FOR_GO), []
     a, on_another_worker = thread(project), thread(project)
-    assert "fresh copy" in (await a.workspace.wait_for_files()).note
+    assert "fresh copy" in (await a.workspace.wait_for_files(no_report)).note
     assert not a.workspace.setting_up
     a.workspace.start_setup()
     await until((a.folders.home / "log").exists)
@@ -35,8 +36,8 @@ async def test_the_files_can_be_read_while_setup_runs_and_it_runs_once_for_all_w
     ]
     await until(lambda: "Running the project's setup command… `halfway`" in reports)
 
-    await a.workspace.wait_for_files()
-    assert (await a.workspace.overview()).text
+    await a.workspace.wait_for_files(no_report)
+    assert (await a.overview()).text
     waits.pop(0).cancel()
     assert not any(wait.done() for wait in waits)
 
@@ -49,13 +50,13 @@ async def test_the_files_can_be_read_while_setup_runs_and_it_runs_once_for_all_w
 
 async def test_a_stopped_setup_runs_again_and_no_note_is_lost(thread, upstream):
     a = thread(replace(upstream.project, setup_command=WAIT_FOR_GO))
-    waiting = asyncio.create_task(a.workspace.wait_for_setup())
+    waiting = asyncio.create_task(a.workspace.wait_for_setup(no_report))
     await until((a.folders.home / "log").exists)
     await a.workspace.stop_setup()
     with pytest.raises(ToolError, match="was stopped"):
         await waiting
     write(a.folders.scratch, {"go": ""})
-    note = (await a.workspace.wait_for_setup()).note
+    note = (await a.workspace.wait_for_setup(no_report)).note
     assert "fresh copy" in note
     assert "has run" in note
     assert (a.folders.home / "log").read_text() == "ran\nran\n"
@@ -91,7 +92,7 @@ async def test_only_a_clean_setup_of_the_configured_branch_leaves_downloads(thre
         "failure": {"setup_command": f"{INSTALL}; false"},
     }
     a = thread(replace(project, **changes.get(how, {})), sandboxed=how != "no sandbox")
-    await a.workspace.wait_for_files()
+    await a.workspace.wait_for_files(no_report)
     planted = {"edit": "work/app.py", "ignored file": "work/.env", "home": "home/.npmrc", "scratch": "scratch/x.js"}
     if how in planted:
         write(a.root.parent, {planted[how]: "planted"})
@@ -114,7 +115,7 @@ async def test_downloads_are_not_copied_through_a_link_in_the_threads_home(threa
     (tmp_path / "elsewhere").mkdir()
     await b.prepare()
     await b.sh(f"rm -rf ~/.cache; ln -s {tmp_path}/elsewhere ~/.cache")
-    await b.workspace.switch(project)
+    await b.workspace.switch(project, report=no_report)
     await b.prepare()
     assert contents(tmp_path / "elsewhere") == {}
 
@@ -130,4 +131,4 @@ async def test_a_second_threads_setup_downloads_nothing(thread, upstream, manage
             assert (await each.prepare()).endswith("has run.")
             assert await each.sh(example.check) == "six"
             assert len(registry.downloads) == 1
-            assert await each.workspace.diff() == b""
+            assert await each.diff() == b""

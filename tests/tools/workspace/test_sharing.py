@@ -59,8 +59,8 @@ async def test_a_copy_outlives_a_force_push_and_the_pruning_and_removal_of_the_m
     shutil.rmtree(home / "projects")
 
     assert await a.sh("git fsck; git show HEAD:app.py; echo two > app.py") == "one"
-    assert b"-one\n+two\n" in await a.workspace.diff()
-    assert await a.workspace.restore(before) == ["app.py"]
+    assert b"-one\n+two\n" in await a.diff()
+    assert await a.restore(before) == ["app.py"]
 
 
 async def test_a_packed_copy_opens_after_the_home_has_moved_or_its_history_is_lost(thread, upstream, home, tmp_path):
@@ -70,7 +70,7 @@ async def test_a_packed_copy_opens_after_the_home_has_moved_or_its_history_is_lo
     for _ in range(2):
         await moved.prepare()
         assert await moved.sh("git status --short; git show HEAD:app.py") == "one"
-        assert await moved.workspace.diff() == b""
+        assert await moved.diff() == b""
         shutil.rmtree(moved.folders.history)
 
 

@@ -8,6 +8,7 @@ from tests.tools.workspace.conftest import contents, git, write
 from threadhand_tools.tool import ToolError
 from threadhand_tools.workspace.project import Project
 from threadhand_tools.workspace.snapshots import TERMINAL
+from threadhand_tools.workspace.working_copy import no_report
 
 pytestmark = pytest.mark.needs("bwrap")
 
@@ -21,14 +22,14 @@ async def test_undo_gives_back_the_exact_bytes_and_modes(thread, sandboxed):
     files, before = contents(a.root), await a.workspace.snapshot()
     await a.sh("echo b > crlf; chmod -x crlf; rm odd*; rm -r d; mkfifo pipe; mkdir -p x/y; echo new > x/y/z")
 
-    changed = await a.workspace.changed(before)
+    changed = await a.changed(before)
 
     assert changed == ("crlf", "d/f", "odd \ufffd\n*", "x/y/z")
-    assert await a.workspace.restore(before) == list(changed)
+    assert await a.restore(before) == list(changed)
     assert contents(a.root) == files
     assert os.access(a.root / "crlf", os.X_OK)
     assert not (a.root / "x").exists()
-    assert await a.workspace.restore(before) == []
+    assert await a.restore(before) == []
 
 
 async def test_any_state_can_be_restored_from_any_other(thread):
@@ -48,7 +49,7 @@ async def test_any_state_can_be_restored_from_any_other(thread):
         await a.sh("; ".join(lines))
         states.append((await a.workspace.snapshot(), contents(a.root)))
     for tree, files in dice.sample(states, len(states)):
-        await a.workspace.restore(tree)
+        await a.restore(tree)
         assert contents(a.root) == files
 
 
@@ -58,7 +59,7 @@ async def test_undo_does_not_write_through_a_link(thread):
     write(a.folders.scratch, {"f": "theirs"})
     before = await a.workspace.snapshot()
     await a.sh("rm -r d; ln -s $SCRATCH d")
-    await a.workspace.restore(before)
+    await a.restore(before)
     assert (contents(a.root), contents(a.folders.scratch)) == ({"d/f": b"ours"}, {"f": b"theirs"})
 
 
@@ -68,7 +69,7 @@ async def test_undo_never_deletes_a_file_that_the_snapshot_left_out(thread):
     os.truncate(a.root / "big", 60_000_000)
     before = await a.workspace.snapshot()
     await a.sh("rm .gitignore; echo small > big; echo new > src/new")
-    assert await a.workspace.restore(before) == [".gitignore", "src/new"]
+    assert await a.restore(before) == [".gitignore", "src/new"]
     assert sorted(contents(a.root)) == [".gitignore", "big", "data/deep/rows", "src/.env", "src/x"]
 
 
@@ -80,7 +81,7 @@ async def test_the_diff_applies_and_leaves_out_ignored_files_that_the_project_la
     await a.workspace.snapshot()
     await a.sh(r"echo '*.log' >> .gitignore; echo new > dist/committed.js; printf '\0\1' > logo; git mv docs manual")
 
-    (tmp_path / "patch").write_bytes(await a.workspace.diff())
+    (tmp_path / "patch").write_bytes(await a.diff())
     git(upstream.clone, "apply", tmp_path / "patch")
 
     ignored = {"late.log", "node_modules/x", "dist/built.js"}
@@ -97,15 +98,15 @@ async def test_the_terminal_works_in_place_and_leaves_the_users_repository_alone
     before = await a.workspace.snapshot()
     await a.sh("echo agent > app.py; touch ~/x")
 
-    assert b"-uncommitted\n+agent\n" in await a.workspace.diff()
-    assert await a.workspace.restore(before) == ["app.py"]
+    assert b"-uncommitted\n+agent\n" in await a.diff()
+    assert await a.restore(before) == ["app.py"]
     assert (folder / "app.py").read_text() == "uncommitted\n"
     assert contents(folder / ".git") == history
     assert not (folder / "set-up").exists()
     with pytest.raises(ToolError, match="current folder"):
-        await a.workspace.switch(upstream.project)
+        await a.workspace.switch(upstream.project, report=no_report)
     with pytest.raises(ToolError, match="another folder"):
-        await thread(in_place=folder / "docs", bot=folder / "bot").workspace.restore(before)
+        await thread(in_place=folder / "docs", bot=folder / "bot").restore(before)
 
 
 async def test_a_huge_current_folder_is_refused_and_then_not_read_again(thread, tmp_path):
@@ -117,7 +118,7 @@ async def test_a_huge_current_folder_is_refused_and_then_not_read_again(thread, 
         await a.workspace.snapshot()
     await a.sh("rm *")
     with pytest.raises(ToolError, match="Diff and undo are off"):
-        await a.workspace.diff()
+        await a.diff()
 
 
 async def test_a_home_folder_gets_no_snapshots(thread, tmp_path, monkeypatch):
@@ -131,9 +132,9 @@ async def test_a_submodule_stays_as_the_project_has_it(thread, upstream):
     upstream.commit({})
     a = thread(upstream.project)
     before = await a.workspace.snapshot()
-    assert await a.workspace.diff() == b""
+    assert await a.diff() == b""
     await a.sh("git init -q vendored; cd vendored; touch x; git add x; git commit -qm x; echo two > ../app.py")
-    assert await a.workspace.restore(before) == ["app.py"]
+    assert await a.restore(before) == ["app.py"]
     assert (a.root / "vendored/x").exists()
 
 
@@ -146,4 +147,4 @@ async def test_an_unreadable_file_costs_only_itself(thread):
     a = thread()
     before = await a.workspace.snapshot()
     await a.sh("echo x > locked; chmod 000 locked; echo x > open")
-    assert await a.workspace.restore(before) == ["open"]
+    assert await a.restore(before) == ["open"]

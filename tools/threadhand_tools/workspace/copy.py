@@ -36,8 +36,8 @@ async def build(
     branch: str,
     setup_command: str,
     *,
-    may_share_downloads: bool = False,
-    report: Callable[[str], None] = lambda text: None,
+    may_share_downloads: bool,
+    report: Callable[[str], None],
 ) -> None:
     """Nothing here comes from a workspace, so git runs outside the sandbox. `install` finishes the job."""
     building = folders.private / "building"

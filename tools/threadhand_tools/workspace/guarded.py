@@ -11,10 +11,6 @@ GUARDED_NAME = "(a guarded file)"
 _MAX_WORDS_IN_A_PATH = 5
 
 
-def any_path(path: str) -> bool:
-    return True
-
-
 def shown_names(names: Iterable[str], may_read: MayRead) -> list[str]:
     """A guarded file keeps its place in the list, so that counts stay true, but loses its name."""
     return [name if may_read(name) else GUARDED_NAME for name in names]

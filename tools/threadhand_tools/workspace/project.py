@@ -3,10 +3,8 @@
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from urllib.parse import quote
 
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@|(?:(?<=http://)|(?<=https://))[^/\s]*@", re.IGNORECASE)
-_HOSTED = re.compile(r"(?:https?://([^/]+)/|ssh://(?:[^/@]+@)?([^/:]+)(?::\d+)?/|(?:[^/@]+@)?([^/:]+):(?!//)/?)(.+)")
 
 
 @dataclass(frozen=True)
@@ -41,20 +39,3 @@ def without_credentials(text: str) -> str:
 def is_url(source: str) -> bool:
     """As git decides it: a URL has a colon before its first slash."""
     return ":" in source.partition("/")[0]
-
-
-def pull_request_link(source: str, branch: str, target: str) -> str:
-    """Empty unless the host's name says GitHub or GitLab."""
-    match = _HOSTED.fullmatch(without_credentials(source))
-    if not match:
-        return ""
-    host = (match[1] or match[2] or match[3]).lower()
-    host = {"ssh.github.com": "github.com", "altssh.gitlab.com": "gitlab.com"}.get(host, host)
-    page = f"https://{host}/{quote(match[4].rstrip('/').removesuffix('.git'), safe='/%')}"
-    if "github" in host:
-        return f"{page}/compare/{quote(target) + '...' if target else ''}{quote(branch)}?expand=1"
-    if "gitlab" in host:
-        branches = {"source": branch, "target": target}
-        query = (f"merge_request%5B{end}_branch%5D={quote(name, safe='')}" for end, name in branches.items() if name)
-        return f"{page}/-/merge_requests/new?{'&'.join(query)}"
-    return ""

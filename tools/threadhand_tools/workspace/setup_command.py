@@ -102,7 +102,16 @@ class SetupCommand:
         """Says how the command failed. Empty if it succeeded."""
         folders, sandbox = self._copy.folders, self._copy.sandbox
         transcript = Transcript(folders.scratch, ToolLimits(60, 4_000), sandbox.secrets)
-        job = Job(line, sandbox, folders.root, {"npm_config_prefer_offline": "true"}, transcript, interactive=False)
+        job = Job(
+            line,
+            sandbox,
+            folders.root,
+            {"npm_config_prefer_offline": "true"},
+            transcript,
+            interactive=False,
+            read_only=False,
+            cover=(),
+        )
         await job.wait(SETUP_SECONDS, self._show_last_line)
         finished = job.code is not None
         await job.stop(f"it took over {SETUP_SECONDS // 60} minutes")

@@ -37,7 +37,7 @@ class Snapshots:
             raise ToolError("Those files belong to an earlier project or another folder, so they cannot be used here.")
 
     async def restore(
-        self, tree: str, commits: Sequence[str], before_writing: Callable[[list[str]], None] = lambda files: None
+        self, tree: str, commits: Sequence[str], before_writing: Callable[[list[str]], None]
     ) -> list[str]:
         """Returns the files that changed. `before_writing` is given the same list while they are still untouched."""
         self.require(tree)

@@ -1,6 +1,5 @@
 """One thread's files: its copy of the project, its snapshots, and the tools that reach the origin."""
 
-import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -17,16 +16,15 @@ from threadhand_tools.workspace.git.mirror import is_git, located
 from threadhand_tools.workspace.git.origin import Origin
 from threadhand_tools.workspace.git.programs import Failed
 from threadhand_tools.workspace.git.worktree import Reading, TooLarge
-from threadhand_tools.workspace.guarded import MayRead, any_path, guarding, shown_names
+from threadhand_tools.workspace.guarded import MayRead, guarding, shown_names
 from threadhand_tools.workspace.overview import Overview, OverviewReader
-from threadhand_tools.workspace.project import GitCredentials, Project, no_credentials, without_credentials
+from threadhand_tools.workspace.project import GitCredentials, Project, without_credentials
 from threadhand_tools.workspace.publishing.publish import BranchPublisher
 from threadhand_tools.workspace.record import Record
 from threadhand_tools.workspace.setup_command import SETUP_LOCK, SetupCommand
-from threadhand_tools.workspace.setup_command import SETUP_SECONDS as SETUP_SECONDS
 from threadhand_tools.workspace.working_copy import Report, WorkingCopy, no_report
 
-DIFF_BYTES = 25_000_000
+MAX_DIFF_BYTES = 25_000_000
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ class Workspace:
         cache: Path,
         branch: str,
         environ: Mapping[str, str],
-        credentials: GitCredentials = no_credentials,
+        credentials: GitCredentials,
     ) -> None:
         """`project` is what the first copy is made of. A copy that exists stays until `switch`."""
         self._copy = WorkingCopy(
@@ -81,11 +79,11 @@ class Workspace:
         record = None if self._copy.in_place else self._copy.record()
         return record.source if record else without_credentials(located(self._copy.project.source))
 
-    async def overview(self, *, may_read: MayRead = any_path) -> Overview:
+    async def overview(self, *, may_read: MayRead) -> Overview:
         """For the prompt. Copies nothing, fetches nothing and waits for no lock."""
         return await self._overviews.read(may_read)
 
-    async def wait_for_files(self, report: Report = no_report) -> News:
+    async def wait_for_files(self, report: Report) -> News:
         """The first time, fetches and copies the project. Does not wait for the setup command."""
         async with self._copy.open(report) as record:
             news = News(record.note.strip(), record.notice)
@@ -102,7 +100,7 @@ class Workspace:
     def setting_up(self) -> bool:
         return self._setup.running
 
-    async def wait_for_setup(self, report: Report = no_report) -> News:
+    async def wait_for_setup(self, report: Report) -> News:
         """Waits for the files and the setup command. Cancelling leaves the command running: see `stop_setup`."""
         # The news is taken last, so that a cancelled wait loses none.
         async with self._copy.open(report):
@@ -114,14 +112,6 @@ class Workspace:
         """A setup command that is stopped runs again at the next wait."""
         await self._setup.stop()
 
-    async def prepare(self, report: Report) -> str:
-        """Both waits in one. Returns a note for the model, if there is news."""
-        try:
-            return (await self.wait_for_setup(report)).note
-        except asyncio.CancelledError:
-            await self.stop_setup()
-            raise
-
     async def snapshot(self) -> str:
         async with self._copy.open() as record:
             tree = (await self._copy.read(record)).tree
@@ -130,14 +120,14 @@ class Workspace:
                 record.save(self._repository)
             return tree
 
-    async def changed(self, since: str, *, may_read: MayRead = any_path) -> tuple[str, ...]:
+    async def changed(self, since: str, *, may_read: MayRead) -> tuple[str, ...]:
         with guarding(may_read):
             async with self._copy.open() as record:
                 self._copy.snapshots.require(since)
                 names = await self._repository.differing(since, (await self._copy.read(record)).tree)
         return tuple(shown_names(names, may_read))
 
-    async def diff(self, *, may_read: MayRead = any_path) -> bytes:
+    async def diff(self, *, may_read: MayRead) -> bytes:
         """For `git apply`: against the project, or in the terminal against the session's first snapshot."""
         if self._is_not_copied_yet():
             return b""
@@ -146,7 +136,7 @@ class Workspace:
                 reading = await self._read_as_committed(record, may_read)
                 base, notes = await self._copy.base(record), reading.left_out
                 return await applicable_patch(
-                    self._repository, base, reading.tree, most=DIFF_BYTES, may_read=may_read, notes=notes
+                    self._repository, base, reading.tree, most=MAX_DIFF_BYTES, may_read=may_read, notes=notes
                 )
 
     async def has_unpublished_changes(self) -> bool:
@@ -155,7 +145,7 @@ class Workspace:
             return False
         async with self._copy.open() as record:
             try:
-                reading = await self._read_as_committed(record)
+                reading = await self._read_as_committed(record, lambda path: False)
             except TooLarge:
                 return True
             if reading.left_out or reading.skipped:
@@ -163,13 +153,13 @@ class Workspace:
             kept_elsewhere = filter(None, (await self._copy.base(record), record.published))
             return reading.tree not in [await self._repository.resolve(commit, "tree") for commit in kept_elsewhere]
 
-    async def undo(self, tree: str, *, key: str = "", may_read: MayRead = any_path) -> Undone:
+    async def undo(self, tree: str, *, key: str, may_read: MayRead) -> Undone:
         """Goes back to a snapshot. Repeated with the same `key` after a crash, it reports all that both tries did."""
         with guarding(may_read):
             async with self._copy.open() as record:
 
                 def remember(files: list[str]) -> None:
-                    earlier = record.undo_files if key and key == record.undo_key else []
+                    earlier = record.undo_files if key == record.undo_key else []
                     record.undo_key, record.undo_files = key, sorted({*earlier, *files})
                     record.save(self._repository)
 
@@ -187,11 +177,7 @@ class Workspace:
                     )
                 return Undone(shown_names(record.undo_files, may_read), tuple(notes))
 
-    async def restore(self, tree: str) -> list[str]:
-        """Goes back to a snapshot, and returns the files that changed."""
-        return (await self.undo(tree)).files
-
-    async def switch(self, project: Project, *, report: Report = no_report) -> None:
+    async def switch(self, project: Project, *, report: Report) -> None:
         """The earlier files move to the scratch folder. A switch that fails or is cancelled leaves them in place."""
         if self._copy.in_place:
             raise ToolError("The terminal works in the current folder. Start it in the other project's folder.")
@@ -222,7 +208,7 @@ class Workspace:
         async with self._copy.open() as record:
             yield self._copy.origin(record)
 
-    async def _read_as_committed(self, record: Record, may_read: MayRead = any_path) -> Reading:
+    async def _read_as_committed(self, record: Record, may_read: MayRead) -> Reading:
         """The files as a git project would receive them. Any other folder's are taken byte for byte."""
         reading = await self._copy.read(record)
         if not is_git(record.source):

@@ -17,7 +17,7 @@ from threadhand_tools.workspace.git.programs import FIRST_ANSWER_SECONDS, Failed
 from threadhand_tools.workspace.git.repository import Repository
 from threadhand_tools.workspace.git.worktree import Budget, Worktree
 from threadhand_tools.workspace.outline import Outline, outline_of
-from threadhand_tools.workspace.project import GitCredentials, is_url, no_credentials, without_credentials
+from threadhand_tools.workspace.project import GitCredentials, is_url, without_credentials
 
 EVERY_REF = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 _FETCH_OPTIONS = ("--prune", "--no-tags", "--update-shallow", "--no-write-fetch-head")
@@ -52,7 +52,7 @@ class Mirror:
         environ: Mapping[str, str],
         hidden: Iterable[Path],
         *,
-        credentials: GitCredentials = no_credentials,
+        credentials: GitCredentials,
     ) -> None:
         self.name = without_credentials(source)
         self.key = hashlib.sha256(self.name.encode(errors="replace")).hexdigest()[:24]

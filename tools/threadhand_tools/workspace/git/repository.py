@@ -129,7 +129,7 @@ class Repository:
     async def entries(self, tree: str, *paths: str, options: Sequence[str] = ()) -> list[TreeEntry]:
         """What `git ls-tree` lists: by default the top level, and for a path that ends in a slash its contents."""
         listing = await self.raw("--literal-pathspecs", "ls-tree", "-z", *options, tree, "--", *paths)
-        return await asyncio.to_thread(_parse_entries, listing)
+        return await asyncio.to_thread(parse_entries, listing)
 
     async def changes(self, before: str, after: str) -> list[EntryChange]:
         fields = os.fsdecode(await self.raw("diff-tree", "-r", "-z", "--raw", before, after)).split("\0")[:-1]
@@ -184,7 +184,7 @@ def index_info(entries: Iterable[TreeEntry]) -> bytes:
     return b"".join(os.fsencode(f"{entry.mode} {entry.object_id}\t{entry.path}\0") for entry in entries)
 
 
-def _parse_entries(listing: bytes) -> list[TreeEntry]:
+def parse_entries(listing: bytes) -> list[TreeEntry]:
     entries = []
     for line in os.fsdecode(listing).split("\0")[:-1]:
         details, _, path = line.partition("\t")
