@@ -1,7 +1,6 @@
 """One thread's files: its copy of the project, its snapshots, and the tools that reach the origin."""
 
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,17 +9,15 @@ from threadhand_tools.folders import Folders
 from threadhand_tools.sandbox.sandbox import Sandbox
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, Risk, Tool, ToolError
 from threadhand_tools.workspace.disk import leased
-from threadhand_tools.workspace.git.attributes import as_git_would_commit
 from threadhand_tools.workspace.git.diffs import applicable_patch
 from threadhand_tools.workspace.git.mirror import is_git, located
-from threadhand_tools.workspace.git.origin import Origin
 from threadhand_tools.workspace.git.programs import Failed
-from threadhand_tools.workspace.git.worktree import Reading, TooLarge
+from threadhand_tools.workspace.git.worktree import TooLarge
 from threadhand_tools.workspace.guarded import MayRead, guarding, shown_names
 from threadhand_tools.workspace.overview import Overview, OverviewReader
 from threadhand_tools.workspace.project import GitCredentials, Project, without_credentials
-from threadhand_tools.workspace.publishing.publish import BranchPublisher
-from threadhand_tools.workspace.record import Record
+from threadhand_tools.workspace.publishing.publish import Publisher
+from threadhand_tools.workspace.publishing.reading import read_as_committed
 from threadhand_tools.workspace.setup_command import SETUP_LOCK, SetupCommand
 from threadhand_tools.workspace.working_copy import Report, WorkingCopy, no_report
 
@@ -71,7 +68,7 @@ class Workspace:
         self._repository = self._copy.repository
         self._setup = SetupCommand(self._copy)
         self._overviews = OverviewReader(self._copy)
-        self.publisher = BranchPublisher(self._open_origin, self._read_as_committed, branch)
+        self.publisher = Publisher(self._copy)
 
     @property
     def source(self) -> str:
@@ -133,10 +130,10 @@ class Workspace:
             return b""
         with guarding(may_read):
             async with self._copy.open() as record:
-                reading = await self._read_as_committed(record, may_read)
-                base, notes = await self._copy.base(record), reading.left_out
+                files = await read_as_committed(self._copy, record)
+                notes = files.omissions(may_read)
                 return await applicable_patch(
-                    self._repository, base, reading.tree, most=MAX_DIFF_BYTES, may_read=may_read, notes=notes
+                    self._repository, files.base, files.tree, most=MAX_DIFF_BYTES, may_read=may_read, notes=notes
                 )
 
     async def has_unpublished_changes(self) -> bool:
@@ -145,13 +142,13 @@ class Workspace:
             return False
         async with self._copy.open() as record:
             try:
-                reading = await self._read_as_committed(record, lambda path: False)
+                files = await read_as_committed(self._copy, record)
             except TooLarge:
                 return True
-            if reading.left_out or reading.skipped:
+            if files.omitted:
                 return True
-            kept_elsewhere = filter(None, (await self._copy.base(record), record.published))
-            return reading.tree not in [await self._repository.resolve(commit, "tree") for commit in kept_elsewhere]
+            kept_elsewhere = filter(None, (files.base, record.published))
+            return files.tree not in [await self._repository.resolve(commit, "tree") for commit in kept_elsewhere]
 
     async def undo(self, tree: str, *, key: str, may_read: MayRead) -> Undone:
         """Goes back to a snapshot. Repeated with the same `key` after a crash, it reports all that both tries did."""
@@ -202,19 +199,6 @@ class Workspace:
 
     def _is_not_copied_yet(self) -> bool:
         return bool(self._copy.project.source.strip()) and not self._copy.record()
-
-    @asynccontextmanager
-    async def _open_origin(self) -> AsyncIterator[Origin]:
-        async with self._copy.open() as record:
-            yield self._copy.origin(record)
-
-    async def _read_as_committed(self, record: Record, may_read: MayRead) -> Reading:
-        """The files as a git project would receive them. Any other folder's are taken byte for byte."""
-        reading = await self._copy.read(record)
-        if not is_git(record.source):
-            return reading
-        base = await self._copy.base(record)
-        return await as_git_would_commit(self._repository, self._copy.folders.root, base, reading, may_read)
 
     async def _plan_sync(self, arguments: Arguments, context: CallContext) -> Plan:
         async def run() -> Output:
