@@ -40,7 +40,6 @@ class FolderTree:
         """Paths start at `top`: the workspace, or the absolute path of another folder that the file tools reach."""
         self._folders = folders
         self._top = top
-        self._base = os.path.realpath(folders.root / top)
 
     def entries(self, folder: str) -> list[str]:
         with suppress(OSError, ToolError):
@@ -59,8 +58,9 @@ class FolderTree:
             place = follow(self._folders, f"{self._top}/{path}", lambda step: via.append(step.shown))
         except ToolError:
             return Found(via, problem=LEADS_OUTSIDE)
+        is_inside = place.in_workspace if self._top == "." else place.base == os.path.realpath(self._top)
         # A link into .git would put history, or a remote's address and password, into the prompt.
-        if place.base != self._base or ".git" in map(str.casefold, place.parts):
+        if not is_inside or ".git" in map(str.casefold, place.parts):
             return Found(via, problem=LEADS_OUTSIDE)
         try:
             with open_file(place) as file:
