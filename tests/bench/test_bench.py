@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.bench import aging, growth, network, pace, schedules, search, speed, stalls, usage, workspaces
+from tests.bench import aging, growth, network, pace, processes, schedules, search, speed, stalls, usage, workspaces
 from tests.bench.sizes import SMALL
 
 pytestmark = pytest.mark.needs("bwrap", "git", "rg")
@@ -30,6 +30,7 @@ async def test_threadhand_reads_every_file_without_its_peers(part):
         (schedules.schedules, 2),
         (stalls.stalls, 5),
         (pace.pace, 4),
+        (processes.processes, 3),
     ],
 )
 async def test_a_part_measures_each_of_its_targets(part, targets):

@@ -301,22 +301,24 @@ async def test_the_revisions_between_the_oldest_and_the_newest(rig, revision):
 async def test_a_server_serves_only_the_channels_that_it_names_and_outsiders_get_no_other(rig):
     await rig.start(
         anywhere=raw_entry(),
+        wider=raw_entry() | {"channels": ["*", "C4"]},
         named=raw_entry() | {"channels": [" C1 ", 1234567890123456789, "U9"]},
         single=raw_entry() | {"Channels": "C2"},
         nowhere=raw_entry() | {"channels": []},
         mistaken=raw_entry() | {"channels": ["#general"]},
     )
     cases = [
-        (("C1",), False, {"anywhere", "named"}),
-        (("C2",), False, {"anywhere", "single"}),
+        (("C1",), False, {"anywhere", "wider", "named"}),
+        (("C2",), False, {"anywhere", "wider", "single"}),
         (("C3",), True, set()),
+        (("C4",), True, {"wider"}),
         (("1234567890123456789",), True, {"named"}),
         (("D1", "U9"), True, {"named"}),
     ]
     for ids, has_outsiders, servers in cases:
         readers = Readers(ids, has_outsiders)
         assert {tool.source for tool in rig.tools(readers=readers).values()} == servers
-        assert set(rig.hub.withheld(readers)) == {"anywhere", "named", "single", "nowhere"} - servers
+        assert set(rig.hub.withheld(readers)) == {"anywhere", "wider", "named", "single", "nowhere"} - servers
     assert "#general is a name. Give the id" in rig.hub.problems[0]
 
 

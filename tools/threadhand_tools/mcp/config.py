@@ -82,12 +82,13 @@ class ServerEntry(_Section):
     trusted: bool = False
     timeout: Seconds = 120
     startup_timeout: Seconds = 60
-    channels: ChannelIds | None = None
+    channels: ChannelIds = ("*",)
+    """`*` is every thread that no outsider can read."""
 
     def is_open_to(self, readers: Readers) -> bool:
-        if self.channels is None:
-            return not readers.has_outsiders
-        return any(id in self.channels for id in readers.ids if id)
+        return any(id in self.channels for id in readers.ids if id) or (
+            "*" in self.channels and not readers.has_outsiders
+        )
 
 
 class _Switch(BaseModel):
