@@ -180,8 +180,8 @@ class Shell:
     def _locate(self, arguments: RunShell) -> tuple[Path, str]:
         folders = self._folders
         real = Path(os.path.realpath(folders.root / arguments.cwd))
-        places = (folders.root, folders.scratch, folders.home, folders.skills)
-        base = next((own for own in places if own and within(real, own.resolve())), None)
+        places = (*folders.writable, *folders.read_only)
+        base = next((own for own in places if within(real, own.resolve())), None)
         if base is None:
             raise ToolError(f"cwd {arguments.cwd} is outside the workspace. Give a folder inside it.")
         relative = real.relative_to(base.resolve())
@@ -190,7 +190,7 @@ class Shell:
             repeats = os.path.normpath(folders.root / cd[2]) == str(cwd)
             if repeats and not os.path.isdir(cwd / cd[2]):
                 raise ToolError(f"The command already starts in {relative}, so `cd {cd[2]}` would fail. Leave it out.")
-        return cwd, str(relative if base == folders.root else cwd)
+        return cwd, folders.shown(cwd)
 
     def _thread_port(self) -> int:
         if self._sandbox.private_network:

@@ -20,12 +20,12 @@ class DiskMeter:
 
     def __init__(self, folders: Folders, resource_limits: ResourceLimits, alarm: LowDiskAlarm) -> None:
         # In the terminal the workspace is the user's own folder, whose size is not the bot's concern.
-        self.counts_workspace = folders.root.parent == folders.private.parent
+        self.counts_workspace = folders.is_copy
         self.max_bytes = resource_limits.workspace_mb * MB
         self.floor = resource_limits.min_free_disk_mb * MB
         self.size: int | None = None
         self.free = 0
-        self._counted = [folders.scratch, folders.home, *([folders.root] if self.counts_workspace else [])]
+        self._counted = [folders.scratch, folders.home, *(folders.copies if self.counts_workspace else [])]
         self._alarm = alarm
         self._lost_since_measuring = 0
         self._measured_at = -math.inf
