@@ -9,6 +9,7 @@ from pathlib import Path
 from threadhand_tools.text.likely_secrets import assigned_secrets, names_secret_file
 
 MAX_ENTRIES = 2_000
+MAX_FILES = 20
 MAX_FILE_BYTES = 100_000
 MAX_SECRETS = 200
 """Each secret costs a search through all of a command's output."""
@@ -19,9 +20,9 @@ def secrets_in_folders(folders: Iterable[Path]) -> list[str]:
     found: set[str] = set()
     for folder in folders:
         with suppress(OSError), os.scandir(folder) as entries:
-            for entry in islice(entries, MAX_ENTRIES):
-                if len(found) < MAX_SECRETS and names_secret_file(entry.name):
-                    found |= assigned_secrets(_read(entry.path))
+            named = (entry.path for entry in islice(entries, MAX_ENTRIES) if names_secret_file(entry.name))
+            for path in islice(named, MAX_FILES):
+                found |= assigned_secrets(_read(path))
     return sorted(found)[:MAX_SECRETS]
 
 

@@ -61,10 +61,10 @@ class Job:
         env: Mapping[str, str],
         transcript: Transcript,
         *,
+        read_only: bool,
+        cover: Sequence[Path],
         interactive: bool = True,
-        read_only: bool = False,
         hosts: Sequence[str] = (),
-        cover: Sequence[Path] = (),
         pass_fds: Sequence[int] = (),
     ) -> None:
         """Starts `line`, in the thread's network and under its limits.

@@ -65,6 +65,7 @@ class Shell:
         self._idle_seconds = idle_seconds
         self._jobs: set[Job] = set()
         self._handed_back: dict[str, Job] = {}
+        self._starting = asyncio.Lock()
         self._calls = 0
         self._idle: asyncio.Task[None] | None = None
         self._port = 0
@@ -170,7 +171,8 @@ class Shell:
         return network.hosts_to_ask_for(hosts) if network else ()
 
     async def _start(self, line: str, cwd: Path, context: CallContext, **options: Any) -> Job:
-        in_files = await asyncio.to_thread(secrets_in_folders, {cwd, self._folders.root})
+        async with self._starting:  # Commands keep their order, by which a limit picks the one to end.
+            in_files = await asyncio.to_thread(secrets_in_folders, {cwd, self._folders.root, *self._folders.copies})
         known = (*context.secrets, *self._sandbox.secrets, *in_files)
         transcript = Transcript(self._folders.scratch, context.limits, known, has_assignments=names_secret_file(line))
         job = Job(line, self._sandbox, cwd, {"PORT": str(self._thread_port())}, transcript, **options)
