@@ -81,7 +81,7 @@ class CallScheduler:
         cards = len(call.cards)
         verdict: Finished | Asked | AuthorizedCall | None = self._result_without_running(call)
         if not verdict:
-            if call.card and not call.decision:
+            if self._request.undecided or (call.card and not call.decision):
                 return None
             await self._waits.before_planning(self._tools.get(call.name))
             verdict = await (self._look_ahead(call) if self._earlier(call) else self._examine(call))
@@ -108,7 +108,7 @@ class CallScheduler:
             how = "answered" if call.card and call.card.asked.kind == "question" else "did not run it, and replied"
             return result_of(self._session, call, "replied", f"{decision.by.name} {how}: {decision.text}")
         tool = self._tools.get(call.name)
-        if call.is_overtaken and (call.card or (tool and tool.risk is not Risk.READS)):
+        if call.is_overtaken and not self._request.undecided and (call.card or (tool and tool.risk is not Risk.READS)):
             return result_of(self._session, call, "cancelled", OVERTAKEN)
         return None
 
