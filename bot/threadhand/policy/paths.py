@@ -1,14 +1,22 @@
 """Globs over paths, and the paths that a command names."""
 
 import posixpath
+import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from threadhand.policy.shell.parsing import Script, Word
 from threadhand.policy.shell.programs import program
+from threadhand_tools.folders import FIRST_COPY
 
 _MAX_FOLDERS = 8
 _MAX_FOLDER = 300
+_OTHER_COPY = re.compile(rf"^\.\./{FIRST_COPY}(-[\w-]+)?(/|$)")
+
+
+def in_its_copy(path: str) -> str:
+    """A path in another project's copy, such as `../work-web/src`, from that copy's root. Any other is unchanged."""
+    return _OTHER_COPY.sub("", path) or "."
 
 
 def covers(glob: str, path: str) -> bool:
@@ -33,7 +41,7 @@ def guards(glob: str, path: str) -> bool:
 
 def leads_to(glob: str, path: str) -> bool:
     """Whether the path is a folder that the glob spells out on its way."""
-    parts = _parts(path.casefold())
+    parts = _parts(in_its_copy(path).casefold())
     return bool(parts) and _parts(glob.casefold())[: len(parts)] == parts
 
 

@@ -233,7 +233,8 @@ class Policy:
             has_allowed = any(call.line.allowed_by(rule, part) for rule in rules for part in call.parts)
             return has_allowed and not self._uncovered(call, rules)
         globs = [rule.path for rule in rules if not rule.command]
-        return bool(call.paths) and all(any(paths.covers(glob, path) for glob in globs) for path in call.paths)
+        touched = list(map(paths.in_its_copy, call.paths))
+        return bool(touched) and all(any(paths.covers(glob, path) for glob in globs) for path in touched)
 
     def _spelt_out(self, call: _Call, rules: Sequence[Rule]) -> bool:
         """Allowing `git push` does not allow `git push --force`; allowing `rm -rf build` means what it says."""
