@@ -49,7 +49,7 @@ def checked_path(folders: Folders, path: str, context: CallContext) -> CheckedPa
 
 def writable_path(folders: Folders, path: str, context: CallContext) -> CheckedPath:
     target = checked_path(folders, path, context)
-    if target.place.base not in folders.reachable[:2]:
+    if not target.place.in_workspace and target.place.base != folders.reachable[1]:
         raise ToolError(f"{path} belongs to the operator's skills, which are read-only. Change a copy of it.")
     return target
 

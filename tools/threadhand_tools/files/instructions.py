@@ -81,9 +81,10 @@ def _folders_of(paths: Iterable[str]) -> Iterator[str]:
     for path in map(posixpath.normpath, paths):
         parts = path.split("/")
         for depth, name in enumerate(parts[:MAX_FOLDERS], 1):
-            if name in ("", ".", "..", *IGNORED_FOLDERS):
+            if name in ("", ".", *IGNORED_FOLDERS):
                 break
-            yield "/".join(parts[:depth])
+            if name != "..":  # Another project's copy lies beside the workspace.
+                yield "/".join(parts[:depth])
 
 
 def _read_folders(folders: Folders, wanted: list[str], may_read: MayRead) -> list[Instructions]:

@@ -6,8 +6,7 @@ import re
 import signal
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 from threadhand_tools.files.safe_paths import SafePath, explained
 from threadhand_tools.folders import Folders
@@ -48,7 +47,7 @@ async def search(
     """Up to `most` hits in the files that are `wanted`, and why the search stopped early if it did."""
     argv = [*_BOUNDED, "rg", *_FLAGS, *options, "--", os.path.join(".", *top.parts)]
     # The sandbox mounts the workspace and the scratch folder at these paths, which need not be the real ones.
-    cwd = (folders.root, folders.scratch, Path(top.base))[folders.reachable.index(top.base)]
+    cwd = folders.for_file_tools[folders.reachable.index(top.base)]
     command = sandbox.command(argv, cwd=cwd, read_only=sandbox.enabled)
     with explained("ripgrep"):
         process = await asyncio.create_subprocess_exec(
@@ -69,7 +68,7 @@ async def search(
                 record = _RECORD.match(line)
                 if not record:
                     continue
-                place = SafePath(top.base, tuple(os.fsdecode(record["path"]).split("/")), top.in_workspace)
+                place = replace(top, parts=tuple(os.fsdecode(record["path"]).split("/")))
                 if place != current:
                     current, is_wanted = place, await wanted(place)
                 if is_wanted:

@@ -11,7 +11,7 @@ import re
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import BinaryIO
 
@@ -30,6 +30,9 @@ class SafePath:
     base: str
     parts: tuple[str, ...]
     in_workspace: bool
+    """The path is in one of the thread's copies."""
+    other_copy: tuple[str, ...] = ()
+    """The way from the workspace to `base`, if that is another project's copy."""
 
     @property
     def absolute(self) -> str:
@@ -38,7 +41,7 @@ class SafePath:
     @property
     def shown(self) -> str:
         """The path in results, cards and rules: relative to the workspace, or else absolute."""
-        path = ("/".join(self.parts) or ".") if self.in_workspace else self.absolute
+        path = ("/".join(self.other_copy + self.parts) or ".") if self.in_workspace else self.absolute
         return os.fsencode(path).decode(errors="replace")
 
     @property
@@ -52,10 +55,10 @@ class SafePath:
 
     @property
     def parent(self) -> "SafePath":
-        return SafePath(self.base, self.parts[:-1], self.in_workspace)
+        return replace(self, parts=self.parts[:-1])
 
     def child(self, *names: str) -> "SafePath":
-        return SafePath(self.base, self.parts + names, self.in_workspace)
+        return SafePath(self.base, self.parts + names, self.in_workspace, self.other_copy)
 
 
 def _below(path: str, folder: str) -> tuple[str, ...] | None:
@@ -76,9 +79,11 @@ def is_private(folders: Folders, path: str) -> bool:
 
 
 def _inside(folders: Folders, path: str) -> SafePath | None:
-    for base in folders.reachable:
+    for folder, base in zip(folders.for_file_tools, folders.reachable, strict=True):
         if (parts := _below(path, base)) is not None:
-            return SafePath(base, parts, base == folders.reachable[0])
+            return SafePath(
+                base, parts, folder in folders.copies, ("..", folder.name) if folder in folders.others else ()
+            )
     return None
 
 

@@ -76,7 +76,7 @@ def _status(place: SafePath) -> os.stat_result:
 def _make_folders(place: SafePath, cleanup: ExitStack) -> None:
     """`cleanup` removes the new folders again if they are still empty."""
     for depth in range(1, len(place.parts) + 1):
-        step = SafePath(place.base, place.parts[:depth], place.in_workspace)
+        step = SafePath(place.base, place.parts[:depth], place.in_workspace, place.other_copy)
         with explained(step.shown), open_folder(step.parent) as parent, suppress(FileExistsError):
             os.mkdir(step.name, dir_fd=parent)
             cleanup.callback(_remove_if_empty, step)
