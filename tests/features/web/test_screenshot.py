@@ -47,7 +47,7 @@ class Studio:
     def __init__(self, base, **sandbox):
         self.folders = Folders.under(base)
         self.folders.create()
-        self.sandbox = Sandbox(self.folders, enabled=True, **sandbox)
+        self.sandbox = Sandbox(self.folders, enabled=True, hide=(), **{"network": True} | sandbox)
         self.shell = Shell(self.folders, self.sandbox, max_processes=2, idle_seconds=600)
         self.tool = Screenshots(program("chromium"), self.folders, self.sandbox, self.shell).tool()
 
