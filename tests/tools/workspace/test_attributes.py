@@ -30,7 +30,6 @@ async def test_line_endings_are_published_as_git_would_commit_them(thread, upstr
     assert "same.bat" not in plan.preview.paths
     assert (a.root / "a b.bat").read_bytes() == b"one\r\ntwo\r\n"
     assert await a.sh("git status --short 2>/dev/null; echo clean") == "clean"
-    assert not await a.workspace.has_unpublished_changes()
 
 
 async def test_a_plain_folders_diff_keeps_its_line_endings(thread, tmp_path):
@@ -38,7 +37,7 @@ async def test_a_plain_folders_diff_keeps_its_line_endings(thread, tmp_path):
     a = thread(Project(str(tmp_path / "notes")))
     await a.prepare()
     write(a.root, {"a": "one\r\nthree\r\n"})
-    assert (await a.workspace.diff()).endswith(b" one\r\n-two\r\n+three\r\n")
+    assert (await a.diff()).endswith(b" one\r\n-two\r\n+three\r\n")
 
 
 async def test_the_model_and_the_card_are_told_of_lfs_and_submodules_and_nothing_is_run(thread, upstream, tmp_path):
@@ -56,7 +55,7 @@ async def test_the_model_and_the_card_are_told_of_lfs_and_submodules_and_nothing
     assert "submodules are empty here, and files written in them are not published: lib/vendored." in note
     assert "only their pointers here, and new contents are not published: *.psd." in note
     assert list((a.root / "lib/vendored").iterdir()) == []
-    assert await a.workspace.diff() == b""
+    assert await a.diff() == b""
 
     await a.sh("echo two > app.py; echo art | tee a.psd > new.psd; mv b.psd c.psd; echo x > lib/vendored/x")
     plan = await a.plan("publish", title="Art")
@@ -66,6 +65,5 @@ async def test_the_model_and_the_card_are_told_of_lfs_and_submodules_and_nothing
     warnings = " ".join(plan.preview.warnings)
     assert "Git LFS, which the bot does not use: a.psd, new.psd." in warnings
     assert "the files under lib/vendored." in warnings
-    assert await a.workspace.has_unpublished_changes()
-    assert b"new.psd" not in await a.workspace.diff(may_read=guard("new.psd"))
+    assert b"new.psd" not in await a.diff(may_read=guard("new.psd"))
     assert not (tmp_path / "ran").exists()

@@ -29,7 +29,7 @@ async def test_a_nul_byte_hides_no_code_and_real_binaries_are_listed_with_their_
     assert "my logo.png (2,005 bytes)" in shown.warnings[0]
     assert "NUL" in shown.warnings[1]
 
-    patch = await a.workspace.diff()
+    patch = await a.diff()
     assert b"+/* \0 */ steal();\n" in patch
     assert patch.startswith(b"# Binary files: my logo.png (2,005 bytes).\n")
     (tmp_path / "patch").write_bytes(patch)
@@ -44,7 +44,7 @@ async def test_guarded_files_are_left_out_of_the_diff_and_the_lists(thread, upst
     await a.sh("head -4 secrets/moved > open; rm secrets/moved; echo two > app.py")
     write(a.root, {"secrets/changed": "new-combination\n", "secrets/new.png": PICTURE})
 
-    patch = await a.workspace.diff(may_read=may_read)
+    patch = await a.diff(may_read=may_read)
 
     assert patch.startswith(b"# 3 changed file(s) are left out, because a rule guards them.\n")
     assert b"combination" not in patch
@@ -53,8 +53,8 @@ async def test_guarded_files_are_left_out_of_the_diff_and_the_lists(thread, upst
     git(upstream.clone, "apply", tmp_path / "patch")
     assert git(upstream.clone, "status", "--short") == "M app.py\n?? open"
     names = ["app.py", "open", *["(a guarded file)"] * 3]
-    assert list(await a.workspace.changed(before, may_read=may_read)) == names
-    assert (await a.workspace.undo(before, may_read=may_read)).files == names
+    assert list(await a.changed(before, may_read=may_read)) == names
+    assert (await a.undo(before, may_read=may_read)).files == names
     assert contents(a.root / "secrets") == contents(upstream.clone / "secrets")
 
 
@@ -64,9 +64,9 @@ async def test_an_error_does_not_name_a_guarded_file(thread):
     before = await a.workspace.snapshot()
     await a.sh("echo new > secrets/merger*; chmod a-w secrets")
     with pytest.raises(ToolError, match="merger plan"):
-        await a.workspace.undo(before)
+        await a.undo(before)
     with pytest.raises(ToolError) as error:
-        await a.workspace.undo(before, may_read=guard("secrets"))
+        await a.undo(before, may_read=guard("secrets"))
     assert str(error.value) == "Not every file could be restored.\nWhat git said about a guarded file is left out."
 
 

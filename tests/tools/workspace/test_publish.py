@@ -25,7 +25,7 @@ async def test_two_threads_change_one_file_and_one_undoes_while_the_other_publis
     await a.sh("echo from a > app.py")
     await b.sh("echo from b > app.py")
 
-    assert await b.workspace.restore(before) == ["app.py"]
+    assert await b.restore(before) == ["app.py"]
     output = await a.call("publish", title="Greet", body="Because.")
 
     assert (b.root / "app.py").read_text() == "one\n"
@@ -213,7 +213,7 @@ async def test_an_undone_merge_is_not_published_as_a_revert(thread, upstream, st
     await a.call("sync")
     await a.sh(f"git {step} origin/trunk")
 
-    await a.workspace.restore(before)
+    await a.restore(before)
 
     assert await a.sh("git status -sb; git log -1 --format=%s; ls .git/MERGE_HEAD 2>&-; :") == "## threadhand/a\nTwo"
     assert (await a.plan("publish", title="Two")).preview.paths == ("app.py",)
@@ -241,7 +241,7 @@ async def test_a_merge_converts_no_line_endings(thread, upstream):
     upstream.commit({"run.bat": "two\r\n"})
     await a.call("sync")
     await a.sh("git merge origin/trunk")
-    assert await a.workspace.diff() == b""
+    assert await a.diff() == b""
 
 
 async def test_a_secret_is_found_in_a_binary_file_or_the_message_and_may_be_removed(thread, upstream):
