@@ -13,11 +13,11 @@ MAX_COVERED = 500
 def guarded_files(folders: Folders, context: CallContext) -> list[Path]:
     """The paths to hide. They include git's history, which may hold earlier versions of the guarded files."""
     guarded = [folders.history]
-    for top in (folders.root, folders.scratch):
+    for top in (*folders.copies, folders.scratch):
         for parent, subfolders, files in os.walk(top):
             for name in [*subfolders, *files]:
                 path = Path(parent, name)
-                shown = path.relative_to(top) if top == folders.root else path
+                shown = path if top == folders.scratch else path.relative_to(top)
                 # A link's target is found under its own name, or lies outside the sandbox.
                 if (name == ".git" or not context.may_read(str(shown))) and not path.is_symlink():
                     guarded.append(path)

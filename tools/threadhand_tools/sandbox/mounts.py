@@ -23,7 +23,7 @@ class Mounts:
 
     def __init__(self, folders: Folders, hidden: Iterable[Path], *, read_only: bool, tmpfs_bytes: int) -> None:
         self._scratch = folders.scratch
-        self._own = (folders.root, folders.scratch, folders.home)
+        self._own = folders.writable
         self._hidden = [path.resolve() for path in hidden if path.exists()]
         self._read_only = read_only
         self._bind = "--ro-bind" if read_only else "--bind"

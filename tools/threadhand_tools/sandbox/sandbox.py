@@ -196,7 +196,7 @@ class Sandbox:
 
     def _outside_own_folders(self, paths: Sequence[Path]) -> list[Path]:
         """Commands see their own folders already, and could turn a path in them into a link to anywhere."""
-        own = (self.folders.root.resolve(), self.folders.scratch.resolve(), self.folders.home.resolve())
+        own = [path.resolve() for path in self.folders.writable]
         hidden = [path.resolve() for path in self.hidden]
         return [
             path
@@ -216,7 +216,7 @@ class Sandbox:
 
     def _mounts(self, read: Sequence[Path], write: Sequence[Path], cover: Sequence[Path], *, read_only: bool) -> Mounts:
         folders = self.folders
-        own = (folders.root, folders.scratch, folders.home)
+        own = folders.writable
         tools = toolchains(self._given.get("PATH") or os.environ.get("PATH", ""), Path.home(), own)
         history = [folders.history] if folders.history.exists() and folders.history not in cover else []
         mounts = Mounts(folders, [*self.hidden, *cover], read_only=read_only, tmpfs_bytes=self.limits.memory_bytes // 2)
