@@ -1,6 +1,7 @@
 """Reading other conversations, and searching the bot's own: each only where its readers could look themselves."""
 
 import re
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -238,3 +239,34 @@ async def test_a_day_is_the_askers_own_and_a_bad_time_is_explained(team):
     await team.turn("look", Reply(calls=calls), "Looked.", by=kiri)
     expected = ["2024-03-01 19:00 sam", "[No messages.]", "Write `since` as a day", "must be later", "> late", "> late"]
     assert [text in result for text, result in zip(expected, team.results, strict=True)] == [True] * 6
+
+
+async def test_news_that_is_a_reply_in_an_older_thread_is_found(team, monkeypatch):
+    chat, incidents = team.chat, team.chat.channel("incidents")
+    roots = [
+        chat.earlier(team.sam, incidents, text, at=NOON - 9 * DAY) for text in ("checkout is slow", "lunch?", "disk")
+    ]
+    chat.earlier(team.ada, roots[0].place, "still looking", at=NOON - 8 * DAY)
+    chat.earlier(team.ada, roots[0].place, "it was the index", at=NOON + 60)
+    chat.earlier(team.ada, roots[1].place, "pizza", at=NOON - 8 * DAY)
+    chat.earlier(team.ada, roots[2].place, "cleaned up", at=NOON)
+    await team.start()
+    await team.turn("what happened since yesterday?", read("#incidents", since="yesterday"), "The index.")
+    quoted = [line.strip() for line in team.results[0].splitlines() if ">" in line]
+    assert quoted == ["> disk", "> cleaned up", "> checkout is slow", "> it was the index"]
+
+    monkeypatch.setattr(transcript, "MAX_THREADS", 1)
+    await team.turn("again", read("#incidents", since="yesterday"), "The index.")
+    assert "cleaned up" not in team.results[0]
+    assert re.search(r"1 more of the older threads .* https://", team.results[0])
+
+
+@pytest.mark.only_on("discord")
+async def test_news_in_an_older_private_thread_stays_private(team):
+    incidents = team.chat.channel("incidents")
+    private = team.chat.private_thread(incidents, [team.sam])
+    await team.start()
+    team.chat.earlier(team.sam, private, "the salaries", at=time.time() + 120)
+    since = (datetime.now(UTC) + timedelta(seconds=60)).isoformat()
+    await team.turn("any news?", read("#incidents", since=since), "None.")
+    assert team.results[0].endswith("[No messages.]")

@@ -95,6 +95,14 @@ class Page:
 
 
 @dataclass(frozen=True)
+class Places:
+    threads: tuple[Thread, ...] = ()
+    """The likeliest first."""
+    is_whole: bool = True
+    """False if the platform cannot list them all."""
+
+
+@dataclass(frozen=True)
 class Location:
     thread: Thread
     message_id: str = ""
@@ -239,6 +247,19 @@ class Platform(FrontEnd, Protocol):
         """The newest `limit` messages sent after a time and before a message, oldest first. A thread's
         root is part of it. With no thread id, the channel's top level."""
         ...
+
+    async def active_channels(self, since: float) -> Places:
+        """The channels and direct conversations that may have had a message since then, in a thread or not.
+        If it is not whole, direct conversations are missing."""
+        return Places()
+
+    async def active_threads(self, channel: str, since: float) -> Places:
+        """The channel's threads that have had a reply since then. If it is not whole, the oldest are missing."""
+        return Places()
+
+    def time_of(self, message_id: str) -> float:
+        """When a message was sent. 0 for what is no message's id."""
+        return 0
 
     async def download(self, attachment: Attachment, max_bytes: int) -> bytes: ...
 

@@ -130,3 +130,17 @@ async def test_a_thread_goes_on_after_its_root_is_deleted_only_if_it_has_replies
             await rig.platform.post(unanswered, say("Working"), "status")
     assert [(shown.place, shown.text) for shown in rig.chat.shown()] == [(place, "Working"), (place, "More")]
     assert rig.chat.server.calls["chat.delete"] == 1
+
+
+@pytest.mark.parametrize("code", ["<#if user>\n  <@greet name=user/>\n</#if>", "notify('<!channel> @here <@U123>')"])
+@pytest.mark.parametrize("form", ["Before @here\n```ftl\n{}\n```\nAfter", "Before @here\r\n~~~\n{}\n~~~\r\nAfter"])
+async def test_a_code_block_stays_exact_and_pings_nobody(rig, form, code):
+    _, shown = await rig.show(Message((Markdown(form.format(code)),)))
+    before, block, after = shown.raw["blocks"]
+    assert block["elements"] == [{"type": "rich_text_preformatted", "elements": [{"type": "text", "text": code}]}]
+    assert (before["text"], after["text"], shown.pinged) == (f"Before @{markup.INVISIBLE}here", "After", set())
+
+
+def test_only_a_channels_id_makes_a_channel_link():
+    assert markup.without_pings("`<#if x>` and <#list>") == "`<#if x>` and <#list>"
+    assert markup.INVISIBLE in markup.without_pings("<#C0123ABC>")

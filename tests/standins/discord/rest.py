@@ -12,6 +12,7 @@ from tests.standins.discord.world import (
     CONNECT,
     DIRECT,
     FORUM,
+    PRIVATE_THREAD,
     REACT,
     READ_HISTORY,
     SEND,
@@ -57,6 +58,7 @@ class Rest:
             ("GET", "/guilds/{guild}/roles", "look_up", lambda _: self._world.guild()["roles"]),
             ("GET", "/guilds/{guild}/threads/active", "look_up", lambda _: _listed(self._world.guild()["threads"])),
             ("GET", "/channels/{channel}/threads/archived/public", "look_up", self._archived_threads),
+            ("GET", "/channels/{channel}/users/@me/threads/archived/private", "look_up", self._archived_threads),
             ("PUT", messages + "/{message}/reactions/{emoji}/@me", "react", self._react),
             ("GET", "/guilds/{guild}/members/{user}", "look_up", self._member),
             ("GET", "/channels/{channel}", "look_up", self._channel),
@@ -106,7 +108,9 @@ class Rest:
     def _archived_threads(self, request):
         parent = self._channel(request, READ_HISTORY)["id"]
         inside = [each for each in self._world.channels.values() if each.get("parent_id") == parent]
-        archived = [each for each in inside if each["type"] == THREAD and each["thread_metadata"]["archived"]]
+        kind = PRIVATE_THREAD if request.path.endswith("private") else THREAD
+        seen = [each for each in inside if each["type"] == kind and self._world.can_see(each)]
+        archived = [each for each in seen if each["thread_metadata"]["archived"]]
         return _listed(sorted(archived, key=lambda each: each["thread_metadata"]["archive_timestamp"], reverse=True))
 
     def _react(self, request):

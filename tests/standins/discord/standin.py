@@ -141,7 +141,7 @@ class DiscordStandIn(ChatStandIn):
 
     def archive(self, place, *, locked=False):
         thread = self.world.channels[place.thread]
-        thread["thread_metadata"] |= {"archived": True, "locked": locked}
+        thread["thread_metadata"] |= {"archived": True, "locked": locked, "archive_timestamp": now()}
         self.gateway.dispatch("THREAD_UPDATE", thread)
 
     def delete_thread(self, place):

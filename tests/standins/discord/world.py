@@ -95,6 +95,8 @@ class World:
     def keep(self, message):
         self.messages[message["channel_id"]][message["id"]] = message
         channel = self.channels[message["channel_id"]]
+        if message["type"] != THREAD_STARTER:
+            channel["last_message_id"] = max(channel.get("last_message_id", "0"), message["id"], key=int)
         if "thread_metadata" in channel and message["id"] != channel["id"] and message["type"] != THREAD_STARTER:
             channel["message_count"] += 1
 

@@ -290,7 +290,9 @@ class Methods:
     def files_info(self, arguments):
         if arguments["file"] not in self.workspace.files:
             raise Refusal("file_not_found", mistake=False)
-        return {"file": self.workspace.files[arguments["file"]]["info"]}
+        file = self.workspace.files[arguments["file"]]
+        file["info"] |= file["later"].pop(0) if file.get("later") else {}
+        return {"file": file["info"]}
 
 
 def described(channel):

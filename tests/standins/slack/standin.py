@@ -158,6 +158,19 @@ class SlackStandIn(ChatStandIn):
         file["data"] = data
         return file["info"]
 
+    async def say_aloud(self, person, place, words, *, polls=0):
+        """Records a clip. Slack transcribes it while the bot asks `polls` times, and previews only its first words."""
+        clip = self.add_file("audio_message.m4a", b"sound")
+        cues = "".join(
+            f"\n00:00:0{at % 10}.000 --> 00:00:0{at % 10}.900\n- {word}\n" for at, word in enumerate(words.split())
+        )
+        captions = self.add_file("clip.vtt", f"WEBVTT\n{cues}".encode())["url_private_download"]
+        done = {"status": "complete", "preview": {"content": words[:40], "has_more": len(words) > 40}}
+        states = [{"transcription": {"status": "processing"}}] * polls + [{"transcription": done, "vtt": captions}]
+        clip |= {"subtype": "slack_audio", **states.pop(0)}
+        self.workspace.files[clip["id"]]["later"] = states
+        return await self.write(place, user=person, subtype="file_share", text="", files=[dict(clip)])
+
     async def write(self, place, **fields):
         """Posts a message with exactly these fields."""
         channel, message = self.workspace.channels[place.channel], self.workspace.store(place, **fields)

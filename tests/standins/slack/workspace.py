@@ -76,6 +76,7 @@ class Workspace:
             if root.get("thread_ts", place.thread) != place.thread:
                 raise Refusal("invalid_thread_ts", "a reply's ts was given for its root's")
             root.update(thread_ts=place.thread, reply_count=root.get("reply_count", 0) + 1)
+            root["latest_reply"] = max(root.get("latest_reply", ""), message["ts"])
         if place.thread:
             message["thread_ts"] = place.thread
         messages[message["ts"]] = message

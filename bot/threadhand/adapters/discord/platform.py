@@ -9,7 +9,7 @@ import discord
 from threadhand.adapters.discord import api, channels
 from threadhand.adapters.discord.client import CLOCK_SKEW_SECONDS, Client
 from threadhand.adapters.discord.directory import NAME, can_root_threads
-from threadhand.adapters.discord.incoming import files, messages
+from threadhand.adapters.discord.incoming import activity, files, messages
 from threadhand.adapters.discord.incoming.history import History
 from threadhand.adapters.discord.outgoing import content, sending
 from threadhand.adapters.discord.outgoing.parts import parts
@@ -26,6 +26,7 @@ from threadhand.chat.platform import (
     Location,
     Member,
     Page,
+    Places,
     Platform,
     PlatformError,
     Rate,
@@ -198,6 +199,17 @@ class DiscordPlatform(Platform):
     async def read(self, thread: Thread, *, since: float = 0, until: float = 0, limit: int) -> Page:
         async with self._calling(TRANSFER_SECONDS) as client:
             return await History(client).page(thread, since, until, limit)
+
+    async def active_channels(self, since: float) -> Places:
+        async with self._calling() as client:
+            return activity.active_channels(client, since)
+
+    async def active_threads(self, channel: str, since: float) -> Places:
+        async with self._calling(TRANSFER_SECONDS) as client:
+            return await activity.active_threads(await client.directory.channel(channel), since)
+
+    def time_of(self, message_id: str) -> float:
+        return discord.utils.snowflake_time(int(message_id)).timestamp() if content.is_id(message_id) else 0
 
     async def locate(self, where: str, viewer: Member, near: Thread) -> Location | None:
         async with self._calling() as client:

@@ -29,7 +29,7 @@ MAX_REMEMBERED = 5_000
 
 class SlackDirectory:
     def __init__(self, api: Api) -> None:
-        self._api = api
+        self.api = api
         self._identity: Identity | None = None
         self._answers: LRUCache[tuple[str, ...], tuple[float, asyncio.Task[Any]]] = LRUCache(MAX_REMEMBERED)
         """For each method and its arguments: when it was asked, and the call that gives the answer."""
@@ -42,7 +42,7 @@ class SlackDirectory:
 
     async def identity(self) -> Identity:
         if self._identity is None:
-            who = await self._api.call("auth.test")
+            who = await self.api.call("auth.test")
             self._identity = Identity(
                 who["user_id"], who["bot_id"], who["team_id"], who.get("enterprise_id") or "", who["url"], who["user"]
             )
@@ -130,11 +130,11 @@ class SlackDirectory:
     async def direct_channel(self, user_id: str) -> str | None:
         """An app without the scope im:write reaches only those who have written to it."""
         try:
-            return str((await self._api.call("conversations.open", users=user_id))["channel"]["id"])
+            return str((await self.api.call("conversations.open", users=user_id))["channel"]["id"])
         except Refused as refusal:
             if refusal.code != "missing_scope":
                 raise
-        async for channel in self._api.pages("users.conversations", "channels", types="im", limit=999):
+        async for channel in self.api.pages("users.conversations", "channels", types="im", limit=999):
             if channel["user"] == user_id:
                 return str(channel["id"])
         return None
@@ -195,10 +195,10 @@ class SlackDirectory:
         return set(await self._kept(key, seconds, partial(self._members, channel_id)))
 
     async def _members(self, channel_id: str) -> set[str]:
-        return {id async for id in self._api.pages("conversations.members", "members", channel=channel_id, limit=1000)}
+        return {id async for id in self.api.pages("conversations.members", "members", channel=channel_id, limit=1000)}
 
     async def _remembered(self, method: str, seconds: float, **arguments: str) -> Json:
-        return await self._kept((method, *arguments.values()), seconds, lambda: self._api.call(method, **arguments))
+        return await self._kept((method, *arguments.values()), seconds, lambda: self.api.call(method, **arguments))
 
     def _answer(self, key: tuple[str, ...]) -> Any:
         """None unless the call has succeeded."""

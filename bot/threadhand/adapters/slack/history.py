@@ -5,11 +5,23 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable
 
 from threadhand.adapters.slack.api import Api, Json, Refused
+from threadhand.adapters.slack.links import NAME
+from threadhand.chat.platform import Places
 from threadhand.session.log import Thread
 
 DAY_SECONDS = 86_400
+MAX_ROOTS = 999
+"""The most that one call gives."""
 MAX_SKIPPED = 500
 """Reading a channel's history stops after this many unwanted messages, such as joins."""
+
+
+async def active_threads(api: Api, channel: str, since: float) -> Places:
+    """Slack cannot list threads, but each root in a channel's history has the time of its last reply."""
+    page = await api.call("conversations.history", channel=channel, limit=MAX_ROOTS)
+    last_replies = {root["ts"]: float(root["latest_reply"]) for root in page["messages"] if root.get("latest_reply")}
+    roots = sorted((ts for ts, last in last_replies.items() if last >= since), key=lambda ts: -last_replies[ts])
+    return Places(tuple(Thread(NAME, channel, ts) for ts in roots), is_whole=not page.get("has_more"))
 
 
 class History:

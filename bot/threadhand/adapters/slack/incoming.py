@@ -3,7 +3,7 @@
 import asyncio
 import re
 
-from threadhand.adapters.slack import links
+from threadhand.adapters.slack import clips, links
 from threadhand.adapters.slack.api import Json
 from threadhand.adapters.slack.directory import NAME, SlackDirectory
 from threadhand.adapters.slack.markup import INVISIBLE
@@ -62,19 +62,22 @@ async def to_message(channel: str, message: Json, directory: SlackDirectory) -> 
     markup = opening.sub("", markup_of(message, by_app=author.is_app))
     if is_own(message, bot):
         markup = markup.replace(INVISIBLE, "")
-    thread = thread_of(channel, message)
+    thread, files = thread_of(channel, message), files_of(message)
+    spoken = [
+        await clips.words_of(directory.api, file, float(message["ts"])) for file in files if "transcription" in file
+    ]
     return IncomingMessage(
         thread=thread,
         id=message["ts"],
         sent=float(message["ts"]),
         author=author,
-        text=await readable(markup, directory),
+        text="\n".join(filter(None, [await readable(markup, directory), *spoken])),
         top_level=_is_top_level(message),
         direct=is_direct(channel),
         mentions_bot=bot.user_id in mentioned,
         opens_with_other_mention=bool(_OPENS_WITH_MENTION.match(typed)) and not opening.match(typed),
         mentioned=tuple(id for id in mentioned if id != bot.user_id),
-        attachments=tuple(map(_attachment, files_of(message))),
+        attachments=tuple(map(_attachment, files)),
         app=_app(message, author) if author.is_app else None,
         link=links.to_message(bot.url, thread, message["ts"]),
         replies=message.get("reply_count", 0),

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import chain, groupby
 
 from threadhand.adapters.slack import markup
 from threadhand.adapters.slack.api import Json
@@ -125,7 +125,8 @@ def untagged(tagged: str) -> str:
 
 def _blocks(message: Message, key: str, spot: Spot, names: Mapping[str, str] | None) -> list[Json]:
     blocks: list[Json] = []
-    for is_markdown, run in groupby(message.blocks, lambda block: isinstance(block, Markdown)):
+    exact = (markup.with_exact_code(each) if isinstance(each, Markdown) else [each] for each in message.blocks)
+    for is_markdown, run in groupby(chain.from_iterable(exact), lambda block: isinstance(block, Markdown)):
         if is_markdown:
             texts = (markup.without_pings(each.text) for each in run if isinstance(each, Markdown))
             if (text := "\n\n".join(texts)).strip():

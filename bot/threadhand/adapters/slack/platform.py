@@ -15,7 +15,7 @@ from threadhand.adapters.slack import files, home, incoming, links, outgoing
 from threadhand.adapters.slack.api import APP_TOKEN, BOT_TOKEN, Api, Json, Refused
 from threadhand.adapters.slack.connection import SocketConnection, reconnect_backoff
 from threadhand.adapters.slack.directory import NAME, SlackDirectory
-from threadhand.adapters.slack.history import History
+from threadhand.adapters.slack.history import History, active_threads
 from threadhand.adapters.slack.interactions import InteractionSource, SlackInteractions, whisper
 from threadhand.adapters.slack.routing import Events, bolt_app
 from threadhand.chat.platform import (
@@ -29,6 +29,7 @@ from threadhand.chat.platform import (
     Location,
     Member,
     Page,
+    Places,
     Platform,
     Rate,
     Readers,
@@ -168,6 +169,20 @@ class SlackPlatform(Platform):
         found = await history.newest(limit, incoming.is_spoken)
         messages = [await incoming.to_message(thread.channel, message, self._directory) for message in found]
         return Page(tuple(messages), history.older, PLAN_HIDES_HISTORY if history.is_limited else "")
+
+    async def active_channels(self, since: float) -> Places:
+        """Slack does not say where something was written lately. Whatever is in a direct conversation is a request."""
+        kinds = "public_channel,private_channel,mpim,im"
+        joined = self._api.pages("users.conversations", "channels", types=kinds, exclude_archived="true", limit=999)
+        found = [channel async for channel in joined if not channel.get("is_user_deleted")]
+        found.sort(key=lambda channel: (not channel.get("is_im"), -channel.get("created", 0)))
+        return Places(tuple(Thread(NAME, channel["id"]) for channel in found))
+
+    async def active_threads(self, channel: str, since: float) -> Places:
+        return await active_threads(self._api, channel, since)
+
+    def time_of(self, message_id: str) -> float:
+        return float(message_id) if re.fullmatch(r"[0-9]{10}\.[0-9]{6}", message_id) else 0
 
     async def locate(self, where: str, viewer: Member, near: Thread) -> Location | None:
         location = await self._directory.locate(where.strip())
