@@ -7,6 +7,7 @@ from pathlib import Path
 
 from threadhand.agent.model import Model
 from threadhand.errors import UsageProblem
+from threadhand.models.apis.search import can_search
 from threadhand.models.endpoint import Endpoint, resolve
 from threadhand.models.remote import RemoteModel
 from threadhand.models.retries import Retrying
@@ -21,6 +22,7 @@ class Catalog:
         self._settings, self._blobs = settings, blobs
         self._remotes: dict[str, RemoteModel] = {}
         self._models: dict[str, Model] = {}
+        self._searchers: dict[str, RemoteModel] = {}
 
     def names(self) -> list[str]:
         """What a thread may switch to, the default first."""
@@ -34,6 +36,17 @@ class Catalog:
             fallback = (lambda: Retrying(self._remote(other), retries)) if other not in ("", remote.name) else None
             self._models[name] = Retrying(remote, retries, fallback)
         return self._models[name]
+
+    def searcher(self, name: str, *, is_chosen: bool) -> Model | None:
+        settings, endpoint = self._settings, self.endpoint(name)
+        if not can_search(endpoint, is_chosen=is_chosen):
+            return None
+        if name not in self._searchers:
+            # A high effort would make each search slow and dear, and OpenAI cannot search with the lowest.
+            entry = self.entry(name).model_copy(update={"reasoning_effort": None})
+            stall = settings.model_stall_seconds
+            self._searchers[name] = RemoteModel(name, entry, endpoint, self._blobs, stall, searches=True)
+        return Retrying(self._searchers[name], settings.model_retries)
 
     def without_fallback(self, name: str, retries: int) -> Model:
         return Retrying(self._remote(name), min(retries, self._settings.model_retries))
@@ -60,7 +73,7 @@ class Catalog:
                 await self._remote(each).warm()
 
     async def aclose(self) -> None:
-        for remote in self._remotes.values():
+        for remote in (*self._remotes.values(), *self._searchers.values()):
             await remote.aclose()
 
     def _default(self) -> str:

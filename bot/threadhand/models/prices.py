@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 # Only their makers host these models, so the list price holds behind a gateway too. An open model's does not.
 HOSTED_ONLY = re.compile(r"gpt-\d|o\d|claude-|gemini-|grok-|deepseek-(chat|reasoner|flash)", re.I)
+SEARCH_DOLLARS = 0.01
+"""What OpenAI and Anthropic charge for one web search, beside the tokens."""
 
 
 class Tariff:
@@ -44,11 +46,15 @@ class Tariff:
     def context_window(self) -> int | None:
         return self.listing.model.context_window if self.listing else None
 
-    def cost(self, usage: Usage) -> float | None:
+    def cost(self, usage: Usage, searches: int) -> float | None:
         """The operator's price comes first, then what the service says that it charged, then the list."""
         # A gateway that does not know a model's price may report 0.
         if usage.cost is not None and not self._override and (usage.cost or not self.listing):
             return usage.cost
+        of_tokens = self._cost_of_tokens(usage)
+        return None if of_tokens is None else of_tokens + searches * SEARCH_DOLLARS
+
+    def _cost_of_tokens(self, usage: Usage) -> float | None:
         if usage.input_tokens <= 0:
             return None
         cached = min(max(usage.cached_tokens, 0), usage.input_tokens)

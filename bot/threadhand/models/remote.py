@@ -8,6 +8,7 @@ from pathlib import Path
 
 from threadhand.agent.model import Completion, ContextOverflow, ModelError, Prompt, UnusableReply
 from threadhand.agent.progress import Progress, Report
+from threadhand.models.apis import search
 from threadhand.models.apis.anthropic import Messages
 from threadhand.models.apis.backend import DONE, Backend, Draft, Reader, to_bytes, whole
 from threadhand.models.apis.call_ids import PLAIN_ID
@@ -49,7 +50,16 @@ def _is_free(error: BaseException) -> bool:
 
 
 class RemoteModel:
-    def __init__(self, name: str, settings: ModelSettings, endpoint: Endpoint, blobs: Path, stall: float) -> None:
+    def __init__(
+        self,
+        name: str,
+        settings: ModelSettings,
+        endpoint: Endpoint,
+        blobs: Path,
+        stall: float,
+        *,
+        searches: bool = False,
+    ) -> None:
         self.name, self.endpoint = name, endpoint
         self.tariff = Tariff(endpoint, settings.price)
         self._window = settings.context_window
@@ -58,6 +68,8 @@ class RemoteModel:
         self._backend.quirks |= known_quirks(endpoint.operator.name, endpoint.model)
         self._maker = f"{endpoint.provider}:{endpoint.model}"
         fields = json.loads(json.dumps(settings.extra_body, default=str)) | {"model": endpoint.model, "stream": True}
+        self._searches = searches
+        fields |= search.FIELDS[endpoint.provider] if searches else {}
         self._encoder = Encoder(self._backend, self._maker, fields, blobs)
         self._is_warm = False
 
@@ -117,10 +129,11 @@ class RemoteModel:
 
     def _usage(self, prompt: Prompt, draft: Draft) -> Usage:
         usage = usage_of(prompt, draft)
-        return replace(usage, cost=self.tariff.cost(usage))
+        return replace(usage, cost=self.tariff.cost(usage, draft.searches))
 
     async def _stream(self, prompt: Prompt, body: bytes, draft: Draft) -> Completion:
         reader = self._backend.reader(draft)
+        reader = search.SearchReader(reader, draft) if self._searches else reader
         try:
             await self._read(prompt, body, reader, draft)
             if not draft.finished:

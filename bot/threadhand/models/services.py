@@ -31,6 +31,7 @@ class Service:
 
 OPENAI = Service("OpenAI", "openai", "https://api.openai.com/v1", "OPENAI_API_KEY", ("gpt-", "o1", "o3", "o4"))
 ANTHROPIC = Service("Anthropic", "anthropic", "https://api.anthropic.com", "ANTHROPIC_API_KEY", ("claude-",))
+OPENROUTER = Service("OpenRouter", "openai-compatible", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY")
 AZURE = Service(
     "Azure OpenAI",
     "openai",
@@ -46,7 +47,7 @@ SERVICES = (
     OPENAI,
     ANTHROPIC,
     Service("DeepSeek", "openai-compatible", "https://api.deepseek.com", "DEEPSEEK_API_KEY", ("deepseek-",)),
-    Service("OpenRouter", "openai-compatible", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+    OPENROUTER,
     Service(
         "Gemini",
         "openai-compatible",

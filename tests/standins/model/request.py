@@ -82,7 +82,10 @@ class Request:
     def __init__(self, provider, body, json, headers):
         self.provider, self.body, self.json, self.headers = provider, body, json, headers
         self.model = json["model"]
-        self.tools = [tool.get("function", tool)["name"] for tool in json.get("tools", ())]
+        self.search_tool = next((tool for tool in json.get("tools", ()) if "web_search" in tool.get("type", "")), None)
+        """The service's own tool, which is not among `tools`."""
+        self.functions = [tool for tool in json.get("tools", ()) if tool is not self.search_tool]
+        self.tools = [tool.get("function", tool)["name"] for tool in self.functions]
         if provider == "openai-compatible":
             self.system = "".join(
                 _message("system", message["content"]).text

@@ -36,7 +36,7 @@ def check_conversation(request, own_ids):
     for name in request.tools + [name for message in request.messages for _, name in message.calls]:
         require(NAME.fullmatch(name), f"Invalid tool name {name!r}: it must match '^[a-zA-Z0-9_-]{{1,64}}$'.")
     require(len(set(request.tools)) == len(request.tools), "tools: Tool names must be unique.")
-    for tool in request.json.get("tools", ()):
+    for tool in request.functions:
         schema = tool.get("function", tool)["input_schema" if request.provider == "anthropic" else "parameters"]
         require(schema.get("type") == "object", "Invalid schema for a tool: its type must be 'object'.")
         require(not {"oneOf", "anyOf", "allOf"} & schema.keys(), "A schema has oneOf, allOf or anyOf at the top level.")
@@ -53,6 +53,16 @@ def check_conversation(request, own_ids):
             waiting.add(call_id)
             seen.add(call_id)
     require(not waiting, f"Tool calls were not followed by their results: {sorted(waiting)}")
+
+
+def check_search_tool(request, flavour):
+    own = {"openai": "web_search", "anthropic": "web_search_20250305"}.get(request.provider)
+    own = own or ("openrouter:web_search" if flavour == "openrouter" else "function")
+    if tool := request.search_tool:
+        require(tool["type"] == own, f"Invalid value: {tool['type']!r}.", "tools")
+        require(request.provider != "anthropic" or tool.get("name") == "web_search", "tools.0.name: Field required")
+        effort = request.json.get("reasoning", {}).get("effort")
+        require(effort != "minimal", "The following tools cannot be used with reasoning.effort 'minimal': web_search.")
 
 
 def check_chat(request, flavour, thoughts):
@@ -138,7 +148,7 @@ def check_responses(request):
     items = request.json["input"]
     require("reasoning_effort" not in request.json, "Unsupported parameter: 'reasoning_effort'.")
     require(request.json.get("reasoning", {}).get("effort") in (None, *EFFORTS), "Invalid value: 'reasoning.effort'.")
-    for tool in request.json.get("tools", ()):
+    for tool in request.functions:
         require("function" not in tool, "Missing required parameter: 'tools[0].name'.")
         closed = tool["parameters"].get("additionalProperties") is False
         require(not tool.get("strict") or closed, "Invalid schema: 'additionalProperties' must be false.")

@@ -31,6 +31,14 @@ class Hold:
 
 
 @dataclass(frozen=True)
+class Found:
+    url: str
+    title: str
+    excerpt: str = ""
+    """A page that has one is cited."""
+
+
+@dataclass(frozen=True)
 class Reply:
     text: str = ""
     calls: Sequence[Call] = ()
@@ -46,6 +54,8 @@ class Reply:
     cached_tokens: int = 0
     cost: float | None = None
     """What OpenRouter says that it charged."""
+    found: Sequence[Found] | str | None = None
+    """What the service's own web search gives before the text, or the code with which it fails. None: no search."""
 
 
 @dataclass(frozen=True)

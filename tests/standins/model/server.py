@@ -100,6 +100,7 @@ class ModelStandIn:
             raise Fault(404, f"The model `{request.model}` does not exist.", "model_not_found")
         rules.require(request.json.get("stream") is True, "The stand-in only streams.")
         rules.check_conversation(request, self._own_ids[request.model])
+        rules.check_search_tool(request, self.flavour)
         if request.provider == "anthropic":
             rules.check_anthropic(request)
         elif request.provider == "openai":
@@ -176,6 +177,7 @@ class ModelStandIn:
         return response
 
     def _filled_in(self, request, reply):
+        assert reply.found is None or request.search_tool, "The service searches only if it is given its tool"
         shape = "call{:05}" if self.flavour == "mistral" else "call_{}"
         calls = [
             replace(call, id=shape.format(next(self._call_numbers))) if call.id is None else call

@@ -13,6 +13,16 @@ def pieces(text):
     return [text[start : start + size] for start in range(0, len(text), size)]
 
 
+def _pages(reply):
+    return () if isinstance(reply.found, str) else reply.found or ()
+
+
+def _searches(reply):
+    """A search that fails is not billed."""
+    is_billed = reply.found is not None and not isinstance(reply.found, str)
+    return {"server_tool_use": {"web_search_requests": 1}} if is_billed else {}
+
+
 def _chunk(request, delta, finish=None):
     choice = {"index": 0, "delta": delta, "finish_reason": finish}
     return {
@@ -65,6 +75,9 @@ def chat(request, reply, flavour):
         # After its thinking, Mistral sends one more list of parts, and then plain text.
         is_part = flavour == "mistral" and reply.thinking is not None and not number
         yield _chunk(request, {"content": [{"type": "text", "text": piece}] if is_part else piece})
+    for page in _pages(reply):
+        citation = {"url": page.url, "title": page.title, "content": page.excerpt}
+        yield _chunk(request, {"annotations": [{"type": "url_citation", "url_citation": citation}]})
     yield PAUSE
     yield from (_chunk(request, {"tool_calls": [entry]}) for entry in _chat_calls(request, reply.calls, flavour))
     if flavour == "openrouter" and request.model.startswith("google/") and reply.calls:
@@ -79,7 +92,7 @@ def chat(request, reply, flavour):
             "total_tokens": reply.input_tokens + reply.output_tokens,
             "prompt_tokens_details": {"cached_tokens": reply.cached_tokens},
         } | ({} if reply.cost is None else {"cost": reply.cost, "is_byok": False})
-        yield _chunk(request, {}) | {"choices": [], "usage": usage}
+        yield _chunk(request, {}) | {"choices": [], "usage": usage | _searches(reply)}
     yield b"data: [DONE]\n\n"
 
 
@@ -105,9 +118,19 @@ def responses(request, reply, flavour):
         if "reasoning.encrypted_content" in request.json.get("include", ()):
             begun["encrypted_content"], done["encrypted_content"] = "partial", sign(request.model, begun["id"])
         yield from item(begun, "reasoning_summary_text", summary, done)
+    if reply.found is not None:
+        action = {"type": "search", "query": request.text}
+        if "web_search_call.action.sources" in request.json.get("include", ()):
+            action["sources"] = [{"type": "url", "url": page.url} for page in _pages(reply)]
+        done = {"action": action, "status": "failed" if isinstance(reply.found, str) else "completed"}
+        yield from item({"type": "web_search_call", "id": "ws_1", "status": "in_progress"}, "", "", done)
     if reply.text:
         begun = {"type": "message", "id": "msg_1", "role": "assistant", "content": []}
-        yield from item(begun, "output_text", reply.text, {"content": [{"type": "output_text", "text": reply.text}]})
+        cited = [
+            {"type": "url_citation", "url": each.url, "title": each.title} for each in _pages(reply) if each.excerpt
+        ]
+        content = [{"type": "output_text", "text": reply.text, "annotations": cited}]
+        yield from item(begun, "output_text", reply.text, {"content": content})
     yield PAUSE
     for call in reply.calls:
         begun = {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": ""}
@@ -125,7 +148,7 @@ def responses(request, reply, flavour):
 
 
 def anthropic(request, reply, flavour):
-    indexes = iter(range(len(reply.calls) + 2))
+    indexes = iter(range(len(reply.calls) + 5))
 
     def block(begun, deltas):
         index = next(indexes)
@@ -152,8 +175,18 @@ def anthropic(request, reply, flavour):
             deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(thought)]
             deltas.append({"type": "signature_delta", "signature": f"{sign(request.model, thought)}.{prefix}"})
             yield from block({"type": "thinking", "thinking": "", "signature": ""}, deltas)
+    if reply.found is not None:
+        query = {"type": "input_json_delta", "partial_json": '{"query": "words"}'}
+        yield from block({"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}, [query])
+        results = [{"type": "web_search_result", "url": page.url, "title": page.title} for page in _pages(reply)]
+        failure = {"type": "web_search_tool_result_error", "error_code": reply.found}
+        content = failure if isinstance(reply.found, str) else results
+        yield from block({"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": content}, [])
     if reply.text and not is_remark:
         deltas = [{"type": "text_delta", "text": piece} for piece in pieces(reply.text)]
+        for page in (page for page in _pages(reply) if page.excerpt):
+            citation = {"type": "web_search_result_location", "url": page.url, "cited_text": page.excerpt}
+            deltas.append({"type": "citations_delta", "citation": citation})
         yield from block({"type": "text", "text": ""}, deltas)
     yield PAUSE
     for call in reply.calls:
@@ -162,7 +195,9 @@ def anthropic(request, reply, flavour):
         )
         yield from block(begun, [{"type": "input_json_delta", "partial_json": part} for part in pieces(call.arguments)])
     reason = "max_tokens" if reply.cut_off else "tool_use" if reply.calls else "end_turn"
-    yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": reply.output_tokens}}
+    reason = "pause_turn" if reply.found and not reply.text else reason
+    usage = {"output_tokens": reply.output_tokens} | _searches(reply)
+    yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}
     yield {"type": "message_stop"}
 
 

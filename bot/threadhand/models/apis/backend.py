@@ -41,6 +41,7 @@ class Draft:
     """The service said why the reply ended. Without that, the end of the reply may be missing."""
     cut_off: bool = False
     thinking_characters: int = 0
+    searches: int = 0
     received: int = 0
     """Characters of the stream so far."""
 
