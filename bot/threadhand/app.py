@@ -82,13 +82,13 @@ class App:
 
     async def reload(self) -> list[str]:
         """Reads the settings and tools again, and says what changed. Bad settings raise, and change nothing."""
-        before, settings = self.services.settings, await asyncio.to_thread(load_settings, self._flags)
+        before, settings = self.services.configured, await asyncio.to_thread(load_settings, self._flags)
         _check_feature_names(settings)
         catalog = Catalog(settings, self.services.blobs.folder)
         await _check_prices(catalog, settings)
         # Earlier catalogs stay open, because replies that are streaming still use them.
         self._catalogs.append(catalog)
-        self.services.settings, self.services.models = settings, self.catalog
+        self.services.configured, self.services.models = settings, self.catalog
         for platform in self.platforms.values():
             platform.reconfigure(settings)
         return _describe_changes(before, settings) + await self.services.shared_tools.reload(settings)

@@ -71,7 +71,7 @@ MUTATIONS = {
         )
     ],
     # A summary is stored empty.
-    "forgotten_message": [("bot/threadhand/agent/compaction.py", "Compacted(summary.text, ", 'Compacted("", ')],
+    "forgotten_message": [("bot/threadhand/agent/compaction.py", "join([summary.text, ", "join([")],
     # Undo is recorded, but no file is restored.
     "wrong_undo": [
         (

@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from threadhand.cli.checks.installation import check_home
 from threadhand.errors import UsageProblem
 from threadhand.settings.editing import describe, set_value
 from threadhand.settings.loading import load_settings
@@ -141,3 +142,15 @@ def test_changes_made_at_once_are_all_kept(home):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda n: set_value(home, f"channels.C{n}.model", "m"), range(16)))
     assert len(load_settings().channels) == 16
+
+
+def test_a_table_is_taken_as_toml_as_in_the_file(home):
+    set_value(home, "price", "{ input = 3, output = 15 }")
+    assert (load_settings().price.input, load_settings().price.output) == (3, 15)
+
+
+async def test_doctor_says_where_a_hash_cuts_a_value(home):
+    lines = ["THREADHAND_INSTRUCTIONS=Post in #incidents", "A=1 # a comment", "B='in #quotes'", "C=no#space"]
+    (home / ".env").write_text("\n".join(lines))
+    (cut,) = [finding.detail for finding in await check_home(load_settings()) if "#" in finding.detail]
+    assert cut.startswith("In .env, THREADHAND_INSTRUCTIONS ends at its #")

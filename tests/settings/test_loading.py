@@ -200,7 +200,7 @@ def test_a_wrong_variable_names_where_it_was_set(home):
     assert "Did you mean THREADHAND_MODEL?" in problem(home, THREADHAND_MODLE="x")
     assert problem(home, THREADHAND_MAX_ROUNDS="0").startswith("THREADHAND_MAX_ROUNDS in the environment")
     assert "must be one id" in problem(home, THREADHAND_USERS="U1 U2")
-    assert "must be JSON" in problem(home, "", "THREADHAND_RULES=deny")
+    assert "must be TOML or JSON" in problem(home, "", "THREADHAND_RULES=deny")
 
 
 def test_a_file_in_another_encoding(home):

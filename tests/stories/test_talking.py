@@ -157,3 +157,65 @@ async def test_the_model_is_told_the_askers_time(team):
     days.append(datetime.now(ZoneInfo(zone)))
     assert f" {zone}]\ntomorrow at 9" in team.prompt
     assert any(f"[dana, {day:%a %Y-%m-%d %H}:" in team.prompt for day in days)
+
+
+@both
+async def test_an_admin_runs_a_channel_from_chat(team, project):
+    await team.start(projects={"web": {"source": str(project)}}, instructions="Be kind.")
+    channel = team.channel
+    assert "Only an admin" in (await team.whispered(channel, "!channel mode auto", mention=True)).text
+    for words in ("project WEB", "mode auto", "instructions Answer in French.", "tools_off grep, fetch_url"):
+        assert "Saved" in (await team.whispered(channel, f"!channel {words}", by=team.ada, mention=True)).text
+    assert (
+        "Did you mean grep?"
+        in (await team.whispered(channel, "!channel tools_off gerp", by=team.ada, mention=True)).text
+    )
+    await team.restart()
+    assert "web (set from chat)" in (await team.whispered(channel, "!channel", mention=True)).text
+    await team.turn("go", shell("touch a; cat notes.txt"), "Done.")
+    request = team.model.requests[-1]
+    assert "the tide is at six" in request.results[0] and "Be kind.\n\nAnswer in French." in request.system
+    assert {"grep", "fetch_url", "read_file"} & set(request.tools) == {"read_file"}
+    team.model.script("Hello.")
+    await team.settled(await team.ask("hi", team.chat.channel("other")))
+    assert "grep" in team.model.requests[-1].tools and "French" not in team.prompt
+
+    async def is_audited(store):
+        lines = [placed.line async for placed in store.ledger.lines()]
+        return f"{channel.channel} mode: auto" in [line.detail for line in lines if line.kind == "channel"]
+
+    await team.stored(is_audited)
+
+
+async def test_chat_cannot_loosen_what_the_operator_sets_for_a_channel(team, project):
+    await team.start(
+        projects={"web": {"source": str(project)}, "pay": {"source": str(project), "channels": ["C0ELSEWHERE"]}}
+    )
+
+    async def set_(words):
+        return (await team.whispered(team.channel, f"!channel {words}", by=team.ada, mention=True)).text
+
+    assert "no project pay for this channel" in await set_("project pay")
+    assert "Saved" in await set_("mode auto")
+    await team.restart(
+        channels={team.channel.channel: {"approval_mode": "manual", "project": "web", "tools_off": ["grep"]}}
+    )
+    assert "cannot loosen" in await set_("mode contained")
+    assert "only the operator" in await set_("project web")
+    assert "grep" in await set_("tools_off default")
+    team.model.script(shell("touch a"))
+    await team.card(await team.ask("go"))
+    assert "grep" not in team.model.requests[-1].tools
+
+
+async def test_a_summary_keeps_the_plan_and_names_the_skill_that_it_dropped(team):
+    (team.home / "skills/release").mkdir(parents=True)
+    (team.home / "skills/release/SKILL.md").write_text("---\nname: release\ndescription: Ships.\n---\nTag it first.")
+    await team.start(context_window=20_000, compact_keep=0)
+    first = Reply(calls=[call("skill", name="release"), call("plan", steps=["Tag", "Ship"])])
+    team.model.script(first, Reply(calls=[call("list_directory")], input_tokens=10**6), "A summary.", shell("touch a"))
+    await team.card(await team.ask("go"))
+    assert "Tag it first." not in team.prompt
+    assert (
+        "Your checklist:\n☐ Tag\n☐ Ship" in team.prompt and "release/SKILL.md" in team.prompt.partition("A summary.")[2]
+    )

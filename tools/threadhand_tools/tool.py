@@ -87,6 +87,8 @@ class Output:
     """Markdown to post in the thread, such as the link that opens a pull request."""
     loads: tuple[str, ...] = ()
     """Tools that the model is offered from now on."""
+    instructions: tuple[str, ...] = ()
+    """The paths of the instruction files that `text` holds. A summary tells the model that they have left its view."""
     polling: bool = False
     """The call only waited for something still going on, so repeating it is not a loop."""
     hosts_reached: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""The one way to call a model: past the budget and the mask, and with the cost recorded whether or not the call succeeds."""
+"""The one way to call a model: past the budget and the mask, with the cost recorded even if the call fails."""
 
 import logging
 from dataclasses import replace

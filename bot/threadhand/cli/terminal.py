@@ -15,6 +15,7 @@ from threadhand.conversations.commands.choices import current_model
 from threadhand.conversations.messages import check_length
 from threadhand.errors import Problem, Refusal, UsageProblem
 from threadhand.policy.permissions import mode_of
+from threadhand.session.events import NOBODY
 from threadhand.session.log import TERMINAL, Thread
 from threadhand.session.request import Request
 from threadhand.settings.loading import load_settings
@@ -24,6 +25,7 @@ Flags = Mapping[str, object]
 MCP_PATIENCE = 20
 EXIT_CODES = {"answered": 0, "failed": 1, "stopped": 130}
 AT_A_LIMIT = 3
+NOBODY_TO_ASK = 4
 
 
 async def run(task: str, *, session: str | None, as_json: bool, flags: Flags) -> int:
@@ -66,7 +68,12 @@ async def chat(*, session: str | None, flags: Flags) -> int:
 
 
 def exit_code(request: Request | None) -> int:
-    return EXIT_CODES.get(request.ended.reason, AT_A_LIMIT) if request and request.ended else 0
+    if not request or not request.ended:
+        return 0
+    decisions = [call.decision for round in request.rounds for call in round.calls if call.decision]
+    if request.ended.reason == "answered" and any(decision.by == NOBODY for decision in decisions):
+        return NOBODY_TO_ASK
+    return EXIT_CODES.get(request.ended.reason, AT_A_LIMIT)
 
 
 @asynccontextmanager

@@ -22,6 +22,10 @@ class Person:
     name: str
 
 
+NOBODY = Person("threadhand", "Threadhand")
+"""Turns a call down where no person can be asked."""
+
+
 @dataclass(frozen=True)
 class Said:
     """A message in the thread."""
@@ -174,6 +178,20 @@ class RoleSet:
 
     id: str
     role: Literal["user", "approver", "admin"] | None
+    by: Person
+
+
+ChannelKey = Literal["project", "model", "mode", "instructions", "tools_off"]
+
+
+@dataclass(frozen=True)
+class ChannelSet:
+    """In the team's log: an admin has set something for a channel from chat."""
+
+    channel: str
+    key: ChannelKey
+    value: str
+    """Empty: back to the operator's settings."""
     by: Person
 
 
@@ -398,6 +416,7 @@ Event = (
     | HostsGranted
     | Revoked
     | RoleSet
+    | ChannelSet
     | Started
     | Finished
     | Spent

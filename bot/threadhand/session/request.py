@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from threadhand.session.events import (
+    NOBODY,
     UNATTENDED,
     Asked,
     Decided,
@@ -247,6 +248,12 @@ class Request:
     @property
     def open_steps(self) -> list[str]:
         return [step for step in self.checklist if not step.startswith(STEP_MARKS["completed"])]
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Something that the model set out to do was not done, though nobody decided against it."""
+        calls = (call for round in self.rounds for call in round.calls)
+        return bool(self.dropped_calls or self.open_steps) or any(call.decider == NOBODY for call in calls)
 
     def steer(self, seq: int, said: Said) -> None:
         # What the bot sends in somebody's name is never a mere question.

@@ -142,7 +142,7 @@ class State:
             case ev.Claimed():
                 self.last_move = self.last_move if event.worker == self.worker else seq
                 self.worker, self.last_claim = event.worker, seq
-            case ev.Reloaded() | ev.RoleSet():
+            case ev.Reloaded() | ev.RoleSet() | ev.ChannelSet():
                 pass  # These belong to the team's log.
             case ev.Granted():
                 self.grants[seq] = event

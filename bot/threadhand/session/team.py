@@ -12,6 +12,8 @@ class TeamState:
     """The roles given from chat, by id. An empty role was taken away."""
     grants: dict[int, ev.Granted] = field(default_factory=dict)
     host_grants: dict[int, ev.HostsGranted] = field(default_factory=dict)
+    channels: dict[str, dict[ev.ChannelKey, str]] = field(default_factory=dict)
+    """What admins have set from chat, by channel."""
     last_reload: int = 0
 
     def apply(self, entry: ev.Entry) -> None:
@@ -19,6 +21,8 @@ class TeamState:
         match event := entry.event:
             case ev.RoleSet():
                 self.admitted[event.id] = event.role or ""
+            case ev.ChannelSet():
+                self.channels.setdefault(event.channel, {})[event.key] = event.value
             case ev.Granted():
                 self.grants[entry.seq] = event
             case ev.HostsGranted():

@@ -4,6 +4,7 @@ import json
 import re
 import tomllib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import fields
 from difflib import get_close_matches
 from types import UnionType
@@ -72,7 +73,7 @@ def type_at(path: KeyPath, origin: str) -> Any:
 
 
 def from_text(path: KeyPath, text: str, origin: str) -> object:
-    """Lists are comma-separated, variables are NAME=value pairs, and tables and rules are JSON.
+    """Lists are comma-separated, variables are NAME=value pairs, and tables and rules are TOML or JSON.
 
     The schema converts the rest.
     """
@@ -83,10 +84,13 @@ def from_text(path: KeyPath, text: str, origin: str) -> object:
     item_kind = _bare(get_args(kind)[0]) if is_list else kind
     holds_tables = get_origin(kind) is dict or bool(_fields(item_kind))
     if holds_tables or (is_list and text.startswith("[")):
-        try:
+        with suppress(json.JSONDecodeError):
             return json.loads(text)
-        except json.JSONDecodeError as error:
-            raise UsageProblem(f"{origin}: {dotted(path)} must be JSON. {error}.") from None
+        try:
+            return tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            form = '["a", "b"]' if not holds_tables else '[{ key = "value" }]' if is_list else '{ key = "value" }'
+            raise UsageProblem(f"{origin}: {dotted(path)} must be TOML or JSON, such as {form}.") from None
     if is_list:
         separator = r"[,\s]" if path[-1] in _LISTS_OF_WORDS else ","
         return [item.strip() for item in re.split(separator, text) if item.strip()]

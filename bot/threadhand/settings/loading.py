@@ -161,6 +161,12 @@ def parse_dotenv(text: str, path: Path) -> dict[str, str]:
     return variables
 
 
+def cut_at_comment(text: str) -> list[str]:
+    """The variables of a `.env` whose unquoted value ends at a `#` that looks like part of it, as in `#incidents`."""
+    bindings = [each for each in parse_stream(io.StringIO(text)) if each.key and each.value is not None]
+    return [str(each.key) for each in bindings if re.search(r"""^[^=]*=(?!\s*['"])[^#]*\s#\S""", each.original.string)]
+
+
 def variable_layers(variables: Mapping[str, str], place: str) -> list[Layer]:
     layers = []
     for name, text in variables.items():

@@ -143,12 +143,13 @@ class ProjectSettings(_FeatureProjectSettings, _ProjectSettings):
 
 
 class ChannelSettings(Table):
-    """Replaces the global value in one channel, except that `rules` and `allowed_hosts` add to the global ones."""
+    """Replaces the global value in one channel. `rules`, `allowed_hosts` and `tools_off` add to it instead."""
 
     project: str | None = None
     model: str | None = None
     instructions: str | None = None
     tools: tuple[str, ...] | None = None
+    tools_off: tuple[str, ...] = ()
     approval_mode: Mode | None = None
     rules: tuple[CheckedRule, ...] = ()
     sandbox: SandboxMode | None = None
@@ -207,6 +208,8 @@ class _Settings(ModelSettings):
     """An idle workspace is packed away after this long. Unpublished work is kept."""
     tools: tuple[str, ...] | None = None
     """The tools or MCP servers offered to the model. Unset: all."""
+    tools_off: tuple[str, ...] = ()
+    """Tools or MCP servers to leave out."""
     features_off: Annotated[tuple[str, ...], BeforeValidator(lowered)] = ()
     """Features to turn off, by name."""
 
@@ -330,7 +333,7 @@ class _Settings(ModelSettings):
         if own.project is not None:
             changes["setup_command"] = changes["check_command"] = ""
         added = {"rules": self.rules + own.rules, "allowed_hosts": self.allowed_hosts + own.allowed_hosts}
-        return self.model_copy(update=changes | added)
+        return self.model_copy(update=changes | added | {"tools_off": self.tools_off + own.tools_off})
 
     def named_project(self, choice: str) -> ProjectSettings | None:
         """The entry of `projects` that a thread works on. `choice` is `NAME [REF]`, or empty for the default."""

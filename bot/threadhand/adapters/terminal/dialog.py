@@ -10,7 +10,7 @@ from threadhand.adapters.terminal.ansi import Ansi, put
 from threadhand.conversations.api import Conversations
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Refusal
-from threadhand.session.events import Decided, Person
+from threadhand.session.events import NOBODY, Decided
 from threadhand.session.request import Card
 from threadhand.views.blocks import Button, Correction, Field, Form, Message, Option, Response
 from threadhand.views.cards.card import body_of, buttons_of, facts_of, heading_of
@@ -29,7 +29,6 @@ KEYS = {
 }
 WORDS = {"yes": "y", "no": "n"}
 CARD_MARGIN = 8
-NOBODY = Person("threadhand", "Threadhand")
 UNATTENDED = {
     "approval": (
         "It needs approval, and there is no terminal to ask in. The person can run the task in a terminal, add an "

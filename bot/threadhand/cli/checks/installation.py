@@ -7,6 +7,7 @@ from contextlib import suppress
 from threadhand.cli.records import opened
 from threadhand.features import FEATURES
 from threadhand.models.probe import Finding
+from threadhand.settings.loading import cut_at_comment, read_text
 from threadhand.settings.schema import Settings
 from threadhand_tools.sandbox.system import program
 from threadhand_tools.shell.resources.limits import MB, free_bytes
@@ -31,6 +32,9 @@ async def check_home(settings: Settings) -> list[Finding]:
         findings.append(Finding("Settings", "failed", cure))
     if (dotenv := home / ".env").exists() and dotenv.stat().st_mode & 0o077:
         findings.append(Finding("Secrets", "warning", f"Others can read them. Run: chmod 600 {dotenv}"))
+    for name in cut_at_comment(read_text(dotenv)):
+        cure = f"In .env, {name} ends at its #, which starts a comment. To keep the rest, put the value in quotes."
+        findings.append(Finding("Settings", "warning", cure))
     if (owner := home.stat().st_uid) != os.geteuid():
         name = f"'#{owner}'"
         with suppress(KeyError):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from threadhand.conversations.commands import choices, history, overview, permissions, run, toolset
+from threadhand.conversations.commands import channel, choices, history, overview, permissions, run, toolset
 from threadhand.conversations.commands.command import WORD, Command
 from threadhand.conversations.commands.parsing import TypedCommand
 from threadhand.conversations.context import ActionContext
@@ -84,11 +84,22 @@ _BUILT_IN = (
     ),
     Command("reload", "Read settings and tools again", permissions.reload, role="admin", in_thread=False, slow=True),
 )
+# Discord has room for 24 commands under /threadhand, and puts the rest under /th. So new ones go last.
+_AFTER_FEATURES = (
+    Command(
+        "channel",
+        "Show or set this channel's settings",
+        channel.channel,
+        "[KEY VALUE]",
+        channel.SYNTAX,
+        lambda context: channel.KEYS,
+        more_roles="an admin, to set",
+        in_thread=False,
+    ),
+)
 
 
 def command_table(features: Iterable[Command] = ()) -> dict[str, Command]:
-    """The built-in commands, and then the features'."""
-
     async def list_commands(context: ActionContext, argument: str) -> Message:
         rows = []
         for each in table.values():
@@ -97,7 +108,7 @@ def command_table(features: Iterable[Command] = ()) -> dict[str, Command]:
         return Message((HOW_TO_TYPE[context.actor.via], *rows))
 
     help_command = Command("help", "List the commands", list_commands, in_thread=False, bare=True)
-    table = {command.name: command for command in (help_command, *_BUILT_IN, *features)}
+    table = {command.name: command for command in (help_command, *_BUILT_IN, *features, *_AFTER_FEATURES)}
     return table
 
 

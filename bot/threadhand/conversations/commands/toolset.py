@@ -26,6 +26,15 @@ def _permitted(session: Session) -> list[Tool]:
     return session.environment.permitted(session.settings, session.feature_tools())
 
 
+async def known_tools(context: ActionContext) -> list[Tool]:
+    """What the operator offers in this channel, whatever has been turned off from chat."""
+    await context.services.shared_tools.settled()
+    await context.enter()
+    session = _session(context)
+    settings = context.services.configured.for_channel(context.thread.channel).model_copy(update={"tools_off": ()})
+    return session.environment.permitted(settings, session.feature_tools())
+
+
 def _pages(tools: Sequence[Tool]) -> dict[str, list[str]]:
     """The names in each picker, by a digest that tells whether a picker is still current."""
     sources = sorted({tool.source for tool in tools} - {"built-in"})[:PAGE]

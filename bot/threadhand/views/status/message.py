@@ -117,7 +117,7 @@ def receipt_line(request: Request, *, short: bool = False) -> str:
     """`short` leaves out the tokens where the cost is known, so that the line fits a phone."""
     assert request.ended
     head = ENDINGS.get(request.ended.reason, "⏸️ Paused")
-    if request.ended.reason == "answered" and (request.dropped_calls or request.open_steps):
+    if request.ended.reason == "answered" and request.is_unfinished:
         head = "💬 Answered"
     if request.stopped_by and request.ended.reason == "stopped":
         head += f" by {brief(request.stopped_by.name, 40)}"
