@@ -16,6 +16,7 @@ from threadhand.policy.ruling import ANY_HOST, BY_BLANKET, BY_GRANT, READ_ONLY, 
 from threadhand.session.events import Asked, Finished, Outcome, Person
 from threadhand.session.journal import TEAM
 from threadhand.session.request import Call, Card
+from threadhand.session.work import commands_run, files_written
 from threadhand_tools.text.graphemes import head
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.text.truncate import truncate
@@ -63,8 +64,13 @@ def result_of(session: Session, call: Call, outcome: Outcome, text: str) -> Fini
     return Finished(call.id, outcome, text or "(no output)", summary, folder=preview.folder)
 
 
-async def authorize(session: Session, call: Call, tools: dict[str, Tool]) -> Finished | Asked | AuthorizedCall:
-    """The call's result if it cannot run, a card if a person must decide, or else leave to run."""
+async def authorize(
+    session: Session, call: Call, tools: dict[str, Tool], *, may_prepare: bool = False
+) -> Finished | Asked | AuthorizedCall:
+    """The call's result if it cannot run, a card if a person must decide, or else leave to run.
+
+    With `may_prepare`, the call's turn has come, so its `Plan.first` runs.
+    """
     try:
         if call.name not in tools:
             # After a restart, the call's MCP server may still be starting.
@@ -95,6 +101,14 @@ async def authorize(session: Session, call: Call, tools: dict[str, Tool]) -> Fin
     read_only = ruling.reason == READ_ONLY and not call.card
     if session.root is not session and not (ruling.action == "allow" and (read_only or risk is Risk.READS)):
         return _refuse(session, call, "denied", HELPER_REFUSAL)
+    if plan.first and may_prepare:
+        try:
+            await plan.first()
+        except ToolError as error:
+            return result_of(session, call, "failed", str(error))
+        finally:
+            session.newest_output.pop(call.id, None)
+        return await authorize(session, call, tools)
 
     preview = await _read_through(plan.preview, partial(_masked, secrets=session.secrets))
     ruling = replace(ruling, warnings=tuple(mask(text, session.secrets) for text in ruling.warnings))
@@ -200,6 +214,7 @@ def _masked(preview: Preview, secrets: tuple[str, ...]) -> Preview:
         paths=tuple(map(hide, preview.paths)),
         hosts=tuple(map(hide, preview.hosts)),
         warnings=tuple(map(hide, preview.warnings)),
+        evidence=tuple(map(hide, preview.evidence)),
         changes=tuple(replace(change, path=hide(change.path)) for change in preview.changes),
     )
 
@@ -242,4 +257,6 @@ def _context(session: Session, call: Call, tool: Tool, policy: Policy) -> CallCo
         asker_id=call.request.asker.id,
         approved_by=call.decision.by.name if call.decision else "",
         call_id=call.id,
+        commands=lambda: commands_run(session.state, partial(mask, secrets=secrets)),
+        written=lambda: files_written(session.state),
     )
