@@ -5,6 +5,7 @@ from functools import partial
 from typing import Protocol
 
 from threadhand.agent.blobs import Blobs
+from threadhand.agent.channel_settings import with_chat_choices
 from threadhand.agent.environment.environment import Environment, Environments
 from threadhand.agent.environment.shared_tools import SharedTools
 from threadhand.agent.model import Model, Models
@@ -39,18 +40,26 @@ class SessionHooks(Protocol):
 class Services:
     """Shared by all sessions. `reload` replaces parts, so read them when they are needed."""
 
-    settings: Settings
+    configured: Settings
     models: Models
     shared_tools: SharedTools
     journals: Journals
     blobs: Blobs
     environments: Environments
     features: SessionHooks
+    _overlaid: tuple[Settings, int, Settings] | None = field(default=None, init=False)
+
+    @property
+    def settings(self) -> Settings:
+        """The operator's, with what admins had set from chat at the last opening of the team's journal."""
+        team = self.journals.team.state
+        if not self._overlaid or self._overlaid[0] is not self.configured or self._overlaid[1] != team.seq:
+            self._overlaid = (self.configured, team.seq, with_chat_choices(self.configured, team.channels))
+        return self._overlaid[2]
 
     async def session(self, thread: Thread, report: Report) -> "Session":
         journal = await self.journals.open(thread.session)
-        if self.settings.for_channel(thread.channel).sandbox_network == "allowlist":
-            await self.journals.open(TEAM)  # The setup command may need a host that was granted to everybody.
+        await self.journals.open(TEAM)  # It has the channel's settings, and hosts that the setup command may need.
         settings = thread_settings(self.settings, thread, journal.state)
         environment = await self.environments.get(thread, settings, journal.state)
         session = Session(thread, journal, self, environment, report)

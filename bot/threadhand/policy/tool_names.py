@@ -5,8 +5,7 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 from threadhand.declarations import declarations
-from threadhand.policy.rules import Rule
-from threadhand.settings.schema import Settings
+from threadhand.settings.schema import ChannelSettings, Settings
 from threadhand_tools.aliases import BUILT_IN_ARGUMENTS
 from threadhand_tools.mcp.registry import McpRegistry
 from threadhand_tools.silence import STAY_SILENT
@@ -51,14 +50,16 @@ def _could_start_with(glob: str, prefix: str) -> bool:
 
 def _names_in(settings: Settings) -> Iterator[tuple[str, str]]:
     """Each tool name or glob, with the setting that holds it."""
-    yield from _names_in_table("", settings.rules, settings.tools)
+    yield from _names_in_table("", settings)
     for channel, own in settings.channels.items():
-        yield from _names_in_table(f"channels.{channel}.", own.rules, own.tools)
+        yield from _names_in_table(f"channels.{channel}.", own)
 
 
-def _names_in_table(table: str, rules: Iterable[Rule], tools: Iterable[str] | None) -> Iterator[tuple[str, str]]:
-    for number, rule in enumerate(rules, 1):
+def _names_in_table(table: str, own: Settings | ChannelSettings) -> Iterator[tuple[str, str]]:
+    for number, rule in enumerate(own.rules, 1):
         if rule.tool:
             yield f"{table}rules[{number}]", rule.tool
-    for name in tools or ():
+    for name in own.tools or ():
         yield f"{table}tools", name
+    for name in own.tools_off:
+        yield f"{table}tools_off", name
