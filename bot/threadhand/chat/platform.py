@@ -10,13 +10,11 @@ from threadhand.conversations.actor import Member as Member
 from threadhand.conversations.commands.command import CommandSpec as CommandSpec
 from threadhand.errors import Problem
 from threadhand.session.events import Person
+from threadhand.session.events import Readers as Readers
 from threadhand.session.log import Thread
 from threadhand.settings.schema import Settings
 from threadhand.views.blocks import Message, Response
 from threadhand_tools.tool import File
-
-Readers = Literal["members", "guests", "outsiders", "unknown"]
-"""Who reads a conversation: only full members, guests too, or another organisation too."""
 
 
 @dataclass(frozen=True)
@@ -292,6 +290,13 @@ class Platform(FrontEnd, Protocol):
         except Problem:
             return "unknown"
         return "outsiders" if info and info.has_outsiders else "members"
+
+    async def is_direct(self, thread: Thread) -> bool:
+        try:
+            info = await self.channel_info(thread)
+        except Problem:
+            return False
+        return info is not None and info.kind == "direct"
 
     async def guests_can_see(self, channel: str, public_channel: str) -> bool:
         """Whether every guest in `channel` can read `public_channel` too, as full members can."""
