@@ -60,7 +60,8 @@ async def test_with_no_terminal_calls_and_questions_are_turned_down_and_the_mode
     assert "no terminal" in write
     assert "--approval-mode auto" in write
     assert "no terminal" in question
-    assert (ran.code, list(user.folder.iterdir())) == (0, [])
+    assert (ran.code, list(user.folder.iterdir())) == (4, [])
+    assert "Done" not in ran.err
 
 
 async def test_json_gives_every_kind_of_event_and_nothing_else(user, model):
