@@ -14,6 +14,7 @@ from threadhand.app import open_app
 from threadhand.cli.main import app
 from threadhand.conversations.commands.table import SPECS
 from threadhand.features.triggers import TriggerSettings
+from threadhand.settings.credentials import CredentialSettings
 from threadhand.settings.schema import ChannelSettings, ModelSettings, Price, ProjectSettings, Settings
 
 ROOT = Path(__file__).parents[2]
@@ -64,7 +65,7 @@ def keys(model: type[BaseModel], prefix=""):
 
 def settings():
     rows = [*keys(Settings), *keys(Price, "price."), *keys(ProjectSettings, "projects.NAME.")]
-    rows += keys(TriggerSettings, "triggers.NAME.")
+    rows += [*keys(CredentialSettings, "credentials.NAME."), *keys(TriggerSettings, "triggers.NAME.")]
     own = {"models.NAME": ModelSettings, "channels.ID": ChannelSettings}
     lists = (
         f"\n`[{name}]` takes {', '.join(f'`{key}`' for key in each.model_fields)}.\n" for name, each in own.items()

@@ -37,7 +37,7 @@ KNOWN_VARIABLES = (*PLATFORM_VARIABLES, *SERVICE_KEYS, "AZURE_OPENAI_ENDPOINT", 
 """The variables that Threadhand reads, apart from those that start with its prefix."""
 KEYS = tuple(name for name, field in Settings.model_fields.items() if not field.exclude)
 
-_LISTS_OF_WORDS = ("allowed_hosts", "private_networks", "features_off")
+_LISTS_OF_WORDS = ("allowed_hosts", "upload_hosts", "methods", "private_networks", "features_off")
 """No item of these can hold a space, so spaces separate items just as commas do."""
 
 KeyPath = Sequence[str | int]

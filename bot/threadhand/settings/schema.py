@@ -20,6 +20,7 @@ from pydantic import (
 
 from threadhand.declarations import declarations
 from threadhand.policy.rules import Rule
+from threadhand.settings.credentials import CredentialSettings
 from threadhand.settings.table import Table, lowered
 from threadhand.settings.values import (
     AbsolutePath,
@@ -241,9 +242,13 @@ class _Settings(ModelSettings):
     sandbox: SandboxMode = "auto"
     """`auto`: commands run in bubblewrap, and all ask where it cannot start. `off`: no sandbox."""
     sandbox_network: SandboxNetwork = True
-    """`true`: commands use the host's network. `false`: none. `"allowlist"`: only `allowed_hosts`, through a proxy."""
+    """`"allowlist"`: commands reach only allowed hosts, through a proxy. `false`: no network. `true`: the host's."""
     allowed_hosts: tuple[Host, ...] = ()
-    """Hosts that need no approval: `name`, `*.name` or `name:port`. With no port, 80 and 443."""
+    """Hosts to download from with no approval: `name`, `*.name` or `name:port`. With no port, 80 and 443."""
+    upload_hosts: tuple[Host, ...] = ()
+    """Like `allowed_hosts`, but commands may also send to them, through a plain tunnel."""
+    credentials: dict[str, CredentialSettings] = {}
+    """Secrets that commands can use without seeing them, by name."""
     private_networks: tuple[AddressRange, ...] = ()
     """Private address ranges (CIDR) that an allowed or approved host may lie in."""
     sandbox_read: tuple[AbsolutePath, ...] = ()
@@ -313,6 +318,20 @@ class _Settings(ModelSettings):
     def _compaction_frees_room(self) -> Self:
         if self.compact_keep >= self.compact_at:
             raise ValueError(f"compact_keep ({self.compact_keep}) must be below compact_at ({self.compact_at})")
+        return self
+
+    @model_validator(mode="after")
+    def _credentials_are_safe(self) -> Self:
+        tables: list[BaseModel] = [self, *self.channels.values(), *self.projects.values()]
+        addresses = {"project", "source", *(key for key in ProjectSettings.model_fields if key.endswith("_url"))}
+        for name, credential in self.credentials.items():
+            if problem := credential.problem(
+                repositories=[value for table in tables for key, value in table if key in addresses and value],
+                own_tokens=[variable for each in declarations().values() for variable in each.variables],
+                shown=[*self.sandbox_env, *(name for own in self.channels.values() for name in own.sandbox_env or ())],
+                projects=[DEFAULT_PROJECT, *self.projects],
+            ):
+                raise ValueError(f"credentials.{name}: {problem}")
         return self
 
     @property
