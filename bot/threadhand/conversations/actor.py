@@ -17,10 +17,12 @@ class Member:
     at_home: bool
     """Whether `*` covers them: a full member of the bot's workspace, or of a server in `guilds`."""
     guest: bool = False
-    """From another organisation: only their own id lets them in."""
+    """A guest account, or from another organisation: only their own id lets them in."""
     is_app: bool = False
     is_operator: bool = False
     """Can edit the settings, so holding back a role would guard nothing. No chat platform sets it."""
+    has_left: bool = False
+    """Deactivated, or no longer on the server. They have no role, whatever names them."""
 
 
 @dataclass(frozen=True)
