@@ -27,6 +27,7 @@ from threadhand.session.journal import TEAM, Journal, Journals
 from threadhand.session.log import Thread
 from threadhand.settings.loading import load_settings
 from threadhand.settings.schema import Settings
+from threadhand.settings.secrets import check_secrets
 from threadhand.store.sessions import TEAM_PLATFORM
 from threadhand.store.store import Store, open_store
 
@@ -84,6 +85,7 @@ class App:
         """Reads the settings and tools again, and says what changed. Bad settings raise, and change nothing."""
         before, settings = self.services.configured, await asyncio.to_thread(load_settings, self._flags)
         _check_feature_names(settings)
+        check_secrets(settings)
         catalog = Catalog(settings, self.services.blobs.folder)
         await _check_prices(catalog, settings)
         # Earlier catalogs stay open, because replies that are streaming still use them.
@@ -167,6 +169,7 @@ async def open_app(
     mcp_patience: float = 5,
 ) -> AsyncIterator[App]:
     """`flags` are those that `settings` were loaded with."""
+    check_secrets(settings)
     async with AsyncExitStack() as stack:
         store = await store_of(settings)
         stack.push_async_callback(store.close)

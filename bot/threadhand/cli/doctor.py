@@ -16,6 +16,7 @@ from threadhand.errors import UsageProblem
 from threadhand.feature import Features
 from threadhand.models.probe import Finding
 from threadhand.settings.loading import load_settings
+from threadhand.settings.secrets import check_secrets
 from threadhand_tools.text.secrets import mask
 
 MARKS = {"ok": "ok  ", "warning": "warn", "failed": "FAIL"}
@@ -25,6 +26,7 @@ async def examine() -> int:
     """Returns the exit code."""
     try:
         settings = load_settings()
+        check_secrets(settings)
     except UsageProblem as problem:
         _print([Finding("Settings", "failed", str(problem)), *await installation.check_programs()], ())
         say("\nThe other checks need the settings. Mend them, and run doctor again.")
