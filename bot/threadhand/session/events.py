@@ -11,7 +11,7 @@ from threadhand.policy.rules import ALL_CHOICES, Choice, Rule
 from threadhand.session.messages import NO_USAGE, Blob, Native, ToolCall, ToolSchema, Usage
 from threadhand_tools.tool import Json, Preview, Pushed
 
-Via = Literal["chat", "terminal", "forge", "schedule", "trigger"]
+Via = Literal["chat", "terminal", "forge", "schedule", "trigger", "process"]
 """The ways in which a request comes. All but the first two are stored, as `Said.via`."""
 UNATTENDED: tuple[Via, ...] = ("schedule", "trigger")
 
@@ -206,7 +206,7 @@ class Started:
     granted_by: Person | None = None
 
 
-Outcome = Literal["ok", "failed", "invalid", "denied", "rejected", "replied", "cancelled", "unknown"]
+Outcome = Literal["ok", "failed", "invalid", "denied", "rejected", "replied", "cancelled", "postponed", "unknown"]
 
 
 @dataclass(frozen=True)
@@ -236,6 +236,21 @@ class Finished:
     """These four are those of `Output`."""
     notify: bool = False
     """The end of `process` wakes the thread."""
+
+
+@dataclass(frozen=True)
+class ProcessEnded:
+    """A background process has ended, and no call's result has said so."""
+
+    process: str
+    state: str
+    """How it ended, such as `Exit code 1 after 60.0 s`."""
+    output: str = ""
+    """The end of what it printed."""
+    exit_code: int | None = None
+    last_line: str = ""
+    hosts_reached: tuple[str, ...] = ()
+    hosts_refused: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -419,6 +434,7 @@ Event = (
     | ChannelSet
     | Started
     | Finished
+    | ProcessEnded
     | Spent
     | HelperCalled
     | Snapshotted

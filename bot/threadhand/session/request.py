@@ -16,6 +16,7 @@ from threadhand.session.events import (
     Finished,
     HelperCalled,
     Person,
+    ProcessEnded,
     Recovered,
     Replied,
     Said,
@@ -66,6 +67,8 @@ class Call:
     started: Started | None = None
     started_at: float = 0
     result: Finished | None = None
+    process_end: Finished | ProcessEnded | None = None
+    """For a command that went on as a process: how that ended, once the log knows."""
     helper_calls: list[HelperCalled] = field(default_factory=list)
 
     @cached_property

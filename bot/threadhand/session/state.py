@@ -6,6 +6,7 @@ from typing import assert_never
 from threadhand.session import events as ev
 from threadhand.session.history import History
 from threadhand.session.messages import NO_USAGE, ToolResult, Usage
+from threadhand.session.processes import Processes
 from threadhand.session.request import Call, Card, Pause, Request, Round
 
 _STARTS_NEW_WORK = (ev.Replied, ev.Finished, ev.Decided, ev.Resumed)
@@ -20,6 +21,7 @@ class State:
     requests: list[Request] = field(default_factory=list)
     calls: dict[str, Call] = field(default_factory=dict)
     cards: dict[int, Card] = field(default_factory=dict)
+    processes: Processes = field(default_factory=Processes)
     grants: dict[int, ev.Granted] = field(default_factory=dict)
     host_grants: dict[int, ev.HostsGranted] = field(default_factory=dict)
     choices: dict[str, ev.SettingChanged] = field(default_factory=dict)
@@ -128,10 +130,14 @@ class State:
                 self.calls[event.call].started, self.calls[event.call].started_at = event, at
             case ev.Finished():
                 self._finish(seq, at, event)
+            case ev.ProcessEnded():
+                self.history.end_process(seq, self.processes.running[event.process].summary, event)
+                self.processes.end(event)
             case ev.Snapshotted():
                 self._snapshot(event.tree)
             case ev.Stopped():
                 self.requests[-1].stopped_by, self.requests[-1].stopped_at = event.by, seq
+                self.processes.stop_awaiting()
             case ev.Resumed():
                 ended = self.requests[-1].pauses[-1].ended
                 self.extended_budgets[ended.budget] = ended.ceiling
@@ -177,6 +183,7 @@ class State:
                 self.queued_commands[seq] = event
                 if event.name == "stop":
                     self.last_stop = seq
+                    self.processes.stop_awaiting()
             case ev.CommandDone():
                 self._command_done(event)
             case _:
@@ -234,6 +241,7 @@ class State:
     def _finish(self, seq: int, at: float, result: ev.Finished) -> None:
         call = self.calls[result.call]
         call.result = result
+        self.processes.follow(call, result)
         request = call.request
         request.add_work(result.seconds, at)
         if result.outcome == "cancelled" or not request.open_cards:

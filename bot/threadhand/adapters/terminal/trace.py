@@ -5,7 +5,7 @@ from pathlib import Path
 
 from threadhand.adapters.terminal.ansi import Ansi
 from threadhand.session.request import Call
-from threadhand.views.status.message import MARKS, OUTCOMES, VERDICTS
+from threadhand.views.status.message import OUTCOMES, VERDICTS, mark_of
 from threadhand.views.text import brief, count, cut, duration, visible
 
 STAGES = {
@@ -59,14 +59,16 @@ def closing(ansi: Ansi, call: Call, root: str) -> str:
     facts = []
     if stage:
         facts.append(f"{'cancelled' if result.outcome == 'cancelled' else 'failed'} at {stage}")
-    if result.outcome in ("ok", "failed"):
+    if result.running:
+        facts.append("left running")
+    elif result.outcome in ("ok", "failed"):
         facts.append(duration(result.seconds))
     if call.decision or result.outcome not in ("invalid", "cancelled"):
         facts.append(brief(approval_of(call), 120))
     if result.folder not in ("", "."):
         facts.append(f"in {brief(folder_of(call, root), 200)}")
     head = [
-        ansi.paint(MARKS.get(result.outcome, "?"), "red" if stage else "green"),
+        ansi.paint(mark_of(result), "red" if stage else "green"),
         ansi.paint(brief(call.name, 64), "cyan"),
         brief(result.summary, 100),
         ansi.paint(f"· {' · '.join(facts)}", "dim"),

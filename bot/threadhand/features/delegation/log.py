@@ -41,7 +41,7 @@ class HelperLog:
         """A helper's journal is its log's only writer, so it has never missed an entry."""
         return []
 
-    async def rest(self, session: str, seq: int, waiting_for: Sequence[str]) -> bool:
+    async def rest(self, session: str, seq: int, waiting_for: Sequence[str], *, runnable: bool = False) -> bool:
         return True
 
     async def spent(self, *, session: str = "", asker: str = "", since: float = 0) -> float:

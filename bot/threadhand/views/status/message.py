@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import islice
 
-from threadhand.session.events import HelperCalled
+from threadhand.session.events import Finished, HelperCalled
 from threadhand.session.messages import total_usage
 from threadhand.session.request import Call, Request, Round
 from threadhand.views.blocks import Block, Button, Code, Line, Markdown, Message, Mono, line
@@ -26,6 +26,7 @@ OUTCOMES = {
     "invalid": "invalid call",
     "denied": "denied by a rule",
     "cancelled": "cancelled",
+    "postponed": "postponed",
     "unknown": "interrupted, outcome unknown",
 }
 FILE_TOOLS = ("write_file", "edit_file", "apply_patch")
@@ -171,9 +172,12 @@ def _belongs_on_receipt(call: Call) -> bool:
     if not call.result:
         return False
     if not call.started and not call.helper_calls:
-        return call.result.outcome in ("denied", "rejected") or (call.result.outcome == "cancelled" and not call.card)
+        return call.result.outcome in ("denied", "rejected", "postponed") or (
+            call.result.outcome == "cancelled" and not call.card
+        )
     is_listed = call.name in FILE_TOOLS and bool(call.request.files)
-    return call.result.outcome != "ok" or not (call.card or is_listed)
+    has_gone_on = call.result.running and not (call.process_end and call.process_end.exit_code == 0)
+    return call.result.outcome != "ok" or has_gone_on or not (call.card or is_listed)
 
 
 def _receipt_buttons(context: ViewContext, request: Request) -> tuple[Button, ...]:
@@ -203,11 +207,23 @@ def _call_lines(context: ViewContext, rounds: Sequence[Round]) -> list[Line]:
     return lines
 
 
+def mark_of(result: Finished) -> str:
+    """A command that still runs has earned no tick."""
+    if result.running and result.outcome == "ok":
+        return "▸"
+    return "·" if result.outcome == "postponed" else MARKS.get(result.outcome, "?")
+
+
 def call_line(call: Call, live: LiveProgress, shorten: Shorten = str) -> Line:
     facts = []
     if result := call.result:
-        mark = MARKS.get(result.outcome, "?")
-        if result.outcome in ("ok", "failed") and result.seconds >= 1:
+        mark = mark_of(result)
+        if result.running and (end := call.process_end):
+            mark = "✓" if end.exit_code == 0 else "✗" if end.exit_code else "⏹"
+            facts.append("ended" if end.exit_code is None else f"exit code {end.exit_code}")
+        elif result.running:
+            facts.append("left running")
+        elif result.outcome in ("ok", "failed") and result.seconds >= 1:
             facts.append(duration(result.seconds))
         if result.outcome in OUTCOMES:
             facts.append(OUTCOMES[result.outcome])
@@ -228,7 +244,7 @@ def call_line(call: Call, live: LiveProgress, shorten: Shorten = str) -> Line:
 def helper_call_line(called: HelperCalled) -> Line:
     result = called.result
     facts = [brief(result.summary, 70), OUTCOMES.get(result.outcome, "")]
-    mark = MARKS.get(result.outcome, "?")
+    mark = mark_of(result)
     return line(f"↳ {mark} ", Mono(brief(called.tool, 64) or "?"), " ", " · ".join(filter(None, facts)))
 
 
