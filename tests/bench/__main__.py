@@ -15,6 +15,7 @@ from tests.bench import (
     machine,
     network,
     pace,
+    processes,
     schedules,
     search,
     speed,
@@ -39,6 +40,7 @@ ALONE = (
     schedules.schedules,
     search.search,
     stalls.stalls,
+    processes.processes,
     pace.pace,
 )
 PARTS = {part.__name__: part for part in (*BESIDE_PEERS, *ALONE)}
