@@ -278,7 +278,7 @@ class Snapshotted:
     """The workspace before the request's first change."""
 
     tree: str
-    """Empty: the workspace could not be read, so this request cannot be undone by itself."""
+    """The workspace's name for the request's change. Empty: it could not be read, so this request cannot be undone."""
 
 
 @dataclass(frozen=True)
@@ -397,10 +397,24 @@ class SettingChanged:
 
 
 @dataclass(frozen=True)
+class ProjectOpened:
+    """The thread has a lasting copy of a project, which is now its current one."""
+
+    folder: str
+    """The copy's folder among the thread's: `work` for the first, then `work-NAME`."""
+    choice: str
+    """`NAME [REF]`, or empty for the channel's own project."""
+    source: str
+    """The folder or URL that was copied, without credentials. Empty for a workspace with no project."""
+    copy: str
+    """Changes if the files were lost and copied afresh."""
+
+
+@dataclass(frozen=True)
 class CommandQueued:
     """A command that needs the workspace or the model, so the session's runner carries it out."""
 
-    errand: Literal["diff", "undo", "rewind", "compact", "project", "delete", "stop"]
+    errand: Literal["diff", "undo", "redo", "rewind", "compact", "project", "delete", "stop"]
     """The command's name. Read it as `name`: the field is called as it is stored."""
     by: Person
     argument: str = ""
@@ -416,6 +430,10 @@ class CommandDone:
     """The `seq` of the `CommandQueued`."""
     restored: int = 0
     """The request whose changes were taken back, with those of all later ones."""
+    in_part: bool = False
+    """Some of those changes could not be taken back."""
+    redone: bool = False
+    """The newest undo was reversed."""
 
 
 Event = (
@@ -452,6 +470,7 @@ Event = (
     | Cleared
     | Erased
     | SettingChanged
+    | ProjectOpened
     | CommandQueued
     | CommandDone
 )

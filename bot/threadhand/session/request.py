@@ -154,6 +154,7 @@ class Request:
     snapshot: str = ""
     files: tuple[str, ...] = ()
     undone: bool = False
+    undone_in_part: bool = False
     irreversible: bool = False
     forgotten: bool = False
     """No longer in the model's view."""

@@ -8,8 +8,17 @@ from threadhand.session.history import History
 from threadhand.session.messages import NO_USAGE, ToolResult, Usage
 from threadhand.session.processes import Processes
 from threadhand.session.request import Call, Card, Pause, Request, Round
+from threadhand_tools.folders import FIRST_COPY
 
 _STARTS_NEW_WORK = (ev.Replied, ev.Finished, ev.Decided, ev.Resumed)
+
+
+@dataclass(frozen=True)
+class Undo:
+    seq: int
+    """That of the command."""
+    snapshots: dict[Request, str]
+    """The requests that were undone, oldest first, each with the snapshot that it had."""
 
 
 @dataclass(eq=False)
@@ -25,6 +34,11 @@ class State:
     grants: dict[int, ev.Granted] = field(default_factory=dict)
     host_grants: dict[int, ev.HostsGranted] = field(default_factory=dict)
     choices: dict[str, ev.SettingChanged] = field(default_factory=dict)
+    opened: dict[int, ev.ProjectOpened] = field(default_factory=dict)
+    left_projects: list[str] = field(default_factory=list)
+    """The choices that an older version's switch left. Their files were moved to the scratch folder."""
+    undos: list[Undo] = field(default_factory=list)
+    """Those that `redo` can reverse, oldest first."""
     queued_commands: dict[int, ev.CommandQueued] = field(default_factory=dict)
     announcements: dict[int, ev.ThreadNotice] = field(default_factory=dict)
     notice_keys: dict[str, int] = field(default_factory=dict)
@@ -76,6 +90,16 @@ class State:
     def undoable(self) -> Request | None:
         """The newest request whose changes can be taken back."""
         return next((request for request in reversed(self._with_snapshots) if request.snapshot and request.files), None)
+
+    @property
+    def copies(self) -> dict[str, ev.ProjectOpened]:
+        """The thread's copies of projects, by folder."""
+        return {opened.folder: opened for opened in self.opened.values()}
+
+    @property
+    def folder(self) -> str:
+        """The folder of the current project's copy."""
+        return next(reversed(self.opened.values())).folder if self.opened else FIRST_COPY
 
     @property
     def has_unhandled_stop(self) -> bool:
@@ -176,9 +200,11 @@ class State:
             case ev.Erased():
                 self._erase(at)
             case ev.SettingChanged():
-                self.choices[event.key] = event
                 if event.key == "project":
                     self._leave_project()
+                self.choices[event.key] = event
+            case ev.ProjectOpened():
+                self._open_project(seq, event)
             case ev.CommandQueued():
                 self.queued_commands[seq] = event
                 if event.name == "stop":
@@ -265,11 +291,22 @@ class State:
             self._with_snapshots.append(request)
 
     def _leave_project(self) -> None:
-        """Snapshots and instruction files belong to the copy that was replaced."""
+        self.instructions_read.clear()  # Their paths start at the current copy.
+        if not self.opened:
+            # An older version replaced the copy at each switch.
+            self.left_projects += [self.choice("project")] if self.calls else []
+            self._forget_snapshots()
+
+    def _open_project(self, seq: int, opened: ev.ProjectOpened) -> None:
+        if self.copies.get(opened.folder, opened).copy != opened.copy:
+            self._forget_snapshots()  # They were lost with the files.
+        self.opened[seq] = opened
+
+    def _forget_snapshots(self) -> None:
         for request in self._with_snapshots:
             request.snapshot = ""
         self._with_snapshots.clear()
-        self.instructions_read.clear()
+        self.undos.clear()
 
     def _notice(self, seq: int, notice: ev.ThreadNotice) -> None:
         first = self.notice_keys.setdefault(notice.key, seq) if notice.key else seq
@@ -334,13 +371,16 @@ class State:
 
     def _command_done(self, done: ev.CommandDone) -> None:
         self.queued_commands.pop(done.order, None)
-        if not done.restored:
-            return
-        for request in self._with_snapshots:
-            if request.snapshot and request.seq >= done.restored:
-                request.snapshot = ""
-                request.undone = True
+        if done.redone and self.undos:
+            for request, snapshot in self.undos.pop().snapshots.items():
+                request.snapshot, request.undone = request.snapshot or snapshot, False
                 self.revised.append(request.seq)
+        undone = [each for each in self._with_snapshots if each.snapshot and 0 < done.restored <= each.seq]
+        if undone:
+            self.undos.append(Undo(done.order, {request: request.snapshot for request in undone}))
+        for request in undone:
+            request.snapshot, request.undone, request.undone_in_part = "", True, done.in_part
+            self.revised.append(request.seq)
 
 
 def for_model(result: ev.Finished) -> ToolResult:

@@ -134,7 +134,8 @@ def receipt_notes(request: Request, shorten: Shorten = str) -> list[Line]:
         notes.append(line("Changes were not tracked, so they cannot be undone. diff says why."))
     if files := request.files:
         names = ", ".join(brief(name, 40) for name in files[:5]) + (", …" if len(files) > 5 else "")
-        notes.append(line(f"{count(len(files), 'file')} changed{', then undone' if request.undone else ''}: {names}"))
+        undone = f", then undone{' as far as possible' * request.undone_in_part}" if request.undone else ""
+        notes.append(line(f"{count(len(files), 'file')} changed{undone}: {names}"))
     if dropped := request.dropped_calls:
         listing = ", ".join(f"{brief(call.name, 64)} {_summary(call, shorten)}".strip() for call in dropped)
         notes.append(line(f"⚠️ Not run, because a newer message came first: {brief(listing, 200)}"))
