@@ -82,6 +82,11 @@ class Model(Protocol):
 class Models(Protocol):
     def get(self, name: str) -> Model: ...
 
+    def searcher(self, name: str, *, is_chosen: bool) -> Model | None:
+        """The model with its service's web search. None if the service is not known to have one, unless the operator
+        has chosen the model for searching and its API has one."""
+        ...
+
     def names(self) -> Sequence[str]:
         """Those that a thread may switch to."""
         ...

@@ -49,6 +49,9 @@ class ScriptedModel:
     def get(self, name: str) -> "ScriptedModel":
         return self
 
+    def searcher(self, name: str, *, is_chosen: bool) -> None:
+        return None
+
     def names(self) -> list[str]:
         return [self.name]
 
