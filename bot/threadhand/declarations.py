@@ -3,7 +3,9 @@
 A feature is a package in `features`. Its `__init__.py` has a `Declaration`, and imports little, since reading the
 settings imports it. `feature.py` makes its `Feature`. It may also have:
 
-- `store.py`, with its tables, and an `index` function if one of them follows the log;
+- `store.py`, with its tables. `index` keeps one in step with the log, and `rewrite_index` clears it of deleted words.
+  `BELONGINGS` is a noun and the column of a row's owner, for `forget`. `AWAITED_SESSIONS` is a column of sessions that
+  the feature will come back to, which are therefore not idle;
 - `checks.py`, with `check(settings)` for `doctor`, and `git_environment(settings, source)` if it signs git in.
 """
 

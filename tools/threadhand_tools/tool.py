@@ -108,6 +108,8 @@ class Output:
     """That process has not ended."""
     notify: bool = False
     """The model asks to be woken when that process ends."""
+    quotes: tuple[str, ...] = ()
+    """The ids of the chat messages, people and sessions that `text` quotes. Deleting one of them erases this result."""
 
 
 @dataclass(frozen=True)

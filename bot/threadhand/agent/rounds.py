@@ -83,8 +83,10 @@ async def _ask(session: Session, request: Request, context: ContextSet, is_curre
     if reply.is_empty:
         await journal.append(spent, *_image_notices(reply))
         raise UnusableReply(EMPTY, EMPTY_NOTE)
-    # If the request has moved on meanwhile, the reply is dropped, but it has been paid for.
-    await journal.record(lambda: reply_events(request, reply, saw, began) if is_current() else [spent])
+    # A reply is dropped, though paid for, if the request has moved on or a message that it read was deleted meanwhile.
+    await journal.record(
+        lambda: reply_events(request, reply, saw, began) if is_current() and state.last_redaction <= saw else [spent]
+    )
     session.report(Progress("restart"))
 
 

@@ -95,6 +95,7 @@ class Conversations:
             key=key,
             sent=info.sent,
             images=extras.images,
+            quotes=extras.quotes,
             opens_thread=info.opens_thread,
             in_thread=actor.is_present,
             quoted=cut(mask(quoted, context.secrets), MAX_QUOTED),

@@ -36,6 +36,8 @@ class MessageExtras:
     """Added to the message's text: one line for each attachment."""
     images: tuple[Blob, ...] = ()
     notices: list[Event] = field(default_factory=list)
+    quotes: tuple[str, ...] = ()
+    """See `Said.quotes`."""
 
 
 def check_length(text: str, most: int) -> None:

@@ -57,6 +57,8 @@ class Said:
     """The author's, in which the model is told the message's time. Empty: UTC."""
     coauthors: tuple[Person, ...] = ()
     """Who wrote the quoted material that says what to change, such as a review."""
+    quotes: tuple[str, ...] = ()
+    """The ids of the messages and people that `quoted` comes from. Deleting one erases it: see `redaction.py`."""
 
 
 Readers = Literal["members", "guests", "outsiders", "unknown"]
@@ -89,6 +91,7 @@ class PromptPartSet:
 
     name: str
     text: str = ""
+    quotes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -236,6 +239,8 @@ class Finished:
     """These four are those of `Output`."""
     notify: bool = False
     """The end of `process` wakes the thread."""
+    quotes: tuple[str, ...] = ()
+    """As in `Said`, for `text`. It may also name sessions."""
 
 
 @dataclass(frozen=True)
@@ -335,6 +340,7 @@ class ModelNote:
     text: str
     returns_answer: bool = False
     """The answer just before this is not posted, and the model gets another round."""
+    quotes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -351,6 +357,7 @@ class ThreadNotice:
     """A later notice with the same key replaces this one, in the same message."""
     pings: tuple[str, ...] = ()
     """Ids of the users, groups and roles to notify."""
+    quotes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -363,6 +370,7 @@ class OverheardCut:
 @dataclass(frozen=True)
 class Compacted:
     summary: str
+    """Empty once a message that it stood for was deleted. The history is then whole again, until the next summary."""
     through: int
     """The last message or result that the summary stands in for."""
     model: str
@@ -385,6 +393,15 @@ class Cleared:
 @dataclass(frozen=True)
 class Erased:
     """All that is left of a deleted conversation, so that catching up never brings it back."""
+
+
+@dataclass(frozen=True)
+class Redacted:
+    """Storing this takes the text of these sources out of the entries before it. See `redaction.py`."""
+
+    sources: tuple[str, ...]
+    since: int
+    """The first entry that changes."""
 
 
 @dataclass(frozen=True)
@@ -469,6 +486,7 @@ Event = (
     | Rewound
     | Cleared
     | Erased
+    | Redacted
     | SettingChanged
     | ProjectOpened
     | CommandQueued

@@ -64,6 +64,7 @@ class State:
     last_message_at: float = 0
     """When the newest stored message was sent."""
     erased_at: float = 0
+    last_redaction: int = 0
     speakers: set[str] = field(default_factory=set)
     readers: ev.ReadersSet = field(default_factory=ev.ReadersSet)
     began_with_bot: bool = False
@@ -199,6 +200,8 @@ class State:
                 self._clear()
             case ev.Erased():
                 self._erase(at)
+            case ev.Redacted():
+                self._redact(seq, event.since)
             case ev.SettingChanged():
                 if event.key == "project":
                     self._leave_project()
@@ -335,7 +338,8 @@ class State:
         request = self.latest
         is_done = bool(request and request.ended and request.ended.reason in ("answered", "stopped"))
         verbatim = request.messages if request else ()
-        self.history.compact(seq, compacted.summary, compacted.through, verbatim, is_done=is_done)
+        if compacted.summary:
+            self.history.compact(seq, compacted.summary, compacted.through, verbatim, is_done=is_done)
         self.instructions_read.clear()
         if compacted.usage != NO_USAGE:
             self._spend(compacted.usage)
@@ -368,6 +372,14 @@ class State:
         blank = State(self.seq, erased_at=at, last_message_at=at)
         for each in fields(self):
             setattr(self, each.name, getattr(blank, each.name))
+
+    def _redact(self, seq: int, since: int) -> None:
+        """The journal puts in the new texts."""
+        self.last_redaction = seq
+        self.history.change_context()
+        first = max(0, sum(request.seq <= since for request in self.requests) - 1)
+        self.revised += [request.seq for request in self.requests[first:]]
+        self.revised += [notice for notice in self.announcements if notice >= since]
 
     def _command_done(self, done: ev.CommandDone) -> None:
         self.queued_commands.pop(done.order, None)

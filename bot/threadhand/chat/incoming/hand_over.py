@@ -29,7 +29,8 @@ FORM_SECONDS = 3_600
 def asked_notice(context: ActionContext, task: str, about: str = "") -> ThreadNotice:
     """Shows the thread a task that was typed where nobody else could see it."""
     quote = cut(mask(task, context.secrets), QUOTED_CHARACTERS)
-    return ThreadNotice(f"**{escaped(brief(context.person.name, 40))}** asked{escaped(about)}: {escaped(quote)}")
+    text = f"**{escaped(brief(context.person.name, 40))}** asked{escaped(about)}: {escaped(quote)}"
+    return ThreadNotice(text, quotes=(context.person.id,))
 
 
 async def time_for_cursor(services: Services, thread: Thread) -> float:
@@ -67,7 +68,8 @@ class HandOvers:
                 before = message.id if message.top_level else ""
                 earlier = await background(context, self._platform, before, new_thread=message.top_level)
             files = await attachments_of(context, self._platform, message, context.settings.max_attachments)
-            return replace(files, earlier=[*earlier, asked_notice(context, task, f" about {author}'s message")])
+            asked = asked_notice(context, task, f" about {author}'s message")
+            return replace(files, earlier=[*earlier, asked], quotes=(message.id, message.author.person.id))
 
         info = MessageInfo(await time_for_cursor(context.services, context.thread), message.direct, message.direct)
         return await self._conversations.submit(

@@ -18,6 +18,7 @@ from threadhand.conversations.access import NoAccess
 from threadhand.conversations.api import Conversations
 from threadhand.conversations.commands.parsing import TypedCommand, parse_mention, parse_typed
 from threadhand.conversations.context import ActionContext
+from threadhand.conversations.erasing import Eraser
 from threadhand.conversations.messages import NO_INFO, MessageExtras, MessageInfo, joining_notice, key_only
 from threadhand.errors import Problem, Refusal
 from threadhand.session.events import Event, ModelNote, ThreadNotice
@@ -64,6 +65,12 @@ class MessageRouter:
                 if incoming.mentions_bot or incoming.direct or self._is_stop(incoming):
                     self._report_failure(incoming, problem)
                 raise
+
+    async def erase(self, thread: Thread, message_id: str) -> None:
+        """Waits for the thread's turn, because the deleted message may still be on its way into the log."""
+        services, store = self._conversations.services, self._conversations.store
+        async with self._locks.setdefault(thread.place, asyncio.Lock()):
+            await Eraser(services.settings.home, store, services.journals).erase_message(message_id)
 
     def _report_failure(self, incoming: IncomingMessage, problem: Problem) -> None:
         """The platform offers a failed message again, so a person is told of one failure only once in a while."""

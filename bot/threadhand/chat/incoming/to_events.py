@@ -122,7 +122,8 @@ async def direct_conversation(context: ActionContext) -> list[Event]:
     top_level = await context.services.journals.open(replace(context.thread, id="").session)
     texts = [cut(as_text(turn.message), 2_000) for turn in top_level.state.history.turns[-CHANNEL_MESSAGES:]]
     quoted = "\n".join(f"> {line}" for text in texts for line in text.splitlines())
-    return [ModelNote(f"This thread branches off a conversation that ended like this:\n{quoted}")] if texts else []
+    note = f"This thread branches off a conversation that ended like this:\n{quoted}"
+    return [ModelNote(note, quotes=(top_level.session,))] if texts else []
 
 
 async def time_zone_of(platform: Platform, person: Person) -> str:
