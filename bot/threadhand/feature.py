@@ -10,6 +10,7 @@ from threadhand.agent.session import Session
 from threadhand.chat.platform import IncomingMessage, Platform
 from threadhand.conversations.actor import FrontEnd, Member
 from threadhand.conversations.commands.command import Command
+from threadhand.outside_events import EventSource
 from threadhand.session.events import Person
 from threadhand.settings.schema import Settings
 from threadhand.views.blocks import Message
@@ -46,6 +47,8 @@ class Feature:
     """Adds to the folders that a thread's tools reach."""
     git_credentials: Callable[[str], Awaitable[Mapping[str, str] | None]] = _nothing
     """Given a project's URL, the variables with which the bot's own git may reach it."""
+    events: Callable[[str], EventSource | None] = lambda kind: None
+    """Where the outside events of this kind come from, for a feature that starts runs."""
 
     commands: Sequence[Command] = ()
     hear_app: Callable[[Platform, IncomingMessage], Awaitable[None]] = _nothing

@@ -14,6 +14,7 @@ from threadhand.conversations.api import Conversations, FetchExtras
 from threadhand.conversations.messages import NO_INFO, MessageInfo, key_only
 from threadhand.errors import Refusal
 from threadhand.feature import Features
+from threadhand.outside_events import EventSource
 from threadhand.session.events import Person, ThreadNotice, Via
 from threadhand.session.journal import Journals
 from threadhand.session.log import UNOPENED, Thread
@@ -64,6 +65,9 @@ class Host:
     async def submit(self, actor: Actor, thread: Thread, text: str, **options: Unpack[SubmitOptions]) -> bool:
         """As `Conversations.submit`. A feature never steers, so during a request it returns False."""
         return await self._wiring.conversations.submit(actor, thread, text, only_if_idle=True, **options)
+
+    def event_source(self, kind: str) -> EventSource | None:
+        return next(filter(None, (feature.events(kind) for feature in self._wiring.features)), None)
 
     def audience(self, session: Session) -> Audience:
         return Audience.of(self.platforms.get(session.thread.platform), session)

@@ -1,0 +1,32 @@
+"""How one feature offers events from an outside service, and another starts runs for them."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class OutsideEvent:
+    key: str
+    """The same each time that the event is listed."""
+    at: float
+    """By the service's clock."""
+    place: str
+    """Where an answer belongs, in the source's own terms."""
+    name: str
+    """What people call that place. It holds no text from outside."""
+    text: str
+
+
+class EventSource(Protocol):
+    """Both methods raise `Problem`. `source` is a project's URL."""
+
+    @property
+    def poll_seconds(self) -> float: ...
+
+    async def since(self, kind: str, source: str, after: float) -> list[OutsideEvent]:
+        """Oldest first."""
+        ...
+
+    async def answer(self, source: str, place: str, text: str, key: str) -> None:
+        """Posts the text once, however often this is called with the same key."""
+        ...
