@@ -194,6 +194,11 @@ class Request:
         return self.via in UNATTENDED and len(self.messages) == 1
 
     @property
+    def has_outside_text(self) -> bool:
+        """Text from outside the bot's users began it, or was handed over since."""
+        return self.via == "trigger" or any(said.quoted and said.via != "process" for said in self.messages.values())
+
+    @property
     def chose_silence(self) -> bool:
         """The last reply called `stay_silent`, and every call of that reply went well."""
         calls = self.rounds[-1].calls if self.rounds and self.is_unattended else []
@@ -205,7 +210,13 @@ class Request:
         """An unattended run shows nothing until it has a card, an answer, or an ending that it did not choose."""
         if not self.is_unattended or any(call.cards for round in self.rounds for call in round.calls):
             return False
-        return not self.pauses or (self.pauses[0].ended.reason == "answered" and self.chose_silence)
+        if not self.pauses:
+            return True
+        # Outside text must not be able to act and then hide that it did.
+        results = (call.result for round in self.rounds for call in round.calls if call.result)
+        has_acted = self.files or self.irreversible or any(each.hosts_reached or each.hosts_refused for each in results)
+        is_silent = self.pauses[0].ended.reason == "answered" and self.chose_silence
+        return is_silent and not (self.has_outside_text and has_acted)
 
     @property
     def ended(self) -> Ended | None:

@@ -165,7 +165,8 @@ class ThreadUpdater:
                 shown.erased_at, shown.unsettled = state.erased_at, UnsettledViews()
                 shown.checkpoint = None
                 delivered.clear()
-            approvers = approvers_to_notify(settings, thread.channel, state, team.state.admitted)
+            listed = approvers_to_notify(settings, thread.channel, state, team.state.admitted)
+            approvers = [id for id in listed if id == "*" or platform.is_own_id(id)]
             context = ViewContext(
                 session, state, settings, watched.live, platform.fits, services.blobs, delivered, approvers
             )
