@@ -63,7 +63,7 @@ def _with_instructions(session: Session, finished: Finished, instructions: list[
         return finished
     notes = mask("\n\n".join(each.as_note() for each in instructions), session.secrets)
     text = f"{finished.text}\n\n{truncate(notes, limits_of(session))}"
-    return replace(finished, text=text, instructions=tuple(each.path for each in instructions))
+    return replace(finished, text=text, instructions=(*finished.instructions, *(each.path for each in instructions)))
 
 
 async def _start(session: Session, call: Call, authorized: AuthorizedCall) -> bool:
@@ -118,6 +118,7 @@ async def _events_of(
         seconds=round(seconds, 3),
         images=images,
         loads=output.loads,
+        instructions=output.instructions,
         polling=output.polling,
         hosts_reached=tuple(mask(host, session.secrets) for host in output.hosts_reached),
         hosts_refused=tuple(mask(host, session.secrets) for host in output.hosts_refused),
