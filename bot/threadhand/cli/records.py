@@ -118,7 +118,10 @@ async def copy(url: str) -> None:
 async def backup(file: Path) -> None:
     async with opened(load_settings()) as store:
         counts = await transfer.backup(store, Path(os.path.expanduser(file)))
-    say(f"Wrote {_size(counts)} to {file}.", "Workspaces and attachments are not in it: they are files in the home.")
+    say(
+        f"Wrote {_size(counts)} to {file}.",
+        "Workspaces and attachments are not in it. `threadhand backup` takes those too.",
+    )
 
 
 def _size(counts: dict[str, int]) -> str:
