@@ -68,6 +68,7 @@ async def test_audit_lists_calls_and_clicks(ledger_of):
         ("-2", "'-2"),
         ("\t=1", "\\u0009=1"),
         ('a";=1,\n👍', 'a";=1,\n👍'),
+        ("a\u202eb\u2066\u200b\x85\u2028 👩\u200d💻", "a\\u202eb\\u2066\\u200b\\u0085\\u2028 👩\u200d💻"),
         ("\x1b[2J\x00\ud800", "\\u001b[2J\\u0000\\ud800"),
     ],
 )

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -97,12 +98,15 @@ def _csv_line(cells: Iterable[object]) -> str:
     return buffer.getvalue()
 
 
-_CONTROLS = {code: f"\\u{code:04x}" for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) != "\n"}
+# Control characters, and those that reverse text, hide it or break a line: U+202E, U+200B, U+2028 and their kin.
+_UNSEEN = re.compile(
+    "[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\ufeff\U000e0000-\U000e007f]"
+)
 
 
 def _inert(cell: str) -> str:
     """Escapes a cell, so that a spreadsheet sees no formula in it and a terminal no control sequence."""
-    text = cell.translate(_CONTROLS).encode(errors="backslashreplace").decode()
+    text = _UNSEEN.sub(lambda found: f"\\u{ord(found[0]):04x}", cell).encode(errors="backslashreplace").decode()
     return f"'{text}" if text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text
 
 
