@@ -59,6 +59,8 @@ EVENTS = [
     e.Finished("3.0", "ok", "x", hosts_refused=("b.example",), instructions=("src/AGENTS.md",), checklist=("test",)),
     e.ThreadNotice("revised", key="k"),
     e.KeptWaiting(7, "It waits."),
+    e.Finished("3.0", "ok", "x", quotes=("1.5",)),
+    e.Redacted(("0f",), 2),
     e.Erased(),
 ]
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from tests.store.samples import AWKWARD, DANA, THREAD, add, on_lasting, on_servers
 from threadhand.features.notes.store import Note, Notes
-from threadhand.features.search_threads.store import find_sessions
+from threadhand.features.search_threads.store import find_sessions, thread_words
 from threadhand.features.search_threads.words import words_of
 from threadhand.session.events import Erased, Finished, Replied, Said, SettingChanged
 from threadhand.session.log import Thread
@@ -63,6 +63,33 @@ async def test_only_the_given_channels_are_searched_and_the_newest_message_comes
     assert await found(store, "word1999") == ["s"]
 
 
+def long_talk(first, last):
+    fillers = [Said(DANA, " ".join(f"word{part}x{n}" for n in range(1_000))) for part in range(3)]
+    return [Said(DANA, first), *fillers, Said(DANA, last)]
+
+
+@on_lasting
+async def test_words_far_apart_in_a_long_thread_are_found(store):
+    await add(store, *long_talk("the walrus", "the zeppelin"))
+    await thread(store, "half", *long_talk("the walrus", "a kite"))
+    await thread(store, "short", Said(DANA, "walrus zeppelin"))
+    assert await found(store, "walrus zeppelin") == ["short", "s"]
+    assert await found(store, "zeppelin word1x7 walrus") == ["s"]
+    assert await found(store, "kite zeppelin") == await found(store, "long thread") == []
+    assert await found(store, "walrus zeppelin", ["C9"]) == []
+
+
+@on_lasting
+async def test_an_upgrade_joins_the_rows_of_long_threads(store, connect, url):
+    def as_before(connection):
+        connection.execute(thread_words.insert(), [{"session": "s", "words": word} for word in ("walrus", "zeppelin")])
+        connection.execute(schema.VERSION.update().values(version_num="0005"))
+
+    await store.database.write(as_before)
+    assert await found(store, "walrus zeppelin") == []
+    assert await found(await connect(url), "walrus zeppelin") == ["s"]
+
+
 @on_lasting
 async def test_a_deleted_thread_leaves_no_trace(store, tmp_path):
     await thread(store, "kept", Said(DANA, "an ordinary day"))
@@ -79,7 +106,7 @@ async def test_an_upgrade_indexes_the_threads_that_are_there(store, connect, url
     await add(store, Said(DANA, "stored long ago"), Replied(1, "m", "and answered"))
 
     def as_before(connection):
-        connection.execute(tables.thread_words.delete())
+        connection.execute(thread_words.delete())
         connection.execute(tables.entries.insert(), {"session": "s", "seq": 3, "at": 1, "tag": "Said", "body": b"{"})
         connection.execute(schema.VERSION.update().values(version_num="0003"))
 

@@ -123,3 +123,15 @@ async def test_it_goes_on(team, threads, forge, site):
     spent_now, audited_now = await ledger_of(team)
     assert spent_now.replies == spent.replies + len(team.model.requests)
     assert [line for line in audited if line not in audited_now] == []
+
+    # What the release stored can be erased: a person's conversations, and the letter that its audit kept.
+    assert "Quillon" in str([line for line in audited if line["asker"] == team.dana])
+    preview = await team.whispered(noted, f"!forget <@{team.dana}>", by=team.ada)
+    assert all(part in preview.text for part in ("5 conversations", "2 notes", "1 schedule"))
+    await team.chat.click(team.ada, preview, "Erase")
+
+    async def is_erased(store):
+        return "Quillon" not in str([placed async for placed in store.ledger.lines(person=team.dana)])
+
+    await team.stored(is_erased)
+    await team.until(lambda: not team.workspace(moved).exists())

@@ -28,6 +28,7 @@ SessionId = Annotated[str, typer.Argument(metavar="ID", help="As `sessions list`
 Since = Annotated[str | None, typer.Option(metavar="DATE", help="The first day, such as 2025-01-31.")]
 Until = Annotated[str | None, typer.Option(metavar="DATE", help="The last day.")]
 Person = Annotated[str, typer.Option(metavar="WHO", help="Only this person, by id or name.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 
 @manage.command()
@@ -80,7 +81,8 @@ def audit(
     kind: Annotated[
         str,
         typer.Option(
-            metavar="KINDS", help="Only these: call, decision, role, mode, grant, revoke, reload, export, delete, note."
+            metavar="KINDS",
+            help="Only these: call, decision, role, mode, grant, revoke, reload, export, delete, forget, note.",
         ),
     ] = "",
 ) -> None:
@@ -135,13 +137,16 @@ def set_config(key: str, value: str) -> None:
 @sessions.command("list")
 def list_sessions(
     limit: Annotated[int, typer.Option(min=1, max=1_000_000, metavar="N", help="How many.")] = 50,
+    person: Annotated[
+        str, typer.Option(metavar="WHO", help="Only those with this person's words, by id or name.")
+    ] = "",
 ) -> None:
     """List the newest sessions."""
     import asyncio
 
     from threadhand.cli.sessions import list_sessions
 
-    asyncio.run(list_sessions(limit))
+    asyncio.run(list_sessions(limit, person))
 
 
 @sessions.command("show")
@@ -174,13 +179,41 @@ def export_session(
 
 
 @sessions.command("delete")
-def delete_session(
-    id: SessionId, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False
-) -> None:
+def delete_session(id: SessionId, yes: Yes = False) -> None:
     """Erase a conversation and its workspace."""
     from threadhand.cli.sessions import delete
 
     delete(id, confirmed=yes)
+
+
+@manage.command()
+def forget(person: Annotated[str, typer.Argument(metavar="PERSON", help="An id or a name.")], yes: Yes = False) -> None:
+    """Erase a person's conversations, messages, notes and schedules."""
+    from threadhand.cli.forget import forget
+
+    forget(person, confirmed=yes)
+
+
+@manage.command()
+def backup(file: Path) -> None:
+    """Write the whole home, with its database, to one new file. The bot may be running."""
+    from threadhand.cli.backup import backup
+
+    backup(file)
+
+
+@manage.command()
+def restore(
+    file: Path,
+    yes: Yes = False,
+    keep_database: Annotated[
+        bool, typer.Option("--keep-database", help="Restore only the files, for a database that has survived.")
+    ] = False,
+) -> None:
+    """Put a backup into the home. Stop the bot first."""
+    from threadhand.cli.backup import restore
+
+    restore(file, confirmed=yes, keep_database=keep_database)
 
 
 @mcp.command()
@@ -203,8 +236,8 @@ def copy(url: str) -> None:
     asyncio.run(records.copy(url))
 
 
-@database.command()
-def backup(file: Path) -> None:
+@database.command("backup")
+def back_up_database(file: Path) -> None:
     """Write the database to a new SQLite file. The bot may be running."""
     import asyncio
 

@@ -54,27 +54,54 @@ async def _find(store: Store, id: str) -> SessionRow:
     return row
 
 
-async def list_sessions(limit: int) -> None:
+async def person_named(store: Store, typed: str) -> str:
+    """The id of the one person that an id or a name stands for."""
+    typed = typed.strip().removeprefix("@")
+    people = await store.ledger.people()
+    if any(each.id == typed for each in people) or (typed.isprintable() and await store.sources.sessions_with(typed)):
+        return typed
+    ids = sorted({each.id for each in people if each.name.casefold() == typed.casefold()})
+    if len(ids) > 1:
+        raise UsageProblem(f"Several people have the name {typed}. Give one of their ids: {', '.join(ids)}.")
+    if not ids:
+        raise UsageProblem(f"Nobody is known as {typed}. Somebody who never asked for anything is known only by id.")
+    return ids[0]
+
+
+async def list_sessions(limit: int, person: str) -> None:
     settings = load_settings()
     async with opened(settings) as store:
-        # Erased sessions have no title and are left out, so ask for more until enough are left.
-        wanted = limit + 1
-        while True:
-            found = await store.sessions.recent(limit=wanted)
-            rows = [row for row in found if row.title]
-            if len(rows) > limit or len(found) < wanted:
-                break
-            wanted *= 2
+        rows = await (_with_words_of(store, await person_named(store, person)) if person else _newest(store, limit + 1))
     if not rows:
-        say("There are no sessions yet.")
+        say(f"No session holds anything that {person} wrote." if person else "There are no sessions yet.")
         return
-    listed = [
-        (row.id, _when(row.updated), row.thread.platform, brief(row.starter.name, 24), _marks(row), row.title)
-        for row in cleaned(rows[:limit], _secrets(settings))
-    ]
-    table([("Session", "Last active", "Where", "Started by", "", "Title"), *listed])
+    show_table(settings, rows[:limit])
     if len(rows) > limit:
         say("There are older ones. --limit shows more.")
+
+
+async def _with_words_of(store: Store, person: str) -> list[SessionRow]:
+    rows = [await store.sessions.get(id) for id in await store.sources.sessions_with(person)]
+    return sorted(filter(None, rows), key=lambda row: row.updated, reverse=True)
+
+
+async def _newest(store: Store, least: int) -> list[SessionRow]:
+    # Erased sessions have no title and are left out, so ask for more until enough are left.
+    wanted = least
+    while True:
+        found = await store.sessions.recent(limit=wanted)
+        rows = [row for row in found if row.title]
+        if len(rows) >= least or len(found) < wanted:
+            return rows
+        wanted *= 2
+
+
+def show_table(settings: Settings, rows: list[SessionRow]) -> None:
+    listed = [
+        (row.id, _when(row.updated), row.thread.platform, brief(row.starter.name, 24), _marks(row), row.title)
+        for row in cleaned(rows, _secrets(settings))
+    ]
+    table([("Session", "Last active", "Where", "Started by", "", "Title"), *listed])
 
 
 def _marks(row: SessionRow) -> str:
@@ -150,7 +177,7 @@ def delete(id: str, *, confirmed: bool) -> None:
         _confirm(f"Session {row.id}: {title}", "Your folder stays." if is_terminal else WORKSPACE_GOES)
     with _closed_to_terminals(settings, row.id):
         asyncio.run(_erase(settings, row, even_at_work=frees_space))
-    say(f"Erased the session {row.id}. The audit ledger stays.")
+    say(f"Erased the session {row.id}. The audit keeps who did what and when.")
 
 
 def _fills_the_disk(settings: Settings, id: str) -> bool:
@@ -185,6 +212,7 @@ async def _erase(settings: Settings, row: SessionRow, *, even_at_work: bool) -> 
     from threadhand.agent.loop import end_if_stopped
     from threadhand.agent.queued_commands import run_queued_command
     from threadhand.app import App
+    from threadhand.conversations.erasing import Eraser
 
     async with opened(settings) as store, aclosing(App(settings, store, {})) as app:
         session = await app.services.session(row.thread, lambda progress: None)
@@ -207,5 +235,7 @@ async def _erase(settings: Settings, row: SessionRow, *, even_at_work: bool) -> 
         await session.journal.record(queue_deletion)
         await run_queued_command(session, state.seq)
         await session.journal.rest(state.seq, ())
+        # Other threads may quote this one.
+        await Eraser(settings.home, store, app.services.journals).finish()
         if failure := state.announcements[max(state.announcements)].verbatim:
             raise Problem(f"The session could not be erased: {failure}")

@@ -178,6 +178,8 @@ def _moment(event: ev.Event, tools: dict[str | int, str]) -> Moment | None:  # n
             return Moment("note", "A fresh start")
         case ev.Erased():
             return Moment("note", "The conversation was erased")
+        case ev.Redacted():
+            return Moment("note", "A deleted message was erased, with what quoted it")
         case ev.SettingChanged():
             return Moment("note", f"{event.by.name} set {event.key} to {event.value or 'its default'}")
         case ev.CommandQueued():

@@ -8,9 +8,10 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
-from threadhand.session.events import Entry, Event
+from threadhand.session.events import Entry, Event, Redacted
 from threadhand.session.ledger import ledger_line, team_ledger_line
 from threadhand.session.log import LedgerLine, Log
+from threadhand.session.redaction import take_texts
 from threadhand.session.state import State
 from threadhand.session.team import TeamState
 
@@ -37,8 +38,8 @@ class BaseJournal(Generic[StateT]):
                 now = time.time()
                 entries = [Entry(seq, now, event) for seq, event in enumerate(events, self.state.seq + 1)]
                 if await self._log.append(self.session, entries, self._ledger_lines(entries)):
+                    await self._take(entries)
                     for entry in entries:
-                        self._apply(entry)
                         self._tell_watchers(entry)
                     return True
                 if not await self._catch_up():
@@ -81,14 +82,14 @@ class BaseJournal(Generic[StateT]):
 
     async def _catch_up(self) -> bool:
         entries = await self._log.read(self.session, self.state.seq)
-        for entry in entries:
-            self._apply(entry)
+        await self._take(entries)
         return bool(entries)
 
-    def _apply(self, entry: Entry) -> None:
-        self.state.apply(entry)
-        self._changed.set()
-        self._changed.clear()
+    async def _take(self, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            self.state.apply(entry)
+            self._changed.set()
+            self._changed.clear()
 
 
 class TeamJournal(BaseJournal[TeamState]):
@@ -106,9 +107,29 @@ class Journal(BaseJournal[State]):
     def _ledger_lines(self, entries: Sequence[Entry]) -> list[LedgerLine]:
         return [line for entry in entries if (line := ledger_line(self.state, entry))]
 
+    async def _take(self, entries: Sequence[Entry]) -> None:
+        """A redaction rewrites entries that are folded already, in every process that holds this session."""
+        if not self.state.seq or not any(isinstance(entry.event, Redacted) for entry in entries):
+            await super()._take(entries)
+            return
+        # Read first, so that no task sees the redaction beside the text that it erased.
+        log = [entry for entry in await self._log.read(self.session) if entry.seq <= entries[-1].seq]
+        fresh = await asyncio.to_thread(_folded, log)
+        await super()._take(entries)
+        # If the whole session has been erased since, the log no longer reaches back here.
+        if fresh.seq == self.state.seq:
+            take_texts(self.state, fresh)
+
     def _tell_watchers(self, entry: Entry) -> None:
         for watcher in self._watchers:
             watcher(self, entry)
+
+
+def _folded(entries: Sequence[Entry]) -> State:
+    state = State()
+    for entry in entries:
+        state.apply(entry)
+    return state
 
 
 class Journals:

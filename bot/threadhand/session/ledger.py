@@ -36,7 +36,7 @@ def _thread_administration(state: State, entry: Entry) -> LedgerLine | None:
         case ev.Erased():
             for command in state.queued_commands.values():
                 if command.name == "delete":
-                    return administration_line("delete", command.by, "", entry.at, entry.seq)
+                    return administration_line("delete", command.by, command.argument, entry.at, entry.seq)
     return None
 
 

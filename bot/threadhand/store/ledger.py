@@ -6,8 +6,9 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from functools import partial
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, case, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, case, func, or_, select, union
 
+from threadhand.session.events import Person
 from threadhand.session.log import LedgerLine
 from threadhand.store.database.database import Database
 from threadhand.store.database.rows import insert_new
@@ -60,6 +61,13 @@ class Ledger:
     async def add(self, session: str, line: LedgerLine) -> None:
         row = {"session": session, **vars(line)}
         await self._database.write(lambda connection: connection.execute(ledger.insert(), row))
+
+    async def people(self) -> set[Person]:
+        """Everybody who has asked or decided, under each name that they have had."""
+        pairs = (ledger.c["asker", "asker_name"], ledger.c["decider", "decider_name"])
+        query = union(*(select(*pair) for pair in pairs), select(*sessions.c["starter", "starter_name"]))
+        rows = await self._database.read(lambda connection: connection.execute(query).all())
+        return {Person(id, name) for id, name in rows if id}
 
     async def channel_names(self) -> dict[tuple[str, str], str]:
         """By platform and channel, as last seen. A name outlasts its channel."""

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
-from sqlalchemy import Boolean, Connection, Row, bindparam, case, func, literal, or_, select
+from sqlalchemy import Boolean, Connection, Double, bindparam, case, func, literal, or_, select
 
-from threadhand.session.events import Asked, Entry, Erased, Event, Said, SettingChanged, wakes
+from threadhand.session.events import Asked, Entry, Erased, Event, Redacted, Said, SettingChanged, wakes
 from threadhand.session.log import LedgerLine
 from threadhand.store import codec, tables
 from threadhand.store.database.columns import AnyText, to_bytes
@@ -16,25 +17,22 @@ from threadhand.store.database.database import Database
 from threadhand.store.database.failures import StoreError
 from threadhand.store.database.group_commit import GroupCommit
 from threadhand.store.database.rows import insert_new
+from threadhand.store.entries import READ_ENTRIES, decode_rows, opening_words
+from threadhand.store.erasing import erase_session, redact_session
+from threadhand.store.scrubbing import Scrubber
+from threadhand.store.sources import add_sources
 from threadhand.store.tables import message_keys, participants, sessions, waits
-from threadhand_tools.text.graphemes import boundary
 
-TITLE_CHARACTERS = 60
 # Encoding or decoding more than this on the event loop would hold up other conversations.
 # Only a card's diff makes a single event so large.
 _ROWS_IN_PLACE = 200
 _BYTES_IN_PLACE = 500_000
 
 # Statements are built once, because building one costs more than running it.
-_READ = (
-    select(*tables.entries.c["seq", "at", "tag", "body"])
-    .where(tables.entries.c.session == bindparam("session"), tables.entries.c.seq > bindparam("after"))
-    .order_by(tables.entries.c.seq)
-)
 _UPDATE_AT = sessions.update().where(sessions.c.id == bindparam("session"), sessions.c.seq == bindparam("expected"))
 _CLAIM = _UPDATE_AT.values(
     seq=bindparam("last"),
-    updated=bindparam("at"),
+    updated=func.coalesce(bindparam("at", type_=Double), sessions.c.updated),
     unpublished=True,
     runnable=or_(sessions.c.runnable, bindparam("wakes", type_=Boolean)),
 )
@@ -65,15 +63,16 @@ class _Append:
 
 
 class StoredLog:
-    def __init__(self, database: Database, indexers: Sequence[Indexer]) -> None:
+    def __init__(self, database: Database, indexers: Sequence[Indexer], scrubber: Scrubber) -> None:
+        self.scrub = scrubber.scrub
         self._database, self._indexers = database, indexers
         self._appends = GroupCommit(self._write)
 
     async def read(self, session: str, after: int = 0) -> list[Entry]:
         place = {"session": session, "after": after}
-        rows = await self._database.read(lambda connection: connection.execute(_READ, place).all())
+        rows = await self._database.read(lambda connection: connection.execute(READ_ENTRIES, place).all())
         is_small = len(rows) <= _ROWS_IN_PLACE and sum(len(row.body) for row in rows) <= _BYTES_IN_PLACE
-        return _decode(rows) if is_small else await asyncio.to_thread(_decode, rows)
+        return decode_rows(rows) if is_small else await asyncio.to_thread(decode_rows, rows)
 
     async def append(self, session: str, entries: Sequence[Entry], ledger: Sequence[LedgerLine] = ()) -> bool:
         """If the caller is cancelled, an append that has reached the database still runs to its end."""
@@ -85,7 +84,8 @@ class StoredLog:
             "session": session,
             "expected": first - 1,
             "last": entries[-1].seq,
-            "at": entries[-1].at,
+            # Taking a message out does not make an idle conversation a recent one.
+            "at": None if isinstance(events[-1], Redacted) else entries[-1].at,
             "wakes": any(wakes(event) for event in events),
         }
         preview_bytes = sum(len(event.preview.body) for event in events if isinstance(event, Asked))
@@ -100,8 +100,10 @@ class StoredLog:
             stored = await self._write([append])
         else:
             stored = await self._appends.submit(append)
-        if stored and any(isinstance(event, Erased) for event in events):
-            await self._database.scrub()
+        if stored and any(isinstance(event, Erased | Redacted) for event in events):
+            # The entries are stored, so the caller must not take them for failed. The next scrub makes up for this one.
+            with suppress(StoreError, OSError):
+                await self.scrub()
         return stored
 
     async def rest(self, session: str, seq: int, waiting_for: Sequence[str], *, runnable: bool = False) -> bool:
@@ -164,10 +166,6 @@ def _encode(session: str, entries: Sequence[Entry]) -> list[dict[str, Any]]:
     return rows
 
 
-def _decode(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[Entry]:
-    return [Entry(seq, at, codec.decode(tag, body)) for seq, at, tag, body in rows]
-
-
 def _require(connection: Connection, session: str) -> None:
     """Raises for a missing session. Returning False instead would make the caller read and try again for ever."""
     if not connection.scalar(select(literal(1)).where(sessions.c.id == session)):
@@ -177,6 +175,7 @@ def _require(connection: Connection, session: str) -> None:
 def _index(connection: Connection, session: str, seq: int, event: Event) -> bool:
     """Updates the tables that are derived from the log. False for a message that the session already has."""
     this = {"session": session}
+    add_sources(connection, session, event)
     match event:
         case Said():
             digest = sha256(to_bytes(event.key)).hexdigest()[:32]
@@ -185,25 +184,14 @@ def _index(connection: Connection, session: str, seq: int, event: Event) -> bool
             sent: dict[str, Any] = {"sent": event.sent, "opening": None}
             if event.kind == "request":
                 insert_new(connection, participants, this | {"person": event.author.id})
-                sent |= {"opening": _opening_words(event.text) or None, "erased": False}
+                sent |= {"opening": opening_words(event.text) or None, "erased": False}
             connection.execute(_NOTE_SENT, this | sent)
         case SettingChanged(key="title"):
             connection.execute(_UPDATE, this | {"title": event.value or None})
         case SettingChanged(key="pinned"):
             connection.execute(_UPDATE, {**this, "pinned": event.value == "true"})
         case Erased():
-            entries = tables.entries
-            connection.execute(entries.delete().where(entries.c.session == session, entries.c.seq < seq))
-            for table in tables.metadata.tables.values():
-                if table.info == tables.ERASED_WITH_SESSION:
-                    connection.execute(table.delete().where(table.c.session == session))
-            connection.execute(_UPDATE, {**this, "title": None, "pinned": False, "erased": True})
+            erase_session(connection, session, seq)
+        case Redacted():
+            redact_session(connection, session, event)
     return True
-
-
-def _opening_words(text: str) -> str:
-    line = " ".join(text.split(maxsplit=TITLE_CHARACTERS)[:TITLE_CHARACTERS])
-    if len(line) <= TITLE_CHARACTERS:
-        return line
-    words = line[:TITLE_CHARACTERS].rsplit(" ", 1)[0]
-    return line[: boundary(line, min(len(words), TITLE_CHARACTERS - 1))] + "…"

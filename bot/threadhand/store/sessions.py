@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -64,8 +64,9 @@ class Unread(NamedTuple):
 
 
 class Sessions:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, awaited: Sequence[Column[str]]) -> None:
+        """Each column of `awaited` names sessions that a feature will come back to."""
+        self._database, self._awaited = database, awaited
         self._properties = Properties(database)
 
     async def create(self, id: str, thread: Thread, starter: Person) -> None:
@@ -128,6 +129,12 @@ class Sessions:
             ]
 
         return sorted(await self._database.read(work), key=lambda row: row.updated, reverse=True)[:limit]
+
+    async def idle(self, *, since: float, limit: int) -> list[SessionRow]:
+        """The sessions in which nothing has happened since then, and to which no feature will come back."""
+        query = _ROWS.where(sessions.c.updated < since, ~sessions.c.erased, sessions.c.platform != TEAM_PLATFORM)
+        query = query.where(*(~exists().where(column == sessions.c.id) for column in self._awaited)).limit(limit)
+        return await self._database.read(lambda connection: [_session(row) for row in connection.execute(query)])
 
     async def unread(self, platform: str) -> Unread:
         stored = await self._properties.get(f"unread-{platform}")

@@ -71,6 +71,19 @@ waits = Table(
     info=ERASED_WITH_SESSION,
 )
 
+sources = Table(
+    "sources",
+    metadata,
+    Column("session", NAME, primary_key=True),
+    Column("source", NAME, primary_key=True),
+    # The source was deleted, and the session has yet to erase its text.
+    Column("due", Boolean, nullable=False),
+    Index("sources_source", "source"),
+    Index("sources_due", "due"),
+    sqlite_with_rowid=False,
+    info=ERASED_WITH_SESSION,
+)
+
 deliveries = Table(
     "deliveries",
     metadata,

@@ -59,18 +59,19 @@ async def _plan(host: Host, session: Session, given: SearchArguments, context: C
             found = await _search(host.store, host.audience(session), words, context.secrets)
         except Problem as problem:
             raise ToolError(f"The search failed. {problem}") from None
-        return Output("\n\n".join([HEADING, *found, FOOTER] if found else ["No thread has all those words.", FOOTER]))
+        parts = [HEADING, *found.values()] if found else ["No thread has all those words."]
+        return Output("\n\n".join([*parts, FOOTER]), quotes=tuple(found))
 
     return Plan(Preview(given.query), run)
 
 
-async def _search(store: Store, audience: Audience, words: list[str], secrets: tuple[str, ...]) -> list[str]:
-    """A paragraph for each thread."""
+async def _search(store: Store, audience: Audience, words: list[str], secrets: tuple[str, ...]) -> dict[str, str]:
+    """A paragraph for each thread, by its session."""
     here, platform = audience.here, audience.platform
     if not platform:
         raise ToolError(f"The bot cannot ask {here.platform} who may see a thread, so it cannot search.")
     rows = await _visible_matches(store, audience, platform, words)
-    return [await _describe(store, platform, row, words, secrets) for row in rows]
+    return {row.id: await _describe(store, platform, row, words, secrets) for row in rows}
 
 
 async def _visible_matches(store: Store, audience: Audience, platform: Platform, words: list[str]) -> list[SessionRow]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection, exc
-from sqlalchemy.util import greenlet_spawn
+from sqlalchemy.util import await_only, greenlet_spawn
 
 from threadhand.store.database import abandoned, limits, schema
 from threadhand.store.database.engines import server_engine, sqlite_engine
@@ -19,7 +19,7 @@ from threadhand_tools.locks import locked
 
 T = TypeVar("T")
 Work = Callable[[Connection], T]
-"""One transaction, as plain calls. It runs on the event loop, and twice if a connection is lost, so it only uses SQL."""
+"""One transaction, as plain calls. It runs on the event loop, and twice if a connection is lost."""
 
 _REPEATABLE = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
 _SNAPSHOT = {
@@ -27,6 +27,11 @@ _SNAPSHOT = {
     "postgresql": (_REPEATABLE,),
     "mysql": (_REPEATABLE, "START TRANSACTION WITH CONSISTENT SNAPSHOT"),
 }
+
+
+def in_thread(function: Callable[..., T], *arguments: object) -> T:
+    """For a `Work` that has much to compute, so that the event loop goes on meanwhile."""
+    return await_only(asyncio.to_thread(function, *arguments))
 
 
 class Database:
@@ -109,9 +114,19 @@ class Database:
         return await self._wait_for(self._writer.hold(patient, commit=True), limits.HOLD_SECONDS)
 
     async def scrub(self) -> None:
-        """Empties SQLite's write-ahead file, which still holds what was just deleted."""
+        """Empties SQLite's write-ahead file, which still holds what was deleted, unless a long read is under way."""
+
+        def work(connection: Connection) -> None:
+            # Every write waits behind this, so it must not wait for a reader for as long as for a lock.
+            usual = connection.exec_driver_sql("PRAGMA busy_timeout").scalar()
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {limits.CHECKPOINT_SECONDS * 1000:.0f}")
+            try:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {usual}")
+
         if self.file:
-            await self.write(lambda connection: connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all())
+            await self.write(work)
 
     @contextmanager
     def explained(self) -> Iterator[None]:

@@ -77,7 +77,9 @@ def _check_values(url: URL) -> None:
 
 def sqlite_engine(url: URL, lock_seconds: float) -> AsyncEngine:
     """An engine with one connection."""
-    engine = create_async_engine(url, poolclass=StaticPool, hide_parameters=True, connect_args={"timeout": lock_seconds})
+    engine = create_async_engine(
+        url, poolclass=StaticPool, hide_parameters=True, connect_args={"timeout": lock_seconds}
+    )
 
     @event.listens_for(engine.sync_engine, "connect")
     def configure(connection: Any, record: object) -> None:

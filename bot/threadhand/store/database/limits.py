@@ -3,6 +3,8 @@
 LOCK_SECONDS = 10
 """For a lock that another transaction or program holds."""
 CONNECT_SECONDS = 10
+CHECKPOINT_SECONDS = 0.5
+"""For readers to leave SQLite's write-ahead file, so that it can be emptied."""
 QUEUE_SECONDS = 30
 """For a connection, while other transactions use them all."""
 SILENT_SECONDS = 15

@@ -1,6 +1,6 @@
 """An insert that tolerates an existing row, which each database spells in its own way."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -11,6 +11,10 @@ def insert_new(connection: Connection, table: Table, row: Mapping[str, Any]) -> 
     """False if a row with that key is already there."""
     statement = _statement(connection.dialect.name, table)
     return connection.execute(statement, row, execution_options={"preserve_rowcount": True}).rowcount == 1
+
+
+def insert_missing(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    connection.execute(_statement(connection.dialect.name, table), rows)
 
 
 @cache
