@@ -46,6 +46,8 @@ EVENTS = [
     e.SettingChanged("mode", "auto", DANA),
     e.CommandQueued("rewind", DANA, "2"),
     e.CommandDone(24, 1),
+    e.CommandDone(25, 1, in_part=True, redone=True),
+    e.ProjectOpened("work-web", "web", "git@example.com:acme/web.git", "3f2a"),
     e.Claimed("host-1"),
     e.Reloaded(),
     e.HostsGranted(SAM, ("example.com", "*.example.org:8443"), "*"),

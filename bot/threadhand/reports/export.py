@@ -182,6 +182,8 @@ def _moment(event: ev.Event, tools: dict[str | int, str]) -> Moment | None:  # n
             return Moment("note", "A deleted message was erased, with what quoted it")
         case ev.SettingChanged():
             return Moment("note", f"{event.by.name} set {event.key} to {event.value or 'its default'}")
+        case ev.ProjectOpened():
+            return Moment("note", f"Working on the project {event.choice or 'default'}", event.folder)
         case ev.CommandQueued():
             return Moment("note", f"{event.by.name} ordered {event.errand}", event.argument)
         case ev.ReadersSet():
