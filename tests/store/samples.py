@@ -54,6 +54,7 @@ EVENTS = [
     e.Spent("m", Usage(10, 2, cost=0.25, estimated=True), DANA),
     e.HelperCalled("3.0", "grep", "{}", e.Finished("1.0", "ok", "found", hosts_reached=("a.example",))),
     e.OverheardCut(7),
+    e.ChannelSet("C1", "mode", "manual", DANA),
     e.PromptPartSet("notes", "x"),
     e.ReadersSet("guests", "U1"),
     e.Said(DANA, "fix it", quoted="a failed check", link="https://example.com/thread"),

@@ -82,7 +82,8 @@ def audit(
         str,
         typer.Option(
             metavar="KINDS",
-            help="Only these: call, decision, role, mode, grant, revoke, reload, export, delete, forget, note.",
+            help="Only these: call, decision, role, mode, grant, revoke, reload, export, delete, forget, note, "
+            "channel.",
         ),
     ] = "",
 ) -> None:

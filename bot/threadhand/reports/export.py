@@ -161,6 +161,8 @@ def _moment(event: ev.Event, tools: dict[str | int, str]) -> Moment | None:  # n
             return Moment("note", f"{event.by.name} granted: {what}")
         case ev.Revoked():
             return Moment("note", f"{event.by.name} revoked the grant #{event.grant}")
+        case ev.ChannelSet():
+            return Moment("note", f"{event.by.name} set the {event.key} of {event.channel}")
         case ev.RoleSet():
             return Moment("note", f"{event.by.name} set the role of {event.id} to {event.role or 'none'}")
         case ev.Stopped():

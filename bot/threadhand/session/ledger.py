@@ -44,6 +44,9 @@ def _grant_or_role(state: State | TeamState, entry: Entry) -> LedgerLine | None:
     match event := entry.event:
         case ev.RoleSet():
             return administration_line("role", event.by, f"{event.id}: {event.role or 'none'}", entry.at, entry.seq)
+        case ev.ChannelSet():
+            detail = f"{event.channel} {event.key}: {event.value or 'default'}"
+            return administration_line("channel", event.by, detail, entry.at, entry.seq)
         case ev.Granted() | ev.HostsGranted():
             return administration_line("grant", event.by, _describe_grant(event), entry.at, entry.seq)
         case ev.Revoked() if grant := state.grants.get(event.grant) or state.host_grants.get(event.grant):
