@@ -123,7 +123,8 @@ class Environment:
         tools = {tool.name: tool for tool in local}
         for tool in self._shared_tools.mcp.tools(self._session, self.folders, self.sandbox):
             tools.setdefault(tool.name, tool)
-        return [tool for tool in tools.values() if settings.tools is None or is_named(tool, settings.tools)]
+        listed = [tool for tool in tools.values() if settings.tools is None or is_named(tool, settings.tools)]
+        return [tool for tool in listed if not is_named(tool, settings.tools_off)]
 
     def usable(self, settings: Settings, state: State, feature_tools: Sequence[Tool] = ()) -> dict[str, Tool]:
         """What the model may call, by name."""

@@ -92,7 +92,7 @@ async def _plan(session: Session, arguments: SkillArguments, context: CallContex
     target = checked_path(_folders(session), skill.path, context)
 
     async def run() -> Output:
-        return Output(await asyncio.to_thread(_load, skill, target.place, context))
+        return Output(await asyncio.to_thread(_load, skill, target.place, context), instructions=(skill.path,))
 
     return Plan(Preview(skill.name, paths=target.names), run)
 
