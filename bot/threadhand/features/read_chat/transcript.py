@@ -1,7 +1,7 @@
 """One page of a conversation, as quoted text that fits a tool's result."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import tzinfo
 
 from threadhand.chat.audience import Audience
@@ -33,6 +33,8 @@ class Transcript:
     context: CallContext
     linked: str
     """The id of the message that the link points at, if there was one."""
+    quotes: set[str] = field(default_factory=set)
+    """The ids of the messages that were read, and of their authors."""
 
     async def page(self, thread: Thread, since: float, until: float) -> list[str]:
         """The newest messages of the span that fit, oldest first, and notes on all that is missing."""
@@ -117,6 +119,7 @@ class Transcript:
     def _quoted(self, message: IncomingMessage, characters: int) -> str:
         """Every line of the text is marked, so that none can pass for a heading or a note."""
         secrets, author = self.context.secrets, message.author
+        self.quotes.update((message.id, author.person.id))
         # Masked before the cut, because half of a secret could not be recognised.
         text = mask(message.text, secrets) or ("(The platform hid this message.)" if message.withheld else "")
         lines = [f"> {line}" for line in text[:characters].splitlines() if line.strip()]
