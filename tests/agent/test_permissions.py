@@ -19,7 +19,8 @@ def lists(channel=CHANNEL, project="", **values):
 
 def policy(state, *shared, self_approval, shared_hosts=(), **values):
     given = settings(self_approval=self_approval, **values)
-    return permissions.policy_for(given, state, shared, "", shared_hosts=shared_hosts)
+    hosts = permissions.hosts_in_force(given, CHANNEL, state, shared_hosts)
+    return permissions.policy_for(given, state, shared, "", hosts=hosts)
 
 
 def test_without_a_list_every_user_approves():

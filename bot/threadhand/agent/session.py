@@ -11,13 +11,21 @@ from threadhand.agent.environment.shared_tools import SharedTools
 from threadhand.agent.model import Model, Models
 from threadhand.agent.progress import Report
 from threadhand.errors import Problem, UsageProblem
-from threadhand.policy.permissions import allowed_hosts, channel_grants, policy_for, shared_host_grants, thread_settings
+from threadhand.policy.hosts import host_permissions
+from threadhand.policy.permissions import (
+    channel_grants,
+    hosts_in_force,
+    policy_for,
+    shared_host_grants,
+    thread_settings,
+)
 from threadhand.policy.ruling import Policy
 from threadhand.session.events import PromptPartSet
 from threadhand.session.journal import TEAM, Journal, Journals
 from threadhand.session.log import Thread
 from threadhand.session.state import State
 from threadhand.settings.schema import Settings
+from threadhand_tools.network.permissions import HostPermissions
 from threadhand_tools.silence import silence_tool
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import Tool
@@ -121,7 +129,7 @@ class Session:
             self.root.state,
             channel_grants(team, channel).values(),
             self.environment.sandbox_problem,
-            shared_hosts=shared_host_grants(team, channel).values(),
+            hosts=hosts_in_force(self.settings, channel, self.root.state, shared_host_grants(team, channel).values()),
             in_place=self.thread.folder is not None,
         )
 
@@ -148,22 +156,23 @@ class Session:
     def connect_network(self) -> None:
         """Has the proxy ask the policy at each connection, so a revoked grant also ends for running processes."""
         if network := self.environment.sandbox.private_network:
-            network.host_source = partial(_hosts_allowed_now, self.services, self.thread, self.journal)
+            network.permission_source = partial(_hosts_allowed_now, self.services, self.thread, self.journal)
 
 
-async def _hosts_allowed_now(services: Services, thread: Thread, journal: Journal) -> tuple[str, ...]:
+async def _hosts_allowed_now(services: Services, thread: Thread, journal: Journal) -> HostPermissions:
     """Takes no session, because the network would then keep its own unused environment alive."""
     settings = thread_settings(services.settings, thread, journal.state)
+    listed = host_permissions(settings, thread.channel, [journal.state.choice("project")], granted=())
 
-    def as_last_read() -> tuple[str, ...]:
+    def as_last_read() -> HostPermissions:
         shared = shared_host_grants(services.journals.team.state, thread.channel).values()
-        return allowed_hosts(settings, journal.state, shared)
+        return hosts_in_force(settings, thread.channel, journal.state, shared)
 
-    if as_last_read() != tuple(settings.allowed_hosts):
+    if as_last_read() != listed:
         # Another process may have revoked a grant, and nothing wakes a worker for that.
         try:
             await journal.refresh()
             await services.journals.open(TEAM)
         except Problem:
-            return tuple(settings.allowed_hosts)
+            return listed
     return as_last_read()

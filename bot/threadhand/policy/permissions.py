@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Collection, Iterable, Mapping
 
+from threadhand.policy.hosts import host_permissions
 from threadhand.policy.ruling import Policy
 from threadhand.session.events import EVERY_CHANNEL, Ended, Granted, HostsGranted
 from threadhand.session.log import Thread
@@ -10,11 +11,13 @@ from threadhand.session.request import Call, Request
 from threadhand.session.state import State
 from threadhand.session.team import TeamState
 from threadhand.settings.schema import Mode, Settings
+from threadhand_tools.network.permissions import HostPermissions
 
 MODES: dict[str, Mode] = {"manual": "manual", "contained": "contained", "auto": "auto"}
 """By their stored name, from the strictest to the loosest."""
 WHOLE = "*"
 """Stands before the id of a workspace or server that was let in from chat, so that it is never notified."""
+NO_HOSTS = HostPermissions()
 TEAM_BUDGET = "team"
 """`Ended.budget` is this word and the day when the team's budget ran out."""
 
@@ -129,11 +132,12 @@ def grants_in_force(settings: Settings, state: State, shared: Collection[Granted
     return [grant for grant in (*state.grants.values(), *shared) if grant.by.id not in barred]
 
 
-def allowed_hosts(settings: Settings, state: State, shared: Collection[HostsGranted]) -> tuple[str, ...]:
+def hosts_in_force(settings: Settings, channel: str, state: State, shared: Collection[HostsGranted]) -> HostPermissions:
     # A background process outlives its request, so the newest request's people stay barred after it has ended.
     barred = barred_from(settings, state.latest)
     grants = [grant for grant in (*state.host_grants.values(), *shared) if grant.by.id not in barred]
-    return (*settings.allowed_hosts, *(host for grant in grants for host in grant.hosts))
+    granted = [host for grant in grants for host in grant.hosts]
+    return host_permissions(settings, channel, [state.choice("project")], granted)
 
 
 def policy_for(
@@ -142,7 +146,7 @@ def policy_for(
     shared: Collection[Granted],
     sandbox_problem: str,
     *,
-    shared_hosts: Collection[HostsGranted] = (),
+    hosts: HostPermissions = NO_HOSTS,
     in_place: bool = False,
 ) -> Policy:
     grants = grants_in_force(settings, state, shared)
@@ -154,7 +158,8 @@ def policy_for(
         sandbox_problem=sandbox_problem,
         containment_problem=containment_problem(settings, sandbox_problem),
         in_place=in_place,
-        hosts=allowed_hosts(settings, state, shared_hosts),
+        hosts=hosts.hosts,
+        upload_hosts=hosts.uploads,
         open_network=settings.sandbox_network is True,
         is_system_program=lambda name: shutil.which(name) is not None,
     )

@@ -81,7 +81,9 @@ class Policy:
     in_place: bool = False
     """The workspace is a person's own folder, not a copy."""
     hosts: Sequence[str] = ()
-    """Patterns of the hosts that are listed or granted."""
+    """Patterns of the hosts that are listed or granted. A command may download from them."""
+    upload_hosts: Sequence[str] = ()
+    """Patterns of the hosts that a command may also send to."""
     open_network: bool = True
     is_system_program: Callable[[str], bool] = lambda name: True
     """False for a name that only a program in the workspace or the thread's home could answer to."""
@@ -99,7 +101,13 @@ class Policy:
         if ruling.action == "deny" or not new_hosts:
             return ruling
         if ruling.action == "allow":
-            return Ruling("ask", "new host", ruling.warnings, ALL_CHOICES, hosts=new_hosts, hosts_only=True)
+            # Always allow on one card also approves those with `hosts_only`. A command gets a tunnel only from its own.
+            ruling = Ruling("ask", "new host", ruling.warnings, ALL_CHOICES, hosts_only=not line)
+        if known := [host for host in new_hosts if host_allowed(host, self.hosts)]:
+            warning = f"Downloads from {', '.join(known)} need no approval. This lets the command send anything there."
+            ruling = replace(ruling, warnings=(*ruling.warnings, warning))
+        if len(known) == len(new_hosts):
+            ruling = replace(ruling, choices=tuple(choice for choice in ruling.choices if choice != "always"))
         # On a card about hosts, Always allow grants the hosts. So a grant for the command never covers such a card.
         return replace(ruling, rule=None, blanket=False, hosts=new_hosts)
 
@@ -151,7 +159,9 @@ class Policy:
         # With an open network, a command reaches every host whether or not it names one.
         if self.reaches_any_host or ANY_HOST in self.hosts or (call.line and self.open_network):
             return ()
-        return tuple(host for host in wanted if not host_allowed(host, self.hosts))
+        # A host that a command names becomes a plain tunnel, which being allowed for downloads does not cover.
+        allowed = self.upload_hosts if call.line else self.hosts
+        return tuple(host for host in wanted if not host_allowed(host, allowed))
 
     def _is_contained(self, call: _Call) -> bool:
         """Whether `contained` mode leaves this call to the sandbox."""

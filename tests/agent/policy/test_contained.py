@@ -93,10 +93,17 @@ def test_with_an_open_sandbox_it_acts_as_manual_and_says_why():
 
 @pytest.mark.parametrize("mode", ["manual", "contained", "auto"])
 def test_a_new_host_asks_in_every_mode_and_under_every_grant(mode):
-    granted = {"grants": [Rule("allow", command="make")], "blanket": True, "hosts": ["*.a.test"]}
+    granted = {"grants": [Rule("allow", command="make")], "blanket": True, "upload_hosts": ["*.a.test"]}
     ruling = wanting("docs.a.test", "b.test", mode=mode, **granted)
-    assert (ruling.action, ruling.hosts, ruling.hosts_only) == ("ask", ("b.test",), True)
+    assert (ruling.action, ruling.hosts, ruling.hosts_only) == ("ask", ("b.test",), False)
     assert wanting("docs.a.test", mode=mode, **granted).action == "allow"
+
+
+def test_a_command_that_names_a_host_asks_although_it_may_download_from_there():
+    ruling = wanting("a.test", mode="auto", hosts=["a.test"])
+    assert (ruling.action, ruling.hosts, "always" in ruling.choices) == ("ask", ("a.test",), False)
+    assert "send anything there" in ruling.warnings[0]
+    assert "always" in wanting("a.test", "b.test", mode="auto", hosts=["a.test"]).choices
 
 
 def test_one_card_covers_a_command_and_its_hosts_and_grants_only_the_hosts():
@@ -107,7 +114,7 @@ def test_one_card_covers_a_command_and_its_hosts_and_grants_only_the_hosts():
 
 def test_a_new_wildcard_carries_a_warning():
     assert "every name under a.test" in wanting("*.a.test").warnings[0]
-    assert wanting("*.a.test", hosts=["*.test"]).warnings == ()
+    assert wanting("*.a.test", upload_hosts=["*.test"]).warnings == ()
 
 
 def test_on_an_open_network_only_auto_fetches_from_any_host():

@@ -13,7 +13,7 @@ from threadhand.views.text import brief
 
 HINT = "status lists grants, and revokes them."
 COMMAND_HINT = "Any options count too, and a program's options can run other programs. status revokes it."
-HOST_HINT = "Any command can then send it data. An admin can allow a registry for everybody. hosts revokes it."
+HOST_HINT = "This command may also send to it. Later ones may only download. hosts revokes it."
 SHARED_SCOPES = ("channel", "everybody")
 
 

@@ -5,6 +5,7 @@ from threadhand.conversations.commands.permissions import host_grants_of
 from threadhand.conversations.context import ActionContext
 from threadhand.feature import Feature
 from threadhand.host import Host
+from threadhand.policy.hosts import host_permissions
 from threadhand.views.blocks import Block, Bold, Message, Option, Picker, line
 from threadhand.views.text import brief
 
@@ -22,9 +23,14 @@ async def _hosts(context: ActionContext, argument: str) -> Message:
     elif settings.sandbox_network is False:
         summary = "Commands here have no network, so nothing below applies."
     else:
-        summary = "This thread can reach the hosts below. Any other needs approval."
+        summary = "This thread can download from the hosts below. Any other host, and sending, needs approval."
     listed = ", ".join(settings.allowed_hosts) or "none"
     blocks: list[Block] = [line(summary), line(Bold("From the settings: "), brief(listed, 1_000))]
+    own = host_permissions(settings, context.thread.channel, [context.state.choice("project")], granted=())
+    if own.uploads:
+        blocks.append(line(Bold("Commands may also send to: "), brief(", ".join(own.uploads), 1_000)))
+    if credentials := [f"{each.name} for {each.host}" for each in own.credentials]:
+        blocks.append(line(Bold("Credentials: "), brief(", ".join(credentials), 1_000)))
     grants = [(value, words) for value, words in host_grants_of(context).items() if argument.lower() in words.lower()]
     if not grants:
         return Message((*blocks, line("No grant has that word." if argument else "No host has been granted.")))
