@@ -6,14 +6,13 @@ import time
 from collections.abc import Sequence
 
 from threadhand.agent.limits import DAY
-from threadhand.chat.platform import PlatformError
+from threadhand.chat.admins import notify_once, tell_directly
 from threadhand.errors import Problem
 from threadhand.features.reminders.cards import is_direct
 from threadhand.host import Host
 from threadhand.policy.permissions import admins_of
-from threadhand.session.events import Person, ThreadNotice
+from threadhand.session.events import ThreadNotice
 from threadhand.session.journal import TEAM
-from threadhand.session.log import Thread
 from threadhand.views.text import dollars
 
 log = logging.getLogger(__name__)
@@ -70,18 +69,11 @@ class BudgetWarnings:
 
     async def _tell_directly(self, admins: Sequence[str], text: str, key: str) -> bool:
         """Admins may not see the thread that spent the money. False if none of them could be written to."""
-        host, is_told = self._host, False
-        for platform in host.platforms.values():
-            for id in filter(platform.is_own_id, admins):
-                try:
-                    if thread := await platform.direct_thread(id):
-                        admin = await platform.member(Person(id, id), thread)
-                        await host.store.sessions.create(thread.session, thread, admin.person)
-                        await self._notify(thread, text, key)
-                        is_told = True
-                except PlatformError as refusal:
-                    log.warning("The admin %s cannot be written to: %s", id, refusal)
-        return is_told
+        host, notice = self._host, ThreadNotice(text, key=key)
+        told = [
+            await tell_directly(host.store, host.journals, each, admins, notice) for each in host.platforms.values()
+        ]
+        return any(told)
 
     async def _tell_in_last_thread(self, admins: Sequence[str], text: str, key: str) -> bool:
         """A group can be reached only in a thread. In a direct message it would see nothing, so the warning waits."""
@@ -89,10 +81,6 @@ class BudgetWarnings:
         platform = self._host.platforms.get(row.thread.platform) if row else None
         if not row or not platform or await is_direct(platform, row.thread):
             return False
-        await self._notify(row.thread, text, key, list(filter(platform.is_own_id, admins)))
+        pings = tuple(filter(platform.is_own_id, admins))
+        await notify_once(self._host.journals, row.thread, ThreadNotice(text, key=key, pings=pings))
         return True
-
-    async def _notify(self, thread: Thread, text: str, key: str, pings: Sequence[str] = ()) -> None:
-        journal = await self._host.journals.open(thread.session)
-        notice = ThreadNotice(text, key=key, pings=tuple(pings))
-        await journal.record(lambda: [] if key in journal.state.notice_keys else [notice])
