@@ -136,9 +136,9 @@ class Session:
     def prompt_part(self, name: str) -> str:
         return self.root.state.prompt_parts.get(name, "")
 
-    async def set_prompt_part(self, name: str, text: str) -> None:
+    async def set_prompt_part(self, name: str, text: str, quotes: tuple[str, ...] = ()) -> None:
         """Kept in the log, so that it is the same after a restart and on another worker."""
-        part = PromptPartSet(name, mask(text, self.secrets))
+        part = PromptPartSet(name, mask(text, self.secrets), quotes)
         await self.journal.record(lambda: [] if part.text == self.prompt_part(name) else [part])
 
     def feature_tools(self) -> list[Tool]:

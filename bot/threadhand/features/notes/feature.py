@@ -35,16 +35,17 @@ def feature(host: Host) -> Feature:
     async def before_prompt(session: Session, overview: Overview) -> None:
         # Notes are fixed for a request, so that one which is added meanwhile cannot steer work under way.
         if (request := session.state.active) and not request.rounds:
-            await session.set_prompt_part(PART, await _prompt(notebook(session)))
+            await session.set_prompt_part(PART, *await _prompt(notebook(session)))
 
     return Feature(
         tools=tools, before_prompt=before_prompt, prompt=lambda session: session.prompt_part(PART), commands=[COMMAND]
     )
 
 
-async def _prompt(notebook: Notebook) -> str:
-    lines, is_cut = [], False
-    for scope, group in groupby(await notebook.read(), lambda note: note.scope):
+async def _prompt(notebook: Notebook) -> tuple[str, tuple[str, ...]]:
+    """The text, and the ids of its authors."""
+    lines, is_cut, found = [], False, await notebook.read()
+    for scope, group in groupby(found, lambda note: note.scope):
         notes = list(group)
         # More can reach a direct conversation than any one channel was allowed to add. The newest are kept.
         while not fits(notes):
@@ -53,4 +54,4 @@ async def _prompt(notebook: Notebook) -> str:
         lines += [f"- {note.id} ({about}) {note.text}" for note in notes]
     if is_cut or notebook.is_incomplete:
         lines.append(INCOMPLETE)
-    return "\n".join([HEADING, *lines]) if lines else ""
+    return "\n".join([HEADING, *lines]) if lines else "", tuple({note.author.id for note in found})

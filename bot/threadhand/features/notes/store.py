@@ -27,6 +27,7 @@ notes = Table(
     Column("at", Double, nullable=False),
     sqlite_autoincrement=True,
 )
+BELONGINGS = ("note", notes.c.author)
 
 
 Scope = Literal["channel", "project", "team", "me"]

@@ -45,7 +45,8 @@ schedules = Table(
     Index("schedules_session", "session"),
     info=ERASED_WITH_SESSION,
 )
-
+BELONGINGS = ("schedule", schedules.c.owner)
+AWAITED_SESSIONS = schedules.c.session
 
 _ROWS = select(*schedules.c["schedule", "wake", "version"])
 _AWAKE = _ROWS.where(schedules.c.wake <= bindparam("now")).order_by(schedules.c.wake).limit(bindparam("most"))
