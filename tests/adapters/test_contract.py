@@ -269,7 +269,7 @@ async def test_a_person_is_looked_up_without_a_message_and_one_who_left_is_marke
     thread, leaver = Thread(rig.chat.name, place.channel), Person(rig.chat.person("lee"), "lee")
     rig.chat.deactivate(leaver.id)
     assert await rig.platform.member(Person(rig.dana, "old name"), thread) == Member(Person(rig.dana, "dana"), True)
-    assert await rig.platform.member(leaver, thread) == Member(leaver, at_home=False, guest=True)
+    assert await rig.platform.member(leaver, thread) == Member(leaver, at_home=False, guest=True, has_left=True)
 
 
 async def test_a_channels_history_since_a_time_gives_the_newest_of_many_messages(rig):

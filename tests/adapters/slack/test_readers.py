@@ -91,4 +91,4 @@ async def test_a_deactivation_is_not_hidden_by_what_was_known_of_the_person(rig,
     monkeypatch.setattr(directory, "ACCOUNT_FRESH_SECONDS", 0)
     thread = (await rig.hears(rig.general, "every minute")).thread
     rig.chat.deactivate(rig.dana)
-    assert (await rig.platform.member(Person(rig.dana, "dana"), thread)).guest
+    assert (await rig.platform.member(Person(rig.dana, "dana"), thread)).has_left

@@ -97,7 +97,7 @@ class DiscordDirectory:
                 return await self.member(found, candidate)
         if any(candidate.unavailable for candidate in candidates):
             raise TryLater("A Discord server is out of reach, so its members cannot be looked up.")
-        return Member(person, at_home=False, guest=True)
+        return Member(person, at_home=False, guest=True, has_left=True)
 
     async def readers(self, thread: Thread) -> Readers:
         """Discord lists no members without a privileged intent, so a channel is judged by who could be in it."""
@@ -106,7 +106,7 @@ class DiscordDirectory:
         channel = await self.channel(thread.channel)
         if isinstance(channel, discord.DMChannel) and channel.recipient:
             member = await self.current_member(Person(str(channel.recipient.id), ""), Thread(NAME, thread.channel))
-            is_outsider = not member.person.name or (self._home_guilds and not (member.at_home or member.guest))
+            is_outsider = member.has_left or (self._home_guilds and not (member.at_home or member.guest))
             self._direct_readers[thread.channel] = known = (
                 "outsiders" if is_outsider else "guests" if member.guest else "members"
             )

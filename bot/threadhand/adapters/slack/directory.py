@@ -58,7 +58,7 @@ class SlackDirectory:
     async def current_member(self, person: Person) -> Member:
         user = await self._user(person.id, ACCOUNT_FRESH_SECONDS)
         if user is None or user.get("deleted"):
-            return Member(person, at_home=False, guest=True)
+            return Member(person, at_home=False, guest=True, has_left=True)
         return member_of(user, await self.identity())
 
     async def time_zone(self, user_id: str) -> str:

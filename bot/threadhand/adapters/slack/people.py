@@ -49,6 +49,7 @@ def member_of(user: Json, bot: Identity) -> Member:
         at_home=standing == "member" and not (is_app or has_left),
         guest=standing in ("guest", "outsider") or has_left,
         is_app=is_app,
+        has_left=has_left,
     )
 
 
