@@ -31,6 +31,9 @@ class Ear:
     async def deleted(self, thread, message_id):
         self.deletions.append((thread, message_id))
 
+    async def thread_deleted(self, thread):
+        pass
+
     def missed_message(self, thread):
         pass
 

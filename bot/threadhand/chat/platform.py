@@ -159,6 +159,10 @@ class Listener(Protocol):
         """Anybody's message was deleted, the bot's own too. `thread` is the one that it had in `hear`."""
         return
 
+    async def thread_deleted(self, thread: Thread) -> None:
+        """A whole thread is gone, and the platform does not report its messages one by one."""
+        return
+
     def missed_message(self, thread: Thread | None) -> None:
         """A message never reached `hear`, so its thread must be read again. `thread` is None if it is unknown."""
         return

@@ -32,6 +32,9 @@ class Recorder:
     async def deleted(self, thread, message_id):
         self.deletions.append(message_id)
 
+    async def thread_deleted(self, thread):
+        pass
+
     def missed_message(self, thread):
         pass
 

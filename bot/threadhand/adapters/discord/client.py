@@ -12,7 +12,7 @@ import discord
 from cachetools import FIFOCache
 
 from threadhand.adapters.discord.api import calling, is_redirected
-from threadhand.adapters.discord.directory import can_root_threads
+from threadhand.adapters.discord.directory import NAME, can_root_threads
 from threadhand.adapters.discord.incoming import messages
 from threadhand.adapters.discord.incoming.interactions import DiscordInteractions
 from threadhand.adapters.discord.internals import guard_parsers, resume_at_same_gateway
@@ -20,6 +20,7 @@ from threadhand.adapters.discord.outgoing import slash
 from threadhand.adapters.discord.rest_client import BaseClient
 from threadhand.chat.platform import CommandSpec, IncomingMessage, Listener, PlatformError, TryLater
 from threadhand.errors import Problem
+from threadhand.session.log import Thread
 from threadhand.settings.schema import Settings
 from threadhand_tools.backoff import delay
 
@@ -140,6 +141,10 @@ class Client(BaseClient):
     async def on_raw_bulk_message_delete(self, event: discord.RawBulkMessageDeleteEvent) -> None:
         for message_id in sorted(event.message_ids):
             await self._report_deleted(event.channel_id, message_id)
+
+    async def on_raw_thread_delete(self, event: discord.RawThreadDeleteEvent) -> None:
+        thread = Thread(NAME, str(event.parent_id), str(event.thread_id))
+        await self._in_turn(event.thread_id, event.thread_id, lambda: self._listener.thread_deleted(thread))
 
     async def _report_deleted(self, channel_id: int, message_id: int) -> None:
         async def report() -> None:
