@@ -7,8 +7,9 @@ from contextlib import suppress
 from functools import partial
 
 from threadhand.agent.loop import advance
+from threadhand.agent.processes import MayAsk, nobody, until_one_ends, wake_for_ends
 from threadhand.agent.progress import Progress
-from threadhand.agent.session import Services
+from threadhand.agent.session import Services, Session
 from threadhand.errors import Problem
 from threadhand.runners.slots import Slots
 from threadhand.store.sessions import Sessions
@@ -21,10 +22,14 @@ SWEEP_SECONDS = 30
 
 
 class LocalRunner:
-    def __init__(self, services: Services, sessions: Sessions, report: Callable[[str, Progress], None]) -> None:
-        self._services, self._sessions, self._report = services, sessions, report
+    def __init__(
+        self, services: Services, sessions: Sessions, report: Callable[[str, Progress], None], may_ask: MayAsk = nobody
+    ) -> None:
+        self._services, self._sessions, self._report, self._may_ask = services, sessions, report, may_ask
         self._slots = Slots(services.settings.max_runs)
         self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._watches: dict[str, asyncio.Task[None]] = {}
+        """For each session at rest that awaits a process, the task that wakes it."""
         self._woken: set[str] = set()
         self._draining = False
         self._sweeper: asyncio.Task[None] | None = None
@@ -38,6 +43,8 @@ class LocalRunner:
         if self._draining:
             return
         self._woken.add(session)
+        if watch := self._watches.pop(session, None):
+            watch.cancel()
         if session not in self._tasks:
             self._tasks[session] = asyncio.create_task(self._keep_advancing(session, recovering))
 
@@ -45,6 +52,8 @@ class LocalRunner:
         self._draining = True
         if self._sweeper:
             self._sweeper.cancel()
+        for watch in self._watches.values():
+            watch.cancel()
         if tasks := list(self._tasks.values()):
             await asyncio.wait(tasks, timeout=seconds)
             for task in tasks:
@@ -85,3 +94,11 @@ class LocalRunner:
         session = await self._services.session(row.thread, partial(self._report, id))
         async with self._slots.taken(session):
             await advance(session, recovering=recovering)
+        if await wake_for_ends(session, self._may_ask):
+            self.wake(id)
+        elif session.state.processes.awaited and id not in self._woken and not self._draining:
+            self._watches[id] = asyncio.create_task(self._wake_at_end(session))
+
+    async def _wake_at_end(self, session: Session) -> None:
+        await until_one_ends(session)
+        self.wake(session.id)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from threadhand.agent.calls.authorize import AuthorizedCall, limits_of, result_of
+from threadhand.agent.processes import with_promise
 from threadhand.agent.progress import Progress
 from threadhand.agent.session import Session
 from threadhand.policy.permissions import admins_of
@@ -17,7 +18,7 @@ from threadhand.session.request import Call, Request
 from threadhand_tools.files.instructions import Instructions, folder_instructions
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.text.truncate import truncate
-from threadhand_tools.tool import File, Output, Risk, Tool, ToolError
+from threadhand_tools.tool import File, Output, Plan, Risk, Tool, ToolError
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ async def execute(session: Session, call: Call, authorized: AuthorizedCall) -> N
     session.report(Progress("output", call=call.id))
     began = time.monotonic()
     try:
-        output = await authorized.plan.run()
+        output = with_promise(session, call, await _run(session, call, authorized.plan))
     except ToolError as error:
         output = Output(str(error), failed=True)
     except Exception as error:
@@ -46,6 +47,22 @@ async def execute(session: Session, call: Call, authorized: AuthorizedCall) -> N
         return [] if call.result else [_with_instructions(session, finished, unread), *notices]
 
     await session.journal.record(finish)
+
+
+async def _run(session: Session, call: Call, plan: Plan) -> Output:
+    """A message that arrives meanwhile does not wait for a call that can go on as a process."""
+    if not (detach := plan.detach):
+        return await plan.run()
+
+    async def detach_at_a_message() -> None:
+        await session.journal.until(lambda: call.is_overtaken)
+        detach()
+
+    watching = asyncio.create_task(detach_at_a_message())
+    try:
+        return await plan.run()
+    finally:
+        watching.cancel()
 
 
 async def _folder_instructions(session: Session, authorized: AuthorizedCall) -> list[Instructions]:
@@ -125,6 +142,11 @@ async def _events_of(
         checklist=tuple(mask(step, session.secrets) for step in output.checklist),
         pushed=output.pushed,
         written=authorized.preview.paths if authorized.risk is Risk.CHANGES_FILES and not output.failed else (),
+        exit_code=output.exit_code,
+        last_line=mask(output.last_line, session.secrets),
+        process=output.process,
+        running=output.running,
+        notify=output.notify,
     )
     announcement = mask(output.announcement, session.secrets)
     notices = []

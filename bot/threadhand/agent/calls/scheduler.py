@@ -1,6 +1,7 @@
 """Which calls of a reply may go on now, and which must wait their turn."""
 
 import asyncio
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -21,7 +22,8 @@ UNKNOWN = (
     "Threadhand was interrupted while this ran, so the outcome is unknown. "
     "Check what took effect before you think of repeating it."
 )
-OVERTAKEN = "Not run: refused because a new message arrived first. Read it, and call again only if it still applies."
+OVERTAKEN = "Not run: a new message closed its card. Read the message, and call again only if it still applies."
+POSTPONED = "Not run: postponed, because a new message arrived first. Read it, and call again if this still applies."
 
 
 def _raised_together(to_ask: list[tuple[Call, int, Asked]]) -> list[Asked]:
@@ -79,12 +81,7 @@ class CallScheduler:
     async def _consider(self, call: Call) -> Asked | None:
         """Starts or finishes the call, or returns the card that it needs."""
         cards = len(call.cards)
-        verdict: Finished | Asked | AuthorizedCall | None = self._result_without_running(call)
-        if not verdict:
-            if self._request.undecided or (call.card and not call.decision):
-                return None
-            await self._waits.before_planning(self._tools.get(call.name))
-            verdict = await (self._look_ahead(call) if self._earlier(call) else self._examine(call))
+        verdict = self._result_without_running(call) or await self._verdict_on(call)
         if isinstance(verdict, AuthorizedCall):
             self._running[call] = asyncio.create_task(execute(self._session, call, verdict))
         elif isinstance(verdict, Asked):
@@ -94,6 +91,13 @@ class CallScheduler:
             event = verdict
             await self._session.journal.record(lambda: [] if call.result or len(call.cards) != cards else [event])
         return None
+
+    async def _verdict_on(self, call: Call) -> Finished | Asked | AuthorizedCall | None:
+        if self._request.undecided or (call.card and not call.decision):
+            return None
+        if not await self._wait_for_workspace(call):
+            return None  # The message has moved the log on, so `settle` looks at the call again.
+        return await (self._look_ahead(call) if self._earlier(call) else self._examine(call))
 
     def _result_without_running(self, call: Call) -> Finished | None:
         decision = call.decision
@@ -107,10 +111,35 @@ class CallScheduler:
         if decision and decision.verdict == "reply":
             how = "answered" if call.card and call.card.asked.kind == "question" else "did not run it, and replied"
             return result_of(self._session, call, "replied", f"{decision.by.name} {how}: {decision.text}")
-        tool = self._tools.get(call.name)
-        if call.is_overtaken and not self._request.undecided and (call.card or (tool and tool.risk is not Risk.READS)):
+        if self._request.undecided:
+            return None
+        if call.is_overtaken and call.card:
             return result_of(self._session, call, "cancelled", OVERTAKEN)
+        if call.is_overtaken and not self._may_pass_a_message(call):
+            return result_of(self._session, call, "postponed", POSTPONED)
         return None
+
+    def _may_pass_a_message(self, call: Call) -> bool:
+        """A read may, unless it would read what an earlier call has yet to make."""
+        if not (tool := self._tools.get(call.name)):
+            return True
+        earlier = [each.result for each in self._request.rounds[-1].calls[: call.position] if each.result]
+        is_too_early = tool.local and any(result.running or result.outcome == "postponed" for result in earlier)
+        return tool.risk is Risk.READS and not is_too_early
+
+    async def _wait_for_workspace(self, call: Call) -> bool:
+        """False if a message has ended the wait for the project's setup command, which goes on."""
+        if not (tool := self._tools.get(call.name)) or not tool.local:
+            return True
+        # A read waits only for the files. That wait is never cut short, or the copy would have to begin again.
+        await self._waits.before_planning(replace(tool, risk=Risk.READS))
+        if tool.risk is Risk.READS:
+            return True
+        setup = asyncio.create_task(self._waits.before_planning(tool))
+        await self._session.journal.run_until(setup, lambda: call.is_overtaken, seconds=math.inf)
+        if not setup.cancelled():
+            setup.result()
+        return not setup.cancelled()
 
     async def _examine(self, call: Call) -> Finished | Asked | AuthorizedCall:
         return await authorize(self._session, call, self._tools)

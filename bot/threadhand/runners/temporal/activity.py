@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
+from typing import Any
 from weakref import WeakValueDictionary
 
 from temporalio import activity
@@ -14,6 +15,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 
 from threadhand.agent.loop import advance
+from threadhand.agent.processes import MayAsk, nobody, until_one_ends, wake_for_ends
 from threadhand.agent.progress import Progress
 from threadhand.agent.session import Services, Session
 from threadhand.errors import Problem
@@ -21,7 +23,7 @@ from threadhand.runners.slots import Slots
 from threadhand.runners.temporal.fence import FencedLog
 from threadhand.runners.temporal.requirements import database_url
 from threadhand.runners.temporal.takeover import claim, free_workspace, has_used_own_servers
-from threadhand.runners.temporal.workflow import ADVANCE, RETRY
+from threadhand.runners.temporal.workflow import ADVANCE, RETRY, WATCH
 from threadhand.session.journal import TEAM
 from threadhand.store.database.pg_notify import PgNotify
 from threadhand.store.positions import positions_of
@@ -41,10 +43,18 @@ QUICK_RETRIES = 30
 
 
 class Advancer:
-    def __init__(self, name: str, services: Services, store: Store, reload: Callable[[], Awaitable[object]]) -> None:
+    def __init__(
+        self,
+        name: str,
+        services: Services,
+        store: Store,
+        reload: Callable[[], Awaitable[object]],
+        may_ask: MayAsk = nobody,
+    ) -> None:
         """Create this before any journal is opened, because it makes later journals write through the fence."""
         settings = services.settings
         self._name, self._services, self._store, self._reload = name, services, store, reload
+        self._may_ask = may_ask
         self._fence = services.journals.log = FencedLog(store.log)
         self._signals = PgNotify(settings.home, database_url(settings), "workers", self._hear)
         self._slots = Slots(settings.max_runs)
@@ -66,7 +76,8 @@ class Advancer:
                 tasks.create_task(job)
 
     @activity.defn(name=ADVANCE)
-    async def advance(self, session: str) -> None:
+    async def advance(self, session: str) -> str | None:
+        """Returns this worker's name if the session awaits one of its processes."""
         if self._is_cut_off:
             raise ApplicationError(
                 "This worker cannot reach the database.",
@@ -74,23 +85,24 @@ class Advancer:
                 next_retry_delay=RETRY_AFTER_REFUSAL if activity.info().attempt < QUICK_RETRIES else None,
             )
         run = asyncio.create_task(self._take_turn(session))
-        with suppress(asyncio.CancelledError):
-            while not run.done():
-                activity.heartbeat()
-                await asyncio.wait([run], timeout=HEARTBEAT_SECONDS)
-        _cancel_once(run)
-        await asyncio.wait([run])
+        await _heartbeat_until_done(run)
         if run.cancelled():
             log.info("Left %s to another worker.", session)
         elif error := run.exception():
             expected = isinstance(error, Problem | RPCError)
             log.error("A run of %s is held up: %s", session, error, exc_info=None if expected else error)
         else:
-            return
+            return self._name if run.result() else None
         # The error's text may quote the conversation, so Temporal does not get it.
         raise ApplicationError("Cut short. The worker's log says why.", category=ApplicationErrorCategory.BENIGN)
 
-    async def _take_turn(self, id: str) -> None:
+    @activity.defn(name=WATCH)
+    async def watch(self, session: str) -> None:
+        """Writes nothing. The workflow advances the session afterwards, however this ends."""
+        if followed := self._followed.get(session):
+            await _heartbeat_until_done(asyncio.create_task(until_one_ends(followed)))
+
+    async def _take_turn(self, id: str) -> bool:
         """Temporal may send a retry to the very worker that still has the attempt before it."""
         if earlier := self._runs.get(id):
             await _confirm()
@@ -101,12 +113,12 @@ class Advancer:
             self._runs[id] = run
             try:
                 position = (await positions_of(self._store.database, [id])).get(id)
-                if position and position.runnable:
-                    await self._run(id, run)
+                return bool(position and position.runnable and await self._run(id, run))
             finally:
                 del self._runs[id]
 
-    async def _run(self, id: str, run: asyncio.Task[None]) -> None:
+    async def _run(self, id: str, run: asyncio.Task[Any]) -> bool:
+        """True if the session awaits a process."""
         await self._take_up_reload()
         row = await self._store.sessions.get(id)
         assert row
@@ -119,6 +131,9 @@ class Advancer:
                 async with self._slots.taken(session):
                     session.report(Progress("restart"))
                     await advance(session, recovering=task.attempt > 1 or task.activity_id == RETRY)
+                    while await wake_for_ends(session, self._may_ask):
+                        await advance(session)
+                return bool(session.state.processes.awaited)
         except asyncio.CancelledError:
             await session.environment.release()
             raise
@@ -208,7 +223,17 @@ class Advancer:
             self._last_reload = newest
 
 
-def _cancel_once(run: asyncio.Task[None]) -> None:
+async def _heartbeat_until_done(run: asyncio.Task[Any]) -> None:
+    """If the activity is cancelled, so is `run`."""
+    with suppress(asyncio.CancelledError):
+        while not run.done():
+            activity.heartbeat()
+            await asyncio.wait([run], timeout=HEARTBEAT_SECONDS)
+    _cancel_once(run)
+    await asyncio.wait([run])
+
+
+def _cancel_once(run: asyncio.Task[Any]) -> None:
     """A second cancellation would interrupt the run while it stops its commands."""
     if not run.cancelling():
         run.cancel()

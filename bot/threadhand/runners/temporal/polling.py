@@ -12,7 +12,7 @@ from threadhand.errors import Problem
 from threadhand.runners.temporal.activity import HEARTBEAT_SECONDS, Advancer
 from threadhand.runners.temporal.client import TemporalUnreachable, check_namespace, connect
 from threadhand.runners.temporal.requirements import queue_of
-from threadhand.runners.temporal.workflow import SessionWorkflow, own_queue
+from threadhand.runners.temporal.workflow import SessionWorkflow, own_queue, watch_queue
 from threadhand.settings.schema import Settings
 from threadhand_tools.backoff import Backoff
 
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 RECONNECT_SECONDS = 2
 LAST_WORDS_SECONDS = 5
+MAX_WATCHES = 10_000
 
 
 async def poll_until(stopping: asyncio.Event, settings: Settings, name: str, advancer: Advancer) -> None:
@@ -48,6 +49,12 @@ async def poll_until(stopping: asyncio.Event, settings: Settings, name: str, adv
             max_cached_workflows=0,
         ),
         worker(task_queue=own_queue(queue, name)),
+        worker(
+            task_queue=watch_queue(queue, name),
+            activities=[advancer.watch],
+            max_concurrent_activities=MAX_WATCHES,
+            graceful_shutdown_timeout=timedelta(0),
+        ),
     ]
     runs = [asyncio.create_task(each.run()) for each in workers]
     following, stopped = asyncio.create_task(advancer.keep_up()), asyncio.create_task(stopping.wait())
