@@ -48,6 +48,7 @@ EVENTS = [
     e.CommandDone(24, 1),
     e.CommandDone(25, 1, in_part=True, redone=True),
     e.ProjectOpened("work-web", "web", "git@example.com:acme/web.git", "3f2a"),
+    e.ProcessEnded("p1", "Exit code 1 after 60.0 s", "failed", 1),
     e.Claimed("host-1"),
     e.Reloaded(),
     e.HostsGranted(SAM, ("example.com", "*.example.org:8443"), "*"),

@@ -130,6 +130,9 @@ def _moment(event: ev.Event, tools: dict[str | int, str]) -> Moment | None:  # n
             return Moment("note", f"Started {tools.get(event.call, '')}", _joined(event.summary, event.basis))
         case ev.Finished():
             return _result(tools.get(event.call, ""), event)
+        case ev.ProcessEnded():
+            output = (Block("", event.output),) if event.output else ()
+            return Moment("note", f"The process {event.process} has ended", event.state, blocks=output)
         case ev.HelperCalled():
             moment = _result(f"A helper's {event.tool}", event.result)
             return replace(moment, blocks=(Block("Arguments", event.arguments), *moment.blocks))
