@@ -203,6 +203,8 @@ def _result(tool: str, result: ev.Finished) -> Moment:
     hosts = {"Hosts reached": result.hosts_reached, "Hosts refused": result.hosts_refused}
     blocks = [Block("", result.text)] if result.text else []
     blocks += [Block(label, "\n".join(names)) for label, names in hosts.items() if names]
+    if result.running:
+        return Moment("note", f"{tool}: left running", result.summary, blocks=tuple(blocks))
     return Moment(
         "good" if result.outcome in ("ok", "replied") else "bad",
         f"{tool}: {result.outcome}",

@@ -5,7 +5,17 @@ from dataclasses import asdict, replace
 
 from threadhand.policy.rules import describe_rule
 from threadhand.session import events as ev
-from threadhand.session.events import Compacted, Decided, Entry, Finished, HelperCalled, Person, Replied, Spent
+from threadhand.session.events import (
+    Compacted,
+    Decided,
+    Entry,
+    Finished,
+    HelperCalled,
+    Person,
+    ProcessEnded,
+    Replied,
+    Spent,
+)
 from threadhand.session.log import Administration, LedgerLine
 from threadhand.session.messages import NO_USAGE, Usage
 from threadhand.session.request import Call
@@ -83,6 +93,11 @@ def _work(state: State, entry: Entry) -> LedgerLine | None:
             call = state.calls[event.call]
             line = _with_result(_about(call, entry, call.decider, call.edited), event)
             return replace(line, basis=call.started.basis if call.started else "")
+        case ProcessEnded() if event.hosts_reached or event.hosts_refused:
+            call = state.processes.running[event.process].call
+            reached, refused = " ".join(event.hosts_reached), " ".join(event.hosts_refused)
+            line = replace(_about(call, entry, call.decider, call.edited), hosts_reached=reached, hosts_refused=refused)
+            return replace(line, outcome="failed" if event.exit_code else "ok", basis="in the background")
         case HelperCalled():
             line = _with_result(_about(state.calls[event.call], entry, None, None), event.result)
             call_id = f"{event.call}/{event.result.call}"
