@@ -219,3 +219,40 @@ async def test_a_summary_keeps_the_plan_and_names_the_skill_that_it_dropped(team
     assert (
         "Your checklist:\n☐ Tag\n☐ Ship" in team.prompt and "release/SKILL.md" in team.prompt.partition("A summary.")[2]
     )
+
+
+@both
+async def test_an_edit_steers_the_run_and_afterwards_only_corrects_the_text(team):
+    await team.start()
+    team.model.script(shell("touch Stater"), shell("touch Starter"), "Done.")
+    sent = await team.chat.say(team.dana, team.channel, "add the Stater plan", mention=True)
+    thread = sent.place
+    await team.card(thread, "Stater")
+    await team.chat.edit(sent, "add the Starter plan", mention=True)
+    await team.chat.click(team.dana, await team.card(thread, "Starter"), "Approve")
+    await team.settled(thread)
+    assert "It now reads:)\nadd the Starter plan" in team.prompt
+    assert [path.name for path in team.workspace(thread).glob("S*")] == ["Starter"]
+
+    await team.chat.edit(sent, "add the Premium plan", mention=True)
+    await team.heard(thread, "Premium")
+    await team.restart()
+    await team.turn("and its price?", "Ten.", place=thread)
+    assert len(team.model.requests) == 4 and team.prompt.count("add the Premium plan") == 1
+
+
+@both
+async def test_an_edit_that_adds_the_mention_starts_a_request_once(team):
+    await team.start()
+    team.model.script("First.", "Second.")
+    sent = await team.chat.say(team.dana, team.channel, "what is in the notes?")
+    await team.chat.edit(sent, "what is in the notes?", mention=True)
+    thread = sent.place
+    await team.settled(thread)
+    aside = await team.chat.say(team.sam, thread, "and the readme?")
+    await team.heard(thread, "and the readme?")
+    await team.chat.edit(aside, "and the readme?", mention=True)
+    await team.settled(thread, 2)
+    await team.chat.edit(aside, "and the README?", mention=True)
+    await team.heard(thread, "README")
+    assert len(team.model.requests) == 2 and team.texts(thread)[-1] == "Second."

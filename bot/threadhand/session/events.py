@@ -60,6 +60,11 @@ class Said:
     quotes: tuple[str, ...] = ()
     """The ids of the messages and people that `quoted` comes from. Deleting one erases it: see `redaction.py`."""
 
+    @property
+    def message_id(self) -> str:
+        """An edit's key is the id of its message, then ` edit ` and its time."""
+        return self.key.partition(" edit ")[0]
+
 
 Readers = Literal["members", "guests", "outsiders", "unknown"]
 """Who reads a conversation: only full members, guests too, or another organisation too."""

@@ -59,8 +59,8 @@ class State:
     last_note: int = 0
     message_keys: set[str] = field(default_factory=set)
     """The keys of the stored messages."""
-    addressed_keys: set[str] = field(default_factory=set)
-    """The keys of those that were meant for the bot, as opposed to overheard."""
+    message_kinds: dict[str, str] = field(default_factory=dict)
+    """By the platform's id, each message's `Said.kind`. An edit can make it a request."""
     last_message_at: float = 0
     """When the newest stored message was sent."""
     erased_at: float = 0
@@ -222,8 +222,8 @@ class State:
         self.began_with_bot |= said.opens_thread
         self.link = said.link or self.link
         self.message_keys.add(said.key)
-        if said.kind in ("request", "answer"):
-            self.addressed_keys.add(said.key)
+        if said.kind == "request" or said.message_id not in self.message_kinds:
+            self.message_kinds[said.message_id] = said.kind
         self.last_message_at = max(self.last_message_at, said.sent)
         if said.in_thread:
             self.speakers.add(said.author.id)

@@ -60,6 +60,9 @@ class ChatHandlers(Listener):
             await self._features.hear_app(self._platform, message)
         await self._router.hear(message)
 
+    async def edited(self, message: IncomingMessage) -> None:
+        await self._router.hear_edit(message)
+
     async def deleted(self, thread: Thread, message_id: str) -> None:
         await self._router.erase(thread, message_id)
 

@@ -3,12 +3,15 @@
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable, Callable
+from functools import partial
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
 from cachetools import LRUCache, TTLCache
 
+from threadhand.chat.incoming.edits import as_further_message, edit_key, meaning_of
 from threadhand.chat.incoming.actors import chat_actor
 from threadhand.chat.incoming.addressing import MENTION_HINT, is_addressed, may_expect_an_answer
 from threadhand.chat.incoming.private_replies import PrivateReplies
@@ -35,6 +38,9 @@ TIE_SECONDS = 0.01
 REMEMBERED = 10_000
 REPORT_AGAIN_SECONDS = 600
 WELCOME = "You are now this bot's admin. Mention me with a task, or let others in with `!allow @name`."
+
+Route = Callable[[ActionContext, IncomingMessage], Awaitable[Message | None]]
+"""Returns the private reply, if there is one."""
 
 
 class MessageRouter:
@@ -65,6 +71,19 @@ class MessageRouter:
                 if incoming.mentions_bot or incoming.direct or self._is_stop(incoming):
                     self._report_failure(incoming, problem)
                 raise
+
+    async def hear_edit(self, edit: IncomingMessage) -> None:
+        conversations = self._conversations
+        async with self._locks.setdefault(edit.thread.place, asyncio.Lock()):
+            thread = await conversations.store.sessions.at(edit.thread)
+            if not edit.mentions_bot and not await conversations.store.sessions.get(thread.session):
+                return
+            edit = replace(edit, thread=thread)
+            meaning = meaning_of(edit, (await conversations.services.journals.open(thread.session)).state)
+            if meaning == "new":
+                await self._take_in_order(edit)
+            elif meaning != "nothing":
+                await self._handle(edit, partial(self._route_edit, is_request=meaning == "request"))
 
     async def erase(self, thread: Thread, message_id: str) -> None:
         """Waits for the thread's turn, because the deleted message may still be on its way into the log."""
@@ -168,14 +187,18 @@ class MessageRouter:
         was_erased = 0 < incoming.sent <= state.erased_at
         if incoming.id in state.message_keys or was_erased or not (is_called or has_joined):
             return
+        await self._handle(incoming, self._route)
+
+    async def _handle(self, incoming: IncomingMessage, route: Route) -> None:
+        conversations, thread = self._conversations, incoming.thread
         actor = await chat_actor(conversations.services, self._platform, incoming.author, thread, acted_in=thread)
         context = await conversations.context(actor, thread)
         await context.enter()
         try:
-            answer = await self._route(context, incoming)
+            answer = await route(context, incoming)
         except NoAccess as refusal:
             answer = refusal.message
-            if state.requests:
+            if context.state.requests:
                 await self._overhear(context, incoming)
         except Refusal as refusal:
             answer = say(str(refusal))
@@ -187,9 +210,19 @@ class MessageRouter:
         """Stores the key of a message that left nothing else in the log, so that it is not answered twice."""
         if incoming.id not in context.state.message_keys:
             await context.record(lambda: [key_only(context.person, incoming.id, MessageInfo(incoming.sent))])
+        if incoming.edited and (key := edit_key(incoming)) not in context.state.message_keys:
+            await context.record(lambda: [key_only(context.person, key, NO_INFO)])
+
+    async def _route_edit(self, context: ActionContext, edit: IncomingMessage, *, is_request: bool) -> None:
+        further = as_further_message(edit)
+        if not is_request:
+            await self._overhear(context, further)
+            return
+        info = MessageInfo(direct=edit.direct, timezone=await time_zone_of(self._platform, context.person))
+        if await self._conversations.submit(context.actor, context.thread, further.text, key=further.id, info=info):
+            self.react(edit)
 
     async def _route(self, context: ActionContext, incoming: IncomingMessage) -> Message | None:
-        """Returns the private reply, if there is one."""
         command = self._command_here(context.state, incoming)
         if not command and not is_addressed(context.state, incoming):
             await self._overhear(context, incoming)
