@@ -19,4 +19,5 @@ FEATURES = (
     "triggers",
     "inbox",
     "reminders",
+    "erasure",
 )
