@@ -1,4 +1,4 @@
-"""Seeded storms of messages, clicks, edits, grants, changes of mode, stops and restarts by several people.
+"""Seeded storms of messages, questions, clicks, edits, grants, changes of mode, stops and restarts by several people.
 
 The judge is an operator's tool that notes each run, and a record of what each click's author saw, both kept apart
 from the log that the product goes by.
@@ -42,7 +42,12 @@ async def deploy(what: str) -> str:
     await asyncio.sleep(0.01)
     return what
 '''
-ACTS = ["say"] * 2 + ["approve"] * 9 + ["edit"] * 3 + ["reject", "reply", "stop", "restart"]
+ACTS = (
+    ["say", "say", "correct", "ask", "ask", "ask"]
+    + ["approve"] * 9
+    + ["edit"] * 3
+    + ["reject", "reply", "stop", "restart"]
+)
 ACTS += ["always", "auto", "auto", "revoke", "revoke", "manual", "new", "new"]
 
 
@@ -61,6 +66,10 @@ class Storm:
         self.approved, self.covered = set(), set()
         """Calls that somebody validly approved, and those that a valid grant or mode let run."""
         self.refused = Counter()
+        self.questions, self.kept_open = set(), 0
+        """The keys of the messages that only asked, and how often the model left a card open for one."""
+        self.withdrawn = set()
+        """Calls whose card was open when an instruction came."""
 
     def is_second(self, name, what):
         return self.self_approval or name not in self.writers[what]
@@ -70,6 +79,12 @@ class Storm:
         self.covered |= {what for what in calls if any(self.is_second(name, what) for name in standing)}
 
     def respond(self, request):
+        latest = self.state.latest
+        if "keep_waiting" in request.tools and all(
+            latest.messages[seq].key in self.questions for seq in latest.undecided
+        ):
+            self.kept_open += 1
+            return Reply(calls=[call("keep_waiting", answer="It waits.")])
         made = [f"made-{next(self.serial)}" for _ in range(self.random.choice([0, 1, 1, 2, 3]))]
         self.writers |= dict.fromkeys(made, frozenset(self.state.latest.requesters))
         self.cover(made)
@@ -82,12 +97,23 @@ class Storm:
             self.cards.setdefault(card.seq, (card.asked.arguments["what"], card))
         if what in ("auto", "manual", "new", "revoke"):
             await self.change_permissions(app, actor, what)
-        elif what == "say" or not state.active:
-            await app.conversations.submit(actor, THREAD, "go")
+        elif what in ("say", "ask", "correct") or not state.active:
+            await self.write(app, actor, what)
         elif what == "stop":
             await app.conversations.decide(actor, THREAD, f"stop:{THREAD.session}:{state.active.seq}")
         elif self.cards:
             await self.decide(app, actor, what, self.random.choice(list(self.cards)[-4:]))
+
+    async def write(self, app, actor, what):
+        key = f"m{next(self.serial)}"
+        if what == "ask":
+            self.questions.add(key)
+        elif what == "correct" and self.state.active:
+            key = f"{self.state.active.messages[self.state.active.seq].message_id} edit {key}"
+        waiting = self.state.active.open_cards if self.state.active else []
+        await app.conversations.submit(actor, THREAD, what, key=key)
+        if what != "ask":
+            self.withdrawn |= {card.asked.arguments["what"] for card in waiting if not card.decision}
 
     async def change_permissions(self, app, actor, what):
         done, granters, looseners = set(self.ran.read_text().split()), [*self.granters], [*self.looseners]
@@ -138,8 +164,10 @@ class Storm:
             self.state = session.state
 
             async def run():
-                while True:
-                    await advance(session)
+                for turn in itertools.count():
+                    await advance(
+                        session, recovering=not turn and bool(session.state.active and session.state.active.undecided)
+                    )
                     seen = session.state.seq
                     await session.journal.until(lambda seen=seen: session.state.seq != seen)
 
@@ -166,17 +194,27 @@ async def test_nothing_runs_without_a_valid_decision_on_its_arguments_and_nothin
     storm = Storm(seed, self_approval, ran)
     async with ModelStandIn() as model:
         model.respond = storm.respond
-        environ = model.env | {"THREADHAND_SELF_APPROVAL": str(self_approval)}
+        environ = model.env | {
+            "THREADHAND_SELF_APPROVAL": str(self_approval),
+            "THREADHAND_MAX_MESSAGES_PER_MINUTE": 10**4,
+        }
         (home / ".env").write_text("".join(f"{name}={value}\n" for name, value in environ.items()))
         acts = (storm.random.choice(ACTS) for _ in itertools.count())
         for lives in itertools.count(1):
             await storm.life(acts)
             runs = set(ran.read_text().split())
-            if lives >= 6 and len(runs - storm.covered) >= 4 and len(runs - storm.approved) >= 4:
+            if (
+                lives >= 6
+                and storm.kept_open >= 2
+                and storm.withdrawn
+                and len(runs - storm.covered) >= 4
+                and len(runs - storm.approved) >= 4
+            ):
                 break
 
     runs = Counter(ran.read_text().split())
     assert runs.keys() - storm.approved - storm.covered == set()
     assert set(runs.values()) == {1}
-    assert storm.refused["approve"]
+    assert runs.keys() & storm.withdrawn == set()
+    assert storm.refused["approve"] and storm.kept_open and storm.withdrawn
     assert model.refusals == []

@@ -20,13 +20,17 @@ def changed(state, tree):
     return add(state, ev.Ended("answered", files=("a",))).latest
 
 
-def test_a_message_during_a_request_steers_it_and_closes_its_card():
+def test_a_message_during_a_request_steers_it_unless_the_model_keeps_its_card_open():
     state = fold(GO)
     card = ask(state, reply(state, "run_shell")[0])
     add(state, ev.Said(SAM, "chatter", "context"))
     assert card.is_open
     add(state, ev.Said(SAM, "no, wait"))
-    assert (len(state.requests), list(state.active.requesters), card.is_open) == (1, ["dana", "sam"], False)
+    assert (len(state.requests), list(state.active.requesters), card.is_open) == (1, ["dana", "sam"], True)
+    add(state, ev.KeptWaiting(state.seq, "It waits."))
+    assert (list(state.active.requesters), card.is_open, card.call.is_overtaken) == (["dana"], True, False)
+    add(state, ev.Said(SAM, "no, wait"), ev.Recovered())
+    assert (list(state.active.requesters), card.is_open) == (["dana", "sam"], False)
 
 
 def test_a_message_that_the_answer_never_saw_is_the_next_request():
@@ -109,7 +113,8 @@ def test_erasing_leaves_nothing_but_the_position_and_the_time():
     state = answer(fold(ev.Said(DANA, "go", key="k", link="there"), ev.Granted(DANA, TAG), ev.ThreadNotice("n")))
     add(state, ev.Erased())
     kept = [each.name for each in fields(state) if getattr(state, each.name) != getattr(State(), each.name)]
-    assert (kept, texts(state)) == (["seq", "history", "last_message_at", "erased_at"], [])
+    assert (kept, texts(state)) == (["seq", "history", "processes", "last_message_at", "erased_at"], [])
+    assert vars(state.processes) == vars(State().processes)
 
 
 def test_the_teams_state_holds_roles_and_grants():

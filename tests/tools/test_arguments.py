@@ -1,9 +1,10 @@
 import pytest
 from pydantic import Field
 
+from tests.tools.contexts import call_context
 from threadhand_tools.aliases import usual_call
 from threadhand_tools.arguments import Arguments, define
-from threadhand_tools.tool import CallContext, Plan, Preview, Risk, ToolError
+from threadhand_tools.tool import Plan, Preview, Risk, ToolError
 
 PATCH = "*** Begin Patch\n*** Delete File: a\n*** End Patch\n"
 
@@ -36,7 +37,7 @@ def test_the_schema_is_compact_and_built_once():
 
 
 async def test_habits_and_nulls_are_accepted():
-    plan = await example().plan({"filePath": "a", "ignoreCase": None, "limit": "3"}, CallContext())
+    plan = await example().plan({"filePath": "a", "ignoreCase": None, "limit": "3"}, call_context())
     assert plan.preview.summary == "path='a' ignore_case=False limit=3"
 
 
@@ -52,7 +53,7 @@ async def test_habits_and_nulls_are_accepted():
 )
 async def test_a_bad_argument_is_named(given, problem):
     with pytest.raises(ToolError) as raised:
-        await example().plan(given, CallContext())
+        await example().plan(given, call_context())
     assert str(raised.value) == f"Bad arguments: {problem}. example takes: path, ignore_case, limit."
 
 

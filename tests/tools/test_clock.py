@@ -2,8 +2,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.tools.contexts import call_context
 from threadhand_tools.clock import clock_tool
-from threadhand_tools.tool import CallContext, ToolError
+from threadhand_tools.tool import ToolError
 
 
 @pytest.mark.parametrize(
@@ -17,11 +18,11 @@ from threadhand_tools.tool import CallContext, ToolError
 )
 async def test_the_time_in_a_zone(zone, ending):
     before = datetime.now(UTC).replace(microsecond=0)
-    text = (await (await clock_tool().plan({"timezone": zone}, CallContext())).run()).text
+    text = (await (await clock_tool().plan({"timezone": zone}, call_context())).run()).text
     assert text.endswith(ending)
     assert before <= datetime.fromisoformat(text.split()[1]) <= datetime.now(UTC)
 
 
 async def test_an_unknown_zone_gets_a_suggestion():
     with pytest.raises(ToolError, match="Europe/Berlin"):
-        await clock_tool().plan({"timezone": "Europe/Berln"}, CallContext())
+        await clock_tool().plan({"timezone": "Europe/Berln"}, call_context())

@@ -1,7 +1,8 @@
 import pytest
 
+from tests.tools.contexts import call_context
 from threadhand_tools.finder import finder_tool
-from threadhand_tools.tool import CallContext, Risk, Tool, ToolError
+from threadhand_tools.tool import Risk, Tool, ToolError
 
 
 def tool(name, description):
@@ -16,7 +17,7 @@ TOOLS = [
 
 
 async def find(query):
-    return await (await finder_tool(TOOLS).plan({"query": query}, CallContext())).run()
+    return await (await finder_tool(TOOLS).plan({"query": query}, call_context())).run()
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.tools.contexts import call_context
 from threadhand_tools.operator import load_operator_tools
-from threadhand_tools.tool import CallContext, Risk, ToolError
+from threadhand_tools.tool import Risk, ToolError
 
 
 async def call(tool, **arguments):
-    return (await (await tool.plan(arguments, CallContext())).run()).text
+    return (await (await tool.plan(arguments, call_context())).run()).text
 
 
 async def test_the_example():
@@ -26,7 +27,7 @@ async def test_async_functions_ask_and_their_failures_are_results(tmp_path):
     )
     (tool,), problems = load_operator_tools(tmp_path)
     assert (problems, tool.risk, tool.description) == ([], Risk.ACTS, "Share.")
-    assert (await tool.plan({"total": "8"}, CallContext())).preview.body == '{\n  "total": 8\n}'
+    assert (await tool.plan({"total": "8"}, call_context())).preview.body == '{\n  "total": 8\n}'
     assert await call(tool, total=8) == '{"each":4}'
     with pytest.raises(ToolError, match="ZeroDivisionError"):
         await call(tool, total=8, ways=0)

@@ -155,23 +155,23 @@ async def _decline(message: str, schema: Json) -> Json | None:
     return None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CallContext:
     """What one call may use. What lasts longer, such as the workspace, is bound into the tool."""
 
     limits: ToolLimits = field(default_factory=ToolLimits)
-    secrets: tuple[str, ...] = ()
+    secrets: tuple[str, ...]
     """Results are masked afterwards; a tool that cuts or streams its output masks it first."""
     requesters: tuple[str, ...] = ()
     """Names, for credit in a commit."""
     progress: Callable[[str], None] = lambda newest_output: None
-    may_read: Callable[[str], bool] = lambda path: True
+    may_read: Callable[[str], bool]
     """False for a path that a rule guards, so that a search of its folder leaves it out."""
     elicit: Callable[[str, Json], Awaitable[Json | None]] = _decline
     """Shows a message and a form for a flat JSON schema. None: declined. The caller bounds the wait."""
-    check_path: Callable[[str], None] = lambda path: None
+    check_path: Callable[[str], None]
     """Raises `PathDenied`. A plan calls it before it looks at a path, written as in `Preview.paths`."""
-    guarded_paths: tuple[str, ...] = ()
+    guarded_paths: tuple[str, ...]
     """The globs behind `may_read`. While there are any, git's history may hold guarded contents."""
     allowed_hosts: tuple[str, ...] = ()
     """Host patterns from the settings and from grants. Once a plan runs, its `Preview.hosts` are allowed too."""

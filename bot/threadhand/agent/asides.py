@@ -33,7 +33,8 @@ async def decide_on_messages(session: Session, request: Request) -> None:
     state, journal = session.state, session.journal
     assert state.context
     await cut_overheard(session)
-    context = replace(state.context, model=session.model.name, tools=(*state.context.tools, KEEP_WAITING))
+    others = [tool for tool in state.context.tools if tool.name != KEEP_WAITING.name]
+    context = replace(state.context, model=session.model.name, tools=(*others, KEEP_WAITING))
     saw, began, waiting = state.seq, time.monotonic(), request.open_calls
 
     def withdrawn() -> list[Finished]:

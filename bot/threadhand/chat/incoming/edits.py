@@ -36,4 +36,6 @@ def meaning_of(edit: IncomingMessage, state: State) -> Literal["new", "request",
 
 def as_further_message(edit: IncomingMessage) -> IncomingMessage:
     """The earlier text stays, since the model may have acted on it. With no time, catching up is not moved on."""
-    return replace(edit, id=edit_key(edit), text=f"{EDITED}\n{edit.text}", sent=0, edited=0, attachments=(), top_level=False)
+    return replace(
+        edit, id=edit_key(edit), text=f"{EDITED}\n{edit.text}", sent=0, edited=0, attachments=(), top_level=False
+    )

@@ -4,16 +4,16 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from functools import partial
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from weakref import WeakValueDictionary
 
 from cachetools import LRUCache, TTLCache
 
-from threadhand.chat.incoming.edits import as_further_message, edit_key, meaning_of
 from threadhand.chat.incoming.actors import chat_actor
 from threadhand.chat.incoming.addressing import MENTION_HINT, is_addressed, may_expect_an_answer
+from threadhand.chat.incoming.edits import as_further_message, edit_key, meaning_of
 from threadhand.chat.incoming.private_replies import PrivateReplies
 from threadhand.chat.incoming.to_events import attachments_of, background, direct_conversation, overheard, time_zone_of
 from threadhand.chat.platform import IncomingMessage, Platform, PlatformError, TryLater
