@@ -27,6 +27,7 @@ from tests.standins.model import PROVIDERS, ModelStandIn
 from tests.standins.slack import SlackStandIn
 from tests.store.relay import relay_to
 from tests.store.servers import free_port
+from threadhand.chat.incoming.catch_up.backlog import Backlog
 from threadhand.store.store import open_store
 
 CHANNELS, PEOPLE_IN_A_CHANNEL = 2, 2
@@ -142,7 +143,6 @@ class Run:
         return [colleague, *ids]
 
     async def _warm_up(self):
-        """The bot catches up only on channels in which it has been asked something."""
         await asyncio.gather(*(node.start() for node in self.nodes))
         await self._until(lambda: all(chat.connected for chat in self.chats))
         await asyncio.gather(*(person.begin() for person in self._people))
@@ -227,7 +227,7 @@ class Run:
         seen, moved_at, deadline = None, time.monotonic(), time.monotonic() + 5 * patience
         unread_before, read_at, read_until = None, moved_at, moved_at + CATCH_UP_SECONDS
         while time.monotonic() < max(min(moved_at + patience, deadline), read_at + patience) and not self.is_lost:
-            if (unread := [await self._store.sessions.unread(chat.name) for chat in self.chats]) != unread_before:
+            if (unread := [(await Backlog.load(self._store, chat.name)).steps for chat in self.chats]) != unread_before:
                 unread_before, read_at = unread, min(time.monotonic(), read_until)
             if (texts := [shown.text for shown in self._shown() if not shown.text.startswith("⏳")]) != seen:
                 seen, moved_at = texts, time.monotonic()

@@ -8,6 +8,7 @@ FEATURES = (
     "plan",
     "delegation",
     "fetch_url",
+    "web_search",
     "screenshot",
     "preview",
     "pull_requests",

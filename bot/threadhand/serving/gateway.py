@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 
 from threadhand.adapters.configured import SLACK_TOKENS, configured_platforms
 from threadhand.app import App, open_app
+from threadhand.chat.incoming.catch_up.reader import mark_start
 from threadhand.chat.incoming.handlers import ChatHandlers
 from threadhand.chat.platform import CommandSpec, Platform
 from threadhand.conversations.access import open_admin_codes
@@ -143,6 +144,7 @@ async def _stay_connected(app: App, platform: Platform) -> str:
     """Returns only when the platform has refused for good, with the reason. The others go on."""
     handlers = ChatHandlers(app.conversations, platform, app.features)
     backoff = Backoff(first=2, longest=MAX_BACKOFF, steady=MAX_BACKOFF)
+    await mark_start(app.conversations, platform)
     try:
         while True:
             try:

@@ -1,12 +1,14 @@
 """Receives what an adapter reports, and turns clicks and slash commands into calls of the conversations API."""
 
 import asyncio
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
 from threadhand.chat.incoming.actors import chat_actor
-from threadhand.chat.incoming.catch_up import catch_up
+from threadhand.chat.incoming.catch_up.reader import CatchUp
+from threadhand.chat.incoming.catch_up.review import review
 from threadhand.chat.incoming.hand_over import QUOTED_CHARACTERS, VERB, HandOvers, asked_notice, time_for_cursor
 from threadhand.chat.incoming.private_replies import explained
 from threadhand.chat.incoming.router import WELCOME, MessageRouter
@@ -47,9 +49,8 @@ class ChatHandlers(Listener):
         self.close()
         self._router.suspect_gaps()
         self._features.connected(self._platform)
-        self._catching_up = asyncio.create_task(
-            catch_up(self._router, self._platform, self._conversations.store.sessions)
-        )
+        catch_up = CatchUp(self._conversations, self._platform, self._router, self)
+        self._catching_up = asyncio.create_task(catch_up.run())
 
     def close(self) -> None:
         if self._catching_up:
@@ -65,6 +66,9 @@ class ChatHandlers(Listener):
 
     async def deleted(self, thread: Thread, message_id: str) -> None:
         await self._router.erase(thread, message_id)
+
+    async def thread_deleted(self, thread: Thread) -> None:
+        await review(self._conversations.store, self._platform, self, thread, time.time())
 
     def missed_message(self, thread: Thread | None) -> None:
         if thread:
