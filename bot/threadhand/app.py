@@ -11,11 +11,11 @@ from threadhand.agent.environment.environment import Environments
 from threadhand.agent.environment.shared_tools import SharedTools
 from threadhand.agent.session import Services
 from threadhand.chat.delivery.updater import ThreadUpdater
-from threadhand.chat.platform import CommandSpec, Platform
+from threadhand.chat.platform import CommandSpec, Platform, PlatformError
 from threadhand.conversations.api import Conversations
 from threadhand.conversations.commands.table import command_table
 from threadhand.declarations import declarations
-from threadhand.errors import UsageProblem
+from threadhand.errors import Refusal, UsageProblem
 from threadhand.feature import Features
 from threadhand.features import FEATURES
 from threadhand.host import Host
@@ -51,7 +51,8 @@ class App:
         self._has_workers = bool(settings.temporal_address)
         self.store = store
         journals = Journals(store.log)
-        self.features = _load_features(settings, Host(store, journals, self))
+        self._host = Host(store, journals, self)
+        self.features = _load_features(settings, self._host)
         shared_tools = SharedTools(settings, self.features)
         blobs, environments = Blobs(settings.home / "blobs"), Environments(shared_tools)
         self.services = Services(settings, self.catalog, shared_tools, journals, blobs, environments, self.features)
@@ -81,6 +82,14 @@ class App:
         self.services.journals.watchers.append(on_entry)
         return updater, runner
 
+    async def may_ask(self, person: Person, thread: Thread) -> bool:
+        """Whether the end of a process may start a request in this person's name."""
+        try:
+            await self._host.actor_for(person, thread, via="process")
+        except (Refusal, PlatformError):
+            return False
+        return True
+
     async def reload(self) -> list[str]:
         """Reads the settings and tools again, and says what changed. Bad settings raise, and change nothing."""
         before, settings = self.services.configured, await asyncio.to_thread(load_settings, self._flags)
@@ -106,7 +115,7 @@ class App:
         settings = self.services.settings
         await self.catalog.warm()
         if not settings.temporal_address:
-            return LocalRunner(self.services, self.store.sessions, updater.report)
+            return LocalRunner(self.services, self.store.sessions, updater.report, self.may_ask)
         from threadhand.runners.temporal.client import connect
         from threadhand.runners.temporal.runner import TemporalRunner
 

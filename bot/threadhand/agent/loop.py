@@ -11,6 +11,7 @@ from threadhand.agent.calls.authorize import result_of
 from threadhand.agent.calls.execution import snapshot_ahead
 from threadhand.agent.calls.scheduler import CallScheduler
 from threadhand.agent.metering import OverBudget
+from threadhand.agent.processes import record_ends
 from threadhand.agent.prompt import context_of
 from threadhand.agent.queued_commands import run_queued_command
 from threadhand.agent.rounds import next_round
@@ -36,7 +37,7 @@ async def advance(session: Session, *, recovering: bool = False) -> None:
             await run_queued_command(session, min(state.queued_commands))
         elif (request := state.active) and (ended := await _supervise(session, request)):
             await _end(session, request, ended)
-        if await journal.rest(seen, _waiting_for(session)):
+        if await journal.rest(seen, _waiting_for(session), runnable=bool(state.processes.awaited)):
             return
 
 
@@ -76,6 +77,7 @@ async def _work(session: Session, request: Request) -> Ended | None:
                 last_note = state.last_note
                 overview = await environment.workspace.overview(may_read=session.policy().may_read)
                 await session.services.features.before_prompt(session, overview)
+            await record_ends(session)
             offered = environment.offered(session.settings, state, session.feature_tools())
             await next_round(session, request, context_of(session, offered, overview=overview))
     return None

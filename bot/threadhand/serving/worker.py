@@ -35,7 +35,7 @@ async def work(settings: Settings, flags: Mapping[str, object] = {}) -> None:
         app = await stack.enter_async_context(open_app(settings, flags, platforms=lambda specs: platforms))
         mask_logs(lambda: app.services.shared_tools.secrets)
         await stack.enter_async_context(worker_home(settings.home, app.store, stopping))
-        advancer = Advancer(name, app.services, app.store, app.reload)
+        advancer = Advancer(name, app.services, app.store, app.reload, app.may_ask)
         await app.catalog.warm()
         await warn_of_problems(app)
         if _has_own_health_port(settings, flags):

@@ -244,6 +244,8 @@ class Finished:
     """These four are those of `Output`."""
     notify: bool = False
     """The end of `process` wakes the thread."""
+    detached: bool = False
+    """A message ended the wait for `process`, sooner than the model had asked."""
     quotes: tuple[str, ...] = ()
     """As in `Said`, for `text`. It may also name sessions."""
 
