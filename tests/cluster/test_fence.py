@@ -51,6 +51,19 @@ async def test_a_worker_that_has_not_heard_of_its_loss_cannot_write(sessions, ev
     assert losses == ["old"]
 
 
+async def test_a_read_from_the_start_tells_a_workers_own_claim_from_a_later_one(sessions):
+    (old, new), losses = sessions, []
+    await claim(old, "old", confirmed)
+    log = old.services.journals.log
+    with log.holding(old.id, lambda: losses.append("old")):
+        await log.read(old.id)
+        assert losses == []
+        await new.journal.refresh()
+        await claim(new, "new", confirmed)
+        await log.read(old.id)
+    assert losses == ["old"]
+
+
 async def test_a_worker_frozen_before_its_claim_does_not_oust_its_successor(sessions):
     old, new = sessions
 

@@ -141,6 +141,7 @@ async def _events_of(
         hosts_refused=tuple(mask(host, session.secrets) for host in output.hosts_refused),
         checklist=tuple(mask(step, session.secrets) for step in output.checklist),
         pushed=output.pushed,
+        quotes=output.quotes,
         written=authorized.preview.paths if authorized.risk is Risk.CHANGES_FILES and not output.failed else (),
         exit_code=output.exit_code,
         last_line=mask(output.last_line, session.secrets),

@@ -24,6 +24,7 @@ class FencedLog:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._held: dict[str, Callable[[], object]] = {}
+        self._claimed_at: dict[str, int] = {}
 
     @contextmanager
     def holding(self, session: str, on_loss: Callable[[], object]) -> Iterator[None]:
@@ -33,15 +34,16 @@ class FencedLog:
             yield
         finally:
             self._held.pop(session, None)
+            self._claimed_at.pop(session, None)
 
     def holds(self, session: str) -> bool:
         return session in self._held
 
     async def read(self, session: str, after: int = 0) -> list[Entry]:
         entries = await self._log.read(session, after)
-        # A journal reads only what other processes wrote, so a claim here is another worker's.
-        # An erasure counts too, because it deletes the claim that came before it.
-        if self.holds(session) and any(isinstance(entry.event, Claimed | Erased) for entry in entries):
+        # A claim after this worker's own is another worker's. An erasure counts too, since it deletes the claims.
+        later = (entry.event for entry in entries if entry.seq > self._claimed_at.get(session, 0))
+        if self.holds(session) and any(isinstance(event, Claimed | Erased) for event in later):
             on_loss = self._held.pop(session)
             on_loss()
         return entries
@@ -51,6 +53,8 @@ class FencedLog:
             self._require(session)
         began = time.monotonic()
         stored = await self._log.append(session, entries, ledger)
+        if stored and isinstance(entries[0].event, Claimed):
+            self._claimed_at[session] = entries[0].seq
         if stored and isinstance(entries[0].event, Started) and time.monotonic() - began > SUSPECT_SECONDS:
             # If the append was slow, another worker may have taken over. Check ownership again before the call runs.
             await self.read(session, entries[-1].seq)
