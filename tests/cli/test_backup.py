@@ -85,8 +85,9 @@ async def test_a_home_in_use_is_refused_and_a_used_one_is_set_aside(home, tmp_pa
     await add(store, SAID)
     await store.close()
     (home / "later").write_text("x")
-    with sole_use(home / "serve.lock", ""):
-        assert "is running" in (await threadhand("restore", "all.tgz", "--yes", code=1)).err
+    for lock in ("serve.lock", "locks/session-s"):
+        with sole_use(home / lock, ""):
+            assert "is running" in (await threadhand("restore", "all.tgz", "--yes", code=1)).err
     assert "Add --yes" in (await threadhand("restore", "all.tgz", code=2)).err
     await threadhand("restore", "all.tgz", "--yes", "--keep-database")
     (aside,) = home.glob("replaced-*")

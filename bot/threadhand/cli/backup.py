@@ -26,6 +26,7 @@ from threadhand.store.backup.archive import Advance, read_archive, write_archive
 from threadhand.store.backup.walk import walk
 from threadhand.store.database import transfer
 from threadhand.store.database.engines import FILE_NAME, locate
+from threadhand.store.store import make_private
 from threadhand_tools.atomic import replacing
 
 DRAFT = ".threadhand-draft-"
@@ -75,8 +76,11 @@ def restore(file: Path, *, confirmed: bool, keep_database: bool) -> None:
     size = file.stat().st_size
     with ExitStack() as stack:
         in_use = f"The bot is running on {home}. Stop it, its workers and its terminals, then try again."
-        for lock in (home / "serve.lock", *home.glob("locks/*")):
-            stack.enter_context(sole_use(lock, in_use))
+        stack.enter_context(sole_use(home / "serve.lock", in_use))
+        for terminal in home.glob("locks/*"):
+            # Only tried, since a home may have more of these than a process may keep open.
+            with sole_use(terminal, in_use):
+                pass
         kept = (f"{FILE_NAME}*",) if keep_database else ()
         present = [name for name in _names(home, *OF_THE_MACHINE, *kept) if home / name != file.absolute()]
         aside = home / f"{REPLACED}{time.strftime('%Y%m%d-%H%M%S')}"
@@ -93,6 +97,7 @@ def restore(file: Path, *, confirmed: bool, keep_database: bool) -> None:
             with _progress("Restoring the database", None):
                 server = asyncio.run(_restore_database(settings))
 
+        make_private(home)
         if present:
             aside.mkdir(mode=0o700)
         for name in present:

@@ -46,7 +46,7 @@ def _parts(name: str) -> list[Any]:
     return [getattr(module, name) for module in feature_modules("store") if hasattr(module, name)]
 
 
-def _make_private(home: Path) -> None:
+def make_private(home: Path) -> None:
     """A home made with `mkdir` would let other users read its workspaces. A shared folder, like /tmp, stays."""
     if home.is_dir() and (mode := home.stat().st_mode) & 0o077 and not mode & stat.S_ISVTX:
         try:
@@ -57,7 +57,7 @@ def _make_private(home: Path) -> None:
 
 async def open_store(home: Path, url: str | None, *, lock_seconds: float = LOCK_SECONDS) -> Store:
     """With no URL, SQLite in the home. Creates or upgrades the tables."""
-    _make_private(home)
+    make_private(home)
     database = Database(locate(home, url), lock_seconds)
     await database.open()
     return Store(database)
