@@ -1,13 +1,13 @@
 """A message that the bot did not hear is read later, and no later message makes the bot pass over it."""
 
 import pytest
-from threadhand.conversations.unattended import new_thread
 
 from tests.standins.chat import Place
 from threadhand.adapters.discord.client import Client
-from threadhand.chat.incoming import catch_up
+from threadhand.chat.incoming.catch_up import reader as catch_up
 from threadhand.chat.incoming.router import MessageRouter
 from threadhand.chat.platform import PlatformError, TryLater
+from threadhand.host import new_thread
 from threadhand.session.events import Person, Said
 from threadhand.session.journal import Journals
 from threadhand.store.sessions import Sessions
@@ -57,7 +57,8 @@ async def start_with_a_thread_half_opened(team):
 
 
 async def test_a_thread_that_a_start_does_not_read_catches_up_at_its_next_message(team, monkeypatch):
-    monkeypatch.setattr(catch_up, "THREADS", 1)
+    for name, value in {"AT_ONCE": 1, "PAUSE_SECONDS": 600}.items():
+        monkeypatch.setattr(catch_up, name, value)
     await team.start()
     older, newer = [await team.turn("hello", "Hello.") for _ in range(2)]
     await team.kill()
@@ -207,21 +208,23 @@ async def test_a_database_failure_leaves_a_gap_in_a_thread_that_the_bot_opened(t
 @on_slack
 async def test_a_reply_in_a_thread_that_was_half_opened_at_a_crash_is_read(team, monkeypatch):
     monkeypatch.setattr(catch_up, "LATE_THREADS_SECONDS", 0)
-    real_plan, planned = catch_up._plan, []
+    real_plan, planned = catch_up.CatchUp._plan, []
 
-    async def plan_before_the_thread_opens(platform, sessions):
-        planned.append(await real_plan(platform, sessions))
+    async def plan_before_the_thread_opens(self):
+        await real_plan(self)
+        planned.extend(step.kind for step in self._backlog.steps)
+        # Leaves only the look at late threads to find the reply.
+        self._backlog.steps = []
         team.chat.fail("history", "500", times=0)
         await team.sees(thread, "Noted.")
-        return planned[0]
 
     thread = await start_with_a_thread_half_opened(team)
     await team.kill()
     await team.ask("written while down", thread)
-    monkeypatch.setattr(catch_up, "_plan", plan_before_the_thread_opens)
+    monkeypatch.setattr(catch_up.CatchUp, "_plan", plan_before_the_thread_opens)
     await team.start()
     await model_reads(team, "written while down")
-    assert planned == [[]]
+    assert planned and "known" not in planned
 
 
 @on_slack

@@ -8,6 +8,7 @@ from threadhand.chat.incoming.router import MISSED_MESSAGES
 from threadhand.chat.platform import Listener, Page, Platform
 from threadhand.session.events import Said
 from threadhand.session.log import Thread
+from threadhand.session.redaction import DELETED
 from threadhand.store.store import Store
 
 MAX_AGE_SECONDS = 30 * 86_400
@@ -26,6 +27,7 @@ async def review(
     thread = await store.sessions.at(thread)
     events = (entry.event for entry in await store.log.read(thread.session))
     stored = {event.key: event.text for event in events if isinstance(event, Said) and event.text and not event.via}
+    stored = {id: text for id, text in stored.items() if text != DELETED}
     times = {id: sent for id in stored if (sent := platform.time_of(id)) > time.time() - MAX_AGE_SECONDS}
     if not times:
         return True
