@@ -1,6 +1,5 @@
 """Finds sessions without reading their logs."""
 
-import json
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +11,6 @@ from threadhand.session.events import TAGS, Asked, Ended, Person
 from threadhand.session.log import UNOPENED, Thread
 from threadhand.store.database.database import Database
 from threadhand.store.database.rows import insert_new
-from threadhand.store.properties import Properties
 from threadhand.store.tables import entries, opened_threads, participants, sessions, waits
 
 TEAM_PLATFORM = "team"
@@ -54,20 +52,10 @@ class Unfinished(NamedTuple):
     """The place and time of the newest card or ending, where a wait began if there is one. 0 if there is neither."""
 
 
-class Unread(NamedTuple):
-    """Where a platform has yet to be read for missed messages."""
-
-    threads: list[str]
-    """Session ids, in the order of reading."""
-    channels: dict[str, float]
-    """For each channel, the time after which to look for mentions."""
-
-
 class Sessions:
     def __init__(self, database: Database, awaited: Sequence[Column[str]]) -> None:
         """Each column of `awaited` names sessions that a feature will come back to."""
         self._database, self._awaited = database, awaited
-        self._properties = Properties(database)
 
     async def create(self, id: str, thread: Thread, starter: Person) -> None:
         """Does nothing if the session exists."""
@@ -135,14 +123,6 @@ class Sessions:
         query = _ROWS.where(sessions.c.updated < since, ~sessions.c.erased, sessions.c.platform != TEAM_PLATFORM)
         query = query.where(*(~exists().where(column == sessions.c.id) for column in self._awaited)).limit(limit)
         return await self._database.read(lambda connection: [_session(row) for row in connection.execute(query)])
-
-    async def unread(self, platform: str) -> Unread:
-        stored = await self._properties.get(f"unread-{platform}")
-        return Unread(**json.loads(stored)) if stored else Unread([], {})
-
-    async def set_unread(self, platform: str, unread: Unread) -> None:
-        name = f"unread-{platform}"
-        await self._properties.replace(name, await self._properties.get(name), json.dumps(unread._asdict()))
 
     async def of_person(self, platform: str, person_id: str, limit: int) -> list[SessionRow]:
         """The sessions in which the person asked for something or is waited for: pinned first, then newest."""
