@@ -24,7 +24,7 @@ async def test_the_request_after_one_that_was_stopped_while_waiting_still_waits(
             waits.append(session)
 
     async with open_app(load_settings()) as app:
-        runner = LocalRunner(app.services, app.store.sessions, report)
+        runner = LocalRunner(app.services, app.store.sessions, report, app.may_ask)
 
         async def ask(name, text):
             thread = Thread("slack", "C1", name)

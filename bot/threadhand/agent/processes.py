@@ -46,7 +46,7 @@ def with_promise(session: Session, call: Call, output: Output) -> Output:
 
 
 def _can_be_woken(session: Session, call: Call) -> bool:
-    """A woken request would shed the budget and the limits of one that the bot began, or that came with outside text."""
+    """A woken request would shed the budget and limits of one that the bot began, or that came with outside text."""
     request = call.request
     is_a_persons = request.via in ("", "process") and not any(said.quoted for said in request.messages.values())
     return is_a_persons and session.root is session and session.thread.platform != TERMINAL
@@ -134,7 +134,3 @@ def _end_of(session: Session, process: Process) -> ProcessEnded:
         hosts_reached=tuple(mask(host, secrets) for host in hosts.reached),
         hosts_refused=tuple(mask(host, secrets) for host in hosts.refused),
     )
-
-
-async def nobody(person: Person, thread: Thread) -> bool:
-    return False

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from threadhand.agent.loop import advance
-from threadhand.agent.processes import MayAsk, nobody, until_one_ends, wake_for_ends
+from threadhand.agent.processes import MayAsk, until_one_ends, wake_for_ends
 from threadhand.agent.progress import Progress
 from threadhand.agent.session import Services, Session
 from threadhand.errors import Problem
@@ -23,7 +23,7 @@ SWEEP_SECONDS = 30
 
 class LocalRunner:
     def __init__(
-        self, services: Services, sessions: Sessions, report: Callable[[str, Progress], None], may_ask: MayAsk = nobody
+        self, services: Services, sessions: Sessions, report: Callable[[str, Progress], None], may_ask: MayAsk
     ) -> None:
         self._services, self._sessions, self._report, self._may_ask = services, sessions, report, may_ask
         self._slots = Slots(services.settings.max_runs)

@@ -148,6 +148,7 @@ async def _events_of(
         process=output.process,
         running=output.running,
         notify=output.notify,
+        detached=output.running and call.is_overtaken,
     )
     announcement = mask(output.announcement, session.secrets)
     notices = []

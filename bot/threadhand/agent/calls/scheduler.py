@@ -24,6 +24,7 @@ UNKNOWN = (
 )
 OVERTAKEN = "Not run: a new message closed its card. Read the message, and call again only if it still applies."
 POSTPONED = "Not run: postponed, because a new message arrived first. Read it, and call again if this still applies."
+TOO_EARLY = "Not run: postponed, because it must follow the process {process}. Wait for that, and call again."
 
 
 def _raised_together(to_ask: list[tuple[Call, int, Asked]]) -> list[Asked]:
@@ -117,7 +118,19 @@ class CallScheduler:
             return result_of(self._session, call, "cancelled", OVERTAKEN)
         if call.is_overtaken and not self._may_pass_a_message(call):
             return result_of(self._session, call, "postponed", POSTPONED)
+        if (decision or not call.card) and (process := self._detached_before(call)):
+            return result_of(self._session, call, "postponed", TOO_EARLY.format(process=process))
         return None
+
+    def _detached_before(self, call: Call) -> str:
+        """The process of an earlier command that this call must follow, if a mere question detached it."""
+        shell, tool = self._session.environment.shell, self._tools.get(call.name)
+        for earlier in self._request.rounds[-1].calls[: call.position] if tool and tool.local else ():
+            if earlier.result and earlier.result.detached and earlier.name in self._tools:
+                job = shell.process(earlier.result.process)
+                if (job is None or job.running) and not self._may_overlap(earlier, call):
+                    return earlier.result.process
+        return ""
 
     def _may_pass_a_message(self, call: Call) -> bool:
         """A read may, unless it would read what an earlier call has yet to make."""

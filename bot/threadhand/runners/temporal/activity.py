@@ -15,7 +15,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 
 from threadhand.agent.loop import advance
-from threadhand.agent.processes import MayAsk, nobody, until_one_ends, wake_for_ends
+from threadhand.agent.processes import MayAsk, until_one_ends, wake_for_ends
 from threadhand.agent.progress import Progress
 from threadhand.agent.session import Services, Session
 from threadhand.errors import Problem
@@ -49,7 +49,7 @@ class Advancer:
         services: Services,
         store: Store,
         reload: Callable[[], Awaitable[object]],
-        may_ask: MayAsk = nobody,
+        may_ask: MayAsk,
     ) -> None:
         """Create this before any journal is opened, because it makes later journals write through the fence."""
         settings = services.settings
