@@ -208,6 +208,8 @@ async def _stop(session: Session, seq: int, command: CommandQueued) -> list[Even
 async def _delete(session: Session, seq: int, command: CommandQueued) -> list[Event]:
     await session.environment.erase()
     await session.services.blobs.erase(session.id)
+    if command.argument:
+        return [Erased()]  # The argument says why. Nobody in the thread asked, so an old thread is not stirred up.
     return [Erased(), ThreadNotice("This conversation and its workspace are erased. The audit ledger stays.")]
 
 
