@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import pytest
 
+from tests.tools.contexts import call_context
 from threadhand_tools.folders import Folders
 from threadhand_tools.sandbox.sandbox import Sandbox
 from threadhand_tools.shell.shell import Shell
-from threadhand_tools.tool import CallContext
 from threadhand_tools.workspace.project import Project, no_credentials
 from threadhand_tools.workspace.working_copy import no_report
 from threadhand_tools.workspace.workspace import Workspace
@@ -100,7 +100,7 @@ class Thread:
 
     async def plan(self, name, context=None, **arguments):
         tool = next(tool for tool in (*self.workspace.tools(), *self.shell.tools()) if tool.name == name)
-        return await tool.plan(arguments, context or CallContext(requesters=("Dana",)))
+        return await tool.plan(arguments, context or call_context(requesters=("Dana",)))
 
     async def call(self, name, **arguments):
         return await (await self.plan(name, **arguments)).run()
