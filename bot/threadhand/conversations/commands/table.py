@@ -86,6 +86,7 @@ _BUILT_IN = (
 )
 # Discord has room for 24 commands under /threadhand, and puts the rest under /th. So new ones go last.
 _AFTER_FEATURES = (
+    Command("redo", "Bring back what undo took", history.redo),
     Command(
         "channel",
         "Show or set this channel's settings",
