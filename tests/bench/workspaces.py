@@ -5,7 +5,9 @@ import os
 import random
 import subprocess
 import time
+from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 
 from tests.bench.machine import bare_environment
 from tests.bench.report import Report
@@ -15,6 +17,11 @@ from tests.standins.model import Reply, call
 from tests.stories.test_prompt import TEAMWORK_FEATURES, prompt_bytes
 from tests.tools.workspace.conftest import write
 from tests.tools.workspace.packages import package_registry
+from threadhand_tools.folders import Folders
+from threadhand_tools.sandbox.sandbox import Sandbox
+from threadhand_tools.workspace.project import Project, no_credentials
+from threadhand_tools.workspace.working_copy import no_report
+from threadhand_tools.workspace.workspace import Workspace
 
 PAUSE_SECONDS = 0.2
 EDIT = Reply(calls=[call("write_file", path="new.txt", content="new\n")])
@@ -26,6 +33,7 @@ async def workspaces(sizes):
     few, many = (200, 50_000) if sizes == FULL else (20, 500)
     await _start_and_disk(report, few, sizes.threads, judge_disk=False)
     await _start_and_disk(report, many, sizes.threads, judge_disk=True)
+    await _snapshots(report, many)
     await _downloads(report)
     await _prompt_size(report)
     return report
@@ -55,6 +63,34 @@ async def _start_and_disk(report, files, threads, *, judge_disk):
             checkout = _disk_bytes(project, beside=project / ".git")
             report.at_most("Disk for a thread that only talks: under 1 MB", talking / 1e6, 1, " MB")
             report.at_most("Disk for a thread that edits: 1.3× the checkout", editing / checkout, 1.3, "×")
+
+
+async def _snapshots(report, files):
+    """The two snapshots of a request that edits one line, against `git status` on the same edit in the same copy."""
+    with TemporaryDirectory() as name:
+        scratch = Path(name)
+        source = _git_project(scratch, "project", {f"src/{n % 100}/{n}.txt": f"{n}\n" for n in range(files)})
+        folders, environ = Folders.under(scratch / "thread"), bare_environment(scratch)
+        sandbox = Sandbox(folders, enabled=True, network=False, hide=[])
+        options = {"cache": scratch / "projects", "branch": "bench", "environ": environ, "credentials": no_credentials}
+        workspace = Workspace(folders, sandbox, [Project(str(source))], **options)
+        await workspace.wait_for_files(no_report)
+        ours, gits = [], []
+        for number in range(12):
+            await asyncio.sleep(1)  # Git reads every file that is as new as its index, to the second.
+            began = time.monotonic()
+            change = await workspace.snapshot()
+            async with workspace.tracking(change):
+                write(folders.root, {"src/0/0.txt": f"edit {number}\n"})
+            assert await workspace.changed(change, may_read=lambda path: True) == ("src/0/0.txt",)
+            ours.append(time.monotonic() - began)
+            began = time.monotonic()
+            # After the first run has refreshed the index, git only reads, which is its best case.
+            status = ["git", *(["--no-optional-locks"] if number else []), "status"]
+            subprocess.run(status, cwd=folders.root, env=environ, check=True, capture_output=True)
+            gits.append(time.monotonic() - began)
+    title = f"Snapshots of a one-line edit among {files:,} files ({median(ours):.2f} s): 3× `git status`"
+    report.at_most(title, median(ours) / median(gits), 3, "×")
 
 
 async def _downloads(report):

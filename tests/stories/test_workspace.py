@@ -108,9 +108,12 @@ async def test_undo_after_publish_says_that_the_branch_keeps_the_change(team, up
 async def test_a_guarded_file_stays_out_of_the_prompt_the_diff_and_the_undo_report(team, upstream):
     rules = [{"action": "deny", "path": "secrets"}]
     await team.start(project=str(upstream.bare), approval_mode="auto", rules=rules)
-    thread = await team.turn("say seven", EDIT, "Seven.")
+    script = Reply(calls=[call("run_shell", command="echo new-combination | tee */key >/dev/null")])
+    team.model.script(EDIT, script, "Seven.")
+    thread = await team.ask("say seven")
+    await team.chat.click(team.dana, await team.card(thread), "Approve")
+    await team.settled(thread)
     assert "secrets/" not in team.model.requests[0].system
-    write(team.workspace(thread), {"secrets/key": "new-combination\n"})
 
     await team.chat.say(team.dana, thread, "!diff")
     patch = await team.file(thread, ".patch")
@@ -149,3 +152,39 @@ async def test_a_call_waits_for_the_earlier_one_of_its_reply_whose_work_it_needs
     await team.chat.click(team.dana, await team.card(thread, "late.txt"), "Approve")
     await team.settled(thread, 2)
     assert team.results[-2].startswith("2\n")
+
+
+@pytest.mark.parametrize("first", ["a call", "!diff", "!undo"])
+async def test_a_thread_whose_files_are_missing_says_so_once(team, upstream, first):
+    await team.start(project=str(upstream.bare), approval_mode="auto")
+    thread = await team.turn("say seven", EDIT, "Seven.")
+    shutil.rmtree(team.home / "workspaces")
+    await team.restart()
+    if first != "a call":
+        await team.chat.say(team.dana, thread, first)
+        await team.sees(thread, {"!diff": "No files have changed", "!undo": "snapshots are missing"}[first])
+    await team.turn("read it", READ, READ, "Six.", place=thread)
+    assert "files are missing" in team.prompt
+    assert "".join(team.texts(thread)).count("files are missing") == 1
+    assert "no changes that can be undone" in (await team.whispered(thread, "!undo")).text
+
+
+async def test_undo_says_who_and_what_stays_lost_and_redo_reverses_it(team, upstream):
+    upstream.commit({".gitignore": "out/\n"})
+    await team.start(project=str(upstream.bare), setup_command="mkdir out; touch out/report", approval_mode="auto")
+    thread = await team.turn("say seven", EDIT, "Seven.")
+    notes = team.workspace(thread) / "notes.txt"
+    assert "no undo to reverse" in (await team.whispered(thread, "!redo")).text
+    await team.chat.click(team.sam, await team.settled(thread), "Undo")
+    assert "notes.txt" in (await team.sees(thread, "Undone by sam")).text
+    assert "six" in notes.read_text()
+    await team.chat.say(team.dana, thread, "!redo")
+    await team.sees(thread, "Redone by dana")
+    await team.sees(thread, "1 file changed: notes.txt", button="Undo")
+
+    await team.turn("clean up", Reply(calls=[call("run_shell", command="rm -r out")]), "Clean.", place=thread)
+    await team.chat.say(team.dana, thread, "!undo")
+    assert "out/" in (await team.sees(thread, "Not restored")).text
+    await team.sees(thread, "no file could be restored")
+    await team.sees(thread, "then undone as far as possible")
+    assert "seven" in notes.read_text()

@@ -2,16 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
-from dataclasses import replace
+import re
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from functools import partial
 from typing import Any, TypeVar
 
-from threadhand.agent.calls.workspace_waits import show_progress, wait_for_files
+from threadhand.agent.calls.workspace_waits import copy_events, show_progress, wait_for_files
 from threadhand.agent.compaction import compact, tokens_to_keep
 from threadhand.agent.environment.environment import project_of
 from threadhand.agent.limits import over_budget
 from threadhand.agent.session import Session
+from threadhand.agent.undo_report import name_in_markdown, report_exceptions, report_undo
 from threadhand.errors import Problem
 from threadhand.policy.permissions import is_looser, mode_of
 from threadhand.session.events import (
@@ -28,7 +29,8 @@ from threadhand.session.events import (
 from threadhand.session.state import State
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import File, ToolError
-from threadhand_tools.workspace.workspace import Undone
+from threadhand_tools.workspace.open_project import OpenProject
+from threadhand_tools.workspace.undo import Undone
 
 log = logging.getLogger(__name__)
 
@@ -86,45 +88,58 @@ def _notice_key(seq: int) -> str:
     return f"command-{seq}"
 
 
-def _listing(files: list[str]) -> str:
-    return "\n".join(files[:20]) + (f"\nand {len(files) - 20} more" if len(files) > 20 else "")
-
-
 async def _diff(session: Session, seq: int, command: CommandQueued) -> list[Event]:
-    comparing = session.environment.workspace.diff(may_read=session.policy().may_read)
-    patch = await _unless_stopped(session, seq, comparing, "The diff was stopped.")
-    if not patch:
-        return [ThreadNotice("No files have changed."), CommandDone(seq)]
-    masked = mask(patch.decode(errors="surrogateescape"), session.secrets)
-    file = File("changes.patch", "text/x-diff", masked.encode(errors="surrogateescape"))
-    return [ThreadNotice(files=(await session.services.blobs.put(session.id, file),)), CommandDone(seq)]
+    workspace = session.environment.workspace
+
+    async def compare() -> dict[OpenProject, bytes]:
+        if session.state.opened or session.state.undoable:
+            await wait_for_files(session)  # This says so if the files are missing.
+        return await workspace.diffs(may_read=session.policy().may_read)
+
+    blobs = []
+    for project, patch in (await _unless_stopped(session, seq, compare(), "The diff was stopped.")).items():
+        name = re.sub(r"\W+", "-", project.name) if len(workspace.projects) > 1 else "changes"
+        masked = mask(patch.decode(errors="surrogateescape"), session.secrets)
+        file = File(f"{name}.patch", "text/x-diff", masked.encode(errors="surrogateescape"))
+        blobs.append(await session.services.blobs.put(session.id, file))
+    return [ThreadNotice(files=tuple(blobs)) if blobs else ThreadNotice("No files have changed."), CommandDone(seq)]
 
 
-async def _restore(session: Session, seq: int, since: int) -> Undone:
-    trees = [request.snapshot for request in session.state.requests if request.seq >= since and request.snapshot]
-    if not trees:
-        return Undone([])
+async def _take_back(session: Session, seq: int, changes: list[str]) -> Undone:
+    if not changes:
+        return Undone()
     # Stop ends only the wait for the files. Once writing has begun, it is finished, so no file is left half restored.
     await _unless_stopped(session, seq, wait_for_files(session), "Stopped before any file was restored.")
-    undone = await session.environment.workspace.undo(trees[0], key=str(seq), may_read=session.policy().may_read)
-    return replace(undone, files=[mask(name, session.secrets) for name in undone.files])
+    workspace = session.environment.workspace
+    return await workspace.undo(changes, name=_undo_name(seq, changes), may_read=session.policy().may_read)
 
 
-def _not_undone(undone: Undone) -> list[Event]:
-    text = " ".join(undone.notes)
-    return [ModelNote(text), ThreadNotice(text)] if text else []
+def _undo_name(seq: int, changes: Iterable[str]) -> str:
+    """The seq alone could come twice, in a log that was restored from a backup."""
+    return f"{seq}-{next(iter(changes))}"
+
+
+async def _undo_since(session: Session, seq: int, since: int) -> Undone:
+    requests = [request for request in session.state.requests if request.seq >= since]
+    undone = await _take_back(session, seq, [request.snapshot for request in requests if request.snapshot])
+    if untracked := sum(request.irreversible for request in requests):
+        undone.notes.append(f"The changes of {untracked} request(s) since then were not tracked, so they stay.")
+    return undone
 
 
 async def _undo(session: Session, seq: int, command: CommandQueued) -> list[Event]:
     since = int(command.argument)
-    undone = await _restore(session, seq, since)
-    files = _listing(undone.files)
-    return [
-        ModelNote(f"{command.by.name} undid the last changes. These files are as they were before:\n{files}"),
-        ThreadNotice("Undone. These files are as they were before that request:", verbatim=files or "(none)"),
-        *_not_undone(undone),
-        CommandDone(seq, restored=since),
-    ]
+    undone = await _undo_since(session, seq, since)
+    report = report_undo(undone, command.by, session.secrets, is_redo=False)
+    return [*report, CommandDone(seq, restored=since, in_part=not undone.is_whole)]
+
+
+async def _redo(session: Session, seq: int, command: CommandQueued) -> list[Event]:
+    if not session.state.undos:
+        raise Problem("There is no undo to reverse.")
+    undo = session.state.undos[-1]
+    undone = await _take_back(session, seq, [_undo_name(undo.seq, undo.snapshots.values())])
+    return [*report_undo(undone, command.by, session.secrets, is_redo=True), CommandDone(seq, redone=True)]
 
 
 async def _rewind(session: Session, seq: int, command: CommandQueued) -> list[Event]:
@@ -132,11 +147,12 @@ async def _rewind(session: Session, seq: int, command: CommandQueued) -> list[Ev
     request = next((request for request in session.state.requests if request.seq == to), None)
     if not request or request.forgotten:
         raise Problem("That message is no longer in the model's view.")
-    undone = await _restore(session, seq, to)
-    restored = f", and {len(undone.files)} changed file(s) restored" if undone.files else ""
-    text = f"Rewound{restored}. Here is the message, to edit and send again:"
+    undone = await _undo_since(session, seq, to)
+    restored = f", and {len(undone.files)} changed file(s) restored, which `redo` reverses" if undone.files else ""
+    text = f"Rewound by {name_in_markdown(command.by)}{restored}. Here is the message, to edit and send again:"
     notice = ThreadNotice(text, verbatim=request.messages[to].text)
-    return [Rewound(to), notice, *_not_undone(undone), CommandDone(seq, restored=to)]
+    done = CommandDone(seq, restored=to, in_part=not undone.is_whole)
+    return [Rewound(to), notice, *report_exceptions(undone, session.secrets), done]
 
 
 async def _compact(session: Session, seq: int, command: CommandQueued) -> list[Event]:
@@ -158,15 +174,21 @@ async def _project(session: Session, seq: int, command: CommandQueued) -> list[E
     project = project_of(session.settings, command.argument)
     if not project:
         raise Problem(f"The project {command.argument} has been removed from the settings.")
-    await session.environment.release()
     key = _notice_key(seq)
     await session.journal.append(ThreadNotice("Fetching the project… `stop` cancels this.", key=key))
     environment = session.environment
-    confined = environment.confined(project)
-    switching = environment.workspace.switch(confined, report=partial(show_progress, session))
-    await _unless_stopped(session, seq, switching, "The change of project was stopped.")
-    text = "This thread now works on a fresh copy of:"
-    if confined != project:
+    workspace, confined = environment.workspace, environment.confined(project)
+    held = {each.folder for each in workspace.projects if each.files.record()}
+    opening = workspace.open(confined, partial(show_progress, session))
+    opened = await _unless_stopped(session, seq, opening, "The change of project was stopped.")
+    how = "its earlier copy" if opened.folder in held else "a fresh copy"
+    text = f"This thread now works on {how} of:"
+    note = f"The thread now works on {how} of the project {command.argument}, for {command.by.name}."
+    if held - {opened.folder}:
+        text = f"The other projects keep their files. {text}"
+    if environment.shell.busy and opened.folder != workspace.current.folder:
+        text, note = f"The background processes have ended. {text}", f"{note} Your background processes have ended."
+    if confined != project and opened.folder not in held:
         why = (
             "there is no sandbox" if environment.sandbox_problem else "a second person must approve this branch's code"
         )
@@ -176,10 +198,9 @@ async def _project(session: Session, seq: int, command: CommandQueued) -> list[E
         text = f"This project has its own approvers, so the thread's grants and any looser mode have ended. {text}"
     return [
         *endings,
+        *copy_events(session.state, workspace, (opened, command.argument)),
         SettingChanged("project", command.argument, command.by),
-        ModelNote(
-            f"The workspace was replaced with a fresh copy of the project {command.argument}, for {command.by.name}."
-        ),
+        ModelNote(note),
         ThreadNotice(text, verbatim=command.argument, key=key),
         CommandDone(seq),
     ]
@@ -216,6 +237,7 @@ async def _delete(session: Session, seq: int, command: CommandQueued) -> list[Ev
 HANDLERS: dict[str, CommandHandler] = {
     "diff": _diff,
     "undo": _undo,
+    "redo": _redo,
     "rewind": _rewind,
     "compact": _compact,
     "project": _project,

@@ -2,7 +2,7 @@ import asyncio
 import os
 import secrets
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
@@ -87,13 +87,13 @@ class Thread:
         return await self.workspace.overview(may_read=may_read)
 
     async def diff(self, may_read=ANY_PATH):
-        return await self.workspace.diff(may_read=may_read)
+        return await self.workspace.current.diff(may_read)
 
     async def changed(self, since):
         return await self.workspace.changed(since, may_read=ANY_PATH)
 
-    async def undo(self, since, key=""):
-        return await self.workspace.undo(since, key=key or secrets.token_hex(4), may_read=ANY_PATH)
+    async def undo(self, *changes, name=""):
+        return await self.workspace.undo(changes, name=name or secrets.token_hex(4), may_read=ANY_PATH)
 
     async def restore(self, since):
         return (await self.undo(since)).files
@@ -127,14 +127,17 @@ def home(tmp_path):
 def thread(home):
     """Calling it twice with one name is a restart."""
 
-    def make(project=None, name="a", *, in_place=None, sandboxed=True, branch="", environ={}, bot=home):  # noqa: B006
+    def make(project=None, name="a", *, in_place=None, sandboxed=True, branch="", environ={}, bot=home, copies=None):  # noqa: B006
+        """`copies` gives the projects by folder, the current one first."""
         folders = Folders.under(bot / "workspaces" / name, in_place=in_place)
+        if copies:
+            root, *others = map(folders.root.with_name, copies)
+            folders = replace(folders, root=root, others=tuple(others))
         sandbox = Sandbox(folders, enabled=sandboxed, network=True, hide=[bot])
         workspace = Workspace(
             folders,
             sandbox,
-            project or Project(),
-            in_place=bool(in_place),
+            list(copies.values()) if copies else [project or Project()],
             cache=bot / "projects",
             branch=branch or f"threadhand/{name}",
             environ={"PATH": os.environ["PATH"], **environ},

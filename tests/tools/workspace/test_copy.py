@@ -123,25 +123,6 @@ async def test_a_crash_leaves_no_half_copy(thread, upstream, home, reached):
     assert await a.diff() == b""
 
 
-async def test_switching_keeps_the_earlier_files_and_a_failed_switch_changes_nothing(thread, upstream):
-    a = thread()
-    empty = await a.workspace.snapshot()
-    await a.sh("echo mine > draft.txt")
-    with pytest.raises(ToolError):
-        await a.workspace.switch(replace(upstream.project, ref="typo"), report=no_report)
-    assert contents(a.root) == {"draft.txt": b"mine\n"}
-
-    await a.workspace.switch(replace(upstream.project, setup_command="touch ~/set-up"), report=no_report)
-
-    (aside,) = a.folders.scratch.iterdir()
-    assert str(aside) in await a.prepare()
-    assert contents(aside) == {"draft.txt": b"mine\n"}
-    assert (a.folders.home / "set-up").exists()
-    with pytest.raises(ToolError, match="earlier project"):
-        await a.restore(empty)
-    assert contents(a.root) == contents(upstream.clone)
-
-
 async def test_a_setup_command_that_asks_a_question_fails_at_once(thread):
     assert "failed (exit code 1)" in await thread(Project(setup_command="read -p 'Go on? ' answer")).prepare()
 

@@ -31,7 +31,7 @@ async def test_a_silent_remote_shows_progress_and_cancelling_ends_git(thread, up
     url, connections = silent_remote
     a, reports = thread(upstream.project), []
     await a.prepare()
-    switching = asyncio.create_task(a.workspace.switch(Project(url), report=reports.append))
+    switching = asyncio.create_task(a.workspace.open(Project(url), reports.append))
     async with asyncio.timeout(20):
         reader, writer = await connections.get()
         assert reports == ["Fetching the project…"]
@@ -114,34 +114,31 @@ async def test_an_undo_that_is_repeated_after_a_kill_reports_every_file(thread, 
     await a.sh("echo two > app.py; touch new; git add .; git commit -qm Two")
     with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
         patch.setattr(Checkout, "return_to", killed)
-        await a.undo(before, key="7")
+        await a.undo(before, name="7")
 
     restarted = thread(upstream.project)
-    assert (await restarted.undo(before, key="7")).files == ["app.py", "new"]
+    assert (await restarted.undo(before, name="7")).files == ["app.py", "new"]
     assert await a.sh("git status --short; git log --format=%s") == "Change files"
-    assert (await restarted.undo(before, key="9")).files == []
+    assert (await restarted.undo(before, name="9")).files == []
 
 
 async def test_undo_clears_the_locks_that_a_killed_git_left(thread, upstream):
     a = thread(upstream.project)
     before = await a.workspace.snapshot()
     await a.sh("echo two > app.py; git commit -qam Two; touch .git/{index,HEAD,refs/heads/threadhand/a}.lock")
-    assert (await a.undo(before)).notes == ()
+    assert (await a.undo(before)).notes == []
     assert await a.sh("git status --short; git log --format=%s") == "Change files"
 
 
 async def test_undo_after_publish_says_that_the_branch_keeps_the_change(thread, upstream):
     a = thread(upstream.project)
     before = await a.workspace.snapshot()
-    assert not await a.workspace.has_unpublished_changes()
     await a.sh("echo two > app.py")
-    assert await a.workspace.has_unpublished_changes()
     await a.call("publish", title="Two")
-    assert not await a.workspace.has_unpublished_changes()
 
     (note,) = (await a.undo(before)).notes
 
-    assert "threadhand/a, which still has all that was published" in note
+    assert "threadhand/a has not changed, and still has all that was published" in note
     assert git(upstream.bare, "show", "threadhand/a:app.py") == "two"
     await a.call("publish", title="Take it back")
     assert git(upstream.bare, "show", "threadhand/a:app.py") == "one"

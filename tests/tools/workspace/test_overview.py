@@ -39,7 +39,6 @@ async def test_a_warm_mirror_gives_the_overview_with_no_program_run_and_no_folde
     assert overview.text == f"Branch: trunk\n{TREE}"
     assert (overview.instructions.path, overview.instructions.text) == ("AGENTS.md", "Use tabs.")
     assert await second.diff() == b""
-    assert not await second.workspace.has_unpublished_changes()
     assert not second.root.parent.exists()
 
 

@@ -6,6 +6,7 @@ import pytest
 from tests.tools.workspace.conftest import contents, until, write
 from tests.tools.workspace.packages import package_registry
 from threadhand_tools.tool import ToolError
+from threadhand_tools.workspace.project import Project
 from threadhand_tools.workspace.working_copy import no_report
 
 pytestmark = pytest.mark.needs("bwrap")
@@ -115,8 +116,7 @@ async def test_downloads_are_not_copied_through_a_link_in_the_threads_home(threa
     (tmp_path / "elsewhere").mkdir()
     await b.prepare()
     await b.sh(f"rm -rf ~/.cache; ln -s {tmp_path}/elsewhere ~/.cache")
-    await b.workspace.switch(project, report=no_report)
-    await b.prepare()
+    await thread(name="b", copies={"work-app": project, "work": Project()}).prepare()
     assert contents(tmp_path / "elsewhere") == {}
 
 

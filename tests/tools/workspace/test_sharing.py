@@ -1,13 +1,15 @@
 """Copies borrow the mirror's git objects."""
 
 import os
+import random
 import shutil
 
 import pytest
 
-from tests.tools.workspace.conftest import Upstream, contents, git
+from tests.tools.workspace.conftest import Upstream, contents, git, write
 from threadhand_tools.workspace.cleanup import pack_idle
-from threadhand_tools.workspace.git import mirror
+from threadhand_tools.workspace.git import shared_objects
+from threadhand_tools.workspace.project import Project
 
 pytestmark = pytest.mark.needs("bwrap")
 
@@ -18,7 +20,7 @@ def object_files(folder):
 
 async def test_a_copy_holds_no_object_of_its_own_and_no_command_can_write_a_shared_one(thread, upstream, home):
     a = thread(upstream.project)
-    await a.workspace.snapshot()
+    await a.prepare()
     assert object_files(a.root / ".git/objects") == object_files(a.folders.private / "git/objects") == []
     shared = object_files(a.folders.history)
     assert {path.stat().st_nlink for path in shared} == {2}
@@ -85,7 +87,7 @@ async def test_objects_are_copied_where_they_cannot_be_linked(thread, upstream, 
 
 
 async def test_many_small_fetches_do_not_pile_up_in_the_mirror(thread, upstream, home, monkeypatch):
-    monkeypatch.setattr(mirror, "MAX_OBJECT_FILES", 4)
+    monkeypatch.setattr(shared_objects, "MAX_OBJECT_FILES", 4)
     a = thread(upstream.project)
     await a.prepare()
     for number in range(4):
@@ -93,3 +95,59 @@ async def test_many_small_fetches_do_not_pile_up_in_the_mirror(thread, upstream,
         await a.call("sync")
     assert len(list(home.glob("projects/*.git/objects/pack/*.pack"))) <= 3
     assert await a.sh("git fsck; git show origin/trunk:app.py") == "3"
+
+
+async def can_read(each, object_id):
+    await each.prepare()
+    return not (await each.call("run_shell", command=f"git cat-file -e {object_id}")).failed
+
+
+@pytest.mark.parametrize("how", ["force-push", "deleted branch", "deleted tag", "mirror of an older version"])
+async def test_a_new_thread_cannot_read_what_was_purged_from_the_project(thread, upstream, home, how):
+    clean = upstream.refs()["refs/heads/trunk"]
+    upstream.commit({"key": "leaked"}, "side" if how.startswith("deleted") else "trunk")
+    leaked = git(upstream.clone, "rev-parse", "HEAD:key")
+    if how == "deleted tag":
+        git(upstream.bare, "tag", "-am", "v1", "v1", "side")
+        git(upstream.bare, "branch", "-D", "side")
+    a = thread(upstream.project)
+    assert await can_read(a, leaked)
+    git(upstream.bare, "update-ref", "refs/heads/trunk", clean)
+    for ref in ("refs/heads/side", "refs/tags/v1"):
+        git(upstream.bare, "update-ref", "-d", ref)
+    if how == "mirror of an older version":
+        (cached,) = (home / "projects").glob("*.git")
+        git(cached, "update-ref", "refs/heads/trunk", clean)
+        (cached / "tips").unlink()
+
+    b = thread(upstream.project, "b")
+
+    assert not await can_read(b, leaked)
+    assert await b.sh("git fsck; git show HEAD:app.py") == "one"
+    assert await can_read(a, leaked)
+
+
+async def test_deleting_a_branch_leaves_the_default_branchs_pack_shared(thread, upstream):
+    upstream.commit({"large": random.Random(1).randbytes(100_000)})
+    inodes = []
+    for name in "abc":
+        git(upstream.bare, "update-ref", "-d", "refs/heads/side")
+        git(upstream.clone, "reset", "--hard", "origin/trunk")
+        upstream.commit({"app.py": name}, "side")
+        await (each := thread(upstream.project, name)).prepare()
+        inodes.append(max(map(os.stat, object_files(each.folders.history)), key=lambda file: file.st_size).st_ino)
+    assert inodes[1] == inodes[2]
+
+
+async def test_a_new_thread_cannot_read_a_file_that_was_deleted_from_a_plain_folder(thread, tmp_path):
+    write(folder := tmp_path / "notes", {"key": "leaked", "plan": "one"})
+    leaked = git(folder, "hash-object", "key")
+    a, b = thread(Project(str(folder))), thread(Project(str(folder)), "b")
+    assert await can_read(a, leaked)
+    (folder / "key").unlink()
+    assert not await can_read(b, leaked)
+    write(folder, {"plan": "two"})
+    for each in (a, b):
+        await each.call("sync")
+        assert await each.sh("git merge -q origin/main; git fsck; ls; cat plan") == "plan\ntwo"
+    assert not await can_read(b, leaked)

@@ -104,7 +104,7 @@ async def test_the_terminal_works_in_place_and_leaves_the_users_repository_alone
     assert contents(folder / ".git") == history
     assert not (folder / "set-up").exists()
     with pytest.raises(ToolError, match="current folder"):
-        await a.workspace.switch(upstream.project, report=no_report)
+        await a.workspace.open(upstream.project, no_report)
     with pytest.raises(ToolError, match="another folder"):
         await thread(in_place=folder / "docs", bot=folder / "bot").restore(before)
 

@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from threadhand_tools.folders import Folders
+from threadhand_tools.folders import FIRST_COPY, Folders
 from threadhand_tools.locks import locked
 from threadhand_tools.tool import ToolError
 from threadhand_tools.workspace.disk import last_change, remove
@@ -22,6 +22,8 @@ _ARCHIVE = "packed.tar.gz"
 _CACHES = (".cache", ".npm/_cacache", ".local/share/pnpm/store")
 # GNU tar fills a sparse file's holes unless it is told not to. The tar of macOS keeps them, and lacks the option.
 _KEEP_HOLES = ("--sparse",) if sys.platform == "linux" else ()
+# This format keeps fractions of a second, by which undo tells whether an ignored file has changed.
+_FORMAT = ("--format=posix", *_KEEP_HOLES)
 
 
 async def pack_idle(workspaces: Path, idle_seconds: float) -> int:
@@ -52,12 +54,16 @@ async def unpack(folders: Folders) -> None:
         await output_of(outside("tar", "-xpzf", archive, "-C", unpacking))
     except Failed as error:
         raise ToolError(f"The workspace could not be unpacked from {archive}. Is the disk full? {error}") from None
-    if (unpacking / folders.root.name).exists():
-        folders.root_recreated.unlink(missing_ok=True)
+    for copy in _copies(unpacking):
+        folders.with_root(folders.private.parent / copy.name).root_recreated.unlink(missing_ok=True)
     await asyncio.to_thread(_move_missing, unpacking, folders.private.parent)
     archive.unlink()
     await remove(unpacking)
     await remove(folders.private / "discarded")
+
+
+def _copies(base: Path) -> list[Path]:
+    return sorted(base.glob(f"{FIRST_COPY}*"))
 
 
 def _due(base: Path, idle_seconds: float) -> bool:
@@ -74,9 +80,11 @@ async def _pack(base: Path, idle_seconds: float) -> bool:
     if not _due(base, idle_seconds):
         return False
     async with locked(folders.private / LOCK):
-        names = [folder.name for folder in (folders.root, folders.scratch, folders.home) if folder.exists()]
+        copies = _copies(base)
+        names = [folder.name for folder in (*copies, folders.scratch, folders.home) if folder.exists()]
         # A deleted workspace is not packed, or its empty replacement would pass for the thread's files.
-        if not names or folders.root_recreated.exists() or not _due(base, idle_seconds):
+        is_deleted = any(folders.with_root(copy).root_recreated.exists() for copy in copies)
+        if not names or is_deleted or not _due(base, idle_seconds):
             return False
         # The leading ./ keeps a pattern from matching a folder of the same name inside the project.
         excludes = [f"--exclude=./{folders.home.name}/{cache}" for cache in _CACHES]
@@ -84,7 +92,7 @@ async def _pack(base: Path, idle_seconds: float) -> bool:
         attached = last_change(folders.scratch)
         try:
             # A file that changes or cannot be read makes tar fail, and then nothing is removed.
-            await output_of(outside("tar", "-czf", partial, *_KEEP_HOLES, "-C", base, *excludes, *members))
+            await output_of(outside("tar", "-czf", partial, *_FORMAT, "-C", base, *excludes, *members))
             await asyncio.to_thread(_flush, partial)
             await remove(discarded)
             # Attachments are saved without the lock, so one may have arrived after tar read the scratch folder.

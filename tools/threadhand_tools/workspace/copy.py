@@ -31,7 +31,7 @@ ALTERNATES = "objects/info/alternates"
 
 async def build(
     folders: Folders,
-    mirror: Mirror | None,
+    mirror: Mirror,
     ref: str,
     branch: str,
     setup_command: str,
@@ -44,19 +44,17 @@ async def build(
     await remove(building)
     work, repository = building / "work", Repository(building / "git")
     work.mkdir(parents=True)
-    record = Record()
-    if mirror:
-        record = await _borrow(mirror, ref.strip(), folders.history / mirror.key, repository, report)
-        report("Copying the project…")
-        await _check_out(record, repository, work, branch)
+    record = await _borrow(mirror, ref, folders.history / mirror.key, repository, report)
+    report("Copying the project…")
+    await _check_out(record, repository, work, branch)
     record.setup_due, record.may_share_downloads = setup_command, may_share_downloads
     record.save(repository)
-    building.rename(folders.private / "built")
+    building.rename(folders.private_to_root("built"))
 
 
 async def install(folders: Folders, repository: Repository) -> None:
     """Can be repeated from any point. Files that are in the way go to the scratch folder."""
-    built = folders.private / "built"
+    built = folders.private_to_root("built")
     if not built.exists():
         return
     folders.create()
@@ -103,9 +101,9 @@ async def _borrow(
             missing = f"branch, tag or commit {target!r}" if target else "default branch"
             branches = await _newest_branches(mirror.repository)
             raise ToolError(f"The project {mirror.name} has no {missing}. Name one of its branches: {branches}.")
-        await mirror.link_objects(history)
+        shallow = await mirror.lend(history, commit)
         repository.configure()
-        _fill(repository.path, refs, str(history), shallow_as=mirror.repository)
+        _fill(repository.path, refs, str(history), shallow)
     return Record(mirror.name, target, base=commit, tip=commit, history=str(history))
 
 
@@ -119,6 +117,7 @@ async def _check_out(record: Record, repository: Repository, work: Path, branch:
         return
     await repository.git("read-tree", "--reset", "-u", record.base, env=repository.environment(work))
     shutil.copy2(repository.index, work / ".git/index")
+    repository.stage_head.write_text(record.base)
     (await outline_of(repository, record.base, branch=record.target)).save(repository)
     if is_git(record.source):
         record.add_note(await missing_from_copy(repository, record.base))
@@ -140,7 +139,7 @@ async def _create_own_repository(record: Record, repository: Repository, work: P
         refs.setdefault(f"refs/heads/{record.target}", record.merged or record.base or refs[remote_branch])
         (own / "refs/remotes/origin").mkdir(parents=True)
         (own / "refs/remotes/origin/HEAD").write_bytes(f"ref: {remote_branch}\n".encode())
-    _fill(own, refs, record.history, shallow_as=repository)
+    _fill(own, refs, record.history, repository.shallow_commits())
     (own / "info").mkdir(exist_ok=True)
     # `git status` and `git add` must leave out what publishing leaves out.
     (own / "info/exclude").write_text("\n".join(ALWAYS_IGNORED) + "\n")
@@ -149,14 +148,14 @@ async def _create_own_repository(record: Record, repository: Repository, work: P
     (own / "info/attributes").write_text(f"* {NO_FILTERS if is_git(record.source) else BYTES_AS_THEY_ARE}\n")
 
 
-def _fill(git_folder: Path, refs: Mapping[str, str], history: str, *, shallow_as: Repository) -> None:
+def _fill(git_folder: Path, refs: Mapping[str, str], history: str, shallow: str) -> None:
     """Written by hand, because `git clone --shared` copies every object when the original is shallow."""
     lines = (f"{object_id} {name}\n" for name, object_id in sorted(refs.items()))
     (git_folder / "packed-refs").write_bytes(os.fsencode("".join(lines)))
     if history:
         borrow_from(git_folder, history)
-    if (shallow_as.path / "shallow").exists():
-        shutil.copyfile(shallow_as.path / "shallow", git_folder / "shallow")
+    if shallow:
+        (git_folder / "shallow").write_text(shallow)
 
 
 def borrow_from(git_folder: Path, history: str) -> None:

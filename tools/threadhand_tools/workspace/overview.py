@@ -85,7 +85,7 @@ class OverviewReader:
         mirror.check_source()
         if is_git(source):
             return await _outline_of_local_repository(Path(source), ref)
-        tree = FolderTree(replace(self._folders, root=Path(source)))
+        tree = FolderTree(replace(self._folders, root=Path(source), others=()))
         outline = await asyncio.to_thread(lambda: listing_of(tree).with_texts_of(tree))
         return replace(outline, branch=PLAIN_FOLDER_BRANCH)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*:[^/\s]*@|(?:(?<=http://)|(?<=https://))[^/\s]*@", re.IGNORECASE)
 
@@ -18,6 +18,8 @@ class Project:
     """The `ref` in the settings, which differs when somebody chose another in chat. None: the same as `ref`."""
     check_command: str = ""
     commit_author: str = ""
+    name: str = field(default="", compare=False)
+    """As the settings list it, or else the repository's, followed by any ref that was chosen in chat."""
 
     @property
     def operators_ref(self) -> str:

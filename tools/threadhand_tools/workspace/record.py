@@ -1,11 +1,17 @@
 """What the bot knows of a thread's copy, kept where no command can see it."""
 
 import json
+import secrets
 from dataclasses import asdict, dataclass, field
 from typing import Self
 
 from threadhand_tools.atomic import write_atomically
+from threadhand_tools.tool import Json
 from threadhand_tools.workspace.git.repository import Repository
+
+_UPSTREAM = ("pull", "target", "own_target", "base", "tip", "branch", "published", "pushed")
+_RETIRED = ("undo_key", "undo_files")
+"""Fields of older records."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +31,7 @@ class PullHead:
 
 @dataclass
 class Record:
-    """Stored in the private repository, so a change of project replaces both at once."""
+    """Stored in the private repository, so that a new copy gets both at once."""
 
     source: str = ""
     target: str = ""
@@ -37,7 +43,7 @@ class Record:
     pushed: list[str] = field(default_factory=list)
     """Each commit is noted before it is pushed."""
     positions: dict[str, str] = field(default_factory=dict)
-    """For each snapshot, the commit and branch that the workspace's own repository was on."""
+    """For each snapshot of an older version, the commit and branch that the workspace's own repository was on."""
     setup_due: str = ""
     """The setup command, until it has run to its end."""
     note: str = ""
@@ -59,9 +65,8 @@ class Record:
     pull: PullHead | None = None
     own_target: str = ""
     """What `target` was before the first checkout of a pull request."""
-    undo_key: str = ""
-    undo_files: list[str] = field(default_factory=list)
-    """What the undo named by `undo_key` set out to change. A repeat after a crash reports these."""
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
+    """Tells this copy from one that was made again after its files were lost. Empty in older records."""
 
     @classmethod
     def load(cls, repository: Repository) -> Self | None:
@@ -73,7 +78,8 @@ class Record:
             stored["published"] = stored["pushed"][-1]  # Older records do not say which pushes succeeded.
         if stored.get("pull"):
             stored["pull"] = PullHead(**stored["pull"])
-        return cls(**stored)
+        stored.setdefault("id", "")
+        return cls(**{name: value for name, value in stored.items() if name not in _RETIRED})
 
     def save(self, repository: Repository) -> None:
         repository.path.mkdir(parents=True, exist_ok=True)
@@ -83,6 +89,20 @@ class Record:
     def destination(self) -> str:
         """The repository that the copy publishes to."""
         return (self.pull and self.pull.fork) or self.source
+
+    @property
+    def upstream(self) -> Json:
+        """What the copy's changes are measured from, and where they are published."""
+        return {name: value for name, value in asdict(self).items() if name in _UPSTREAM}
+
+    def return_to(self, upstream: Json) -> bool:
+        """Takes back the checkout of a pull request, if there has been one since."""
+        pull = PullHead(**upstream["pull"]) if upstream.get("pull") else None
+        if not upstream or pull == self.pull:
+            return False
+        for name, value in (upstream | {"pull": pull}).items():
+            setattr(self, name, value)
+        return True
 
     def add_note(self, text: str) -> None:
         self.note = f"{self.note} {text}".strip()

@@ -140,7 +140,7 @@ class SetupCommand:
     async def _is_untouched(self, record: Record) -> bool:
         """Whether all that the command can see comes from the configured branch."""
         copy = self._copy
-        if not record.may_share_downloads:
+        if not record.may_share_downloads or copy.folders.others:
             return False
         if await asyncio.to_thread(_has_files, copy.folders.home, copy.folders.scratch):
             return False

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from threadhand_tools.folders import Folders
@@ -16,6 +16,7 @@ from threadhand_tools.workspace.copy import borrow_from, build, install, rebuild
 from threadhand_tools.workspace.git.checkout import Checkout
 from threadhand_tools.workspace.git.mirror import Mirror, located
 from threadhand_tools.workspace.git.origin import Origin
+from threadhand_tools.workspace.git.programs import Failed
 from threadhand_tools.workspace.git.repository import EMPTY_TREE, Repository
 from threadhand_tools.workspace.git.worktree import Reading, TooLarge
 from threadhand_tools.workspace.project import GitCredentials, Project, without_credentials
@@ -42,7 +43,6 @@ class WorkingCopy:
         sandbox: Sandbox,
         project: Project,
         *,
-        in_place: bool,
         cache: Path,
         branch: str,
         environ: Mapping[str, str],
@@ -50,15 +50,15 @@ class WorkingCopy:
     ) -> None:
         self.folders = folders
         self.sandbox = sandbox
+        self.in_place = in_place = not folders.is_copy
         self.project = Project() if in_place else project
-        self.in_place = in_place
         self.branch = branch
         self._cache = cache
         self._environ = environ
         self._credentials = credentials
         # A terminal session can be resumed in another folder, so each folder gets snapshots of its own.
         suffix = f"-{hashlib.sha256(os.fsencode(folders.root)).hexdigest()[:16]}" if in_place else ""
-        self.repository = Repository(folders.private / f"git{suffix}")
+        self.repository = Repository(folders.private_to_root(f"git{suffix}"))
         self.snapshots = Snapshots(self.repository, folders.root, sandbox, TERMINAL if in_place else THREAD)
         self.checkout = Checkout(folders.root, sandbox)
         self._refusal = ""
@@ -82,11 +82,6 @@ class WorkingCopy:
             if self.folders.root_recreated.exists():
                 await self._recover(record, report)
             yield record
-
-    async def replace(self, project: Project, report: Report) -> None:
-        async with self._unpacked():
-            await self._copy(project, report)
-            self.project = project
 
     async def read(self, record: Record) -> Reading:
         """Takes a snapshot. Call it inside `open`."""
@@ -148,29 +143,28 @@ class WorkingCopy:
             raise ToolError(f"The workspace cannot be used: {error}. Check the disk and its permissions.") from None
 
     async def _first_copy(self, report: Report) -> Record:
-        if source := located(self.project.source):
-            await self._copy(self.project, report)
+        project = self.project
+        if source := located(project.source):
+            mirror, ref = self.mirror(source), project.ref.strip()
+            may_share = ref == project.operators_ref
+            await build(
+                self.folders,
+                mirror,
+                ref,
+                self.branch,
+                project.setup_command,
+                may_share_downloads=may_share,
+                report=report,
+            )
+            await install(self.folders, self.repository)
             # Store the outline now, so that the next thread's prompt needs no run of git.
-            await self.mirror(source).outline(self.project.ref.strip())
+            await mirror.outline(ref)
         else:
             self.folders.root_recreated.unlink(missing_ok=True)
-            await asyncio.to_thread(Record(setup_due=self.project.setup_command).save, self.repository)
+            await asyncio.to_thread(Record(setup_due=project.setup_command).save, self.repository)
         record = self.record()
         assert record
         return record
-
-    async def _copy(self, project: Project, report: Report) -> None:
-        source = located(project.source)
-        await build(
-            self.folders,
-            self.mirror(source) if source else None,
-            project.ref,
-            self.branch,
-            project.setup_command,
-            may_share_downloads=project.ref.strip() == project.operators_ref,
-            report=report,
-        )
-        await install(self.folders, self.repository)
 
     async def _find_history(self, record: Record, report: Report) -> None:
         """Git finds borrowed objects by an absolute path, which is wrong once the bot's home has moved."""
@@ -192,6 +186,8 @@ class WorkingCopy:
             had_files = await self.snapshots.restore_newest()
             if record.source:
                 await rebuild_own_repository(self.folders, record, self.repository, self.branch)
+                with suppress(Failed):  # A command may have left something else in the repository's place.
+                    await self.checkout.track(await self.snapshots.ignored_files())
             if had_files and record.notice != RESTORED:
                 record.notice = RESTORED
                 record.add_note(RESTORED)

@@ -1,27 +1,32 @@
-"""One thread's files: its copy of the project, its snapshots, and the tools that reach the origin."""
+"""One thread's files: a lasting copy of each project that it has opened, and the changes that can be taken back."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import hashlib
+import logging
+import re
+import secrets
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
-from threadhand_tools.arguments import Arguments, define
-from threadhand_tools.folders import Folders
+from threadhand_tools.folders import FIRST_COPY, Folders
 from threadhand_tools.sandbox.sandbox import Sandbox
-from threadhand_tools.tool import CallContext, Output, Plan, Preview, Risk, Tool, ToolError
-from threadhand_tools.workspace.disk import leased
-from threadhand_tools.workspace.git.diffs import applicable_patch
-from threadhand_tools.workspace.git.mirror import is_git, located
-from threadhand_tools.workspace.git.programs import Failed
-from threadhand_tools.workspace.git.worktree import TooLarge
+from threadhand_tools.tool import Tool, ToolError
 from threadhand_tools.workspace.guarded import MayRead, guarding, shown_names
-from threadhand_tools.workspace.overview import Overview, OverviewReader
-from threadhand_tools.workspace.project import GitCredentials, Project, without_credentials
+from threadhand_tools.workspace.open_project import OpenProject
+from threadhand_tools.workspace.overview import Overview
+from threadhand_tools.workspace.project import GitCredentials, Project
 from threadhand_tools.workspace.publishing.publish import Publisher
-from threadhand_tools.workspace.publishing.reading import read_as_committed
-from threadhand_tools.workspace.setup_command import SETUP_LOCK, SetupCommand
+from threadhand_tools.workspace.source import repository_key, repository_name
+from threadhand_tools.workspace.undo import Undone, take_back
 from threadhand_tools.workspace.working_copy import Report, WorkingCopy, no_report
 
-MAX_DIFF_BYTES = 25_000_000
+log = logging.getLogger(__name__)
+
+MAX_PROJECTS = 10
+_ANOTHER_REF = "--"
+"""In the folder's name of a repository's second copy, which therefore has a branch of its own."""
 
 
 @dataclass(frozen=True)
@@ -34,175 +39,246 @@ class News:
     """For the people in the thread."""
 
 
-@dataclass(frozen=True)
-class Undone:
-    files: list[str]
-    notes: tuple[str, ...] = ()
-    """Sentences on what the undo did not reach."""
-
-
 class Workspace:
     def __init__(
         self,
         folders: Folders,
         sandbox: Sandbox,
-        project: Project,
+        projects: Sequence[Project],
         *,
-        in_place: bool,
         cache: Path,
         branch: str,
         environ: Mapping[str, str],
         credentials: GitCredentials,
     ) -> None:
-        """`project` is what the first copy is made of. A copy that exists stays until `switch`."""
-        self._copy = WorkingCopy(
-            folders,
-            sandbox,
-            project,
-            in_place=in_place,
-            cache=cache,
-            branch=branch,
-            environ=environ,
-            credentials=credentials,
-        )
-        self._repository = self._copy.repository
-        self._setup = SetupCommand(self._copy)
-        self._overviews = OverviewReader(self._copy)
-        self.publisher = Publisher(self._copy)
+        """`projects` says what each of `folders.copies` is made of, if it does not exist yet."""
+
+        def open_project(copy: Path, project: Project) -> OpenProject:
+            files = WorkingCopy(
+                folders.with_root(copy),
+                sandbox,
+                project,
+                cache=cache,
+                branch=_branch_of(copy, branch),
+                environ=environ,
+                credentials=credentials,
+            )
+            return OpenProject(files)
+
+        self._open_project = open_project
+        self._folders = folders
+        self.projects = [open_project(copy, project) for copy, project in zip(folders.copies, projects, strict=True)]
+        self.current = self.projects[0]
+        """The project in which commands start, and which `sync` and `publish` act on."""
+        self._running_calls = 0
+        self._untracked: set[str] = set()
+        """The changes of which a part could not be read."""
 
     @property
     def source(self) -> str:
-        """The project's folder or URL, without credentials. Empty in the terminal, and with no project."""
-        record = None if self._copy.in_place else self._copy.record()
-        return record.source if record else without_credentials(located(self._copy.project.source))
+        return self.current.source
+
+    @property
+    def publisher(self) -> Publisher:
+        return self.current.publisher
+
+    def tools(self) -> list[Tool]:
+        return self.current.tools()
+
+    async def fetch(self, *, report: Report = no_report) -> str:
+        return await self.current.fetch(report=report)
 
     async def overview(self, *, may_read: MayRead) -> Overview:
         """For the prompt. Copies nothing, fetches nothing and waits for no lock."""
-        return await self._overviews.read(may_read)
+        overview = await self.current.overviews.read(may_read)
+        if not (others := [f"{each.name} in ../{each.folder}" for each in self.projects[1:]]):
+            return overview
+        also = f"This thread's other projects, which file tools and commands reach too: {', '.join(others)}."
+        return replace(overview, text=f"{overview.text}\n{also}".strip())
 
     async def wait_for_files(self, report: Report) -> News:
         """The first time, fetches and copies the project. Does not wait for the setup command."""
-        async with self._copy.open(report) as record:
-            news = News(record.note.strip(), record.notice)
-            if record.note or record.notice:
+        taken = []
+        for project in self.projects:
+            async with project.files.open(report) as record:
+                if record.note or record.notice:
+                    taken.append(project)
+        notes, notices = [], []
+        # The news is taken once every copy is there, so that a failed or cancelled fetch loses none.
+        for project in taken:
+            async with project.files.open(report) as record:
+                notes.append(self._about(project, record.note.strip()))
+                notices.append(self._about(project, record.notice))
                 record.note = record.notice = ""
-                record.save(self._repository)
-            return news
+                record.save(project.files.repository)
+        return News(" ".join(filter(None, notes)), " ".join(filter(None, notices)))
 
     def start_setup(self) -> None:
         """Lets the setup command run in the background, once `wait_for_files` has returned."""
-        self._setup.start()
+        self.current.setup.start()
 
     @property
     def setting_up(self) -> bool:
-        return self._setup.running
+        return any(project.setup.running for project in self.projects)
 
     async def wait_for_setup(self, report: Report) -> News:
-        """Waits for the files and the setup command. Cancelling leaves the command running: see `stop_setup`."""
-        # The news is taken last, so that a cancelled wait loses none.
-        async with self._copy.open(report):
-            pass
-        await self._setup.wait(report)
+        """Waits for the files and each setup command. Cancelling leaves the command running: see `stop_setup`."""
+        for project in self.projects:
+            async with project.files.open(report):
+                pass
+            await project.setup.wait(report)
         return await self.wait_for_files(report)
 
     async def stop_setup(self) -> None:
         """A setup command that is stopped runs again at the next wait."""
-        await self._setup.stop()
+        for project in self.projects:
+            await project.setup.stop()
+
+    async def open(self, project: Project, report: Report) -> OpenProject:
+        """The thread's copy of `project`, which is made if there is none. The next `Workspace` has it in `folders`."""
+        if not self._folders.is_copy:
+            raise ToolError("The terminal works in the current folder. Start it in the other project's folder.")
+        held = [each for each in self.projects if each.files.record()]
+        same = [each for each in held if repository_key(each.source) == repository_key(project.source)]
+        found = next((each for each in same if _is_on(each, project.ref.strip())), None)
+        if not found and len(held) >= MAX_PROJECTS:
+            raise ToolError(f"A thread holds at most {MAX_PROJECTS} projects. Start another thread for this one.")
+        folder = (
+            found.folder
+            if found
+            else self._free_folder(project, is_first=not held and len(self.projects) == 1, is_second_copy=bool(same))
+        )
+        opened = self._open_project(self._folders.root.with_name(folder), project)
+        try:
+            async with opened.files.open(report) as record:
+                # Two projects of the settings can share a repository, and each has its own setup command.
+                if found and project.setup_command not in ("", found.files.project.setup_command):
+                    record.setup_due = project.setup_command
+                    record.save(opened.files.repository)
+        except BaseException:
+            with suppress(OSError):
+                if not opened.files.record():
+                    opened.files.folders.root.rmdir()
+            raise
+        return opened
 
     async def snapshot(self) -> str:
-        async with self._copy.open() as record:
-            tree = (await self._copy.read(record)).tree
-            if record.source:
-                record.positions[tree] = await self._copy.checkout.position()
-                record.save(self._repository)
-            return tree
+        """Begins a request's change, and returns its name. Run each call that can change files inside `tracking`."""
+        await self._begin(name := secrets.token_hex(8))
+        return name
 
-    async def changed(self, since: str, *, may_read: MayRead) -> tuple[str, ...]:
+    @asynccontextmanager
+    async def tracking(self, change: str) -> AsyncIterator[None]:
+        """In a person's own folder only what happens inside the block is the request's, since they may edit too."""
+        self._running_calls += 1
+        try:
+            with self._noting_failure(change):
+                await self._begin(change)
+            yield
+        finally:
+            self._running_calls -= 1
+        if not self._folders.is_copy:
+            with self._noting_failure(change):
+                async with self.current.files.open() as record:
+                    if not self._running_calls:
+                        await self.current.changes.end(record, change)
+
+    async def changed(self, change: str, *, may_read: MayRead) -> tuple[str, ...]:
+        """Ends the change for now, and names its files."""
+        if change in self._untracked:
+            raise ToolError("The workspace could not be read before one of the request's calls.")
+        names: list[str] = []
         with guarding(may_read):
-            async with self._copy.open() as record:
-                self._copy.snapshots.require(since)
-                names = await self._repository.differing(since, (await self._copy.read(record)).tree)
-        return tuple(shown_names(names, may_read))
+            for project in self._having([change]):
+                async with project.files.open() as record:
+                    if ended := await project.changes.end(record, change):
+                        names += self._named(project, await project.changes.paths(ended), may_read)
+        return tuple(names)
 
-    async def diff(self, *, may_read: MayRead) -> bytes:
-        """For `git apply`: against the project, or in the terminal against the session's first snapshot."""
-        if self._is_not_copied_yet():
-            return b""
+    async def diffs(self, *, may_read: MayRead) -> dict[OpenProject, bytes]:
+        """A patch for each project that has changes."""
+        return {project: patch for project in self.projects if (patch := await project.diff(may_read))}
+
+    async def undo(self, changes: Sequence[str], *, name: str, may_read: MayRead) -> Undone:
+        """Takes back `changes`, which come oldest first. The undo is a change called `name`: undo that to redo.
+
+        Repeated with the same `name` after a crash, it reports all that both tries did.
+        """
+        whole = Undone()
         with guarding(may_read):
-            async with self._copy.open() as record:
-                files = await read_as_committed(self._copy, record)
-                notes = files.omissions(may_read)
-                return await applicable_patch(
-                    self._repository, files.base, files.tree, most=MAX_DIFF_BYTES, may_read=may_read, notes=notes
-                )
+            for project in self._having(changes):
+                async with project.files.open() as record:
+                    own = [change for change in map(project.changes.load, changes) if change]
+                    undone = await take_back(project.files, record, own, name)
+                whole.files += self._named(project, undone.files, may_read)
+                whole.left += self._named(project, undone.left, may_read)
+                whole.by_others += self._named(project, undone.by_others, may_read)
+                whole.unsaved += self._named(project, undone.unsaved, may_read)
+                whole.notes += [self._about(project, note) for note in undone.notes]
+        return whole
 
-    async def has_unpublished_changes(self) -> bool:
-        """Whether the files differ both from the project and from what was last published. Makes no copy."""
-        if not self._copy.record():
-            return False
-        async with self._copy.open() as record:
-            try:
-                files = await read_as_committed(self._copy, record)
-            except TooLarge:
-                return True
-            if files.omitted:
-                return True
-            kept_elsewhere = filter(None, (files.base, record.published))
-            return files.tree not in [await self._repository.resolve(commit, "tree") for commit in kept_elsewhere]
+    async def _begin(self, change: str) -> None:
+        for project in self.projects:
+            if self._folders.is_copy and (known := project.changes.load(change)) and known.is_open:
+                continue
+            async with project.files.open() as record:
+                await project.changes.begin(record, change)
 
-    async def undo(self, tree: str, *, key: str, may_read: MayRead) -> Undone:
-        """Goes back to a snapshot. Repeated with the same `key` after a crash, it reports all that both tries did."""
-        with guarding(may_read):
-            async with self._copy.open() as record:
+    @contextmanager
+    def _noting_failure(self, change: str) -> Iterator[None]:
+        try:
+            yield
+        except ToolError as error:
+            log.warning("This request cannot be undone: %s", error)
+            self._untracked.add(change)
 
-                def remember(files: list[str]) -> None:
-                    earlier = record.undo_files if key == record.undo_key else []
-                    record.undo_key, record.undo_files = key, sorted({*earlier, *files})
-                    record.save(self._repository)
+    def _having(self, changes: Sequence[str]) -> list[OpenProject]:
+        having = [project for project in self.projects if any(map(project.changes.has, changes))]
+        if not having:
+            where = (
+                "are missing from the bot's disk"
+                if self._folders.is_copy
+                else "are missing, or belong to another folder"
+            )
+            raise ToolError(f"That request's snapshots {where}, so its changes cannot be found.")
+        return sorted(having, key=lambda project: project.folder)
 
-                await self._copy.snapshots.restore(tree, record.commits, remember)
-                notes = []
-                try:
-                    await self._copy.checkout.return_to(record.positions.get(tree, ""))
-                except Failed:
-                    notes.append("The workspace's git repository is damaged or gone, so its branch did not go back.")
-                await self._copy.note_merges(record)
-                if record.published:
-                    notes.append(
-                        f"Undo does not change the published branch {record.branch or self._copy.branch}, which "
-                        "still has all that was published. To take a change back there, publish again."
-                    )
-                return Undone(shown_names(record.undo_files, may_read), tuple(notes))
+    def _named(self, project: OpenProject, paths: Iterable[str], may_read: MayRead) -> list[str]:
+        """Rules apply to a path from its own copy's root. It is shown from the current one's."""
+        way = "" if project is self.current else f"../{project.folder}/"
+        return [way + name for name in shown_names(paths, may_read)]
 
-    async def switch(self, project: Project, *, report: Report) -> None:
-        """The earlier files move to the scratch folder. A switch that fails or is cancelled leaves them in place."""
-        if self._copy.in_place:
-            raise ToolError("The terminal works in the current folder. Start it in the other project's folder.")
-        await self.stop_setup()
-        async with leased(self._copy.folders.private / SETUP_LOCK):
-            await self._copy.replace(project, report)
+    def _about(self, project: OpenProject, text: str) -> str:
+        return f"{project.name}: {text}" if text and len(self.projects) > 1 else text
 
-    async def fetch(self, *, report: Report = no_report) -> str:
-        """Brings in the project's branches as `origin/*`, and tells the model what is new."""
-        async with self._copy.open(report) as record:
-            report("Fetching the project…")
-            return await self._copy.origin(record).fetch(self._copy.mirror(self._copy.source_of(record)))
+    def _free_folder(self, project: Project, *, is_first: bool, is_second_copy: bool) -> str:
+        if is_first:
+            return self.current.folder
+        name = f"{FIRST_COPY}-{_slug(project.name.partition(' ')[0] or repository_name(project.source))}"
+        if is_second_copy:
+            name += _ANOTHER_REF + _slug(project.ref)
+        taken = {each.folder for each in self.projects}
+        folder, numbers = name, count(2)
+        while True:
+            # A copy that no log entry names was made just before a crash, and serves if it is of this project.
+            stray = self._open_project(self._folders.root.with_name(folder), project)
+            if folder not in taken and repository_key(stray.source) == repository_key(project.source):
+                return folder
+            folder = f"{name}-{next(numbers)}"
 
-    def tools(self) -> list[Tool]:
-        if not (source := self.source):
-            return []
-        about_sync = "Fetch the project's newest commits as origin/*. Commands have no credentials to do so."
-        # The last step of a sync obeys the workspace's git settings, so without a sandbox a person decides.
-        safe = self._copy.sandbox.enabled
-        sync = define("sync", about_sync, Arguments, Risk.ACTS, self._plan_sync, confined=safe, always_asks=not safe)
-        return [sync, self.publisher.tool()] if is_git(source) else [sync]
 
-    def _is_not_copied_yet(self) -> bool:
-        return bool(self._copy.project.source.strip()) and not self._copy.record()
+def _is_on(project: OpenProject, ref: str) -> bool:
+    record = project.files.record()
+    return ref == project.files.project.ref.strip() or bool(ref and record and ref == record.target)
 
-    async def _plan_sync(self, arguments: Arguments, context: CallContext) -> Plan:
-        async def run() -> Output:
-            return Output(await self.fetch(report=context.progress))
 
-        exposed = "Runs `git fetch` in the workspace, with its git settings, and without a sandbox."
-        return Plan(Preview("fetch the project", "" if self._copy.sandbox.enabled else exposed), run)
+def _slug(text: str) -> str:
+    return "-".join(re.findall("[a-z0-9_]+", text.lower()))[:40].rstrip("-") or "default"
+
+
+def _branch_of(copy: Path, thread_branch: str) -> str:
+    """`thread_branch` ends in the thread's id, which is also the name of the folder that holds its copies."""
+    if _ANOTHER_REF not in copy.name:
+        return thread_branch
+    thread_id = copy.parent.name
+    return thread_branch.removesuffix(thread_id) + hashlib.sha256(f"{thread_id} {copy.name}".encode()).hexdigest()[:16]

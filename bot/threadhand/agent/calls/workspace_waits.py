@@ -2,10 +2,17 @@
 
 from threadhand.agent.progress import Progress
 from threadhand.agent.session import Session
-from threadhand.session.events import Event, ModelNote, ThreadNotice
+from threadhand.session.events import Event, ModelNote, ProjectOpened, ThreadNotice
+from threadhand.session.state import State
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import Risk, Tool
-from threadhand_tools.workspace.workspace import News
+from threadhand_tools.workspace.open_project import OpenProject
+from threadhand_tools.workspace.workspace import News, Workspace
+
+FILES_MISSING = (
+    "⚠️ This thread's files are missing from the bot's disk, as when a database is restored without the `workspaces` "
+    "folder. It goes on with a fresh copy, without its unpublished work. What was published is still on its branch."
+)
 
 
 class WorkspaceWaits:
@@ -31,8 +38,38 @@ class WorkspaceWaits:
 
 
 async def wait_for_files(session: Session) -> None:
-    news = await session.environment.workspace.wait_for_files(lambda text: show_progress(session, text))
+    workspace = session.environment.workspace
+    news = await workspace.wait_for_files(lambda text: show_progress(session, text))
+    if not session.thread.folder:
+        journal = session.root.journal
+        if copy_events(journal.state, workspace):
+            await journal.record(lambda: copy_events(journal.state, workspace))
     await _record(session, news)
+
+
+def copy_events(state: State, workspace: Workspace, switch: tuple[OpenProject, str] | None = None) -> list[Event]:
+    """Brings the log's copies in step with the disk's. `switch` is the copy that becomes current, and its choice."""
+    logged = state.copies
+    choices = {folder: opened.choice for folder, opened in logged.items()} | {state.folder: state.choice("project")}
+    current, choice = switch or (workspace.current, choices[state.folder])
+    copies = [(each, choices[each.folder]) for each in workspace.projects if each.folder != current.folder]
+    on_disk = [
+        ProjectOpened(each.folder, choice, record.source, record.id)
+        for each, choice in (*copies, (current, choice))
+        if (record := each.files.record())
+    ]
+    new = [each for each in on_disk if each.folder not in logged or logged[each.folder].copy != each.copy]
+    if not new and not switch:
+        return []
+    if logged:
+        is_lost = any(each.folder in logged for each in new)
+    else:
+        # An older version logged no copies, and gave them no id. It did log that they were changed.
+        is_lost = all(each.copy for each in new) and any(request.files for request in state.requests)
+    # The files of a run that posted nothing are erased on purpose.
+    must_tell = is_lost and not (state.requests and state.requests[0].is_hidden)
+    told: list[Event] = [ThreadNotice(FILES_MISSING), ModelNote(FILES_MISSING)] if must_tell else []
+    return [*(each for each in new if each is not on_disk[-1]), on_disk[-1], *told]
 
 
 def show_progress(session: Session, text: str) -> None:

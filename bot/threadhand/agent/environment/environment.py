@@ -1,7 +1,7 @@
 """One session's workspace, processes and tools."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -20,6 +20,7 @@ from threadhand_tools.shell.shell import Shell
 from threadhand_tools.tool import Tool
 from threadhand_tools.workspace.cleanup import erase
 from threadhand_tools.workspace.project import Project
+from threadhand_tools.workspace.source import repository_name
 from threadhand_tools.workspace.workspace import Workspace
 
 EDIT_TOOLS = ("edit_file", "apply_patch")
@@ -28,7 +29,7 @@ KEPT_ENVIRONMENTS = 128
 _SANDBOX_SETTINGS = (
     *("sandbox", "sandbox_network", "sandbox_read", "sandbox_vars", "private_networks", "sandbox_memory_mb"),
     *("sandbox_processes", "workspace_max_mb", "min_free_disk_mb", "max_processes", "process_idle_minutes"),
-    "self_approval",
+    *("self_approval", "branch_prefix"),
 )
 
 
@@ -36,10 +37,14 @@ def project_of(settings: Settings, choice: str) -> Project | None:
     """`choice` is `NAME [REF]`, or empty for the channel's own project."""
     name, _, ref = choice.partition(" ")
     if named := settings.named_project(choice):
-        return Project(named.source, ref or named.ref, named.setup_command, configured_ref=named.ref)
-    if name not in ("", DEFAULT_PROJECT):
+        project = Project(named.source, ref or named.ref, named.setup_command, named.ref, named.check_command)
+        name = name if name in settings.projects else settings.project
+    elif name in ("", DEFAULT_PROJECT):
+        project = Project(settings.project, ref, settings.setup_command, "", settings.check_command)
+        name = repository_name(project.source)
+    else:
         return None
-    return Project(settings.project, ref, settings.setup_command, configured_ref="")
+    return replace(project, commit_author=settings.commit_author, name=f"{name} {ref}".strip())
 
 
 def projects_in(settings: Settings, channel: str) -> list[str]:
@@ -67,20 +72,35 @@ def is_named(tool: Tool, names: Collection[str]) -> bool:
     return tool.source.lower() in wanted or any(fnmatchcase(name, glob) for name in own for glob in wanted)
 
 
+def _projects_by_folder(settings: Settings, state: State) -> dict[str, Project]:
+    """The current project comes first. One that has been removed from the settings keeps its copy."""
+    choices = {state.folder: state.choice("project")}
+    choices |= {folder: opened.choice for folder, opened in sorted(state.copies.items()) if folder != state.folder}
+    return {folder: project_of(settings, choice) or Project() for folder, choice in choices.items()}
+
+
+def _folders(thread: Thread, settings: Settings, copies: Iterable[str], shared_tools: SharedTools) -> Folders:
+    folders = folders_of(settings.home, thread)
+    if not thread.folder:
+        root, *others = map(folders.root.with_name, copies)
+        folders = replace(folders, root=root, others=tuple(others))
+    return shared_tools.features.folders(settings, folders)
+
+
 def _recipe(thread: Thread, settings: Settings, state: State, shared_tools: SharedTools) -> object:
     """All that an environment is made from. While this stays the same, the environment and its processes are kept."""
     passed_on = [(name, settings.environ.get(name)) for name in settings.sandbox_env]
     values = [getattr(settings, name) for name in _SANDBOX_SETTINGS]
-    project = project_of(settings, state.choice("project"))
-    folders = shared_tools.features.folders(settings, folders_of(settings.home, thread))
-    return values, passed_on, shared_tools.sandbox_problem, project, folders
+    projects = _projects_by_folder(settings, state)
+    return values, passed_on, shared_tools.sandbox_problem, projects, _folders(thread, settings, projects, shared_tools)
 
 
 class Environment:
     def __init__(self, thread: Thread, settings: Settings, state: State, shared_tools: SharedTools) -> None:
         self._session, self._base, self._shared_tools = thread.session, base_of(settings.home, thread), shared_tools
         self.recipe = _recipe(thread, settings, state, shared_tools)
-        self.folders = shared_tools.features.folders(settings, folders_of(settings.home, thread))
+        projects = _projects_by_folder(settings, state)
+        self.folders = _folders(thread, settings, projects, shared_tools)
         self.sandbox_problem = shared_tools.sandbox_problem if settings.sandbox == "auto" else ""
         self.snapshot_lock = asyncio.Lock()
         self.sandbox = sandbox_for(
@@ -91,17 +111,16 @@ class Environment:
         )
         idle_seconds = settings.process_idle_minutes * 60
         self.shell = Shell(self.folders, self.sandbox, max_processes=settings.max_processes, idle_seconds=idle_seconds)
-        project = project_of(settings, state.choice("project")) or Project("", "", "")
+        project = projects[state.folder]
         self._needs_second_person = not settings.self_approval
         is_skipped = not thread.folder and self.confined(project) != project
         self.skipped_setup = project.setup_command if is_skipped else ""
         self.workspace = Workspace(
             self.folders,
             self.sandbox,
-            self.confined(project),
-            in_place=thread.folder is not None,
+            [self.confined(each) for each in projects.values()],
             cache=settings.home / "projects",
-            branch=f"threadhand/{thread.session}",
+            branch=settings.branch_prefix + thread.session,
             environ=settings.environ,
             credentials=shared_tools.features.git_credentials,
         )

@@ -48,6 +48,16 @@ async def undo(context: ActionContext, argument: str = "", *, request: int = 0) 
     await context.record(events)
 
 
+async def redo(context: ActionContext, argument: str = "") -> None:
+    def events() -> list[Event]:
+        require_rest(context)
+        if not context.state.undos:
+            raise Refusal("There is no undo to reverse.")
+        return [CommandQueued("redo", context.person)]
+
+    await context.record(events)
+
+
 async def rewind(context: ActionContext, argument: str) -> Message:
     require_rest(context)
     requests = [request for request in context.state.requests if not request.forgotten][-25:]

@@ -12,8 +12,7 @@ from threadhand.session.events import CommandQueued, Event
 from threadhand_tools.arguments import Arguments, define
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, Risk, Tool, ToolError
 
-DESCRIPTION = "Replace the workspace with another project. Call it alone."
-UNPUBLISHED = "This thread has unpublished changes. They move to the scratch folder, and can no longer be undone."
+DESCRIPTION = "Switch to another project. Earlier ones keep their files. Call it alone."
 OTHER_APPROVERS = "Who may approve in this thread changes with the project."
 
 
@@ -66,8 +65,6 @@ async def _plan(session: Session, arguments: UseProject, context: CallContext) -
         raise ToolError("Not switched: this reply's other calls work on the current project. Call use_project alone.")
 
     warnings = []
-    if await session.environment.workspace.has_unpublished_changes():
-        warnings.append(UNPUBLISHED)
     if _approval_terms(session, name) != _approval_terms(session, state.choice("project")):
         warnings.append(OTHER_APPROVERS)
 
@@ -81,7 +78,7 @@ async def _plan(session: Session, arguments: UseProject, context: CallContext) -
         return Output(f"Switching to {name}.")
 
     preview = Preview(name, f"Work on the project {name}.", warnings=tuple(warnings))
-    # With nothing to lose and the same approvers, a switch does no more than read another project.
+    # With the same approvers, a switch does no more than read another project.
     return Plan(preview, run, None if warnings else Risk.READS, always_asks=bool(warnings))
 
 

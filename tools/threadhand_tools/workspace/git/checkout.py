@@ -3,20 +3,37 @@
 import asyncio
 import os
 import re
+import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from threadhand_tools.sandbox.sandbox import Sandbox
 from threadhand_tools.workspace.git.programs import Failed, installed, output_of
+from threadhand_tools.workspace.git.repository import ALWAYS_IGNORED
 
-_POSITION = re.compile(r"([0-9a-f]{40}) (HEAD|refs/heads/\S+)")
+_STATE = re.compile(r"([0-9a-f]{40}) (HEAD|refs/heads/\S+)(?: ([0-9a-f]{40}))?")
 
 
 class Checkout:
     def __init__(self, root: Path, sandbox: Sandbox) -> None:
         self._root = root
         self._sandbox = sandbox
+        self._last_state = ("", "")
+        """The version of the files that decide `state`, and its value."""
+
+    def version_of(self, *names: str) -> str:
+        """Changes whenever git writes one of these files of the repository."""
+        versions = []
+        for name in names:
+            try:
+                status = (self._root / ".git" / name).lstat()
+                versions.append(f"{status.st_ino} {status.st_ctime_ns} {status.st_size}")
+            except NotADirectoryError:
+                return secrets.token_hex(8)  # A linked worktree keeps its files elsewhere.
+            except OSError:
+                versions.append("missing")
+        return ", ".join(versions)
 
     @property
     def is_merging(self) -> bool:
@@ -29,14 +46,39 @@ class Checkout:
         except Failed:
             return ""
 
-    async def return_to(self, position: str) -> None:
-        """Moves the branch and the index back, and changes no file. Raises `Failed` if git refuses.
+    async def state(self) -> str:
+        """The position, and the commit that is being merged, if any. Empty if there is no repository."""
+        known, state = self._last_state
+        ref = state.split()[1:2]
+        version = self.version_of("HEAD", "MERGE_HEAD", "packed-refs", "reftable/tables.list", *ref)
+        if version != known or not state:
+            state = await self._read_state()
+            # After a change of branch, `version` is that of the wrong ref, and the next call asks git again.
+            self._last_state = (version if state.split()[1:2] == ref else "", state)
+        return state
 
-        If a merge stayed in the history after its files were undone, publishing would revert other people's commits.
-        """
-        if not (match := _POSITION.fullmatch(position)):
+    async def _read_state(self) -> str:
+        if not os.path.lexists(self._root / ".git") or not (position := await self.position()):
+            return ""
+        with suppress(Failed):
+            return (
+                f"{position} {await self.git('rev-parse', '--verify', 'MERGE_HEAD')}" if self.is_merging else position
+            )
+        return position
+
+    async def ignored_files(self) -> list[bytes]:
+        """The files that the repository tracks although an ignore rule covers them."""
+        if os.path.lexists(self._root / ".git"):
+            rules = ("--exclude-standard", *(f"--exclude={pattern}" for pattern in ALWAYS_IGNORED))
+            with suppress(Failed):
+                return (await self.raw("ls-files", "-z", "--cached", "--ignored", *rules)).split(b"\0")[:-1]
+        return []
+
+    async def return_to(self, state: str) -> None:
+        """Moves the branch and the index back, and changes no file. Raises `Failed` if git refuses."""
+        if not (match := _STATE.fullmatch(state)):
             return
-        commit, ref = match.groups()
+        commit, ref, merging = match.groups()
         # A git that was killed leaves its lock files, and all that they protect is about to be replaced.
         await self._run([installed("rm"), "-f", "--", *(f".git/{name}.lock" for name in ("index", "HEAD", ref))])
         await self.git("update-ref", "-m", "undo", "--no-deref", ref, commit)
@@ -46,6 +88,14 @@ class Checkout:
         await self.git("merge", "--quit")
         with suppress(Failed):  # This fails unless a rebase is under way.
             await self.git("rebase", "--quit")
+        if merging:
+            await self._run([installed("tee"), ".git/MERGE_HEAD"], stdin=f"{merging}\n".encode())
+
+    async def track(self, ignored_files: Sequence[bytes]) -> None:
+        """Adds files by force again after the index was replaced, or they would no longer be published."""
+        if ignored_files:
+            names = b"".join(name + b"\0" for name in ignored_files)
+            await self.git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=names)
 
     async def borrow_from(self, history: Path) -> None:
         """Written in the sandbox, because a command may have put a link in the file's place."""

@@ -1,20 +1,18 @@
 """One cached repository for each project, so that a new thread fetches only what is new."""
 
-import asyncio
 import hashlib
-import os
 import re
-import shutil
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from pathlib import Path
 
-from threadhand_tools.atomic import replacing, write_atomically
+from threadhand_tools.atomic import write_atomically
 from threadhand_tools.locks import locked
 from threadhand_tools.tool import ToolError
 from threadhand_tools.workspace.disk import last_change, process_name
 from threadhand_tools.workspace.git.programs import FIRST_ANSWER_SECONDS, Failed, NoAnswer
 from threadhand_tools.workspace.git.repository import Repository
+from threadhand_tools.workspace.git.shared_objects import SharedObjects
 from threadhand_tools.workspace.git.worktree import Budget, Worktree
 from threadhand_tools.workspace.outline import Outline, outline_of
 from threadhand_tools.workspace.project import GitCredentials, is_url, without_credentials
@@ -24,13 +22,10 @@ _FETCH_OPTIONS = ("--prune", "--no-tags", "--update-shallow", "--no-write-fetch-
 FETCH = ("fetch", "--quiet", *_FETCH_OPTIONS)
 PLAIN_FOLDER_BRANCH = "main"
 STALLED_FETCH_SECONDS = 300
-MAX_OBJECT_FILES = 100
 _CHECK_THE_TOKEN = "Check that the forge's token is current and may read the repository: `threadhand doctor` tests it."
 _CHECK_THE_SETTING = "Check the `project` setting, and that the bot's user can run `git fetch` on it unprompted."
 _PLAIN_FOLDER = Budget(files=100_000, total_bytes=2_000_000_000, new_file_bytes=2_000_000_000, seconds=600)
 _RECEIVED = re.compile(r"Receiving objects: +(\d+)%")
-_OBJECT_FILES = ("??/*", "pack/pack-*.pack", "pack/pack-*.idx")
-"""In this order, because git takes a pack to be whole once its index is there."""
 
 
 def located(source: str) -> str:
@@ -57,6 +52,7 @@ class Mirror:
         self.name = without_credentials(source)
         self.key = hashlib.sha256(self.name.encode(errors="replace")).hexdigest()[:24]
         self.repository = Repository(cache / f"{self.key}.git")
+        self._objects = SharedObjects(self.repository)
         self._source = source
         self._environ = environ
         self._credentials = credentials
@@ -82,9 +78,10 @@ class Mirror:
             for left_by_a_kill in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*"):
                 for stale in list(self.repository.path.glob(left_by_a_kill)):
                     stale.unlink()
+            last_tips = self._objects.take_tips()
             default = await self._update(report)
             write_atomically(self._default_branch, default, durable=False)
-            await self._compact()
+            await self._objects.keep_only_reachable(last_tips, (await self.find(""))[0])
             for stored in Outline.load_all(self.repository):
                 await self._renew_outline(stored.ref, stored)
             yield default
@@ -112,11 +109,17 @@ class Mirror:
         return await self._renew_outline(ref, None) if self._default_branch.exists() else None
 
     async def link_objects(self, folder: Path) -> None:
-        """Gives `folder` hard links to the mirror's objects. Call it inside `fresh`.
+        """Gives `folder` all of the mirror's objects. Call it inside `fresh`."""
+        await self._objects.link_into(folder)
 
-        Links take no space, and keep their objects whatever is later pruned, repacked or deleted in the mirror.
-        """
-        await asyncio.to_thread(_link_objects, self.repository.path / "objects", folder)
+    async def lend(self, folder: Path, commit: str) -> str:
+        """Gives `folder` the objects for a new copy, and returns its shallow commits. Call it inside `fresh`."""
+        if is_git(self._source):
+            await self._objects.link_into(folder)
+            return self.repository.shallow_commits()
+        # A plain folder's earlier commits hold files that have been deleted from it.
+        await self._objects.link_one_commit_into(folder, commit)
+        return f"{commit}\n"
 
     async def _update(self, report: Callable[[str], None]) -> str:
         credentials = await self._credentials(self._source)
@@ -154,18 +157,12 @@ class Mirror:
         """A plain folder becomes a branch, with a commit for each state that the folder was seen in."""
         repository = self.repository
         folder = Worktree(repository, Path(self._source), _PLAIN_FOLDER, hidden=self._hidden, sandbox=None)
-        tree = (await folder.read()).tree
+        tree = (await folder.read([])).tree
         branch = f"refs/heads/{PLAIN_FOLDER_BRANCH}"
         if tree != await repository.resolve(branch, "tree"):
             commit = await repository.commit(tree, [await repository.resolve(branch)], "Copy the project's folder")
             await repository.git("update-ref", branch, commit)
         return PLAIN_FOLDER_BRANCH
-
-    async def _compact(self) -> None:
-        """Joins small packs and loose objects. Large packs stay, so old and new copies go on sharing them."""
-        if len(await asyncio.to_thread(_object_files, self.repository.path / "objects")) > MAX_OBJECT_FILES:
-            with suppress(Failed):  # Git before 2.32 lacks the option, and the mirror works without it.
-                await self.repository.git("repack", "-d", "-n", "-q", "--geometric=2", "--no-write-bitmap-index")
 
     async def _renew_outline(self, ref: str, stored: Outline | None) -> Outline:
         commit, branch = await self.find(ref)
@@ -174,22 +171,3 @@ class Mirror:
         outline = await outline_of(self.repository, commit, ref=ref, branch=branch)
         outline.save(self.repository)
         return outline
-
-
-def _object_files(objects: Path) -> list[Path]:
-    return [path for pattern in _OBJECT_FILES for path in objects.glob(pattern)]
-
-
-def _link_objects(objects: Path, folder: Path) -> None:
-    (folder / "pack").mkdir(parents=True, exist_ok=True)
-    for original in _object_files(objects):
-        link = folder / original.relative_to(objects)
-        if link.exists():
-            continue
-        link.parent.mkdir(exist_ok=True)
-        try:
-            os.link(original, link)
-        except OSError:
-            # The workspaces are on another file system, or on one without hard links.
-            with replacing(link, durable=False) as draft:
-                shutil.copyfile(original, draft)

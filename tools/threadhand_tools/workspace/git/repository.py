@@ -62,10 +62,16 @@ class Repository:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.index = path / "stage/index"
+        self.stage_head = path / "stage/HEAD"
+        """Names a commit with the index's files, as of the last snapshot."""
 
     @property
     def exists(self) -> bool:
         return (self.path / "HEAD").exists()
+
+    def shallow_commits(self) -> str:
+        """The commits whose parents the repository lacks, one a line."""
+        return path.read_text() if (path := self.path / "shallow").exists() else ""
 
     def configure(self) -> None:
         """Creates the repository if it is missing, and rewrites its settings."""

@@ -1,36 +1,37 @@
 """Turns a folder into a git tree, and back.
 
-Only plumbing is used: `git add` and `git status` obey the configuration of a nested repository.
+A reading costs one `git status`. Submodules are left alone, so no nested repository's configuration is obeyed.
 """
 
 import asyncio
+import json
 import os
-import re
 import stat
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
+from threadhand_tools.atomic import write_atomically
 from threadhand_tools.sandbox.sandbox import ProcessSpec, Sandbox
 from threadhand_tools.shell.child import bash
 from threadhand_tools.tool import ToolError
+from threadhand_tools.workspace.git.checkout import Checkout
 from threadhand_tools.workspace.git.programs import TooMuchOutput, installed, output_of
 from threadhand_tools.workspace.git.repository import EMPTY_TREE, Repository
 
 _EMPTY_BLOB = b"e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 _BATCH = 10_000
 
-# In these scripts $0 is git. _LIST prints the changed, the new and the ignored files, with an empty name between lists.
-_LIST = r"""
-"$0" diff-files -z --name-only --ignore-submodules=all; printf '\0'
-"$0" ls-files -z --others --exclude-standard "${@:2}"; printf '\0'
-"$0" ls-files -z --cached --ignored --exclude-standard --with-tree="$1"
-"""
-_WRITE = r"""
-"$0" update-index -q --ignore-submodules --ignore-missing --refresh >/dev/null
-"$0" write-tree
-"$0" ls-files -z --others --ignored --directory --exclude-standard "$@"
+# In these scripts $0 is git.
+_STATUS = """exec "$0" status --porcelain -z --no-renames -uall --ignored=matching --ignore-submodules=all -- "$@" """
+# Git streams a blob over the threshold into a pack. For many files, one pack is quicker than loose objects.
+_ADD = """"$0" -c core.bigFileThreshold="$1" -c pack.compression=1 update-index --add --remove --replace -z --stdin"""
+# With the index's tree as HEAD, the next status finds nothing staged, and so has nothing to compare or print.
+_COMMIT = """
+tree=$("$0" write-tree)
+echo "$tree"
+"$0" -c user.name=Threadhand -c user.email=threadhand@localhost commit-tree -m Snapshot "$tree"
 """
 
 
@@ -52,11 +53,35 @@ class TooLarge(ToolError):
 class Reading:
     tree: str
     ignored: list[bytes]
-    """A folder's name ends in a slash."""
+    """The ignored paths that `tree` lacks. A folder's name ends in a slash."""
     skipped: list[bytes]
-    """Too large, or unreadable."""
+    """The files that are too large, or unreadable."""
     left_out: tuple[str, ...] = ()
     """Sentences on the other changes that `tree` lacks, such as files under a submodule."""
+
+
+@dataclass
+class _Status:
+    """How the folder differs from the index, and the index from the last reading."""
+
+    changed: list[bytes] = field(default_factory=list)
+    new: list[bytes] = field(default_factory=list)
+    ignored: list[bytes] = field(default_factory=list)
+    staged: list[bytes] = field(default_factory=list)
+
+
+@dataclass
+class _LastReading:
+    head: str = ""
+    tree: str = ""
+    rules: list[str] = field(default_factory=list)
+    """The commits and the ignored `.gitignore` files from which `committed` was worked out."""
+    own_index: str = ""
+    """The version of the folder's own index from which `forced` was worked out."""
+    committed: list[str] = field(default_factory=list)
+    """The ignored files that count because the project has them."""
+    forced: list[str] = field(default_factory=list)
+    """The ignored files that count because the folder's own repository tracks them, as after `git add -f`."""
 
 
 class Worktree:
@@ -68,11 +93,12 @@ class Worktree:
         self._root = root
         self._budget = budget
         self._sandbox = sandbox
+        self._last_reading = repository.path / "reading.json"
         real = root.resolve()
         inside = [path.resolve().relative_to(real) for path in hidden if path.resolve().is_relative_to(real)]
-        self._excludes = ["--exclude=/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", str(path)) for path in inside]
+        self._hidden = [os.fsencode(path) for path in inside]
 
-    async def read(self, commits: Sequence[str] = ()) -> Reading:
+    async def read(self, commits: Sequence[str]) -> Reading:
         """Files in `commits` count even where they are ignored. The caller holds the repository's lock."""
         self._repository.index.with_suffix(".lock").unlink(missing_ok=True)
         try:
@@ -83,50 +109,108 @@ class Worktree:
         except TooMuchOutput:
             raise self._too_large(f"it has over {self._budget.files:,} new files") from None
 
-    async def write(self, tree: str, *, spare: Collection[bytes]) -> None:
-        """Files that the last `read` found and `tree` lacks are deleted, except those in `spare`."""
-        await self._forget(spare)
-        await self._run('"$0" read-tree --reset -u "$1"', tree)
+    async def write(self, last_read: str, tree: str) -> None:
+        """Changes the files in which the two trees differ. Git refuses if one has changed since it was read."""
+        await self._run('"$0" read-tree -m -u "$1" "$2"', last_read, tree)
+
+    async def fill(self) -> bool:
+        """Writes out the last state that was read or written. False if that has no file."""
+        self._repository.index.with_suffix(".lock").unlink(missing_ok=True)
+        self._head()
+        tree = await self._run('tree=$("$0" write-tree); "$0" read-tree --reset -u "$tree"; echo "$tree"')
+        return tree.decode().strip() != EMPTY_TREE
+
+    async def ignored_files(self, *options: str) -> list[bytes]:
+        """The files of the last state that an ignore rule covers."""
+        return _names(await self._run('"$0" ls-files -z --cached --ignored --exclude-standard "$@"', *options))
 
     async def _read(self, commits: Sequence[str]) -> Reading:
-        changed, new, ignored = await self._list(commits[-1] if commits else EMPTY_TREE)
-        if ignored:
-            committed = set()
-            for commit in set(commits):
-                committed.update(_names(await self._repository.raw("ls-tree", "-r", "-z", "--name-only", commit)))
-            unwanted = set(ignored) - committed
-            await self._forget(unwanted)
-            changed = sorted({*changed, *ignored} - unwanted)
-        present, gone, skipped = await asyncio.to_thread(self._classify, changed, new)
-        await self._forget(gone)
-        for start in range(0, len(present), _BATCH):
-            # Git streams a blob over the threshold into a pack. For many files, one pack is quicker than loose objects.
-            threshold = "1" if len(present) > 100 else "512m"
-            script = '"$0" -c core.bigFileThreshold="$1" -c pack.compression=1 update-index --add --remove --replace'
-            await self._run(f"{script} -z --stdin", threshold, stdin=_joined(present[start : start + _BATCH]))
-        tree, _, left_out = (await self._run(_WRITE, *self._excludes)).partition(b"\n")
-        return Reading(tree.decode(), _names(left_out), skipped)
+        last, status = self._load(self._head()), await self._status()
+        stored = replace(last)
+        unwanted = await self._sort_out_ignored(commits, status, last)
+        committed, forced = await asyncio.to_thread(self._tracked_among, status.ignored, last)
+        changed = [name for name in (*status.changed, *committed) if name not in unwanted]
+        present, gone, skipped = await asyncio.to_thread(self._classify, changed, [*status.new, *forced])
+        await self._update_index([*unwanted, *gone], present, last, must_commit=bool(status.staged))
+        if last != stored:
+            write_atomically(self._last_reading, json.dumps(asdict(last)), durable=False)
+        if unwanted or not {*committed, *forced}.isdisjoint(present):
+            status = await self._status()
+        return Reading(last.tree, status.ignored, skipped)
 
-    async def _list(self, commit: str) -> list[list[bytes]]:
+    def _head(self) -> str:
+        path = self._repository.stage_head
+        if not (path.exists() and (head := path.read_text())):
+            write_atomically(path, head := "ref: refs/heads/none", durable=False)
+        return head
+
+    def _load(self, head: str) -> _LastReading:
+        try:
+            last = _LastReading(**json.loads(self._last_reading.read_bytes()))
+        except (FileNotFoundError, ValueError):
+            return _LastReading()
+        return last if last.head == head else _LastReading()
+
+    async def _status(self) -> _Status:
         opened: set[bytes] = set()
+        excludes = [f":(exclude,literal){os.fsdecode(path)}" for path in self._hidden]
         while True:
-            lists: list[list[bytes]] = [[]]
-            for name in _names(await self._run(_LIST, commit, *self._excludes)):
-                if name:
-                    lists[-1].append(name)
-                else:
-                    lists.append([])
-            if len(lists[1]) > self._budget.files:
+            status = await asyncio.to_thread(_parse_status, await self._run(_STATUS, *excludes))
+            if len(status.new) > self._budget.files:
                 raise self._too_large(f"it has over {self._budget.files:,} new files")
-            replaced = await asyncio.to_thread(self._now_repositories, lists[0])
-            nested = {name for name in (*lists[1], *replaced) if name.endswith(b"/")} - opened
+            replaced = await asyncio.to_thread(self._now_repositories, status.changed) if status.changed else []
+            nested = {name for name in (*status.new, *replaced) if name.endswith(b"/")} - opened
             if not nested:
-                return lists
+                return status
             # Git lists a nested repository's files only if the index has a path inside it. So add a placeholder,
-            # which the next listing reports as deleted.
+            # which the next status reports as deleted.
             opened |= nested
             entries = (b"100644 %s\t%s.threadhand" % (_EMPTY_BLOB, folder) for folder in nested)
             await self._run('"$0" update-index -z --index-info', stdin=_joined(entries))
+
+    async def _sort_out_ignored(self, commits: Sequence[str], status: _Status, last: _LastReading) -> set[bytes]:
+        """Notes in `last` which ignored files count, and gives those that no longer do."""
+        rules = [*commits, *map(os.fsdecode, filter(_is_ignore_file, status.ignored))]
+        has_new_rules = any(map(_is_ignore_file, (*status.changed, *status.new, *status.staged)))
+        doubtful = set(last.forced)
+        if not last.tree or rules != last.rules or has_new_rules:
+            doubtful = set(map(os.fsdecode, await self.ignored_files(*(f"--with-tree={c}" for c in commits[-1:]))))
+            in_commits: set[str] = set()
+            for commit in set(commits) if doubtful else ():
+                listing = await self._repository.raw("ls-tree", "-r", "-z", "--name-only", commit)
+                in_commits.update(os.fsdecode(listing).split("\0"))
+            last.rules, last.committed, last.own_index, last.forced = rules, sorted(doubtful & in_commits), "", []
+        doubtful -= set(last.committed)
+        if self._sandbox and (doubtful or status.ignored):
+            checkout = Checkout(self._root, self._sandbox)
+            if (version := checkout.version_of("index")) != last.own_index:
+                forced = set(map(os.fsdecode, await checkout.ignored_files()))
+                last.own_index, last.forced = version, sorted(forced - set(last.committed))
+        return set(map(os.fsencode, doubtful - set(last.forced)))
+
+    def _tracked_among(self, ignored: list[bytes], last: _LastReading) -> tuple[list[bytes], list[bytes]]:
+        """Of the ignored files that count, those which the index lacks: the committed ones, and the forced ones."""
+        listed, hidden = set(ignored), {*self._hidden, *(path + b"/" for path in self._hidden)}
+
+        def among(names: list[str]) -> list[bytes]:
+            return [name for name in map(os.fsencode, names) if is_among(name, listed) and not is_among(name, hidden)]
+
+        return among(last.committed), among(last.forced)
+
+    async def _update_index(
+        self, gone: list[bytes], present: list[bytes], last: _LastReading, *, must_commit: bool
+    ) -> None:
+        if last.tree and not (gone or present or must_commit):
+            return
+        if gone:
+            await self._run('"$0" update-index --force-remove -z --stdin', stdin=_joined(gone))
+        threshold = "1" if len(present) > 100 else "512m"
+        while len(present) > _BATCH:
+            await self._run(_ADD, threshold, stdin=_joined(present[:_BATCH]))
+            present = present[_BATCH:]
+        script = _ADD + _COMMIT if present else _COMMIT
+        last.tree, last.head = (await self._run(script, threshold, stdin=_joined(present))).decode().split()
+        write_atomically(self._repository.stage_head, last.head, durable=False)
 
     def _now_repositories(self, changed: list[bytes]) -> list[bytes]:
         """Nested repositories that have replaced a tracked file. Git lists those as changed, not as new."""
@@ -164,14 +248,11 @@ class Worktree:
     def _too_large(self, cause: str) -> TooLarge:
         return TooLarge(f"{self._root} is too large: {cause}. Use a smaller folder, or add to its .gitignore.")
 
-    async def _forget(self, names: Collection[bytes]) -> None:
-        if names:
-            await self._run('"$0" update-index --force-remove -z --stdin', stdin=_joined(names))
-
     async def _run(self, script: str, *arguments: str, stdin: bytes = b"") -> bytes:
-        repository = self._repository
+        repository, stage = self._repository, self._repository.index.parent
         argv = [bash(), "--norc", "-pec", script, installed("git"), *arguments]
-        env = repository.environment(self._root)
+        # The stage is a linked worktree of the repository, so that it has a HEAD of its own.
+        env = repository.environment(self._root) | {"GIT_DIR": str(stage), "GIT_COMMON_DIR": str(repository.path)}
         command = ProcessSpec(argv, env, self._root)
         if self._sandbox:
             command = await asyncio.to_thread(
@@ -180,10 +261,33 @@ class Worktree:
                 cwd=self._root,
                 env=env,
                 read=[repository.path],
-                write=[repository.path / "objects", repository.index.parent],
+                write=[repository.path / "objects", stage],
                 own_session=True,
             )
         return await output_of(command, stdin=stdin)
+
+
+def is_among(name: bytes, paths: Collection[bytes]) -> bool:
+    """Whether `paths` has the name, or a folder above it with a final slash."""
+    return name in paths or any(name[: end + 1] in paths for end, byte in enumerate(name) if byte == ord("/"))
+
+
+def _is_ignore_file(name: bytes) -> bool:
+    return os.path.basename(name) == b".gitignore"
+
+
+def _parse_status(listing: bytes) -> _Status:
+    status = _Status()
+    for line in _names(listing):
+        in_index, in_folder, name = line[:1], line[1:2], line[3:]
+        if in_index in b"?!":
+            (status.new if in_index == b"?" else status.ignored).append(name)
+            continue
+        if in_index != b" ":
+            status.staged.append(name)
+        if in_folder != b" ":
+            status.changed.append(name)
+    return status
 
 
 def _readable(path: bytes, status: os.stat_result) -> bool:

@@ -1,0 +1,27 @@
+"""Undo in a person's own folder."""
+
+from tests.standins.model import Reply, call
+
+
+async def test_undo_leaves_what_the_person_did_during_and_after_the_request(user, model):
+    def edit_meanwhile(request):
+        if not steps:
+            return "Written."
+        if len(steps) == 1:
+            (user.folder / "meanwhile").write_text("mine")
+        return Reply(calls=[call("write_file", path=steps.pop(), content="agent")])
+
+    steps, model.respond = ["one", "two"], edit_meanwhile
+    session = ("--session", "work")
+    await user.run("run", "Write", *session, "--approval-mode", "auto")
+    for name in ("two", "later"):
+        (user.folder / name).write_text("mine")
+
+    undo = await user.run("run", "/undo", *session)
+
+    assert {path.name: path.read_text() for path in user.folder.iterdir()} == dict.fromkeys(
+        ("meanwhile", "two", "later"), "mine"
+    )
+    assert all(words in undo.out + undo.err for words in ("Only partly undone", "changed them too", "two"))
+    await user.run("run", "/redo", *session)
+    assert (user.folder / "one").read_text() == "agent"

@@ -1,0 +1,132 @@
+"""What each request did to a copy's files, kept so that it can be taken back."""
+
+import asyncio
+import json
+import os
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from threadhand_tools.atomic import write_atomically
+from threadhand_tools.tool import Json
+from threadhand_tools.workspace.git.worktree import Reading
+from threadhand_tools.workspace.record import Record
+from threadhand_tools.workspace.working_copy import WorkingCopy
+
+
+@dataclass
+class Change:
+    """A request's change of one copy. An undo is stored as one too, which is how `redo` reverses it.
+
+    Paths are decoded as file names are, so that JSON can hold them.
+    """
+
+    before: str
+    after: str
+    """Both are trees. They differ only in paths that the request's calls changed."""
+    git_before: str = ""
+    git_after: str = ""
+    """Both are as `Checkout.state` gives them."""
+    unsaved: list[str] = field(default_factory=list)
+    """The paths that `before` lacks because they were ignored or too large."""
+    began: int = 0
+    """The time of `before` in nanoseconds, to tell which of those paths have changed since."""
+    by_others: list[str] = field(default_factory=list)
+    """The paths that changed between two of the request's calls."""
+    shared: list[str] = field(default_factory=list)
+    """Those of `by_others` that the request had changed first, so that its part cannot be taken back alone."""
+    upstream: Json = field(default_factory=dict)
+    """`Record.upstream` before the change, which the checkout of a pull request replaces."""
+    is_open: bool = False
+    """A call may have changed files since `after` was read."""
+    is_undo: bool = False
+    left: list[str] = field(default_factory=list)
+    """Of an undo: the paths that it left as they were, because they had changed since."""
+
+
+class Changes:
+    """The stored changes of one copy, by name. The async methods are called inside `WorkingCopy.open`."""
+
+    def __init__(self, copy: WorkingCopy) -> None:
+        self._copy = copy
+        self._folder = copy.repository.path / "changes"
+
+    def has(self, name: str) -> bool:
+        return (self._folder / name).exists() or self._old_snapshot(name).exists()
+
+    def load(self, name: str) -> Change | None:
+        if (path := self._folder / name).exists():
+            return Change(**json.loads(path.read_bytes()))
+        if not (old := self._old_snapshot(name)).exists():
+            return None
+        unsaved = list(filter(None, os.fsdecode(old.read_bytes()).split("\0")))
+        record = self._copy.record()
+        git_before = record.positions.get(name, "") if record else ""
+        return Change(name, name, git_before, unsaved=unsaved, began=old.stat().st_mtime_ns, is_open=True)
+
+    def save(self, name: str, change: Change) -> None:
+        self._folder.mkdir(exist_ok=True)
+        write_atomically(self._folder / name, json.dumps(asdict(change)), durable=True)
+
+    async def begin(self, record: Record, name: str) -> None:
+        """What changes from now on is the request's doing."""
+        if (change := self.load(name)) and change.is_open:
+            return
+        reading, git = await self.look(record)
+        if change:
+            await self._note_others(change, reading.tree)
+        else:
+            unsaved = [os.fsdecode(path) for path in (*reading.ignored, *reading.skipped)]
+            change = Change(reading.tree, reading.tree, git, git, unsaved, time.time_ns(), upstream=record.upstream)
+        change.is_open = True
+        await asyncio.to_thread(self.save, name, change)
+
+    async def end(self, record: Record, name: str) -> Change | None:
+        """What changes from now on is somebody else's doing. None if the request has not begun in this copy."""
+        if not (change := self.load(name)):
+            return None
+        reading, git = await self.look(record)
+        if change.is_open:
+            change.after, change.git_after, change.is_open = reading.tree, git, False
+        else:
+            await self._note_others(change, reading.tree)
+        await asyncio.to_thread(self.save, name, change)
+        return change
+
+    async def paths(self, change: Change) -> list[str]:
+        """The files that the request changed, and the ignored ones that it deleted."""
+        changed = await self._copy.repository.differing(change.before, change.after)
+        root = self._copy.folders.root
+        deleted = await asyncio.to_thread(lambda: [path for path in change.unsaved if not os.path.lexists(root / path)])
+        return [*changed, *(readable(path) for path in deleted if not is_cache(path))]
+
+    async def look(self, record: Record) -> tuple[Reading, str]:
+        git = asyncio.ensure_future(self._copy.checkout.state())
+        try:
+            return await self._copy.read(record), await git
+        finally:
+            git.cancel()
+
+    async def _note_others(self, change: Change, now: str) -> None:
+        """Moves both of the change's trees along with what others did, so that their difference stays the request's."""
+        if now == change.after:
+            return
+        repository = self._copy.repository
+        own = {each.new.path for each in await repository.changes(change.before, change.after)}
+        theirs = [each.new for each in await repository.changes(change.after, now)]
+        change.before = await repository.with_entries(change.before, [each for each in theirs if each.path not in own])
+        change.after, change.by_others = now, sorted({*change.by_others, *(each.path for each in theirs)})
+        change.shared = sorted({*change.shared, *(each.path for each in theirs if each.path in own)})
+
+    def _old_snapshot(self, name: str) -> Path:
+        """Older versions named a request's change after its first tree, and stored only what that tree lacked."""
+        return self._copy.repository.path / "snapshots" / name
+
+
+def readable(path: str) -> str:
+    return os.fsencode(path).decode(errors="replace")
+
+
+def is_cache(path: str) -> bool:
+    """Programs make these again by themselves, and nearly every test run touches one."""
+    return os.path.basename(path.rstrip("/")) in ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache")

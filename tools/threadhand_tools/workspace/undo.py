@@ -1,0 +1,192 @@
+"""Takes back what requests did to a copy, and nothing else. A file that has changed since stays as it is."""
+
+import asyncio
+import os
+import stat
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from threadhand_tools.files.safe_paths import SafePath, open_file
+from threadhand_tools.tool import ToolError
+from threadhand_tools.workspace.changes import Change, Changes, is_cache, readable
+from threadhand_tools.workspace.git.attributes import submodules
+from threadhand_tools.workspace.git.programs import Failed
+from threadhand_tools.workspace.git.repository import FILE_MODES, Repository, TreeEntry
+from threadhand_tools.workspace.git.worktree import Reading, is_among
+from threadhand_tools.workspace.record import Record
+from threadhand_tools.workspace.working_copy import WorkingCopy
+
+MAX_SEARCH_SECONDS = 10
+"""For changes inside ignored folders. A folder that is not searched by then is named as changed."""
+_ABSENT = "000000"
+
+
+@dataclass
+class Undone:
+    files: list[str] = field(default_factory=list)
+    """The files that were restored."""
+    left: list[str] = field(default_factory=list)
+    """The request's files that somebody or something else has changed too, which stay as they are."""
+    by_others: list[str] = field(default_factory=list)
+    """Other files that changed between the request's calls, perhaps through one of its background processes."""
+    unsaved: list[str] = field(default_factory=list)
+    """The paths that differ from before, but that no snapshot holds."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences on what else the undo did not reach."""
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.left and not self.unsaved
+
+
+async def take_back(copy: WorkingCopy, record: Record, changes: Sequence[Change], name: str) -> Undone:
+    """`changes` come oldest first. The undo is stored as `name` before any file is written, so it can be repeated."""
+    repository, stored, root = copy.repository, Changes(copy), copy.folders.root.resolve()
+    now, git = await stored.look(record)
+    if undo := stored.load(name):
+        # This is a second try after a crash. Reverting the undo's opposite writes whatever is still to do.
+        target, late = await _plan(repository, root, now, [Change(undo.after, undo.before)])
+        undo.left += late
+    else:
+        target, left = await _plan(repository, root, now, changes)
+        git_after = git if copy.in_place else _git_state_after(changes, git, has_files=target != now.tree)
+        undo = Change(now.tree, target, git, git_after, upstream=record.upstream, is_undo=True, left=left)
+        await asyncio.to_thread(stored.save, name, undo)
+
+    modes = await asyncio.to_thread(_unusual_modes, root, await repository.differing(now.tree, target))
+    await copy.snapshots.write(now.tree, target)
+    await asyncio.to_thread(_set_modes, root, modes)
+    notes = await _move_git(copy, changes, undo, git)
+    if undo.git_after and record.return_to(changes[0].upstream):
+        record.save(repository)
+    await copy.note_merges(record)
+    if record.pushed and undo.before != undo.after:
+        notes.append(
+            f"The published branch {record.branch or copy.branch} has not changed, and still has all that was "
+            "published. To change it too, publish again."
+        )
+    untouched = set(map(readable, undo.left))
+    files = [path for path in await repository.differing(undo.before, undo.after) if path not in untouched]
+    by_others = {readable(path) for change in changes for path in change.by_others} - {*files, *untouched}
+    return Undone(files, sorted(untouched), sorted(by_others), await _unsaved(repository, root, now, changes[0]), notes)
+
+
+async def _plan(repository: Repository, root: Path, now: Reading, changes: Sequence[Change]) -> tuple[str, list[str]]:
+    """The tree to write, and the paths that must stay as they are."""
+    wanted: dict[str, TreeEntry] = {}
+    left: set[str] = set()
+    for change in reversed(changes):
+        after = now.tree if change.is_open else change.after
+        since = {each.new.path: each.new for each in await repository.changes(after, now.tree)}
+        unsaved = set(map(os.fsencode, change.unsaved))
+        left.update(change.shared)
+        for each in await repository.changes(change.before, after):
+            path = each.old.path
+            current = wanted.get(path) or since.get(path, each.new)
+            # A file that was ignored before, such as .env, only looks new. It must not be deleted.
+            if current == each.old or (each.old.mode == _ABSENT and is_among(os.fsencode(path), unsaved)):
+                continue
+            if path in left or current != each.new or os.fsencode(path) in now.skipped:
+                left.add(path)
+            else:
+                wanted[path] = each.old
+    # An entry that is in the way of another drops out of this tree, so only paths that were wanted count.
+    planned = await repository.changes(now.tree, await repository.with_entries(now.tree, _deletions_first(wanted)))
+    deleted = {each.old.path for each in planned if each.new.mode == _ABSENT and each.old.path in wanted}
+    added = [each.new.path for each in planned if each.old.mode == _ABSENT]
+    blocked = await asyncio.to_thread(lambda: [path for path in added if _is_in_the_way(root, path, deleted)])
+    for path in blocked:
+        left.add(path)
+        del wanted[path]
+    return await repository.with_entries(now.tree, _deletions_first(wanted)), sorted(left)
+
+
+def _deletions_first(entries: dict[str, TreeEntry]) -> list[TreeEntry]:
+    return sorted(entries.values(), key=lambda entry: entry.mode != _ABSENT)
+
+
+def _is_in_the_way(root: Path, path: str, deleted: Collection[str]) -> bool:
+    """Whether writing a file there would destroy something, such as an ignored file that no snapshot has."""
+    for step in map(str, (*reversed(Path(path).parents[:-1]), path)):
+        if not os.path.lexists(root / step):
+            return False
+        if not stat.S_ISDIR((root / step).lstat().st_mode):
+            return step not in deleted
+    inside = (entry for entry in _walk(root / path) if not entry.is_dir(follow_symlinks=False))
+    return any(os.path.relpath(entry.path, root) not in deleted for entry in inside)
+
+
+def _git_state_after(changes: Sequence[Change], now: str, *, has_files: bool) -> str:
+    """Where the copy's branch is to go. Empty: it is not touched."""
+    first, last = changes[0], changes[-1]
+    if first.is_undo:
+        # Commits that were made after the undo stay on the branch.
+        return first.git_before if now == first.git_after else ""
+    return first.git_before if has_files or first.git_before != last.git_after else ""
+
+
+async def _move_git(copy: WorkingCopy, changes: Sequence[Change], undo: Change, now: str) -> list[str]:
+    """If a merge stayed in the history after its files were undone, publishing would revert other people's commits."""
+    damaged = ["The git repository is damaged or gone, and no snapshot holds it, so its branch did not go back."]
+    if undo.git_after and not copy.in_place:
+        try:
+            await copy.checkout.return_to(undo.git_after)
+            await copy.checkout.track(await copy.snapshots.ignored_files())
+        except Failed:
+            return damaged
+        return []
+    if changes[0].git_before and not now:
+        return damaged
+    has_moved = any(each.git_after and each.git_before != each.git_after for each in changes)
+    return ["Git's history has not changed: the branch stays at its present commit."] if has_moved else []
+
+
+async def _unsaved(repository: Repository, root: Path, now: Reading, first: Change) -> list[str]:
+    if first.is_undo:
+        return []
+    before = {*first.unsaved, *(f"{entry.path}/" for entry in await submodules(repository, first.before))}
+    paths = sorted(path for path in {*before, *map(os.fsdecode, (*now.ignored, *now.skipped))} if not is_cache(path))
+    deadline = time.monotonic() + MAX_SEARCH_SECONDS
+
+    def has_changed(path: Path) -> bool:
+        try:
+            status = path.lstat()
+            inside = _walk(path) if stat.S_ISDIR(status.st_mode) else ()
+            return status.st_mtime_ns >= first.began or any(
+                time.monotonic() > deadline or entry.stat(follow_symlinks=False).st_mtime_ns >= first.began
+                for entry in inside
+            )
+        except OSError:
+            return True
+
+    return await asyncio.to_thread(lambda: [readable(path) for path in paths if has_changed(root / path)])
+
+
+def _walk(folder: Path) -> Iterator[os.DirEntry[str]]:
+    waiting = [str(folder)]
+    while waiting:
+        with os.scandir(waiting.pop()) as entries:
+            for entry in entries:
+                yield entry
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(entry.path)
+
+
+def _unusual_modes(root: Path, paths: Sequence[str]) -> dict[str, int]:
+    """Git writes every file as readable by all, which a private file must not become."""
+    modes = {}
+    for path in paths:
+        with suppress(OSError):
+            if stat.S_ISREG(mode := (root / path).lstat().st_mode) and f"{mode:o}" not in FILE_MODES:
+                modes[path] = mode
+    return modes
+
+
+def _set_modes(root: Path, modes: dict[str, int]) -> None:
+    for path, mode in modes.items():
+        with suppress(OSError, ToolError), open_file(SafePath(str(root), tuple(path.split("/")), True)) as file:
+            is_program = os.fstat(file.fileno()).st_mode & stat.S_IXUSR
+            os.fchmod(file.fileno(), mode & 0o666 | (0o111 & mode >> 2 if is_program else 0))
