@@ -9,6 +9,7 @@ import psutil
 import pytest
 from PIL import Image
 
+from tests.tools.contexts import call_context
 from tests.tools.network.servers import Site
 from threadhand.features.screenshot.tool import Screenshots
 from threadhand_tools.folders import Folders
@@ -16,7 +17,7 @@ from threadhand_tools.network.thread_network import ThreadNetwork
 from threadhand_tools.sandbox.sandbox import Sandbox
 from threadhand_tools.sandbox.system import program
 from threadhand_tools.shell.shell import Shell
-from threadhand_tools.tool import CallContext, PathDenied, ToolError
+from threadhand_tools.tool import PathDenied, ToolError
 
 pytestmark = pytest.mark.needs("bwrap", "nsenter")
 with_chromium = pytest.mark.needs("chromium")
@@ -40,7 +41,7 @@ def deny(path):
         raise PathDenied("A rule denies it.")
 
 
-GUARDED = CallContext(may_read=lambda path: "secret" not in path, guarded_paths=("secret*",), check_path=deny)
+GUARDED = call_context(may_read=lambda path: "secret" not in path, guarded_paths=("secret*",), check_path=deny)
 
 
 class Studio:
@@ -59,10 +60,10 @@ class Studio:
     async def serve(self):
         self.write({"serve.py": EVENT_SERVER})
         wait = "until (: </dev/tcp/127.0.0.1/3000) 2>/dev/null; do sleep 0.05; done"
-        await (await self.shell.tools()[0].plan({"command": f"python3 serve.py & {wait}"}, CallContext())).run()
+        await (await self.shell.tools()[0].plan({"command": f"python3 serve.py & {wait}"}, call_context())).run()
 
     async def shoot(self, url, context=None, **more):
-        return await (await self.tool.plan({"url": url, **more}, context or CallContext())).run()
+        return await (await self.tool.plan({"url": url, **more}, context or call_context())).run()
 
 
 @pytest.fixture
@@ -138,7 +139,7 @@ async def test_a_page_cannot_show_a_file_that_a_rule_guards(studio, url):
 async def test_a_page_that_shows_a_secret_is_not_posted(studio, url):
     studio.write({"index.html": "The key is key-5f2a9c17e3b84d60"})
     await studio.serve()
-    output = await studio.shoot(url, CallContext(secrets=("key-5f2a9c17e3b84d60",)))
+    output = await studio.shoot(url, call_context(secrets=("key-5f2a9c17e3b84d60",)))
     assert (output.failed, output.images, output.uploads) == (True, (), ())
     assert "configured secret" in output.text
 
@@ -186,6 +187,6 @@ async def test_what_may_not_be_shown_is_refused_before_anybody_is_asked(studio, 
 async def test_a_files_path_is_there_for_the_rules_and_no_network_means_no_server(tmp_path):
     studio = Studio(tmp_path, network=False)
     studio.write({"a.html": "a"})
-    assert (await studio.tool.plan({"url": "./a.html"}, CallContext())).preview.paths == ("a.html",)
+    assert (await studio.tool.plan({"url": "./a.html"}, call_context())).preview.paths == ("a.html",)
     with pytest.raises(ToolError, match="give its HTML file"):
         await studio.shoot("localhost:3000")

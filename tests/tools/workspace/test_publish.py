@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+from tests.tools.contexts import call_context
 from tests.tools.workspace.conftest import Upstream, contents, git, write
-from threadhand_tools.tool import CallContext, PathDenied, ToolError
+from threadhand_tools.tool import PathDenied, ToolError
 from threadhand_tools.workspace.project import Project, without_credentials
 from threadhand_tools.workspace.publishing.address import pull_request_link
 from threadhand_tools.workspace.publishing.publication import Publish
@@ -132,7 +133,7 @@ async def test_what_cannot_be_published_is_refused_with_the_cause(a, thread, ups
     with pytest.raises(ToolError, match="Give a title"):
         await a.plan("publish", title=" ")
     with pytest.raises(ToolError, match="secrets"):
-        await a.plan("publish", CallContext(secrets=("a-long-secret-value",)), title="Leak")
+        await a.plan("publish", call_context(secrets=("a-long-secret-value",)), title="Leak")
     with pytest.raises(ToolError, match="Only a branch named threadhand/"):
         await thread(upstream.project, branch="trunk").plan("publish", title="Trunk")
     assert upstream.refs() == refs
@@ -246,7 +247,7 @@ async def test_a_merge_converts_no_line_endings(thread, upstream):
 
 async def test_a_secret_is_found_in_a_binary_file_or_the_message_and_may_be_removed(thread, upstream):
     upstream.commit({"old": "a-long-secret-value\n", "kept": "a-long-secret-value\n"})
-    a, context = thread(upstream.project), CallContext(secrets=("a-long-secret-value", "short"))
+    a, context = thread(upstream.project), call_context(secrets=("a-long-secret-value", "short"))
     await a.prepare()
     await a.sh(r"echo short | tee old >> kept; printf '\0a-long-secret-value' > 'my data.db'")
     with pytest.raises(ToolError, match=r"my data\.db contains"):
@@ -291,7 +292,7 @@ async def test_a_branch_is_named_at_its_first_publish_and_an_older_thread_keeps_
     async def publish(thread, title):
         await thread.sh(f"echo {title} > app.py")
         publisher = thread.workspace.publisher
-        publication, _ = await publisher.prepare(Publish(title=title), CallContext(), name_after_title=True)
+        publication, _ = await publisher.prepare(Publish(title=title), call_context(), name_after_title=True)
         await publisher.push(publication)
         return publication.branch
 
@@ -324,7 +325,7 @@ async def test_a_changed_guarded_file_is_refused_whatever_it_holds(a):
         if path == "docs/guide.md":
             raise PathDenied("Denied by a rule")
 
-    context = CallContext(secrets=("a-long-secret-value",), check_path=check_path)
+    context = call_context(secrets=("a-long-secret-value",), check_path=check_path)
     for change in ("echo a-long-secret-value > docs/guide.md", "git checkout -q docs; git mv docs/guide.md moved.md"):
         await a.sh(change)
         with pytest.raises(PathDenied):
