@@ -14,12 +14,13 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests.tools.contexts import call_context
 from tests.tools.documents.test_reading import SAMPLES
 from threadhand.features.fetch_url import download, request
 from threadhand.features.fetch_url.download import Downloader
 from threadhand.features.fetch_url.tool import fetch_tool, new_page_cache
 from threadhand_tools.text.truncate import truncate
-from threadhand_tools.tool import CallContext, Risk, ToolError, ToolLimits
+from threadhand_tools.tool import Risk, ToolError, ToolLimits
 
 OPENED = [ip_network("127.0.0.1/32")]
 PAGE = """<!doctype html><html><head><meta charset="windows-1252"><title>Tides</title><style>p {}</style>
@@ -62,7 +63,7 @@ class Site:
         return fetch_tool(Downloader(opened, environ or {}, self.lookup), self.pages, session)
 
     async def fetch(self, url, *, offset=None, tool=None, **context):
-        plan = await (tool or self.tool()).plan({"url": url, "offset": offset}, CallContext(**context))
+        plan = await (tool or self.tool()).plan({"url": url, "offset": offset}, call_context(**context))
         return await plan.run()
 
 
@@ -100,7 +101,7 @@ async def test_a_page_is_quoted_as_markdown(site):
 )
 async def test_the_card_has_the_whole_url_and_nothing_is_looked_up_for_it(site, given, url, host):
     tool = site.tool()
-    preview = (await tool.plan({"url": given}, CallContext())).preview
+    preview = (await tool.plan({"url": given}, call_context())).preview
     assert (preview.body, preview.hosts, tool.risk, tool.local) == (url, (host,), Risk.READS, False)
     assert site.looked_up == []
 
@@ -120,7 +121,7 @@ async def test_the_card_has_the_whole_url_and_nothing_is_looked_up_for_it(site, 
 )
 async def test_a_bad_url_is_refused_before_any_card(site, url, message):
     with pytest.raises(ToolError, match=message):
-        await site.tool().plan({"url": url}, CallContext())
+        await site.tool().plan({"url": url}, call_context())
 
 
 async def test_a_private_address_needs_the_operator(site):
@@ -129,7 +130,7 @@ async def test_a_private_address_needs_the_operator(site):
     assert "private_networks" in output.text
     for name in ("127.0.0.1", "localhost"):
         with pytest.raises(ToolError, match="only the operator can open"):
-            await site.tool(opened=[]).plan({"url": site.url(name=name)}, CallContext())
+            await site.tool(opened=[]).plan({"url": site.url(name=name)}, call_context())
     assert site.requests == []
 
 

@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
+from tests.tools.contexts import call_context
 from threadhand_tools.files.toolset import file_tools
 from threadhand_tools.folders import Folders
 from threadhand_tools.sandbox.sandbox import Sandbox
-from threadhand_tools.tool import CallContext
 
 
 class Desk:
@@ -17,7 +17,7 @@ class Desk:
         self.root = self.folders.root
         sandbox = Sandbox(self.folders, enabled=sandboxed, network=False, hide=hide)
         self.tools = {tool.name: tool for tool in file_tools(self.folders, sandbox)}
-        self.context = CallContext()
+        self.context = call_context()
 
     def use(self, **context):
         self.context = replace(self.context, **context)
