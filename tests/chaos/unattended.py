@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import aiohttp
-from threadhand.conversations.unattended import top_level
+from threadhand.host import top_level
 
 from tests.chaos.agent import EVENT
 from tests.chaos.people import Person, Written
