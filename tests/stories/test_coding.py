@@ -181,5 +181,5 @@ async def test_a_failed_snapshot_leaves_the_earlier_ones_in_use(team):
     assert "cannot be undone" in (await team.settled(thread, 2)).text
     await team.turn("three", shell("rm big*; touch third"), "Done.", place=thread)
     await team.chat.say(team.dana, thread, "!undo")
-    assert "first\nthird" in (await team.sees(thread, "Undone")).text
-    assert list(team.workspace(thread).iterdir()) == []
+    await team.sees(thread, "2 request(s) since then were not tracked")
+    assert [path.name for path in team.workspace(thread).iterdir()] == ["third"]
