@@ -5,6 +5,7 @@ import json
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 from threadhand.agent.calls.authorize import AuthorizedCall, limits_of, result_of
@@ -31,7 +32,9 @@ async def execute(session: Session, call: Call, authorized: AuthorizedCall) -> N
     session.report(Progress("output", call=call.id))
     began = time.monotonic()
     try:
-        output = with_promise(session, call, await _run(session, call, authorized.plan))
+        change = call.request.snapshot if _can_change_files(authorized) else ""
+        async with session.environment.workspace.tracking(change) if change else nullcontext():
+            output = with_promise(session, call, await _run(session, call, authorized.plan))
     except ToolError as error:
         output = Output(str(error), failed=True)
     except Exception as error:
@@ -83,10 +86,14 @@ def _with_instructions(session: Session, finished: Finished, instructions: list[
     return replace(finished, text=text, instructions=(*finished.instructions, *(each.path for each in instructions)))
 
 
+def _can_change_files(authorized: AuthorizedCall) -> bool:
+    return authorized.local and authorized.risk is not Risk.READS and not authorized.read_only
+
+
 async def _start(session: Session, call: Call, authorized: AuthorizedCall) -> bool:
     """False if Stop, steering or another worker came first."""
     request = call.request
-    if authorized.local and authorized.risk is not Risk.READS and not authorized.read_only:
+    if _can_change_files(authorized):
         await _ensure_snapshot(session, request)
 
     def start() -> list[Event]:
