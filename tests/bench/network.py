@@ -15,11 +15,11 @@ import psutil
 from tests.bench.machine import resident_mib
 from tests.bench.report import Report, Target
 from tests.bench.sizes import FULL
+from tests.tools.contexts import call_context
 from threadhand_tools.folders import Folders
 from threadhand_tools.network.thread_network import ThreadNetwork
 from threadhand_tools.sandbox.sandbox import Sandbox
 from threadhand_tools.shell.shell import Shell
-from threadhand_tools.tool import CallContext
 
 BEAT_SECONDS = 0.005
 FILE_SERVER = """
@@ -86,7 +86,7 @@ async def _medians(shells, line, times):
     seconds = {shell: [] for shell in shells}
     for shell in shells * times:
         began = time.monotonic()
-        plan = await shell.tools()[0].plan({"command": line, "timeout": 120}, CallContext())
+        plan = await shell.tools()[0].plan({"command": line, "timeout": 120}, call_context())
         output = await plan.run()
         seconds[shell].append(time.monotonic() - began)
         assert not output.failed, output.text

@@ -5,11 +5,12 @@ from ipaddress import ip_network
 import psutil
 import pytest
 
+from tests.tools.contexts import call_context
 from threadhand_tools.network.thread_network import ThreadNetwork
 from threadhand_tools.shell.child import child
 from threadhand_tools.shell.job import Job
 from threadhand_tools.shell.transcript import Transcript
-from threadhand_tools.tool import CallContext, ToolError, ToolLimits
+from threadhand_tools.tool import ToolError, ToolLimits
 
 pytestmark = pytest.mark.needs("bwrap", "nsenter", "curl")
 
@@ -130,11 +131,11 @@ async def test_the_model_is_offered_hosts_only_where_they_can_be_asked_for(priva
 async def test_another_tools_program_gets_its_descriptors_and_no_guarded_file(private):
     bench = private()
     await bench.printed("git init -q; mkdir keys; echo sesame | tee keys/a .env .git/old; echo open > page")
-    context = CallContext(guarded_paths=("keys", ".env"), may_read=lambda path: path not in ("keys", ".env"))
+    context = call_context(guarded_paths=("keys", ".env"), may_read=lambda path: path not in ("keys", ".env"))
     ours, theirs = socket.socketpair()
     with ours, theirs:
         argv = ["bash", "-c", f"cat page keys/a .env .git/old >&{theirs.fileno()}"]
         await bench.shell.run_program(argv, context, seconds=60, pass_fds=[theirs.fileno()])
         assert ours.recv(100) == b"open\n"
-    assert "took over" in (await bench.shell.run_program(["sleep", "60"], CallContext(), seconds=0.1)).text
+    assert "took over" in (await bench.shell.run_program(["sleep", "60"], call_context(), seconds=0.1)).text
     assert not bench.shell.busy
