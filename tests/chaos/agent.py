@@ -19,10 +19,14 @@ REPORTS = [f"report-{number}.txt" for number in range(10)]
 TAG, JOB = re.compile(r"\bM\d+\b"), re.compile(r"\bjob-\d+\b")
 ANSWER, SECTION = re.compile(r"Answer to ([M\d ]+), in (\d+) sections"), re.compile(r"Section \d+ of M\d+")
 KNOWN, CLOSED = re.compile(r"I know of ([\d ]*)\."), re.compile(r"Closed: ([M\d ]*)\.")
+NEWS, CORRECTION = "any news on", "correct it to"
+"""These begin a question and an edit. Neither needs any work."""
+KEPT = re.compile(r"Still waiting, for ([M\d ]+)\.")
 EVENT = "event"
 """Begins a trigger's payload, the only quoted text whose tag is to be answered."""
+MERGE = "git merge --no-commit --no-ff origin/main; true"
 STOPPED = "Do not go on with it"
-STEPS = {"read": 1, "command": 6, "commands": 2, "question": 1, "upload": 1, "mcp": 3, "publish": 2}
+STEPS = {"read": 1, "command": 6, "commands": 2, "question": 1, "upload": 1, "mcp": 3, "publish": 2, "merge": 1}
 SLEEPS = {0: 4, 0.5: 3, 2: 3, 15: 1}
 """The longest outlasts the grace that an orphan is given."""
 ERRORS = {"429": RATE_LIMITED, "500": SERVER_ERROR, "529": OVERLOADED}
@@ -43,9 +47,21 @@ def unquoted(text):
     return re.sub(rf"(?m)^> (?!{EVENT}).*", "", text)
 
 
+def closed_in(text):
+    return {tag for found in CLOSED.findall(text) + KEPT.findall(text) for tag in found.split()}
+
+
+def mere_questions(request):
+    """The tags of the messages that came while a card waited, if each of them only asks."""
+    newest = itertools.takewhile(lambda message: message.role != "assistant", reversed(request.messages))
+    text = unquoted("\n".join(message.text for message in newest))
+    tags = [tag for tag in dict.fromkeys(TAG.findall(text)) if tag not in closed_in(request.text)]
+    return tags if all(f"{NEWS} {tag}?" in text for tag in tags) else []
+
+
 def open_work(request):
     """The unanswered tags, and how many rounds have been spent on them since the last summary."""
-    closed = {tag for found in CLOSED.findall(request.text) for tag in found.split()}
+    closed = closed_in(request.text)
     tags, rounds = [], 0
     for message in request.messages:
         if message.role == "assistant" and message.calls:
@@ -59,7 +75,7 @@ def open_work(request):
 
 def summary_of(transcript):
     """Keeps every tag, and whether it still needs an answer."""
-    closed = {tag for found in CLOSED.findall(transcript) for tag in found.split()}
+    closed = closed_in(transcript)
     ends = [found.end() for found in re.finditer(f"{ANSWER.pattern}|{STOPPED}", transcript)]
     closed.update(TAG.findall(transcript[: max(ends, default=0)]))
     still_open = [tag for tag in dict.fromkeys(TAG.findall(unquoted(transcript))) if tag not in closed]
@@ -87,6 +103,8 @@ class Agent:
         return Reply(*self._next_step(request), hold=hold, breaks=breaks)
 
     def _next_step(self, request):
+        if "keep_waiting" in request.tools and (asked := mere_questions(request)):
+            return "", [call("keep_waiting", answer=f"Still waiting, for {' '.join(asked)}.")]
         tags, rounds = open_work(request)
         first = tags[0] if tags else "M0"
         chance = random.Random(f"{self._seed} {first}")
@@ -94,7 +112,8 @@ class Agent:
         if plan[:1] == ["publish"]:
             # Or there would seldom be anything to publish.
             plan.insert(0, "command")
-        if rounds < len(plan):
+        plan = [part for step in plan for part in (("sync", "merge", "publish") if step == "merge" else (step,))]
+        if rounds < len(plan) and not re.search(rf"({NEWS}|{CORRECTION}) {first}\b", request.text):
             return "Working.", self._calls(plan[rounds], request)
         # With sections, the answer takes several messages on Discord, and soon fills the context window.
         count = weighted(chance, {0: 8, 4: 1, 8: 1})
@@ -110,6 +129,10 @@ class Agent:
                 return [self._command(job)]
             case "commands":
                 return [self._command(job), self._command(next(self._jobs))]
+            case "sync":
+                return [call("sync")]
+            case "merge":
+                return [self._command(job, then=MERGE)]
             case "question":
                 return [call("ask_user", question=f"Go on with {job}?")]
             case "upload":
@@ -120,6 +143,6 @@ class Agent:
                 return [call(MCP_TOOL, job=job)]
         return [call("list_directory", path=".", glob=f"{job}*")]
 
-    def _command(self, job):
-        seconds = weighted(self._chance, SLEEPS)
-        return call("run_shell", command=f"echo {job} >> {EFFECTS}; touch {file_of(job)}; sleep {seconds}")
+    def _command(self, job, then=""):
+        then = then or f"sleep {weighted(self._chance, SLEEPS)}"
+        return call("run_shell", command=f"echo {job} >> {EFFECTS}; touch {file_of(job)}; {then}")

@@ -10,6 +10,7 @@ from tests.chaos.evidence import job_of
 from tests.chaos.people import EDITED, GRANT, LIVE, answered_tags, is_status
 from tests.chaos.project import content_of
 from threadhand.session.events import Claimed, CommandDone, Finished, Granted, Replied, Resumed, Said, Started, Stopped
+from threadhand.session.state import State
 
 VERDICTS = {
     "Approve": "approve",
@@ -35,6 +36,17 @@ def _stored_tags(trail):
 def lost_message(trail):
     stored = _stored_tags(trail)
     yield from (f"{each.tag} is not in the log" for each in trail.written if each.tag not in stored)
+    edits = [tag for said in trail.events(Said) for tag in TAG.findall(said.text)]
+    yield from (
+        f"the edit {each.tag} is in the log {n} times" for each in trail.edits if (n := edits.count(each.tag)) != 1
+    )
+
+
+def kept_deleted(trail):
+    stored = repr(trail.entries)
+    yield from (
+        f"{each.tag} is in the log, though its message was deleted" for each in trail.deleted if each.tag in stored
+    )
 
 
 def lost_decision(trail):
@@ -48,7 +60,7 @@ def lost_decision(trail):
             yield "Stop was acknowledged, but not stored"
     for call in trail.state.calls.values():
         is_approved = call.decision and call.decision.verdict in ("approve", "edit")
-        if is_approved and call.result and not call.started and call.result.outcome != "cancelled":
+        if is_approved and call.result and not call.started and call.result.outcome not in ("cancelled", "postponed"):
             yield f"{job_of(call)} was approved, but ended as {call.result.outcome}"
 
 
@@ -152,18 +164,25 @@ def forgotten_message(trail):
                 yield f"the reply #{entry.seq} did not know of {' '.join(sorted(forgotten))}"
 
 
-def _files_at(trail, time):
+def _files_at(trail, time, *, in_one_copy=False):
     """The files that commands had made by then and that must still be there, and those that undo must have removed."""
-    undos = [each for each in trail.entries if isinstance(each.event, CommandDone) and each.event.restored]
-    kept, undone = set(), set()
-    for call in trail.calls("run_shell"):
-        if not 0 < call.started_at < time:
-            continue
-        if any(call.started_at < each.at < time and each.event.restored <= call.request.seq for each in undos):
-            undone.add(file_of(job_of(call)))
-        elif call.result and call.result.outcome == "ok":
-            kept.add(file_of(job_of(call)))
-    return kept, undone
+    state, made, undos, folders = State(), [], [], {}
+    for entry in (entry for entry in trail.entries if entry.at < time):
+        state.apply(entry)
+        match entry.event:
+            case Started(call=id) if (call := trail.state.calls[id]).name == "run_shell":
+                made.append(call)
+                folders[call] = state.folder
+            case CommandDone(redone=True):
+                made += undos.pop()
+            case CommandDone(restored=since) if since:
+                undos.append([call for call in made if call.request.seq >= since])
+                made = [call for call in made if call not in undos[-1]]
+    done = [call for call in made if call.result and call.result.outcome == "ok"]
+    here = [call for call in done if not in_one_copy or folders[call] == state.folder]
+    elsewhere = [call for call in folders if in_one_copy and folders[call] != state.folder]
+    gone = [*elsewhere, *(call for undo in undos for call in undo)]
+    return {file_of(job_of(call)) for call in here}, {file_of(job_of(call)) for call in gone}
 
 
 def wrong_undo(trail):
@@ -171,7 +190,7 @@ def wrong_undo(trail):
     yield from (f"{name} is still there after its request was undone" for name in undone & trail.files)
     yield from (f"{name} is gone, though its request was not undone" for name in kept - trail.files)
     for notice in trail.state.announcements.values():
-        if notice.text.startswith("Undone") and "made-" not in notice.verbatim:
+        if notice.text.startswith(("Undone", "Redone")) and not notice.verbatim:
             yield f"an undo named no file: {notice.text} {notice.verbatim}"
         elif notice.failed and "undo" in notice.text:
             yield f"an undo failed: {notice.verbatim}"
@@ -179,15 +198,22 @@ def wrong_undo(trail):
 
 def wrong_publish(trail):
     """`repeated_effect` and `unapproved_effect` count commits too."""
-    commits = dict(trail.commits)
+    commits = {commit.title: commit.files for commit in trail.commits}
     for call in trail.calls("publish"):
         job = job_of(call)
         if job in commits:
-            kept, undone = _files_at(trail, call.started_at)
+            kept, undone = _files_at(trail, call.started_at, in_one_copy=True)
             if wrong := (kept - commits[job]) | (undone & commits[job]):
                 yield f"the commit {job} differs from the workspace in {' '.join(sorted(wrong))}"
         elif call.result and call.result.outcome == "ok" and call.result.text.startswith("Pushed"):
             yield f"the model was told that {job} was published, but the branch lacks it"
+
+
+def wrong_merge(trail):
+    """Whatever was merged, a pull request shows only the thread's own changes."""
+    for commit in trail.commits:
+        if theirs := [name for name in commit.changes if not name.startswith("made-")]:
+            yield f"the commit {commit.title} changes {' '.join(sorted(theirs))}"
 
 
 def stuck_thread(trail):
@@ -274,7 +300,9 @@ CHECKS = (
     forgotten_message,
     wrong_undo,
     wrong_publish,
+    wrong_merge,
+    kept_deleted,
     stuck_thread,
 )
-ONLY_AT_REST = (lost_message, missing_answer, stale_message, wrong_upload, wrong_undo)
+ONLY_AT_REST = (lost_message, kept_deleted, missing_answer, stale_message, wrong_upload, wrong_undo)
 """These say nothing of a run that was given up with work under way."""

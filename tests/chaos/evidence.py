@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tests.chaos.agent import EFFECTS, JOB
+from tests.chaos.people import PROJECTS
 from tests.chaos.project import published
 from threadhand.session.events import Replied
 from threadhand.session.log import Thread
@@ -27,15 +28,17 @@ class Trail:
     commands: list[str]
     """The lines that commands wrote: a job's name, with EDITED after it if a person's version ran."""
     files: set[str]
-    """The names at the top of the workspace."""
+    """The names at the top of each project's copy."""
     mcp_calls: list[str]
-    commits: list[tuple[str, set[str]]]
+    commits: list
     silences: list
+    edits: list
+    deleted: list
 
     @cached_property
     def effects(self):
         """A job's name for each time that it took effect, as a command, an MCP call or a commit."""
-        titles = [title for title, _ in self.commits]
+        titles = [commit.title for commit in self.commits]
         return [*(JOB.match(line)[0] for line in self.commands), *self.mcp_calls, *titles]
 
     def calls(self, tool):
@@ -66,7 +69,7 @@ async def read_trails(folder, store, chats, diary, silences):
     mcp_calls = _words(folder / "mcp-effects")
     for platform, place in dict.fromkeys((each.platform, each.place) for each in diary.written):
         session = (await store.sessions.at(Thread(platform, place.channel, place.thread))).session
-        workspace, entries = folder / "home/workspaces" / session / "work", await store.log.read(session)
+        copies, entries = list((folder / "home/workspaces" / session).glob("work*")), await store.log.read(session)
         replies = [entry.event for entry in entries if isinstance(entry.event, Replied)]
         jobs = {job for reply in replies for call in reply.calls for job in JOB.findall(call.arguments)}
         trail = Trail(
@@ -75,11 +78,13 @@ async def read_trails(folder, store, chats, diary, silences):
             clicks=[each for each in diary.clicks if each.place == place],
             shown=chats[platform].shown(place),
             entries=entries,
-            commands=_words(workspace / EFFECTS),
-            files={path.name for path in workspace.glob("*")},
+            commands=[line for copy in copies for line in _words(copy / EFFECTS)],
+            files={path.name for copy in copies for path in copy.glob("*")},
             mcp_calls=[job for job in mcp_calls if job in jobs],
-            commits=published(folder / "origin.git", session),
+            commits=[commit for name in PROJECTS for commit in published(folder / f"{name}.git", session)],
             silences=silences,
+            edits=[each for each in diary.edits if each.place == place],
+            deleted=[each for each in diary.deleted if each.place == place],
         )
         trails.append(trail)
     return trails

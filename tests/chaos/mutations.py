@@ -76,13 +76,29 @@ MUTATIONS = {
     "wrong_undo": [
         (
             "bot/threadhand/agent/queued_commands.py",
-            "    undone = await _restore(session, seq, since)\n",
-            "    undone = await _restore(session, seq, 10**9)\n",
+            "    since = int(command.argument)\n    undone = await _undo_since(session, seq, since)\n",
+            "    since = int(command.argument)\n    undone = await _undo_since(session, seq, 10**9)\n",
         )
     ],
     # A publish reports success, but pushes nothing.
     "wrong_publish": [
         ("tools/threadhand_tools/workspace/git/origin.py", '"push", "--quiet"', '"push", "--dry-run", "--quiet"')
+    ],
+    # A commit has only its first parent, so a merge looks like the thread's own work.
+    "wrong_merge": [
+        (
+            "tools/threadhand_tools/workspace/git/repository.py",
+            "for parent in parents if",
+            "for parent in parents[:1] if",
+        )
+    ],
+    # A deleted message stays.
+    "kept_deleted": [
+        (
+            "bot/threadhand/conversations/erasing.py",
+            "if sessions := await self._store.sources.sessions_with(id)",
+            "if sessions := []",
+        )
     ],
     # A worker keeps its threads while its database is silent.
     "stuck_thread": [("bot/threadhand/runners/temporal/activity.py", "unanswered >= CUT_OFF_SECONDS", "False")],

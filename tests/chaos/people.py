@@ -1,4 +1,4 @@
-"""People who ask, steer, decide, retry, undo and summarise. They see only the chat, and note all that they do."""
+"""People who ask, steer, edit, decide, retry, undo, delete and summarise. They note all that they do."""
 
 import asyncio
 import copy
@@ -6,9 +6,11 @@ import itertools
 import time
 from dataclasses import dataclass, field
 
-from tests.chaos.agent import ANSWER, JOB, weighted
+from tests.chaos.agent import ANSWER, CORRECTION, JOB, KEPT, NEWS, weighted
 from tests.chaos.project import content_of
 from tests.standins.chat import Place
+from threadhand.session.events import Said
+from threadhand.session.log import Thread
 
 LIVE = ("⏳", "⏸️ Round", "⏹️ Stopping")
 RECEIPTS = ("✅ Done", "💬 Answered ·", "⏹️ Stopped", "⚠️ Failed", "⏸️ Paused ·")
@@ -26,7 +28,10 @@ CHOICES = {
 WITH_FORM = ("Reject", "Reply", "Edit", "Reject all")
 ONLY_FOR_COMMANDS = ("Edit", GRANT)
 EDITED = "+edited"
-AFTERWARDS = {"nothing": 5, "new thread": 2, "undo": 3, "compact": 1}
+AFTERWARDS = {"nothing": 5, "new thread": 2, "undo": 2, "undo and redo": 1, "compact": 1, "project": 1, "delete": 1}
+MANNERS = {"wait": 6, "steer": 2, "ask": 2, "edit": 1, "stop": 1}
+PROJECTS = ("first", "second")
+DOWN_SECONDS = 10
 PROMPT_SECONDS = 1.5
 """A later acknowledgement may be one that the platform's deadline forced, with the work still under way."""
 
@@ -58,6 +63,9 @@ class Click:
 class Diary:
     written: list[Written] = field(default_factory=list)
     clicks: list[Click] = field(default_factory=list)
+    edits: list[Written] = field(default_factory=list)
+    deleted: list[Written] = field(default_factory=list)
+    """The `tag` of each is a word that must be gone."""
     clicking: asyncio.Event = field(default_factory=asyncio.Event)
     writing: asyncio.Event = field(default_factory=asyncio.Event)
     numbers: itertools.count = field(default_factory=lambda: itertools.count(1))
@@ -68,7 +76,7 @@ def is_status(shown):
 
 
 def answered_tags(messages):
-    answers = (ANSWER.search(shown.text) for shown in messages if not is_status(shown))
+    answers = (ANSWER.search(shown.text) or KEPT.search(shown.text) for shown in messages if not is_status(shown))
     return [tag for answer in answers if answer for tag in answer[1].split()]
 
 
@@ -79,11 +87,13 @@ def _filled(form, label):
 
 
 class Person:
+    store = None
+
     def __init__(self, chat, id, colleague, home, diary, chance):
         """`home` is where they start threads: a channel, or their direct messages."""
         self._chat, self._id, self._colleague, self._home = chat, id, colleague, home
         self._diary, self._chance = diary, chance
-        self._place = home
+        self._place, self._last_sent = home, None
         self._tags, self._earlier, self._done_with = set(), set(), set()
 
     @property
@@ -97,7 +107,7 @@ class Person:
 
     async def work(self, until):
         while True:
-            await self._see_through(weighted(self._chance, {"wait": 7, "steer": 2, "stop": 1}))
+            await self._see_through(weighted(self._chance, MANNERS))
             await asyncio.sleep(self._chance.uniform(0, 1))
             if until.is_set():
                 return
@@ -108,8 +118,19 @@ class Person:
         receipts = [shown for shown in self._chat.shown(self._place) if "Undo" in shown.buttons]
         if deed == "new thread":
             self._place = self._home
-        elif deed == "undo" and receipts:
+        elif deed.startswith("undo") and receipts:
             await self._click(self._id, copy.deepcopy(receipts[-1]), "Undo")
+            if deed == "undo and redo":
+                await asyncio.sleep(self._chance.uniform(0, 2))
+                await self._chat.say(self._id, self._place, "!redo", mention=True)
+        elif deed == "project":
+            await self._chat.say(self._id, self._place, f"!project {self._chance.choice(PROJECTS)}", mention=True)
+        elif deed == "delete":
+            word = f"password-{next(self._diary.numbers)}-"
+            sent = await self._chat.say(self._id, self._place, f"!aside {word}")
+            await asyncio.sleep(self._chance.uniform(0, 2))
+            self._diary.deleted.append(Written(word, self._chat.name, self._place, not self._chat.connected, ""))
+            self._chat.delete(sent)
         elif deed == "compact":
             await self._chat.say(self._id, self._place, "!compact", mention=True)
 
@@ -125,22 +146,42 @@ class Person:
             if is_due and manner == "steer" and self._chat.shown(self._place):
                 tags.add(await self._write())
                 manner = "wait"
+            elif manner == "ask" and any("Approve" in each.buttons for each in messages):
+                tags.add(await self._write(NEWS + " {}?"))
+                manner = "wait"
+            elif is_due and manner == "edit" and self._last_sent and any(map(is_status, messages)):
+                tags |= await self._edit()
+                manner = "wait"
             for shown in messages:
                 if shown.id not in self._done_with and chance.random() < 0.6:
                     await self._consider(copy.deepcopy(shown), stops=is_due and manner == "stop")
 
-    async def _write(self):
+    async def _write(self, words="please see to {}"):
         chat, tag = self._chat, f"M{next(self._diary.numbers)}"
         self._diary.writing.set()
         is_down = not chat.connected
         name = f"attached-{tag.removeprefix('M')}.txt" if self._chance.random() < 0.1 else ""
         files = {name: content_of(name)} if name else None
-        sent = await chat.say(self._id, self._place, f"please see to {tag}", mention=True, files=files)
-        self._place = sent.place
+        sent = await chat.say(self._id, self._place, words.format(tag), mention=True, files=files)
+        self._place, self._last_sent = sent.place, sent
         self._diary.written.append(Written(tag, chat.name, sent.place, is_down, name))
         if self._chance.random() < 0.1:
             await chat.redeliver(sent)
         return tag
+
+    async def _edit(self):
+        """Returns the edit's tag if it steered. Nothing in the chat says whether it came in time, so the log must."""
+        chat, place, tag = self._chat, self._place, f"M{next(self._diary.numbers)}"
+        self._diary.edits.append(Written(tag, chat.name, place, not chat.connected, ""))
+        await chat.edit(self._last_sent, f"{CORRECTION} {tag}", mention=True)
+        self._last_sent, thread = None, await self.store.sessions.at(Thread(chat.name, place.channel, place.thread))
+        seen = 0
+        while True:
+            for entry in await self.store.log.read(thread.session, seen):
+                seen = entry.seq
+                if isinstance(entry.event, Said) and entry.event.text.endswith(tag):
+                    return set() if entry.event.kind == "context" else {tag}
+            await asyncio.sleep(0.5)
 
     async def _consider(self, shown, *, stops):
         if "Approve" in shown.buttons or "Approve all" in shown.buttons:
@@ -177,3 +218,20 @@ class Person:
             click.accepted = reaction.acknowledged and is_prompt and not reaction.text
         if "no longer" in reaction.text:
             self._done_with.add(shown.id)
+
+
+class Newcomer(Person):
+    """Asks in one channel after another in which nobody has asked before, if possible while the bot is down."""
+
+    def __init__(self, chat, id, colleague, homes, diary, chance):
+        super().__init__(chat, id, colleague, homes[0], diary, chance)
+        self._quiet = homes[1:]
+        self.mentions_while_down = 0
+
+    async def _afterwards(self, deed):
+        if self._quiet:
+            self._place = self._home = self._quiet.pop()
+            deadline = time.monotonic() + DOWN_SECONDS
+            while self._chat.connected and time.monotonic() < deadline:
+                await asyncio.sleep(0.05)
+            self.mentions_while_down += not self._chat.connected

@@ -1,7 +1,8 @@
-"""The project that every thread of a run works on and publishes to."""
+"""The projects that the threads of a run work on and publish to."""
 
 import os
 import subprocess
+from typing import NamedTuple
 
 from tests.chaos.agent import EFFECTS, REPORTS
 
@@ -18,7 +19,7 @@ def git(folder, *arguments):
 
 
 def make_origin(origin):
-    seed = origin.with_name("seed")
+    seed = origin.with_suffix(".seed")
     (seed / "reports").mkdir(parents=True)
     (seed / ".gitignore").write_text(f"{EFFECTS}\n")
     for name in REPORTS:
@@ -29,10 +30,31 @@ def make_origin(origin):
     git(seed, "clone", "--quiet", "--bare", ".", origin)
 
 
+def add_commit(origin, number):
+    """Somebody else's work on the project, for threads to merge."""
+    seed = origin.with_suffix(".seed")
+    (seed / f"upstream-{number}").write_text("theirs\n")
+    git(seed, "add", ".")
+    git(seed, "commit", "--quiet", "--message=Theirs")
+    git(seed, "push", "--quiet", origin, "main")
+
+
+class Commit(NamedTuple):
+    title: str
+    files: set[str]
+    changes: set[str]
+    """What a pull request of it would show."""
+    is_merge: bool
+
+
 def published(origin, session):
-    """The title and the files of each commit on the session's branch."""
+    """Each commit on the session's branch."""
     branch = f"threadhand/{session}"
     if not git(origin, "branch", "--list", branch):
         return []
-    commits = [line.split(" ", 1) for line in git(origin, "log", "--format=%H %s", f"main..{branch}").splitlines()]
-    return [(title, set(git(origin, "ls-tree", "--name-only", commit).split())) for commit, title in commits]
+    commits = []
+    for line in git(origin, "log", "--format=%H|%P|%s", f"main..{branch}").splitlines():
+        id, parents, title = line.split("|", 2)
+        files, changes = git(origin, "ls-tree", "--name-only", id), git(origin, "diff", "--name-only", f"main...{id}")
+        commits.append(Commit(title, set(files.split()), set(changes.split()), " " in parents))
+    return commits

@@ -7,7 +7,17 @@ from dataclasses import dataclass
 from tests.chaos.agent import MCP_TOOL, REPORTS
 from tests.chaos.checks import CHECKS, ONLY_AT_REST
 from tests.chaos.people import EDITED
-from threadhand.session.events import CommandDone, Compacted, Decided, Ended, Finished, Granted, Recovered, Started
+from threadhand.session.events import (
+    CommandDone,
+    Compacted,
+    Decided,
+    Ended,
+    Finished,
+    Granted,
+    KeptWaiting,
+    Recovered,
+    Started,
+)
 
 SHOWN_BREACHES = 8
 THOROUGH_KILLS = 100
@@ -84,6 +94,7 @@ def _features(run, trails):
     counts = Counter()
     for owner in run.owners:
         counts[f"{owner.kind} runs"] += owner.begun
+    counts["mentions in a quiet channel while down"] += sum(each.mentions_while_down for each in run.newcomers)
     for trail in trails:
         mcp_starts = [call.started_at for call in trail.calls(MCP_TOOL)]
         counts.update(
@@ -101,7 +112,13 @@ def _features(run, trails):
                 ),
                 "summaries": len(trail.events(Compacted)),
                 "undos": sum(bool(each.restored) for each in trail.events(CommandDone)),
+                "redos": sum(each.redone for each in trail.events(CommandDone)),
                 "commits": len(trail.commits),
+                "merges": sum(commit.is_merge for commit in trail.commits),
+                "threads with two projects": len(trail.state.copies) > 1,
+                "cards kept open": len(trail.events(KeptWaiting)),
+                "edited messages": len(trail.edits),
+                "deleted messages": len(trail.deleted),
             }
         )
         for silence in run.silences:

@@ -17,9 +17,9 @@ from tests.chaos.database_faults import silence
 from tests.chaos.evidence import keep_failed, read_trails
 from tests.chaos.mutations import copy_source
 from tests.chaos.node import Node
-from tests.chaos.people import Diary, Person
+from tests.chaos.people import PROJECTS, Diary, Newcomer, Person
 from tests.chaos.platform_faults import WRITE_STALL_SECONDS, PlatformFaults
-from tests.chaos.project import make_origin
+from tests.chaos.project import add_commit, make_origin
 from tests.chaos.report import Kill, report_on
 from tests.chaos.unattended import SECRET, SECRET_NAME, AlertOwner, ScheduleOwner, WebhookOwner
 from tests.standins.discord import DiscordStandIn
@@ -46,7 +46,8 @@ SETTINGS = {"model_retries": 2, "model_stall_seconds": 2, "context_window": 5_00
 MCP_SERVER = Path(__file__).with_name("slow_server.py")
 QUICK_START_SECONDS, SLOW_START_SECONDS = 0.2, 7
 """The slow one is longer than the 5 s for which a starting bot holds requests back."""
-KILLS_FOR_A_SLOW_START, KILLS_FOR_A_SILENCE = 10, 25
+KILLS_FOR_A_SLOW_START, KILLS_FOR_A_SILENCE, KILLS_FOR_A_COMMIT = 10, 25, 4
+QUIET_CHANNELS = 6
 
 
 class Run:
@@ -59,7 +60,7 @@ class Run:
         self.chats = [SlackStandIn(), DiscordStandIn()]
         self.platform_faults = PlatformFaults(self.chats, self._dice("platforms"))
         self.nodes, self.kills, self.silences, self.slow_starts = [], [], [], []
-        self._relays, self.owners = {}, []
+        self._relays, self.owners, self.newcomers = {}, [], []
         self._settings, self._people = SETTINGS | (cluster or {}), []
         self._commands = CLUSTER if cluster else {"serve": "serve"}
 
@@ -72,8 +73,8 @@ class Run:
             await self._warm_up()
             self._store = await open_store(self._home, self._settings.get("database_url"))
             stack.push_async_callback(self._store.close)
-            for owner in self.owners:
-                owner.store, owner.port = self._store, self._settings["webhook_port"]
+            for person in (*self._people, *self.owners):
+                person.store, person.port = self._store, self._settings["webhook_port"]
             ending = asyncio.Event()
             async with asyncio.TaskGroup() as group:
                 people = [group.create_task(person.work(ending)) for person in (*self._people, *self.owners)]
@@ -83,6 +84,9 @@ class Run:
                     await self._kill_one(starts_slowly=len(self.kills) % KILLS_FOR_A_SLOW_START == 5)
                     if self._relays and len(self.kills) % KILLS_FOR_A_SILENCE == 3:
                         await self._silence_a_worker()
+                    if len(self.kills) % KILLS_FOR_A_COMMIT == 1:
+                        for name in PROJECTS:
+                            await asyncio.to_thread(add_commit, self._folder / f"{name}.git", len(self.kills))
                     self._say(f"{len(self.kills)} kills, {len(self.diary.written)} messages")
                 self.agent.is_faulty = False
                 platform_faults.cancel()
@@ -112,8 +116,10 @@ class Run:
         self._settings |= {"users": users, **self.model.settings_for(PROVIDERS[self._seed % len(PROVIDERS)])}
         triggers = {name: trigger for owner in self.owners for name, trigger in owner.triggers.items()}
         self._settings |= {"triggers": triggers, "webhook_port": free_port()}
-        make_origin(origin := self._folder / "origin.git")
-        self._settings["project"] = str(origin)
+        for name in PROJECTS:
+            make_origin(self._folder / f"{name}.git")
+        projects = {name: {"source": str(self._folder / f"{name}.git")} for name in PROJECTS}
+        self._settings |= {"project": PROJECTS[0], "projects": projects, "rules": [{"action": "allow", "tool": "sync"}]}
         server = {"command": sys.executable, "args": ["-I", "-S", str(MCP_SERVER), str(self._folder)]}
         (self._home / "mcp.json").write_text(json.dumps({"mcpServers": {"slow": server}}))
         self._set_mcp_delay(QUICK_START_SECONDS)
@@ -136,6 +142,10 @@ class Run:
         colleague, *ids = (chat.person(f"person-{number}") for number in range(len(homes) + 2))
         for number, (id, home) in enumerate(zip(ids, [*homes, chat.direct(ids[-1])], strict=True)):
             self._people.append(Person(chat, id, colleague, home, self.diary, self._dice(f"{chat.name} {number}")))
+        ids.append(chat.person("newcomer"))
+        quiet = [chat.channel(f"quiet-{number}") for number in range(QUIET_CHANNELS)]
+        self.newcomers.append(Newcomer(chat, ids[-1], colleague, quiet, self.diary, self._dice(f"{chat.name} new")))
+        self._people.append(self.newcomers[-1])
         for kind in (ScheduleOwner, WebhookOwner, AlertOwner):
             ids.append(chat.person(kind.kind))
             home, chance = chat.channel(kind.kind), self._dice(f"{chat.name} {kind.kind}")

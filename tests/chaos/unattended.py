@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 import aiohttp
-from threadhand.host import top_level
 
 from tests.chaos.agent import EVENT
 from tests.chaos.people import Person, Written
 from tests.standins.chat import Place
 from threadhand.features.schedules.store import Schedule, Schedules
+from threadhand.host import top_level
 from threadhand.session import events
 
 SECRET_NAME, SECRET = "HOOK_SECRET", "the-chaos-runs-webhook-secret"
@@ -22,7 +22,6 @@ class Owner(Person):
     """Has a channel to themselves, so that each new root there is that of the run which they began last."""
 
     kind = ""
-    store = None
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
