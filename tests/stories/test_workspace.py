@@ -188,3 +188,15 @@ async def test_undo_says_who_and_what_stays_lost_and_redo_reverses_it(team, upst
     await team.sees(thread, "no file could be restored")
     await team.sees(thread, "then undone as far as possible")
     assert "seven" in notes.read_text()
+
+
+async def test_a_thread_whose_files_are_older_than_its_log_says_so_once(team, upstream, tmp_path):
+    await team.start(project=str(upstream.bare), approval_mode="auto")
+    thread = await team.turn("read it", READ, "Six.")
+    base = team.workspace(thread).parent
+    shutil.copytree(base, tmp_path / "backup", symlinks=True)
+    await team.turn("say seven", EDIT, "Seven.", place=thread)
+    shutil.rmtree(base)
+    (tmp_path / "backup").rename(base)
+    await team.turn("read it", READ, READ, "Six.", place=thread)
+    assert team.prompt.count("files are missing") == "".join(team.texts(thread)).count("files are missing") == 1

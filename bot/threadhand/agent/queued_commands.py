@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import re
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ from threadhand.agent.compaction import compact, tokens_to_keep
 from threadhand.agent.environment.environment import project_of
 from threadhand.agent.limits import over_budget
 from threadhand.agent.session import Session
+from threadhand.agent.undo_report import name_in_markdown, report_exceptions, report_undo
 from threadhand.errors import Problem
 from threadhand.policy.permissions import is_looser, mode_of
 from threadhand.session.events import (
@@ -20,7 +21,6 @@ from threadhand.session.events import (
     Erased,
     Event,
     ModelNote,
-    Person,
     Revoked,
     Rewound,
     SettingChanged,
@@ -244,39 +244,3 @@ HANDLERS: dict[str, CommandHandler] = {
     "stop": _stop,
     "delete": _delete,
 }
-
-MAX_LISTED = 20
-LEFT = "Left as they are, because somebody or something else has changed them too:"
-UNSAVED = "Not restored, because no snapshot holds ignored files, files over 50 MB or those of a submodule:"
-BY_OTHERS = "Left as they are, because they changed between the request's calls, by hand or by a background process:"
-
-
-def report_undo(undone: Undone, by: Person, secrets: Sequence[str], *, is_redo: bool) -> list[Event]:
-    verb, done = ("redo", "Redone") if is_redo else ("undo", "Undone")
-    name = name_in_markdown(by)
-    if undone.files:
-        extent = done if undone.is_whole else f"Only partly {done.lower()}"
-        when = "the undo" if is_redo else "that request, and `redo` reverses this"
-        text = f"{extent} by {name}. These files are as they were before {when}:"
-    elif undone.is_whole:
-        text = f"{name} asked to {verb}, and the files were like that already."
-    else:
-        text = f"{name} asked to {verb}, but no file could be restored."
-    return [*_told(text, undone.files, secrets), *report_exceptions(undone, secrets)]
-
-
-def report_exceptions(undone: Undone, secrets: Sequence[str]) -> list[Event]:
-    parts = [(LEFT, undone.left), (UNSAVED, undone.unsaved), (BY_OTHERS, undone.by_others)]
-    events = [event for text, paths in parts if paths for event in _told(text, paths, secrets)]
-    return [*events, *_told(" ".join(undone.notes), [], secrets)] if undone.notes else events
-
-
-def name_in_markdown(person: Person) -> str:
-    """A display name, without the characters that could format the bot's line."""
-    return " ".join(re.sub(r"[^\w.'-]|_", " ", person.name[:40]).split()) or "somebody"
-
-
-def _told(text: str, paths: Sequence[str], secrets: Sequence[str]) -> list[Event]:
-    rest = [f"and {len(paths) - MAX_LISTED:,} more"] if len(paths) > MAX_LISTED else []
-    listing = mask("\n".join([*paths[:MAX_LISTED], *rest]), secrets)
-    return [ModelNote(f"{text}\n{listing}".strip()), ThreadNotice(text, verbatim=listing)]

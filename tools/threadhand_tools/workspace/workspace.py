@@ -195,6 +195,9 @@ class Workspace:
                         names += self._named(project, await project.changes.paths(ended), may_read)
         return tuple(names)
 
+    def has(self, change: str) -> bool:
+        return any(project.changes.has(change) for project in self.projects)
+
     async def diffs(self, *, may_read: MayRead) -> dict[OpenProject, bytes]:
         """A patch for each project that has changes."""
         return {project: patch for project in self.projects if (patch := await project.diff(may_read))}

@@ -10,8 +10,8 @@ from threadhand_tools.workspace.open_project import OpenProject
 from threadhand_tools.workspace.workspace import News, Workspace
 
 FILES_MISSING = (
-    "⚠️ This thread's files are missing from the bot's disk, as when a database is restored without the `workspaces` "
-    "folder. It goes on with a fresh copy, without its unpublished work. What was published is still on its branch."
+    "⚠️ This thread's newest files are missing from the bot's disk, as when a database is restored without its "
+    "`workspaces` folder. The thread goes on without those unpublished changes. What was published is on its branch."
 )
 
 
@@ -59,17 +59,19 @@ def copy_events(state: State, workspace: Workspace, switch: tuple[OpenProject, s
         if (record := each.files.record())
     ]
     new = [each for each in on_disk if each.folder not in logged or logged[each.folder].copy != each.copy]
-    if not new and not switch:
+    opened = [*(each for each in new if each is not on_disk[-1]), on_disk[-1]] if new or switch else []
+    return [*opened, *_loss_of_files(state, workspace, is_copied_again=any(each.folder in logged for each in new))]
+
+
+def _loss_of_files(state: State, workspace: Workspace, *, is_copied_again: bool) -> list[Event]:
+    """Tells of each loss once. The disk may have lost a whole copy, or be older than the log."""
+    newest = state.undoable.snapshot if state.undoable else ""
+    key = f"missing-{newest}" if newest and not workspace.has(newest) else ""
+    is_news = key not in state.notice_keys if key else is_copied_again
+    # The files of a first run that posted nothing are erased on purpose.
+    if not is_news or (not key and state.requests and state.requests[0].is_hidden):
         return []
-    if logged:
-        is_lost = any(each.folder in logged for each in new)
-    else:
-        # An older version logged no copies, and gave them no id. It did log that they were changed.
-        is_lost = all(each.copy for each in new) and any(request.files for request in state.requests)
-    # The files of a run that posted nothing are erased on purpose.
-    must_tell = is_lost and not (state.requests and state.requests[0].is_hidden)
-    told: list[Event] = [ThreadNotice(FILES_MISSING), ModelNote(FILES_MISSING)] if must_tell else []
-    return [*(each for each in new if each is not on_disk[-1]), on_disk[-1], *told]
+    return [ThreadNotice(FILES_MISSING, key=key), ModelNote(FILES_MISSING)]
 
 
 def show_progress(session: Session, text: str) -> None:

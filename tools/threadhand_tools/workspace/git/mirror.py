@@ -144,6 +144,7 @@ class Mirror:
         list_head = ("ls-remote", "--symref", "--", self._source, "HEAD")
         head = await self.repository.as_operator(environ, *list_head, silence=FIRST_ANSWER_SECONDS)
         default, refs = "", list(EVERY_REF)
+        (self.repository.path / "refs/detached").unlink(missing_ok=True)  # Fetching does not prune this ref.
         if branch := re.search(r"^ref: refs/heads/(\S+)\tHEAD$", head, re.MULTILINE):
             default = branch[1]
         elif "\tHEAD" in head:

@@ -83,6 +83,8 @@ class SharedObjects:
         self._repository.stage_head.unlink(missing_ok=True)
         stale = [path for path in reversed(files) if path.stem not in (trunk, rest)]
         await asyncio.to_thread(_unlink, stale)
+        if self._repository.shallow_commits():
+            await self._repository.git("prune")  # This drops the commits that are gone from that list.
 
     async def _pack(self, objects: Path, revisions: str, *options: str) -> str:
         """Gives the name of the new pack."""

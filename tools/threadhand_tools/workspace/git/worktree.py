@@ -26,7 +26,10 @@ _BATCH = 10_000
 # In these scripts $0 is git.
 _STATUS = """exec "$0" status --porcelain -z --no-renames -uall --ignored=matching --ignore-submodules=all -- "$@" """
 # Git streams a blob over the threshold into a pack. For many files, one pack is quicker than loose objects.
-_ADD = """"$0" -c core.bigFileThreshold="$1" -c pack.compression=1 update-index --add --remove --replace -z --stdin"""
+# Version 4 of the index is smaller, and is written twice for each reading that finds a change.
+_ADD = """
+"$0" -c core.bigFileThreshold="$1" -c pack.compression=1 \\
+    update-index --index-version 4 --add --remove --replace -z --stdin"""
 # With the index's tree as HEAD, the next status finds nothing staged, and so has nothing to compare or print.
 _COMMIT = """
 tree=$("$0" write-tree)
