@@ -199,3 +199,25 @@ async def test_a_patch_has_limits(desk):
         desk.put(str(number), "x" * 200)
     with pytest.raises(ToolError, match="together are over 1,000 bytes"):
         await desk.plan("apply_patch", patch="".join(f"*** Delete File: {number}\n" for number in range(6)))
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        "*** Begin Patch\n  *** Update File: f\n@@\n a\n-b\n+c\n  *** End Patch\n",
+        "*** Begin Patch\n*** Update File: f\n@@\n a\n-b\n+c\n *** End Patch\n",
+        " *** Begin Patch\r\n *** Update File: f\r\n a\r\n-b\r\n+c\r\n\t*** End of File\r\n *** End Patch",
+        "*** Begin Patch\n    *** Update File: f\n    @@\n     a\n    -b\n    +c\n    *** End Patch\n",
+    ],
+)
+async def test_spaces_before_the_markers_do_no_harm(desk, patch):
+    file = desk.put("f", "a\nb\n")
+    await desk.call("apply_patch", patch=patch)
+    assert file.read_text() == "a\nc\n"
+
+
+@pytest.mark.parametrize("header", ["*** Update File: f\n", "--- a/f\n+++ b/f\n"])
+async def test_a_file_that_shows_a_patch_can_be_patched(desk, header):
+    file = desk.put("f", "*** Delete File: g\n*** End Patch\nold\n")
+    await desk.call("apply_patch", patch=f"{header}@@\n *** Delete File: g\n *** End Patch\n-old\n+new\n")
+    assert file.read_text() == "*** Delete File: g\n*** End Patch\nnew\n"

@@ -16,13 +16,14 @@ _OPENAI_FORM = (
     "and the lines of a hunk start with space, - or +."
 )
 _OPENAI_FILE = re.compile(r"\*\*\* (Update|Add|Delete) File:(.*)")
+_OPENAI_MARKER = re.compile(r"([ \t]*)\*\*\* (Begin Patch|End Patch|End of File|Move to:|(?:Update|Add|Delete) File:)")
 _GIT_MODE = re.compile(r"(?:new file mode|new mode|deleted file mode|old mode|index \S+) (\d{6})")
 _HUNK_START = re.compile(r"@@ *-(\d{1,12})")
 
 
 def parse_files(text: str) -> list[Patch]:
     """What the patch does to each file, in order. Hunks with no header give a `Patch` with no paths."""
-    lines = _lines(text)
+    lines = _with_markers_unindented(_lines(text))
     is_openai = any(_OPENAI_FILE.match(line) for line in lines)
     patches = _parse_openai(lines) if is_openai else _parse_unified(lines)
     for patch in patches:
@@ -43,12 +44,35 @@ def _does_something(patch: Patch) -> bool:
 def _lines(text: str) -> list[str]:
     """A line keeps its CR, unless the patch's own markers have one too: then the whole patch was saved with CRLF."""
     lines = text.removeprefix("\ufeff").split("\n")
-    marker = next((line for line in lines if line.startswith(("*** ", "diff ", "--- ", "@@"))), "")
+    marker = next((line for line in lines if line.lstrip().startswith(("*** ", "diff ", "--- ", "@@"))), "")
     if marker.endswith("\r"):
         lines = [line.removesuffix("\r") for line in lines]
     while lines and _is_padding(lines[-1]):
         lines.pop()
     return lines
+
+
+def _with_markers_unindented(lines: list[str]) -> list[str]:
+    """Models indent the `***` lines of OpenAI's format, or all of the patch, as in an indented here-document."""
+    first = next((line for line in lines if line.lstrip().startswith(("*** ", "diff ", "--- ", "@@"))), "")
+    markers = {at: match for at, line in enumerate(lines) if (match := _OPENAI_MARKER.match(line))}
+    files = [at for at, match in markers.items() if match[2].endswith("File:")]
+    if not files or not _OPENAI_MARKER.match(first):
+        return lines
+    indent = markers[files[0]][1]
+    if all(
+        line.startswith(indent) or not line.strip() or at in markers for at, line in enumerate(lines) if at > files[0]
+    ):
+        lines = [line.removeprefix(indent) for line in lines]
+
+    def is_context(at: int) -> bool:
+        """In a file that shows a patch, an unchanged line is a marker after one space, and more of the hunk follows."""
+        following = lines[at + 1] if at + 1 < len(lines) else ""
+        is_heading = markers[at][2].endswith("File:")
+        goes_on = following.startswith(" ") if is_heading else bool(following) and not following.startswith("***")
+        return at > files[0] + 1 and lines[at].startswith(" *") and lines[files[0]].startswith("*") and goes_on
+
+    return [line.lstrip() if at in markers and not is_context(at) else line for at, line in enumerate(lines)]
 
 
 def _is_padding(line: str) -> bool:
