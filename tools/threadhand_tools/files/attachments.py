@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import unicodedata
 from itertools import count
 from pathlib import Path
 
@@ -15,8 +16,15 @@ async def receive(folders: Folders, name: str, data: bytes) -> Path:
     return await asyncio.to_thread(_save, folders.scratch, name, data)
 
 
+def _plain(name: str) -> str:
+    """Keeps letters and digits of any script, with the marks that Hindi and Thai write their vowels in."""
+    name = unicodedata.normalize("NFC", re.split(r"[/\\]", name)[-1])
+    kept = (each if unicodedata.category(each)[0] in "LMN" or each in "_.-" else " " for each in name)
+    return re.sub(" +", "_", "".join(kept)).lstrip(".-") or "attachment"
+
+
 def _save(scratch: Path, name: str, data: bytes) -> Path:
-    plain = re.sub(r"[^\w.-]+", "_", re.split(r"[/\\]", name)[-1]).lstrip(".-") or "attachment"
+    plain = _plain(name)
     stem, suffix = os.path.splitext(plain)
     stem, suffix = stem[:48], suffix[:12]
     with explained(plain):
