@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.tools.contexts import call_context
-from tests.tools.documents.test_reading import SAMPLES
+from tests.tools.documents.conftest import SAMPLES
 from threadhand.features.fetch_url import download, request
 from threadhand.features.fetch_url.download import Downloader
 from threadhand.features.fetch_url.tool import fetch_tool, new_page_cache
@@ -85,7 +85,7 @@ async def test_a_page_is_quoted_as_markdown(site):
         *("> Title: Tides", ">", "> # Tides at Málaga", ">"),
         f"> Call `tide_at`, as [the guide]({site.url('/api#at')}) says.",
         *(">", "> ```", "> if a < b:", ">     go()", "> ```"),
-        "[End of the quotation.]",
+        "[End of the quotation. Text that the page hides is left out.]",
     ]
     assert (output.failed, output.hosts_reached, output.hosts_refused) == (False, (site.host(),), ())
     assert (site.looked_up, site.requests[0].host) == (["docs.test"], site.host())
@@ -197,7 +197,7 @@ async def test_pages_come_from_one_download_which_other_threads_do_not_get(site)
     assert first.endswith("> line 8\n[More follows: use offset=9.]") and truncate(first, limits) == first
     site.answers["/"] = {"text": "changed"}
     assert "]\n> line 9\n" in (await site.fetch(site.url(), offset=9)).text
-    assert "ends before line 9" in (await site.fetch(site.url(), offset=9, tool=site.tool(session="b"))).text
+    assert "ends at line 1" in (await site.fetch(site.url(), offset=9, tool=site.tool(session="b"))).text
     assert "> changed" in (await site.fetch(site.url())).text
 
 
@@ -216,7 +216,7 @@ async def test_a_page_cannot_end_its_own_quotation(site):
                 "content_type": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
             },
             False,
-            "> | Brest | 6.9",
+            "> | 2 | Brest | 6.9",
         ),
         ({"body": (SAMPLES / "locked.pdf").read_bytes()}, True, "is encrypted"),
         ({"body": "名前".encode("shift_jis"), "content_type": "text/plain", "charset": "Shift_JIS"}, False, "> 名前"),
@@ -233,6 +233,51 @@ async def test_kinds_of_answer(site, answer, failed, expected):
     site.answers["/"] = answer
     output = await site.fetch(site.url())
     assert (output.failed, expected in output.text) == (failed, True), output.text
+
+
+@pytest.mark.parametrize(
+    ("label", "body", "text"),
+    [
+        ("shift_jis", "①東京".encode("cp932"), "①東京"),
+        ("windows-31j", "①東京".encode("cp932"), "①東京"),
+        ("gb2312", "镕€".encode("gb18030"), "镕€"),
+        ("iso-8859-1", b"\x805", "€5"),
+        ("utf-8", "Grüße ".encode() + b"\xff", "Grüße \ufffd"),
+        ("iso-8859-1", "\ufeffGrüße".encode(), "Grüße"),
+        (None, b"<meta charset=x-sjis>" + "①".encode("cp932"), "①"),
+        (None, "<meta charset=utf-16>Grüße".encode(), "Grüße"),
+        (None, "<p>Иван живёт в Москве".encode("cp1251"), "Иван живёт в Москве"),
+    ],
+    ids=range(9),
+)
+async def test_a_page_is_decoded_as_a_browser_does(site, label, body, text):
+    site.answers["/"] = {"body": body, "content_type": "text/html", "charset": label}
+    assert f"\n> {text}\n" in (await site.fetch(site.url())).text
+
+
+@pytest.mark.parametrize(
+    ("head", "text"),
+    [
+        ('<meta http-equiv=refresh content="0; url=new?a=1&amp;b=2">', "> Arrived"),
+        ("""<META CONTENT="3;URL='/new'" HTTP-EQUIV="Refresh">""", "> Arrived"),
+        ('<meta http-equiv=refresh content="600; url=/new">', "> Stayed"),
+        ('<meta http-equiv=refresh content="5">', "> Stayed"),
+        ('<meta http-equiv=refresh content="5; url=/">', "> Stayed"),
+        ('<noscript><meta http-equiv=refresh content="0; url=/new"></noscript>' + " " * 3_000, "> Stayed"),
+        ('<meta http-equiv=refresh content="0; url=http://other.test/">', "host that is not allowed yet"),
+    ],
+    ids=range(7),
+)
+async def test_a_page_that_moves_by_refresh_is_a_redirect(site, head, text):
+    site.answers["/"] = {"text": f"{head}<p>Stayed", "content_type": "text/html"}
+    site.answers["/new"] = {"text": "Arrived"}
+    assert text in (await site.fetch(site.url())).text
+    assert set(site.looked_up) == {"docs.test"}
+
+
+async def test_a_scanned_pdf_is_shown_to_the_model(site):
+    site.answers["/"] = {"body": (SAMPLES / "part-scanned.pdf").read_bytes()}
+    assert [image.media_type for image in (await site.fetch(site.url())).images] == ["image/jpeg"]
 
 
 async def test_an_image_is_shown_to_the_model(site):

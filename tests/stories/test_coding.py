@@ -95,7 +95,8 @@ async def test_a_react_app_is_built_served_and_used_inside_the_sandbox(team):
     )
     thread = await team.ask("build me a React to-do app")
     await team.chat.click(team.dana, await team.card(thread), "Allow all for this request")
-    receipt = await team.settled(thread, seconds=850)
+    await team.chat.click(team.dana, await team.sees(thread, "as a zip of", button="Approve", seconds=850), "Approve")
+    receipt = await team.settled(thread)
 
     assert "✗" not in receipt.text, team.results
     assert "Still running" in team.results[4]

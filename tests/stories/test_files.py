@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.standins.model import Reply, call
-from tests.tools.documents.test_reading import SAMPLES
+from tests.tools.documents.conftest import SAMPLES
 
 pytestmark = pytest.mark.needs("rg")
 
@@ -51,6 +51,24 @@ async def test_an_attached_spreadsheet_is_read(team):
     team.model.script(Reply(calls=[call("read_file", path="$SCRATCH/tides.xlsx")]), Reply("Brest."))
     await team.settled(await team.ask("which port?", files={"tides.xlsx": (SAMPLES / "report.xlsx").read_bytes()}))
     assert "| Brest | 6.9 |" in team.results[-1]
+
+
+async def test_a_scan_reaches_the_model_as_a_picture(team):
+    await team.start()
+    team.model.script(Reply(calls=[call("read_file", path="$SCRATCH/रिपोर्ट.pdf")]), Reply("A scan."))
+    await team.settled(await team.ask("what is it?", files={"रिपोर्ट.pdf": (SAMPLES / "scanned.pdf").read_bytes()}))
+    assert "image/jpeg" in json.dumps(team.model.requests[-1].json)
+
+
+@pytest.mark.parametrize("mode", ["manual", "auto"])
+async def test_a_folder_of_the_project_is_sent_only_after_a_card(team, project, mode):
+    await team.start(project=str(project), approval_mode=mode)
+    team.model.script(Reply(calls=[call("send_file", path=".")]), Reply("Sent."))
+    thread = await team.ask("send me the code")
+    card = await team.card(thread, "as a zip of")
+    assert "notes.txt" in card.text and not any(shown.files for shown in team.chat.shown(thread))
+    await team.chat.click(team.dana, card, "Approve")
+    assert (await team.file(thread, ".zip")).startswith(b"PK")
 
 
 @pytest.mark.parametrize("tool", [{}, {"tool": "read_file"}], ids=["every tool", "read_file"])

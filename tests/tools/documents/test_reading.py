@@ -1,28 +1,22 @@
 """The samples were written by python-docx, openpyxl, xlwt, python-pptx, ReportLab, pypdf and msoffcrypto-tool."""
 
-import asyncio
 import gzip
 import json
-import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
-import psutil
-import pypdf
 import pytest
 
-from threadhand_tools.documents import conversion
+from tests.tools.documents.conftest import SAMPLES
 from threadhand_tools.text.secrets import MASK
 from threadhand_tools.tool import ToolError
 
-SAMPLES = Path(__file__).with_name("samples")
 EPUB = {
     "mimetype": "application/epub+zip",
     "META-INF/container.xml": '<container><rootfiles><rootfile full-path="book.opf"/></rootfiles></container>',
     "book.opf": '<package><manifest><item id="a" href="a.xhtml" media-type="application/xhtml+xml"/></manifest>'
     '<spine><itemref idref="a"/></spine></package>',
-    "a.xhtml": "<html><body><p>High water, says José.</p></body></html>",
+    "a.xhtml": "<html><body><p>High water, says José.</p><p>10<sup>6</sup></p></body></html>",
 }
 
 
@@ -36,11 +30,15 @@ def attach(desk, name, *, saved_as="", cut=None):
     [
         ("report.pdf", "download", ["High water at Brest is at 06:12 on Monday.", "says José."]),
         ("report.docx", "My Report.DOCX", ["1\t# Tide report", "| Brest | 6.9 |"]),
-        ("report.xlsx", "", ["## Tides", "| Brest | 6.9 | 2026-03-01 |", "## Staff", "formula shows its saved value"]),
-        ("report.xls", "", ["| Brest | 6.9 |", "José", "formula shows its saved value"]),
+        (
+            "report.xlsx",
+            "",
+            ["[Sheet 1: Tides", "| Brest | 6.9 | 2026-03-01 |", "[Sheet 2: Staff", "shows its saved value"],
+        ),
+        ("report.xls", "", ["| Brest | 6.9 |", "José", "included but not marked"]),
         ("report.pptx", "", ["Brest is highest", "Thank José"]),
-        ("part-scanned.pdf", "", ["High water", "says José.", "Left out, as scanned or blank: page 2."]),
-        ("blank.pdf", "", ["High water", "says José."]),
+        ("part-scanned.pdf", "", ["High water", "says José.", "in order: page 2."]),
+        ("scanned.pdf", "", ["in order: page 1"]),
     ],
 )
 async def test_a_document_is_text(desk, name, saved_as, lines):
@@ -51,11 +49,11 @@ async def test_a_document_is_text(desk, name, saved_as, lines):
 @pytest.mark.parametrize(
     ("name", "cut", "message"),
     [
-        ("scanned.pdf", None, "has no text: its pages are scans"),
         ("locked.pdf", None, "is encrypted"),
         ("locked.xlsx", None, "is encrypted"),
         ("report.pdf", 600, "is damaged"),
         ("report.docx", 6_000, "is damaged"),
+        ("report.xls", 2_000, "is damaged"),
     ],
 )
 async def test_what_cannot_be_read_says_why(desk, name, cut, message):
@@ -70,14 +68,7 @@ async def test_rtf_and_epub_are_text(desk):
             book.writestr(name, text)
     for name in ("letter.RTF", "book.epub"):
         assert "High water, says José." in await desk.text("read_file", path=name)
-
-
-async def test_one_scan_in_a_long_pdf_is_named(desk):
-    long = pypdf.PdfWriter()
-    for name in ["report.pdf"] * 2 + ["scanned.pdf"] + ["report.pdf"] * 20:
-        long.append(SAMPLES / name)
-    long.write(desk.root / "long.pdf")
-    assert "Left out, as scanned or blank: page 5.]" in await desk.text("read_file", path="long.pdf")
+    assert "10^6" in await desk.text("read_file", path="book.epub")
 
 
 async def test_pages_hold_all_of_a_long_paragraph_and_convert_once(desk, monkeypatch):
@@ -134,41 +125,3 @@ async def test_an_archive_is_listed_and_not_unpacked(desk):
 async def test_other_tools_point_to_read_file(desk):
     with pytest.raises(ToolError, match=r"is a PDF, not text\. Use read_file"):
         await desk.plan("edit_file", path=attach(desk, "report.pdf"), old_text="a", new_text="b")
-
-
-async def test_size_and_time_are_limited_and_no_converter_is_left(desk, monkeypatch):
-    path = attach(desk, "report.pdf", cut=700)
-    monkeypatch.setattr(conversion, "MAX_SECONDS", 0)
-    with pytest.raises(ToolError, match="took over 0 s"):
-        await desk.call("read_file", path=path)
-    running = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
-    assert not [child for child in running if "converter.py" in " ".join(child.cmdline())]
-    monkeypatch.setattr(conversion, "MAX_BYTES", 500)
-    with pytest.raises(ToolError, match="over the limit of 500 bytes"):
-        await desk.call("read_file", path=path)
-
-
-@pytest.mark.parametrize(
-    ("attempt", "refusal"),
-    [
-        ("socket.socket()", "Too many open files"),
-        ("open(sys.executable, 'rb')", "Too many open files"),
-        ("bytearray(2 << 30)", "MemoryError"),
-        ("resource.setrlimit(resource.RLIMIT_NOFILE, (9, 9))", "not allowed"),
-    ],
-)
-async def test_a_parser_has_no_network_no_files_and_limited_memory(attempt, refusal):
-    program = f"""
-import resource, runpy, socket, sys
-converter = runpy.run_path({str(Path(conversion.__file__).with_name("converter.py"))!r})
-converter["LOADERS"]["trial"] = lambda: parse
-def parse(data):
-    try:
-        {attempt}
-    except BaseException as error:
-        return {{"problem": repr(error)}}
-    return {{}}
-converter["main"]("trial")
-"""
-    done = await asyncio.to_thread(subprocess.run, [sys.executable, "-Ic", program], input=b"", capture_output=True)
-    assert refusal in json.loads(done.stdout)["problem"]

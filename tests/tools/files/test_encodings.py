@@ -11,7 +11,7 @@ CSV = "name,city\nJosé,Málaga\nAnn,Leeds\n"
 FORMS = {
     "BOM and CRLF": (lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"), ""),
     "mixed endings": (lambda text: text.replace("a\n", "a\r\n").encode(), ""),
-    "Windows-1252": (lambda text: text.replace("\n", "\r\n").encode("cp1252"), " Encoding: Windows-1252."),
+    "Windows-1252": (lambda text: text.replace("\n", "\r\n").encode("cp1252"), " Encoding: Windows-125"),
     "UTF-16": (lambda text: ("\ufeff" + text.replace("\n", "\r\n")).encode("utf-16-le"), " Encoding: UTF-16."),
     "UTF-16, big-endian": (lambda text: ("\ufeff" + text).encode("utf-16-be"), " Encoding: UTF-16."),
 }
@@ -27,10 +27,9 @@ async def test_reading_and_searching(desk, form):
     save, note = FORMS[form]
     (desk.root / "f.csv").write_bytes(save(CSV))
     desk.put("g.csv", "José\n")
-    assert (
-        await desk.text("read_file", path="f.csv")
-        == f"1\tname,city\n2\tJosé,Málaga\n3\tAnn,Leeds\n[End of file.{note}]"
-    )
+    text = await desk.text("read_file", path="f.csv")
+    assert text.startswith(f"1\tname,city\n2\tJosé,Málaga\n3\tAnn,Leeds\n[End of file.{note or ']'}")
+    assert ("a guess" in text) == (form == "Windows-1252")
     assert await desk.text("grep", pattern="José") == "f.csv:2:José,Málaga\ng.csv:1:José"
     assert await desk.text("grep", pattern="^Jos.,", path="f.csv") == "f.csv:2:José,Málaga"
     assert await desk.text("grep", pattern="laga$") == "f.csv:2:José,Málaga"
@@ -47,6 +46,49 @@ async def test_one_changed_line_changes_one_line(desk, form, tool):
     assert (desk.root / "f.csv").read_bytes() == save(CSV.replace("Ann", "Zoë"))
 
 
+@pytest.mark.parametrize(
+    ("encoding", "name", "row", "new"),
+    [
+        ("gbk", "GB18030", "Li,北京", "上海"),
+        ("shift_jis", "Shift_JIS", "Tanaka,東京", "大阪"),
+        ("big5", "BIG5", "Chen,台北市", "高雄"),
+        ("euc_kr", "EUC-KR", "Kim,서울", "부산"),
+        ("cp1251", "Windows-1251", "Иван,Москва", "Казань"),
+        ("cp1250", "Windows-1250", "Łukasz,Łódź", "Gdańsk"),
+        ("cp1252", "Windows-1252", "Groß,5 €", "£6"),
+    ],
+)
+async def test_a_legacy_encoding_is_read_searched_and_kept(desk, encoding, name, row, new):
+    (file := desk.root / "f.csv").write_bytes(f"name,city\n{row}\n".encode(encoding))
+    assert f"2\t{row}\n[End of file. Encoding: {name}, a guess." in await desk.text("read_file", path="f.csv")
+    old = row.partition(",")[2]
+    for path in (".", "f.csv"):
+        assert await desk.text("grep", pattern=old, path=path) == f"f.csv:2:{row}"
+    await desk.call("edit_file", path="f.csv", old_text=old, new_text=new)
+    assert file.read_bytes() == f"name,city\n{row.replace(old, new)}\n".encode(encoding)
+
+
+@pytest.mark.parametrize("tool", CHANGES)
+async def test_a_character_with_two_spellings_keeps_its_own(desk, tool):
+    # Windows saves 髙 as FB FC, and Python's codec would write EE E0.
+    line = b"\xfb\xfc" + "橋さん,東京都に住んでいます\r\n".encode("cp932")
+    (file := desk.root / "f.csv").write_bytes(line + b"Ann,Leeds\r\n")
+    changes = {
+        "write_file": {"path": "f.csv", "content": "髙橋さん,東京都に住んでいます\nBo,Leeds\n", "overwrite": True},
+        "edit_file": {"path": "f.csv", "old_text": "Ann", "new_text": "Bo"},
+        "apply_patch": {"patch": "*** Update File: f.csv\n-Ann,Leeds\n+Bo,Leeds\n"},
+    }
+    await desk.call(tool, **changes[tool])
+    assert file.read_bytes() == line + b"Bo,Leeds\r\n"
+
+
+async def test_utf_16_that_is_cut_short_is_read_and_not_edited(desk):
+    (desk.root / "f").write_bytes(CSV.encode("utf-16")[:-1])
+    assert "2\tJosé,Málaga\n" in await desk.text("read_file", path="f")
+    with pytest.raises(ToolError, match="UTF-16 with broken characters"):
+        await desk.plan("edit_file", path="f", old_text="Ann", new_text="Bo")
+
+
 @pytest.mark.parametrize("text", ["→", "£ 5", "a\n→£Ж"])
 async def test_utf_8_is_never_taken_for_something_else(desk, text):
     desk.put("f", text)
@@ -61,12 +103,12 @@ async def test_a_late_accent_decides_the_encoding_of_every_page(desk):
 
 async def test_a_character_that_the_encoding_lacks_is_refused(desk):
     (desk.root / "f").write_bytes(CSV.encode("cp1252"))
-    with pytest.raises(ToolError, match=r"is Windows-1252, which has no '→'.*iconv -f Windows-1252"):
+    with pytest.raises(ToolError, match=r"seems to be Windows-125., which has no '→'.*iconv -f Windows-125"):
         await desk.plan("edit_file", path="f", old_text="Ann", new_text="→")
 
 
 async def test_no_write_loses_bytes_that_could_not_be_decoded(desk):
-    (desk.root / "f").write_bytes(b"name = \x81\x8d\nport = 1\n")
+    (desk.root / "f").write_bytes(b"\xef\xbb\xbfname = \x81\x8d\nport = 1\n")
     assert "1\tname = \ufffd\ufffd\n2\tport = 1\n[End of file. \ufffd marks" in await desk.text("read_file", path="f")
     with pytest.raises(ToolError, match="would lose them"):
         await desk.plan("write_file", path="f", content="name = \ufffd\ufffd\nport = 2\n", overwrite=True)
@@ -75,7 +117,7 @@ async def test_no_write_loses_bytes_that_could_not_be_decoded(desk):
     with pytest.raises(ToolError, match="nearest lines:\n1\tname = \ufffd"):
         await desk.plan("edit_file", path="f", old_text="names = ", new_text="")
     await desk.call("edit_file", path="f", old_text="1", new_text="2")
-    assert (desk.root / "f").read_bytes() == b"name = \x81\x8d\nport = 2\n"
+    assert (desk.root / "f").read_bytes() == b"\xef\xbb\xbfname = \x81\x8d\nport = 2\n"
 
 
 async def test_secrets_hold_in_utf_16(desk):

@@ -36,7 +36,7 @@ def test_the_schemas_are_small_and_the_aliases_know_them(desk):
     sent = [{"name": tool.name, "description": tool.description, "parameters": tool.parameters} for tool in tools]
     assert len(json.dumps([{"type": "function", "function": one} for one in sent])) < 4_000
     assert "$ref" not in json.dumps(sent)
-    for tool in tools:
+    for tool in desk.tools.values():
         assert tuple(tool.parameters["properties"]) == BUILT_IN_ARGUMENTS[tool.name]
 
 
@@ -327,3 +327,20 @@ def test_the_file_on_disk_has_exactly_the_expected_bytes(desk, edit, bom, head, 
     file = desk.put("f", f"{head}OLD{ending}{tail}")
     asyncio.run(desk.call("edit_file", path="f", **edit))
     assert file.read_bytes() == f"{head}新{ending}NEW{ending}{tail}".encode()
+
+
+@pytest.mark.parametrize(
+    ("name", "saved"), [("रिपोर्ट.txt", "रिपोर्ट.txt"), ("ที่อยู่ $(x).csv", "ที่อยู่_x_.csv"), ("Jose\u0301.txt", "José.txt")]
+)
+async def test_an_attachment_keeps_its_name_in_any_script(desk, name, saved):
+    assert (await receive(desk.folders, name, b"x")).name == saved
+
+
+async def test_only_a_folder_of_the_project_asks_and_its_zip_holds_what_the_card_listed(desk):
+    desk.put("d/a", "x")
+    (desk.folders.scratch / "chart.csv").write_text("x")
+    plans = [await desk.plan("send_file", path=path) for path in ("d", "d/a", "$SCRATCH")]
+    assert [plan.always_asks for plan in plans] == [True, False, False]
+    desk.put("d/later", "x")
+    assert (plans[0].preview.summary, plans[0].preview.body) == ("d as a zip of 1 file", "d/a")
+    assert zipfile.ZipFile(io.BytesIO((await plans[0].run()).uploads[0].data)).namelist() == ["a"]

@@ -3,7 +3,7 @@
 import os
 from typing import Literal
 
-Kind = Literal["pdf", "office", "archive", "notebook", "html"]
+Kind = Literal["pdf", "office", "archive", "notebook", "html", "text"]
 
 DESCRIPTIONS: dict[Kind, str] = {
     "pdf": "a PDF",
@@ -17,7 +17,7 @@ _OLD_OFFICE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ\0")
 _ZIPPED_OFFICE = (
     *(".docx", ".docm", ".dotx", ".xlsx", ".xlsm", ".xlsb", ".xltx", ".pptx", ".pptm", ".ppsx", ".potx"),
-    *(".odt", ".ods", ".odp", ".epub"),
+    *(".odt", ".ods", ".odp", ".ott", ".ots", ".otp", ".epub"),
 )
 
 
@@ -29,7 +29,7 @@ def document_kind(name: str, start: bytes) -> Kind | None:
     if start.startswith(_OLD_OFFICE) or (suffix == ".rtf" and start.startswith(b"{\\rtf")):
         return "office"
     if start.startswith(_ZIP):
-        has_office_parts = not suffix and b"[Content_Types].xml" in start
+        has_office_parts = not suffix and (b"[Content_Types].xml" in start or start[30:38] == b"mimetype")
         return "office" if suffix in _ZIPPED_OFFICE or has_office_parts else "archive"
     is_bzip2 = start.startswith(b"BZh") and start[4:10] == b"1AY&SY"
     is_tar = start[257:262] == b"ustar" and b"\0" in start

@@ -7,28 +7,37 @@ lets a long line be masked before it is cut.
 import asyncio
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
 from threadhand_tools.arguments import Arguments
-from threadhand_tools.files.guards import checked_path, guard_notes, is_visible, refuse_guarded
-from threadhand_tools.files.lines import CHUNK, fit, line_width, show_line, skip_lines
+from threadhand_tools.files.guards import (
+    CheckedPath,
+    checked_path,
+    guard_notes,
+    holds_secrets,
+    is_visible,
+    refuse_guarded,
+)
+from threadhand_tools.files.lines import CHUNK, open_lines, show_line, skip_lines
 from threadhand_tools.files.read import refuse_binary
 from threadhand_tools.files.ripgrep import Hit, search
 from threadhand_tools.files.safe_paths import SafePath, explained, is_folder, open_file
 from threadhand_tools.folders import Folders
 from threadhand_tools.ignored import IGNORED_FOLDERS
 from threadhand_tools.sandbox.sandbox import Sandbox
-from threadhand_tools.text.encoding import UTF_8, WINDOWS_1252, open_lines
+from threadhand_tools.text.encoding import UTF_8, is_guess, name_of
+from threadhand_tools.text.fitting import fit, line_width
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, ToolError
 
 MAX_LINES = 300
 LINE_WIDTH = 400
 _OTHER_NAMES = {"content": "lines", "files_with_matches": "files"}
-_AS_WINDOWS_1252 = "--encoding=windows-1252"
+# Once an encoding is named, ripgrep reads the bytes that do not fit it as U+FFFD.
+_FIND_UNDECODABLE = ["--encoding=utf-8", "--count", "--max-count=1", "--regexp", "\ufffd"]
 
 
 class GrepArguments(Arguments):
@@ -55,7 +64,9 @@ async def plan_grep(folders: Folders, sandbox: Sandbox, arguments: GrepArguments
 
     async def run() -> Output:
         hits, stopped = await _find(folders, sandbox, top, arguments, context)
-        lines = _lines(hits, context) if arguments.output == "lines" else _files(hits, arguments.output == "count")
+        lines = (
+            _lines(target, hits, context) if arguments.output == "lines" else _files(hits, arguments.output == "count")
+        )
         page, more = await asyncio.to_thread(fit, lines, context.limits, MAX_LINES)
         if more or stopped or len(hits) > MAX_LINES:
             cause = stopped or f"Only the first {len(page)} {'lines' if arguments.output == 'lines' else 'files'}"
@@ -73,26 +84,27 @@ async def plan_grep(folders: Folders, sandbox: Sandbox, arguments: GrepArguments
 async def _find(
     folders: Folders, sandbox: Sandbox, top: SafePath, arguments: GrepArguments, context: CallContext
 ) -> tuple[list[Hit], str]:
-    """ripgrep reads UTF-8, and UTF-16 by its BOM. Windows-1252 takes a search of its own."""
+    """ripgrep reads UTF-8, and UTF-16 by its BOM. Each other encoding takes a search of its own."""
     encoding = await asyncio.to_thread(_check, top)
-    options = _options(top, arguments, context)
+    files = _file_options(top, arguments, context)
 
-    async def visible(place: SafePath) -> bool:
+    async def find(options: list[str], is_wanted: Callable[[SafePath], bool]) -> tuple[list[Hit], str]:
+        return await search(folders, sandbox, top, [*files, *options], wanted=is_wanted, most=MAX_LINES + 1)
+
+    def visible(place: SafePath) -> bool:
         return is_visible(folders, place, context)
 
-    async def visible_windows_1252(place: SafePath) -> bool:
-        return await visible(place) and await asyncio.to_thread(_encoding, place) == WINDOWS_1252
-
-    if encoding == WINDOWS_1252:
-        options.append(_AS_WINDOWS_1252)
-    hits, stopped = await search(folders, sandbox, top, options, wanted=visible, most=MAX_LINES + 1)
-    # In a folder, the second search is made only for a pattern with a letter such as é, which UTF-8 spells otherwise.
-    if encoding or stopped or arguments.pattern.encode(WINDOWS_1252, errors="ignore").isascii():
+    hits, stopped = await find(_match_options(arguments, encoding or UTF_8), visible)
+    # ASCII is spelt alike in all of them, so a folder is searched again only for a pattern with a letter such as é.
+    if encoding or stopped or arguments.pattern.isascii():
         return hits, stopped
-    options.append(_AS_WINDOWS_1252)
-    others, stopped = await search(folders, sandbox, top, options, wanted=visible_windows_1252, most=MAX_LINES + 1)
-    found_again = {hit.place for hit in others}
-    hits = [hit for hit in hits if hit.place not in found_again] + others
+    not_utf_8, stopped = await find(_FIND_UNDECODABLE, visible)
+    if len(not_utf_8) > MAX_LINES:
+        stopped = f"Of the files that are not UTF-8, only {len(not_utf_8)} were searched"
+    by_encoding = await asyncio.to_thread(_by_encoding, [hit.place for hit in not_utf_8])
+    for guess, places in by_encoding.items():
+        others, cut = await find(_match_options(arguments, guess), places.__contains__)
+        hits, stopped = [hit for hit in hits if hit.place not in places] + others, stopped or cut
     return sorted(hits, key=lambda hit: hit.place.parts), stopped
 
 
@@ -111,12 +123,20 @@ def _check(top: SafePath) -> str | None:
 def _encoding(place: SafePath) -> str:
     try:
         with open_file(place) as file:
-            return open_lines(place.shown, file)[1]
+            return open_lines(place.shown, file, holds_secrets=False).stored_as
     except (OSError, ToolError):
         return UTF_8
 
 
-def _options(top: SafePath, arguments: GrepArguments, context: CallContext) -> list[str]:
+def _by_encoding(places: list[SafePath]) -> dict[str, set[SafePath]]:
+    groups: dict[str, set[SafePath]] = {}
+    for place in places:
+        if is_guess(encoding := _encoding(place)):
+            groups.setdefault(encoding, set()).add(place)
+    return groups
+
+
+def _file_options(top: SafePath, arguments: GrepArguments, context: CallContext) -> list[str]:
     options = [f"--glob={arguments.glob}"] if arguments.glob else []
     named = (arguments.glob or "").split("/")
     options += [f"--glob=!{name}/" for name in IGNORED_FOLDERS if name not in named]
@@ -124,7 +144,13 @@ def _options(top: SafePath, arguments: GrepArguments, context: CallContext) -> l
     if top.in_workspace:
         plain = [glob for glob in context.guarded_paths if re.fullmatch(r"[\w.*-]+(/[\w.*-]+)*", glob)]
         options += [f"--iglob=!{glob}" for glob in plain]
-    options.append("--ignore-case" if arguments.ignore_case else "--case-sensitive")
+    return options
+
+
+def _match_options(arguments: GrepArguments, encoding: str) -> list[str]:
+    options = ["--ignore-case" if arguments.ignore_case else "--case-sensitive"]
+    if is_guess(encoding):
+        options.append(f"--encoding={name_of(encoding)}")
     if arguments.output == "lines":
         options.append(f"--context={min(arguments.context, MAX_LINES // 3)}")
     else:
@@ -137,26 +163,28 @@ def _files(hits: list[Hit], with_counts: bool) -> Iterator[str]:
         yield f"{hit.place.printable}:{hit.number}" if with_counts else hit.place.printable
 
 
-def _lines(hits: list[Hit], context: CallContext) -> Iterator[str]:
+def _lines(target: CheckedPath, hits: list[Hit], context: CallContext) -> Iterator[str]:
     for place, in_file in groupby(hits, lambda hit: hit.place):
         try:
-            yield from _lines_of_file(place, in_file, context)
+            yield from _lines_of_file(
+                place, in_file, context, masked=holds_secrets(place) or (place == target.place and target.holds_secrets)
+            )
         except ToolError as error:
             yield f"[{error}]"
         except OSError:
             continue
 
 
-def _lines_of_file(place: SafePath, hits: Iterable[Hit], context: CallContext) -> Iterator[str]:
+def _lines_of_file(place: SafePath, hits: Iterable[Hit], context: CallContext, *, masked: bool) -> Iterator[str]:
     width = line_width(context.limits, LINE_WIDTH)
     with open_file(place) as file:
-        source, encoding, _ = open_lines(place.shown, file)
+        lines = open_lines(place.shown, file, holds_secrets=masked)
         current = 1
         for hit in hits:
-            skip_lines(source, hit.number - current)
-            raw = source.readline(CHUNK)
+            skip_lines(lines.source, hit.number - current)
+            raw = lines.source.readline(CHUNK)
             # A line that is longer than CHUNK has not been passed yet.
             current = hit.number + 1 if raw.endswith(b"\n") else hit.number
             mark = ":" if hit.column else "-"
-            text = show_line(raw, context.secrets, width, encoding, hit.column)
+            text = show_line(raw, context.secrets, width, lines.encoding, hit.column)
             yield f"{place.shown}{mark}{hit.number}{mark}{text}"

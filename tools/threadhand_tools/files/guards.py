@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from threadhand_tools.files.safe_paths import SafePath, follow, is_private
 from threadhand_tools.folders import Folders
+from threadhand_tools.text.likely_secrets import names_secret_file
 from threadhand_tools.tool import CallContext, PathDenied, ToolError
 
 LEFT_OUT = "[Paths that a rule guards are left out.]"
@@ -18,6 +19,8 @@ class CheckedPath:
     place: SafePath
     guarded_names: tuple[str, ...]
     """Which of these a rule guards: the path as typed, the links on the way, and the target."""
+    holds_secrets: bool
+    """Whether one of them is named like `.env`."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -28,8 +31,10 @@ class CheckedPath:
 def checked_path(folders: Folders, path: str, context: CallContext) -> CheckedPath:
     """Every path from a model passes through here first."""
     guarded: dict[str, None] = {}
+    seen = []
 
     def check(place: SafePath) -> None:
+        seen.append(place)
         context.check_path(place.shown)
         if is_guarded_history(place.parts, context):
             raise PathDenied(f"{place.shown} is closed, because git's history may hold files that a rule guards")
@@ -44,7 +49,12 @@ def checked_path(folders: Folders, path: str, context: CallContext) -> CheckedPa
         if not guarded:
             raise
         raise ToolError(f"{path} leads through a path that a rule guards, and cannot be used.") from None
-    return CheckedPath(place, tuple(guarded))
+    return CheckedPath(place, tuple(guarded), any(map(holds_secrets, seen)))
+
+
+def holds_secrets(place: SafePath) -> bool:
+    """Whether a file is one like `.env`. Its own name decides, as a folder `.env` is a virtual environment."""
+    return names_secret_file(place.name) or place.parts[-2:] == (".aws", "credentials")
 
 
 def writable_path(folders: Folders, path: str, context: CallContext) -> CheckedPath:

@@ -9,7 +9,7 @@ from typing import Self
 
 from threadhand_tools.folders import Folders
 from threadhand_tools.ignored import IGNORED_FOLDERS
-from threadhand_tools.text.encoding import BOM, encoding_of
+from threadhand_tools.text.encoding import BOM, encoding_of, whole_lines
 from threadhand_tools.trees import FolderTree, Found, Tree
 
 INSTRUCTION_FILES = ("AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD", "CLAUDE.md", "claude.md", "Claude.md")
@@ -33,7 +33,7 @@ class Instructions:
     def from_bytes(cls, path: str, data: bytes, most: int = MAX_BYTES) -> Self:
         """`data` needs no more than `most + 1` bytes of the file."""
         is_cut = len(data) > most
-        encoding = encoding_of(data[: data.rfind(b"\n") + 1] if is_cut else data)
+        encoding = encoding_of(whole_lines(data) if is_cut else data)
         text = data.decode(encoding, errors="replace").removeprefix(BOM).replace("\r\n", "\n")
         if is_cut:
             # Whole lines only: half of a secret could not be masked.

@@ -1,15 +1,45 @@
-"""Reads lines of any length in bounded memory, and fits them into a result."""
+"""Reads the lines of a text file, of any length and encoding, in bounded memory."""
 
-from collections.abc import Iterable
+import codecs
+import io
+from dataclasses import dataclass
 from typing import BinaryIO
 
+from threadhand_tools.text.encoding import BOM, UTF_8, encoding_of, is_wide, name_of, whole_lines
+from threadhand_tools.text.likely_secrets import mask_assignments
 from threadhand_tools.text.secrets import MaskedStream, mask
-from threadhand_tools.tool import ToolLimits
+from threadhand_tools.tool import ToolError
 
 CHUNK = 1 << 18
-FOOTER_BYTES = 400
-FOOTER_LINES = 2
 CUT = "[…]"
+SAMPLE_BYTES = 10_000_000
+"""How much of a file decides its encoding."""
+
+
+@dataclass(frozen=True)
+class Lines:
+    source: BinaryIO
+    """The file past its BOM, ready for `readline`."""
+    encoding: str
+    """The encoding of `source`."""
+    stored_as: str
+    """The encoding of the file on disk."""
+
+
+def open_lines(name: str, file: BinaryIO, *, holds_secrets: bool) -> Lines:
+    """With `holds_secrets`, the values that look like secrets are masked."""
+    sample = file.read(SAMPLE_BYTES + 1)
+    is_whole = len(sample) <= SAMPLE_BYTES
+    encoding = encoding_of(sample if is_whole else whole_lines(sample))
+    if not is_wide(encoding) and not holds_secrets:
+        file.seek(len(codecs.BOM_UTF8) if sample.startswith(codecs.BOM_UTF8) else 0)
+        return Lines(file, encoding, encoding)
+    if not is_whole and holds_secrets:
+        raise ToolError(f"{name} may hold secrets, which are masked only up to {SAMPLE_BYTES:,} bytes. Split it first.")
+    if not is_whole:
+        raise ToolError(f"{name} is {name_of(encoding)} of over {SAMPLE_BYTES:,} bytes. Convert it with `iconv` first.")
+    text = sample.decode(encoding, errors="replace").removeprefix(BOM)
+    return Lines(io.BytesIO((mask_assignments(text) if holds_secrets else text).encode()), UTF_8, encoding)
 
 
 def skip_lines(file: BinaryIO, count: int) -> int:
@@ -38,20 +68,3 @@ def show_line(raw: bytes, secrets: tuple[str, ...], width: int, encoding: str, a
     centre = len(raw[:around].decode(encoding, errors="replace"))
     start = max(0, min(centre - width // 2, len(text) - width))
     return (CUT if start else "") + text[start : start + width] + (CUT if start + width < len(text) else "")
-
-
-def line_width(limits: ToolLimits, wanted: int) -> int:
-    """`wanted`, or less if one such line might not fit a result: a character takes up to four bytes."""
-    return min(wanted, (limits.result_bytes - FOOTER_BYTES) // 5)
-
-
-def fit(lines: Iterable[str], limits: ToolLimits, most: int) -> tuple[list[str], bool]:
-    """The lines that fit one result with a footer, and whether any were left."""
-    page: list[str] = []
-    room, most = limits.result_bytes - FOOTER_BYTES, min(most, max(1, limits.result_lines - FOOTER_LINES))
-    for line in lines:
-        room -= len(line.encode()) + 1
-        if room < 0 or len(page) >= most:
-            return page, True
-        page.append(line)
-    return page, False

@@ -2,26 +2,28 @@
 
 import asyncio
 import os
-import re
 import stat
 from collections.abc import Callable, Iterator
-from fnmatch import fnmatchcase
+from dataclasses import replace
 from itertools import islice
 
 from pydantic import Field
 
 from threadhand_tools.arguments import Arguments
+from threadhand_tools.files.globs import Glob, IgnoreFile, Names
 from threadhand_tools.files.guards import checked_path, guard_notes, is_visible, refuse_guarded
-from threadhand_tools.files.lines import fit
-from threadhand_tools.files.safe_paths import SafePath, explained, open_folder
+from threadhand_tools.files.safe_paths import SafePath, explained, open_file, open_folder
 from threadhand_tools.folders import Folders
 from threadhand_tools.ignored import IGNORED_FOLDERS
+from threadhand_tools.text.encoding import text_of
+from threadhand_tools.text.fitting import fit
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, ToolError
 
 MAX_LISTED = 500
 MAX_VISITED = 200_000
-MAX_PATTERNS = 64
+MAX_IGNORE_BYTES = 100_000
+MAX_SKIPPED_NAMED = 5
 
 
 class ListArguments(Arguments):
@@ -30,63 +32,67 @@ class ListArguments(Arguments):
 
 
 def walk(
-    folders: Folders, top: SafePath, context: CallContext, enter: Callable[[SafePath], bool]
+    folders: Folders, top: SafePath, context: CallContext, glob: Glob, enter: Callable[[SafePath], bool]
 ) -> Iterator[tuple[SafePath, os.stat_result]]:
-    """The visible entries under `top`, sorted, a folder at a time. A link is an entry, and is never followed."""
+    """The visible entries under `top` that match, sorted, a folder at a time. A link is never followed."""
     waiting, room = [top], MAX_VISITED
     while waiting:
         current, inner = waiting.pop(), []
+        below_top = current.parts[len(top.parts) :]
         try:
-            with open_folder(current) as folder, os.scandir(folder) as entries:
-                names = sorted(entry.name for entry in islice(entries, room + 1))
-                room -= len(names)
+            with open_folder(current) as folder, os.scandir(folder) as scan:
+                entries = list(islice(scan, room + 1))
+                room -= len(entries)
                 if room < 0:
                     raise ToolError(f"{top.shown} holds over {MAX_VISITED:,} entries. Name a folder inside it.")
-                for name in names:
-                    place = current.child(name)
-                    if not is_visible(folders, place, context):
-                        continue
-                    try:
-                        status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-                    except FileNotFoundError:
-                        continue
-                    yield place, status
-                    if stat.S_ISDIR(status.st_mode) and enter(place):
-                        inner.append(place)
+                inner = sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
+                for name in sorted(filter(glob.may_end_with, [entry.name for entry in entries])):
+                    if glob.matches((*below_top, name)) and is_visible(folders, place := current.child(name), context):
+                        try:
+                            status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+                        except FileNotFoundError:
+                            continue
+                        yield place, status
         except OSError:
             if current is top:
                 raise
-        waiting += reversed(inner)
+        promising = [current.child(name) for name in inner if glob.may_match_below((*below_top, name))]
+        waiting += reversed([place for place in promising if is_visible(folders, place, context) and enter(place)])
 
 
-def _patterns(glob: str) -> list[list[str]]:
-    """One pattern for each `{a,b}` alternative, split at slashes. A glob with no slash matches at any depth."""
-    waiting = [glob]
-    patterns: list[list[str]] = []
-    while waiting:
-        if len(waiting) + len(patterns) > MAX_PATTERNS or len(glob) > 1_000:
-            raise ToolError(f"A glob has at most 1,000 characters and {MAX_PATTERNS} alternatives.")
-        one = waiting.pop()
-        if braces := re.search(r"\{([^{}]*)\}", one):
-            waiting += [one[: braces.start()] + choice + one[braces.end() :] for choice in braces[1].split(",")]
-        elif "/" in one:
-            patterns.append([part for part in one.split("/") if part not in ("", ".")])
-        else:
-            patterns.append(["**", one])
-    return patterns
+class _Skipping:
+    """Keeps a search out of `IGNORED_FOLDERS` and the folders that git ignores, unless the glob names them."""
 
+    def __init__(self, top: SafePath, glob: Glob) -> None:
+        self._top, self._glob = top, glob
+        self._files: dict[Names, IgnoreFile | None] = {}
+        self.skipped: list[str] = []
 
-def _matches(pattern: list[str], names: tuple[str, ...]) -> bool:
-    """Tracks every number of `names` that the pattern so far may have used up, so `**` never backtracks."""
-    used = {0}
-    for part in pattern:
-        if part == "**":
-            used = set(range(min(used), len(names) + 1))
-        else:
-            used = {at + 1 for at in used if at < len(names) and fnmatchcase(names[at], part)}
-        if not used:
+    def enters(self, folder: SafePath) -> bool:
+        if self._glob.spells_out(folder.name):
+            return True
+        if folder.name in IGNORED_FOLDERS:
             return False
-    return len(names) in used
+        if is_ignored := self._is_ignored(folder):
+            self.skipped.append(f"{folder.printable}/")
+        return not is_ignored
+
+    def _is_ignored(self, folder: SafePath) -> bool:
+        """The nearest `.gitignore` with a rule about the folder decides."""
+        for depth in reversed(range(len(folder.parts))):
+            file = self._file_in(folder.parts[:depth])
+            if file and (verdict := file.ignores(folder.parts[depth:])) is not None:
+                return verdict
+        return False
+
+    def _file_in(self, parts: Names) -> IgnoreFile | None:
+        if parts not in self._files:
+            try:
+                with open_file(replace(self._top, parts=(*parts, ".gitignore"))) as file:
+                    self._files[parts] = IgnoreFile.parse(text_of(file.read(MAX_IGNORE_BYTES)))
+            except (OSError, ToolError):
+                self._files[parts] = None
+        return self._files[parts]
 
 
 def _describe(place: SafePath, status: os.stat_result) -> str:
@@ -98,20 +104,21 @@ def _describe(place: SafePath, status: os.stat_result) -> str:
     return f"{name} ({'link' if stat.S_ISLNK(status.st_mode) else 'special file'})"
 
 
-def _list(folders: Folders, top: SafePath, glob: str | None, context: CallContext) -> Output:
-    patterns = _patterns(glob) if glob else [["*"]]
-    skipped = [name for name in IGNORED_FOLDERS if not any(name in pattern for pattern in patterns)]
-    lines = (
-        mask(_describe(place, status), context.secrets)
-        for place, status in walk(folders, top, context, lambda folder: bool(glob) and folder.name not in skipped)
-        if any(_matches(pattern, place.parts[len(top.parts) :]) for pattern in patterns)
-    )
+def _list(folders: Folders, top: SafePath, wanted: str | None, context: CallContext) -> Output:
+    glob = Glob.parse(wanted or "./*")
+    skipping = _Skipping(top, glob)
+    found = walk(folders, top, context, glob, skipping.enters)
     with explained(top.shown):
-        page, more = fit(lines, context.limits, MAX_LISTED)
+        page, more = fit((mask(_describe(*each), context.secrets) for each in found), context.limits, MAX_LISTED)
     if more:
         page.append(f"[Only the first {len(page)} entries. Narrow `path` or `glob` for the rest.]")
-    nothing = f"Nothing matches. Not searched: {', '.join(skipped)}." if glob else "The folder is empty."
-    return Output("\n".join([*(page or [nothing]), *guard_notes(context)]))
+    elif not page:
+        never = ", ".join(name for name in IGNORED_FOLDERS if not glob.spells_out(name))
+        page.append(f"Nothing matches. Not searched: {never}." if wanted else "The folder is empty.")
+    if skipped := skipping.skipped:
+        names = ", ".join(skipped[:MAX_SKIPPED_NAMED]) + (" and more" if len(skipped) > MAX_SKIPPED_NAMED else "")
+        page.append(f"[Not searched, as git ignores them: {names}. Give one as `path` to search it.]")
+    return Output("\n".join([*page, *guard_notes(context)]))
 
 
 async def plan_list(folders: Folders, arguments: ListArguments, context: CallContext) -> Plan:

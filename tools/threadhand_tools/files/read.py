@@ -3,55 +3,42 @@
 import asyncio
 import io
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 from pydantic import Field
 
 from threadhand_tools.arguments import Arguments
-from threadhand_tools.documents import conversion
-from threadhand_tools.documents.conversion import Converted, Unreadable, convert
-from threadhand_tools.documents.kinds import DESCRIPTIONS, Kind, document_kind
-from threadhand_tools.documents.paging import document_lines
-from threadhand_tools.files.guards import checked_path, guard_notes, is_visible, is_visible_entry
-from threadhand_tools.files.lines import CHUNK, CUT, fit, line_width, show_line, skip_lines
+from threadhand_tools.documents import document
+from threadhand_tools.documents.document import Source, Unreadable, list_archive
+from threadhand_tools.documents.kinds import DESCRIPTIONS, document_kind
+from threadhand_tools.documents.paging import LINE_WIDTH, Place, excerpt
+from threadhand_tools.files.guards import CheckedPath, checked_path, guard_notes, is_visible, is_visible_entry
+from threadhand_tools.files.lines import CHUNK, CUT, SAMPLE_BYTES, open_lines, show_line, skip_lines
 from threadhand_tools.files.safe_paths import SafePath, explained, open_file, similar_files
 from threadhand_tools.folders import Folders
 from threadhand_tools.images import fitted, image_type
-from threadhand_tools.text.encoding import (
-    BOM,
-    NAMES,
-    SAMPLE_BYTES,
-    UTF_8,
-    encoding_of,
-    has_cr_endings,
-    is_binary,
-    open_lines,
-)
+from threadhand_tools.text.encoding import UTF_8, has_cr_endings, is_binary, is_guess, name_of, text_of
+from threadhand_tools.text.fitting import fit, line_width
 from threadhand_tools.tool import CallContext, File, Output, Plan, Preview, ToolError
 
 MAX_IMAGE_FILE_BYTES = 25_000_000
-LINE_WIDTH = 2_000
 
 
 class ReadArguments(Arguments):
     path: str
     offset: int | None = Field(None, ge=0, description="First line, from 1")
     limit: int | None = Field(None, ge=1, description="Lines")
-
-
-@dataclass(frozen=True)
-class _Document:
-    kind: Kind
-    data: bytes
+    page: int | None = Field(None, ge=0, description="Page, slide or sheet to start at")
 
 
 async def plan_read(folders: Folders, arguments: ReadArguments, context: CallContext) -> Plan:
     # Resolving a path takes less time than a hop to a thread.
     target = checked_path(folders, arguments.path, context)
-    reader = _Reader(folders, target.place, arguments, context)
-    summary = f"{target.place.shown}:{arguments.offset}" if arguments.offset else target.place.shown
-    return Plan(Preview(summary, paths=target.names), reader.run)
+    summary = target.place.shown
+    if arguments.offset or arguments.page:
+        summary += f":{arguments.offset}" if arguments.offset else f", page {arguments.page}"
+    return Plan(Preview(summary, paths=target.names), _Reader(folders, target, arguments, context).run)
 
 
 def refuse_binary(place: SafePath, start: bytes) -> None:
@@ -60,36 +47,33 @@ def refuse_binary(place: SafePath, start: bytes) -> None:
     if kind:
         raise ToolError(f"{place.shown} is {DESCRIPTIONS[kind]}, not text. Use read_file, or a program in run_shell.")
     if is_binary(start):
-        raise ToolError(f"{place.shown} is a binary file, not text. Use a program for it in run_shell.")
+        raise ToolError(f"{place.shown} is a binary file, not text: it has NUL bytes. Use a program in run_shell.")
 
 
 @dataclass(frozen=True)
 class _Reader:
     folders: Folders
-    place: SafePath
+    target: CheckedPath
     arguments: ReadArguments
     context: CallContext
 
     @property
-    def first(self) -> int:
-        return self.arguments.offset or 1
-
-    @property
-    def width(self) -> int:
-        return line_width(self.context.limits, LINE_WIDTH)
+    def place(self) -> SafePath:
+        return self.target.place
 
     async def run(self) -> Output:
         found = await asyncio.to_thread(self._read)
         if isinstance(found, Output):
             return found
+        if found.kind == "archive":
+            return await self._archive_page(found)
         try:
-            converted = await convert(self.place.shown, found.kind, found.data)
+            return await self._document_page(found, f"Converted from {DESCRIPTIONS[found.kind]}.")
         except Unreadable:
             if found.kind != "notebook":
                 raise
             # The model needs the JSON itself to mend a notebook, for example after a merge conflict.
             return await asyncio.to_thread(self._read_damaged_notebook)
-        return await asyncio.to_thread(self._document_page, found.kind, converted)
 
     def _open(self) -> BinaryIO:
         try:
@@ -101,7 +85,7 @@ class _Reader:
                 raise ToolError(f"{self.place.shown} does not exist. Similar: {names}") from None
             raise
 
-    def _read(self) -> Output | _Document:
+    def _read(self) -> Output | Source:
         with explained(self.place.shown), self._open() as file:
             start = file.read(4096)
             file.seek(0)
@@ -111,10 +95,10 @@ class _Reader:
             if kind is None:
                 refuse_binary(self.place, start)
                 return self._text_page(file)
-            data = file.read(conversion.MAX_BYTES + 1)
-        if kind == "notebook" and len(data) <= conversion.MAX_BYTES:
-            data = data.decode(encoding_of(data), errors="replace").removeprefix(BOM).encode()
-        return _Document(kind, data)
+            data = file.read(document.MAX_BYTES + 1)
+        if kind == "notebook" and len(data) <= document.MAX_BYTES:
+            data = text_of(data).encode()
+        return Source(self.place.shown, kind, data)
 
     def _read_damaged_notebook(self) -> Output:
         with explained(self.place.shown), self._open() as file:
@@ -127,57 +111,71 @@ class _Reader:
         return Output(f"{name}: {media_type}, {len(data):,} bytes", images=(File(self.place.name, media_type, shown),))
 
     def _text_page(self, file: BinaryIO, note: str = "") -> Output:
-        source, encoding, encoding_name = open_lines(self.place.shown, file)
-        with_lf = _cr_as_lf(source)
-        source = with_lf or source
-        skipped = skip_lines(source, self.first - 1)
-        page, footer = self._page(self._lines(source, encoding), skipped, "The file is empty.")
-        notes = [footer, note]
+        name, first, limits = self.place.shown, self.arguments.offset or 1, self.context.limits
+        if (self.arguments.page or 1) > 1:
+            raise ToolError(f"{name} is text, which has no pages. Use offset.")
+        lines = open_lines(name, file, holds_secrets=self.target.holds_secrets)
+        with_lf = _cr_as_lf(lines.source)
+        source = with_lf or lines.source
+        skipped = skip_lines(source, first - 1)
+        numbered = (_numbered(*each) for each in enumerate(self._lines(source, lines.encoding), first))
+        page, more = fit(numbered, limits, self.arguments.limit or limits.result_lines)
+        if skipped and not page:
+            raise ToolError(f"{name} ends at line {skipped}. Use a smaller offset.")
+        notes = [_how_to_go_on(first + len(page) if more else None) if page else "The file is empty.", note]
         if with_lf:
             notes.append("Lines end with a lone CR, which edits keep. To grep and commands this is one line.")
-        if encoding_name != NAMES[UTF_8]:
-            notes.append(f"Encoding: {encoding_name}.")
+        if is_guess(lines.stored_as):
+            other = "another" if lines.stored_as == "cp1252" else "Windows-1252 or another"
+            notes.append(
+                f"Encoding: {name_of(lines.stored_as)}, a guess. If letters look odd, try {other} with `iconv`."
+            )
+        elif lines.stored_as != UTF_8:
+            notes.append(f"Encoding: {name_of(lines.stored_as)}.")
         if any("\ufffd" in line for line in page):
-            notes.append("\ufffd marks bytes that are not UTF-8: `iconv` in run_shell reads other encodings.")
+            notes.append("\ufffd marks bytes that could not be decoded: `iconv` in run_shell reads other encodings.")
         if any(line.endswith(CUT) for line in page):
             notes.append(f"Long lines are cut at {CUT}: see the rest with `cut -c` in run_shell.")
         return Output(_with_footer(page, notes))
 
     def _lines(self, file: BinaryIO, encoding: str) -> Iterator[str]:
+        width = line_width(self.context.limits, LINE_WIDTH)
         while raw := file.readline(CHUNK):
-            yield show_line(raw, self.context.secrets, self.width, encoding)
+            yield show_line(raw, self.context.secrets, width, encoding)
             if not raw.endswith(b"\n"):
                 skip_lines(file, 1)
 
-    def _document_page(self, kind: Kind, converted: Converted) -> Output:
-        if kind == "archive":
-            text, about = self._listing(converted), "These are an archive's entries: unpack it in run_shell."
-        else:
-            text, about = converted.text, f"Converted from {DESCRIPTIONS[kind]}."
-        lines = list(document_lines(text, self.context.secrets, self.width))
-        skipped = min(self.first - 1, len(lines))
-        page, footer = self._page(iter(lines[skipped:]), skipped, "It holds no text.")
-        shown = _with_footer(page, [footer, f"{len(lines):,} lines in all.", about, converted.note])
-        return Output("\n".join([shown, *(guard_notes(self.context) if kind == "archive" else ())]))
+    async def _document_page(self, source: Source, about: str) -> Output:
+        place = Place(self.arguments.offset, self.arguments.page, self.arguments.limit)
+        page = await excerpt(source, place, self.context, _numbered)
+        footer = _how_to_go_on(page.next_line) if page.lines else "It holds no text."
+        length = f"{page.line_count:,} lines in all." if page.line_count else ""
+        return Output(_with_footer(page.lines, [footer, length, about, *page.notes]), images=page.images)
 
-    def _listing(self, archive: Converted) -> str:
+    async def _archive_page(self, source: Source) -> Output:
+        archive = await list_archive(source.name, source.data)
+        listing = await asyncio.to_thread(self._listing, archive.entries)
+        about = "These are an archive's entries: unpack it in run_shell."
+        if archive.problem:
+            about += f" Some are missing: it {archive.problem}"
+        page = await self._document_page(replace(source, kind="text", data=listing.encode()), about)
+        return Output("\n".join([page.text, *guard_notes(self.context)]))
+
+    def _listing(self, entries: Sequence[tuple[str, int]]) -> str:
         lines = []
-        for name, size in archive.entries:
+        for name, size in entries:
             if is_visible_entry(self.place, name, self.context):
                 shown = name if name.isprintable() else repr(name)
                 lines.append(shown if name.endswith("/") else f"{shown} ({size:,} B)")
         return "\n".join(lines)
 
-    def _page(self, lines: Iterator[str], skipped: int, if_empty: str) -> tuple[list[str], str]:
-        """The numbered lines that fit a result, and how to go on. `lines` starts after the `skipped` ones."""
-        limits = self.context.limits
-        numbered = (f"{number}\t{line}" for number, line in enumerate(lines, self.first))
-        page, more = fit(numbered, limits, self.arguments.limit or limits.result_lines)
-        if page:
-            return page, f"More follows: use offset={self.first + len(page)}." if more else "End of file."
-        if skipped:
-            raise ToolError(f"{self.place.shown} ends at line {skipped}. Use a smaller offset.")
-        return page, if_empty
+
+def _numbered(number: int, line: str) -> str:
+    return f"{number}\t{line}"
+
+
+def _how_to_go_on(next_line: int | None) -> str:
+    return f"More follows: use offset={next_line}." if next_line else "End of file."
 
 
 def _cr_as_lf(file: BinaryIO) -> BinaryIO | None:

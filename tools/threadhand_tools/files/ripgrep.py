@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import signal
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -41,7 +41,7 @@ async def search(
     top: SafePath,
     options: Sequence[str],
     *,
-    wanted: Callable[[SafePath], Awaitable[bool]],
+    wanted: Callable[[SafePath], bool],
     most: int,
 ) -> tuple[list[Hit], str]:
     """Up to `most` hits in the files that are `wanted`, and why the search stopped early if it did."""
@@ -70,7 +70,7 @@ async def search(
                     continue
                 place = replace(top, parts=tuple(os.fsdecode(record["path"]).split("/")))
                 if place != current:
-                    current, is_wanted = place, await wanted(place)
+                    current, is_wanted = place, wanted(place)
                 if is_wanted:
                     hits.append(Hit(place, int(record["number"]), int(record["column"] or 0)))
                 else:

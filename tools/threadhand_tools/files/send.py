@@ -1,28 +1,37 @@
 """send_file: a file, or a folder as a zip, for the thread."""
 
 import asyncio
+import hashlib
 import io
 import mimetypes
 import os
 import stat
 import time
 import zipfile
+from functools import partial
 
 from threadhand_tools.arguments import Arguments
-from threadhand_tools.documents.conversion import Unreadable, convert
+from threadhand_tools.documents.document import Unreadable, list_archive
 from threadhand_tools.documents.kinds import document_kind
-from threadhand_tools.files.guards import checked_path, is_visible_entry
+from threadhand_tools.files.globs import Glob
+from threadhand_tools.files.guards import CheckedPath, checked_path, holds_secrets, is_visible_entry
 from threadhand_tools.files.lines import CHUNK
 from threadhand_tools.files.listing import walk
 from threadhand_tools.files.safe_paths import SafePath, explained, is_folder, open_file
 from threadhand_tools.folders import Folders
 from threadhand_tools.ignored import IGNORED_FOLDERS
+from threadhand_tools.text.encoding import text_of
+from threadhand_tools.text.likely_secrets import assigned_secrets
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import CallContext, File, Output, Plan, Preview, ToolError
 
 MAX_PACKED = 10
 """A zip takes in at most this many times the upload limit, however well it compresses."""
+MAX_LISTED = 200
 _GIT_HISTORY = (b"# v2 git bundle", b"# v3 git bundle", b"PACK\0\0\0")
+
+Member = tuple[SafePath, int]
+"""A file for a zip, and its mode."""
 
 
 class SendArguments(Arguments):
@@ -33,13 +42,43 @@ async def plan_send(folders: Folders, arguments: SendArguments, context: CallCon
     target = checked_path(folders, arguments.path, context)
     place = target.place
 
-    async def run() -> Output:
-        output, is_own_zip = await asyncio.to_thread(_send, folders, place, context)
-        if context.guarded_paths and not is_own_zip:
+    async def run(files: list[Member] | None) -> Output:
+        output = await asyncio.to_thread(_send, target, files, context)
+        if context.guarded_paths and files is None:
             await _refuse_guarded_contents(place, output.uploads[0].data, context)
         return output
 
-    return Plan(Preview(place.shown, paths=target.names), run)
+    async def look_and_run() -> Output:
+        return await run(await asyncio.to_thread(_files_in, folders, place, context))
+
+    if target.guarded_names:
+        # The card must not tell what is at a guarded path, so it asks as if that were a folder.
+        return Plan(Preview(place.shown, paths=target.names), look_and_run, always_asks=True)
+    files = await asyncio.to_thread(_files_in, folders, place, context)
+    if files is None:
+        return Plan(Preview(place.shown, paths=target.names), partial(run, None))
+    names = [file.printable for file, _ in files]
+    unlisted = [f"and {len(names) - MAX_LISTED:,} more"] if len(names) > MAX_LISTED else []
+    preview = Preview(
+        f"{place.shown} as a zip of {len(names):,} file{'' if len(names) == 1 else 's'}",
+        mask("\n".join(names[:MAX_LISTED] + unlisted), context.secrets),
+        paths=target.names,
+        fingerprint=hashlib.sha256("\n".join(names).encode()).hexdigest(),
+    )
+    # A zip hands source code to everybody who can read the thread, who may have no access to the repository.
+    return Plan(preview, partial(run, files), always_asks=place.in_workspace and bool(files))
+
+
+def _files_in(folders: Folders, place: SafePath, context: CallContext) -> list[Member] | None:
+    """The files that a folder's zip takes. None for anything else: its run says what is wrong, after any card."""
+    try:
+        if not is_folder(place):
+            return None
+    except OSError:
+        return None
+    with explained(place.shown):
+        found = walk(folders, place, context, Glob.parse("*"), lambda folder: folder.name not in IGNORED_FOLDERS)
+        return [(file, status.st_mode) for file, status in found if stat.S_ISREG(status.st_mode)]
 
 
 async def _refuse_guarded_contents(place: SafePath, data: bytes, context: CallContext) -> None:
@@ -49,9 +88,11 @@ async def _refuse_guarded_contents(place: SafePath, data: bytes, context: CallCo
     if document_kind(place.name, data[:4096]) != "archive":
         return
     try:
-        archive = await convert(place.shown, "archive", data)
+        archive = await list_archive(place.shown, data)
     except Unreadable:
         return  # Such as a compressed log, which has no entries.
+    if archive.problem:
+        raise ToolError(f"{place.shown} was not sent, as it cannot be checked for guarded paths: it {archive.problem}")
     if not all(is_visible_entry(place, name, context) for name, _ in archive.entries):
         raise ToolError(
             f"{place.shown} holds .git, or a path that a rule guards, so it was not sent. "
@@ -59,23 +100,21 @@ async def _refuse_guarded_contents(place: SafePath, data: bytes, context: CallCo
         )
 
 
-def _send(folders: Folders, place: SafePath, context: CallContext) -> tuple[Output, bool]:
-    """The result, and whether its upload is a zip that was made here."""
+def _send(target: CheckedPath, files: list[Member] | None, context: CallContext) -> Output:
+    place = target.place
     name, note = os.fsencode(os.path.basename(place.absolute)).decode(errors="replace"), ""
-    with explained(place.shown):
-        is_zipped = is_folder(place)
-        if is_zipped:
-            name, data = f"{name}.zip", _zip(folders, place, context)
-            note = f" A zip leaves out links, guarded paths and {', '.join(IGNORED_FOLDERS)}."
-        else:
-            with open_file(place) as file:
-                data = file.read(context.limits.upload_bytes + 1)
-            _refuse_secrets(place, data, context)
+    if files is None:
+        with explained(place.shown), open_file(place) as file:
+            data = file.read(context.limits.upload_bytes + 1)
+        _refuse_secrets(place, data, context, is_like_env=target.holds_secrets)
+    else:
+        name, data = f"{name}.zip", _zip(place, files, context) if files else b""
+        note = f" A zip leaves out links, guarded paths and {', '.join(IGNORED_FOLDERS)}."
     _refuse_over(place, len(data), context.limits.upload_bytes)
     if not data:
         raise ToolError(f"{place.shown} is empty, so there is nothing to send.{note}")
     upload = File(name, mimetypes.guess_type(name)[0] or "application/octet-stream", data)
-    return Output(f"Sent {name} ({len(data):,} bytes).{note}", uploads=(upload,)), is_zipped
+    return Output(f"Sent {name} ({len(data):,} bytes).{note}", uploads=(upload,))
 
 
 def _refuse_over(place: SafePath, size: int, limit: int) -> None:
@@ -83,30 +122,29 @@ def _refuse_over(place: SafePath, size: int, limit: int) -> None:
         raise ToolError(f"{place.shown} is over the limit of {limit:,} bytes. Send a smaller part.")
 
 
-def _refuse_secrets(place: SafePath, data: bytes, context: CallContext) -> None:
+def _refuse_secrets(place: SafePath, data: bytes, context: CallContext, *, is_like_env: bool) -> None:
     """A file with a secret is refused and not masked, because masking would damage it."""
     if context.secrets and (text := data.decode(errors="replace")) != mask(text, context.secrets):
         raise ToolError(f"{place.shown} holds a configured secret, so nothing was sent. Send a copy without it.")
+    if is_like_env and assigned_secrets(text_of(data)):
+        raise ToolError(f"{place.shown} holds what looks like a secret, so nothing was sent. Send a copy without it.")
 
 
-def _zip(folders: Folders, top: SafePath, context: CallContext) -> bytes:
+def _zip(top: SafePath, files: list[Member], context: CallContext) -> bytes:
     buffer, packed, limit = io.BytesIO(), 0, context.limits.upload_bytes
     # A secret may lie across two chunks, so each is checked with the end of the one before.
     overlap = max((len(secret.encode()) for secret in context.secrets), default=1)
     with zipfile.ZipFile(buffer, "w") as archive:
-        for place, status in walk(folders, top, context, lambda folder: folder.name not in IGNORED_FOLDERS):
-            if not stat.S_ISREG(status.st_mode):
-                continue
+        for place, mode in files:
             name = os.fsencode("/".join(place.parts[len(top.parts) :])).decode(errors="replace")
             entry = zipfile.ZipInfo(name, time.localtime()[:6])
-            entry.external_attr, entry.compress_type = status.st_mode << 16, zipfile.ZIP_DEFLATED
+            entry.external_attr, entry.compress_type = mode << 16, zipfile.ZIP_DEFLATED
             with explained(place.shown), open_file(place) as source, archive.open(entry, "w") as target:
                 before = b""
                 while chunk := source.read(CHUNK):
-                    _refuse_secrets(place, before + chunk, context)
+                    _refuse_secrets(place, before + chunk, context, is_like_env=holds_secrets(place))
                     before = chunk[-overlap:]
                     packed += target.write(chunk)
                     _refuse_over(top, buffer.tell(), limit)
                     _refuse_over(top, packed, limit * MAX_PACKED)
-        empty = not archive.filelist
-    return b"" if empty else buffer.getvalue()
+    return buffer.getvalue()

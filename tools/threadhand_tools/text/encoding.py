@@ -1,33 +1,74 @@
 """Turns a file's bytes into text, and new text back into bytes of the same kind."""
 
 import codecs
-import io
+import re
 from collections import defaultdict, deque
-from typing import BinaryIO
 
-from charset_normalizer import from_bytes
+import webencodings
 
 from threadhand_tools.tool import ToolError
 
 BOM = "\ufeff"
 UTF_8 = "utf-8"
-WINDOWS_1252 = "cp1252"
-NAMES = {UTF_8: "UTF-8", WINDOWS_1252: "Windows-1252", "utf-16-le": "UTF-16", "utf-16-be": "UTF-16"}
-SAMPLE_BYTES = 10_000_000
-"""How much of a file decides its encoding."""
-_UTF_16_MARKS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+MAX_HEAD_BYTES = 8_000
+_NAMES = {"cp932": "Shift_JIS", "cp949": "EUC-KR", "euc_kr": "EUC-KR", "euc_jp": "EUC-JP", "shift_jis": "Shift_JIS"}
+# Under these labels browsers read more characters, such as € and ①, than Python's codec of that name has.
+_SUPERSETS = {"gbk": "gb18030", "euc_jp": "euc_jis_2004"}
+# chardet takes a short Windows-1252 file, such as "£5", for one of these, which hardly anybody still saves.
+_NEVER_GUESSED = [
+    *(f"cp{page}" for page in (273, 424, 437, 500, 720, 737, 775, 850, 852, 856, 857, 858, *range(860, 866), 869)),
+    *("cp875", "cp1006", "cp1026", "cp1125", "cp1140", "ibm855", "hp-roman8", "johab", "koi8-t", "kz1048", "ptcp154"),
+    *(f"iso8859-{part}" for part in (3, 4, 10, 14, 16)),
+    *("macroman", "maccyrillic", "macgreek", "maciceland", "maclatin2", "macturkish"),
+    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+]
 
 
-def encoding_of(data: bytes) -> str:
-    """One of `NAMES`. Bytes that fit none of them count as UTF-8 with some bytes undecodable."""
-    # UTF-8 is never left to a guess, which takes a lone arrow for three Windows-1252 letters.
-    if data.startswith(codecs.BOM_UTF8) or not has_undecodable(data, UTF_8):
-        return UTF_8
-    # With more candidates, short Western files are taken for Cyrillic or Chinese.
-    match = from_bytes(data, cp_isolation=["utf_16", WINDOWS_1252], threshold=1.0).best()
-    if match is None:
-        return UTF_8
-    return _UTF_16_MARKS[data[:2]] if match.encoding == "utf_16" else WINDOWS_1252
+def encoding_of(data: bytes, label: str | None = None) -> str:
+    """The codec for `data`. A BOM or a `label` that browsers know declares it. Otherwise it is UTF-8, or a guess."""
+    from bs4.dammit import EncodingDetector, UnicodeDammit  # Slow to import, and many commands read no file.
+
+    if by_bom := EncodingDetector.strip_byte_order_mark(data[:4])[1]:
+        return codecs.lookup(by_bom).name
+    # The two encodings that are left out have no codec in Python, and no page has text in them.
+    if (labelled := webencodings.lookup(label or "")) and labelled.name not in ("replacement", "x-user-defined"):
+        return _SUPERSETS.get(labelled.codec_info.name, labelled.codec_info.name)
+    found = UnicodeDammit(data or b" ", user_encodings=[UTF_8], exclude_encodings=_NEVER_GUESSED, is_html=True)
+    return codecs.lookup(found.original_encoding or UTF_8).name
+
+
+def text_of(data: bytes, label: str | None = None) -> str:
+    """`data` as text to read, without its BOM. For text that is written back, use `decode`."""
+    return data.decode(encoding_of(data, label), errors="replace").removeprefix(BOM)
+
+
+def declared_label(html: bytes) -> str | None:
+    """The label in a page's `<meta charset>`. One that could be read as ASCII is not in UTF-16, whatever it says."""
+    from bs4.dammit import EncodingDetector
+
+    label = EncodingDetector.find_declared_encoding(html[:MAX_HEAD_BYTES], is_html=True, search_entire_document=True)
+    return UTF_8 if label and label.startswith("utf-16") else label
+
+
+def whole_lines(start: bytes) -> bytes:
+    """The start of a file without its last, cut line, where half a character would keep UTF-8 from being known."""
+    return start[: start.rfind(b"\n") + 1] or start.rstrip(bytes(range(0x80, 0x100)))
+
+
+def name_of(encoding: str) -> str:
+    """The name under which people, iconv and ripgrep know a codec."""
+    if is_wide(encoding):
+        return encoding[:6].upper()
+    return _NAMES.get(encoding) or re.sub(r"^CP(?=125|874)", "Windows-", encoding.upper()).replace("ISO8", "ISO-8")
+
+
+def is_wide(encoding: str) -> bool:
+    """Whether a newline takes several bytes, so that lines cannot be split before they are decoded."""
+    return encoding.startswith(("utf-16", "utf-32"))
+
+
+def is_guess(encoding: str) -> bool:
+    return not encoding.startswith("utf")
 
 
 def has_undecodable(data: bytes, encoding: str) -> bool:
@@ -39,7 +80,7 @@ def has_undecodable(data: bytes, encoding: str) -> bool:
 
 
 def is_binary(start: bytes) -> bool:
-    return b"\0" in start[:4096] and start[:2] not in _UTF_16_MARKS
+    return b"\0" in start[:4096] and not start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
 
 
 def has_cr_endings(text: str | bytes) -> bool:
@@ -49,32 +90,31 @@ def has_cr_endings(text: str | bytes) -> bool:
     return "\r" in text and "\n" not in text
 
 
-def open_lines(name: str, file: BinaryIO) -> tuple[BinaryIO, str, str]:
-    """`file` past its BOM, ready for `readline`; the encoding of those lines; and the name of the file's encoding."""
-    sample = file.read(SAMPLE_BYTES + 1)
-    is_whole = len(sample) <= SAMPLE_BYTES
-    if utf_16 := _UTF_16_MARKS.get(sample[:2]):
-        if not is_whole:
-            raise ToolError(f"{name} is UTF-16 of over {SAMPLE_BYTES:,} bytes. Convert it with `iconv` first.")
-        # A newline is two bytes in UTF-16, so its lines cannot be split before they are decoded.
-        return io.BytesIO(sample[2:].decode(utf_16, errors="replace").encode()), UTF_8, NAMES[utf_16]
-    encoding = encoding_of(sample if is_whole else sample.rpartition(b"\n")[0])
-    file.seek(len(codecs.BOM_UTF8) if sample.startswith(codecs.BOM_UTF8) else 0)
-    return file, encoding, NAMES[encoding]
-
-
-def decode(data: bytes, encoding: str) -> str:
+def decode(name: str, data: bytes, encoding: str) -> str:
     """Loses nothing: the BOM stays as a character, and each undecodable byte becomes a surrogate."""
+    if is_wide(encoding) and has_undecodable(data, encoding):
+        raise ToolError(f"{name} is {name_of(encoding)} with broken characters. Mend it with `iconv -c` in run_shell.")
     return data.decode(encoding, errors="surrogateescape")
 
 
-def encode(name: str, text: str, encoding: str) -> bytes:
+def encode(name: str, text: str, encoding: str, before: bytes) -> bytes:
+    """`text` as the new content of a file that held `before`. Each line that stays keeps its bytes."""
     try:
-        return text.encode(encoding, errors="surrogateescape")
+        if not is_guess(encoding):
+            return text.encode(encoding, errors="surrogateescape")
+        # Shift_JIS and Big5 spell some characters in two ways, so encoding a line again could change it.
+        kept: defaultdict[str, deque[bytes]] = defaultdict(deque)
+        for raw in before.splitlines(keepends=True):
+            kept[raw.decode(encoding, errors="surrogateescape")].append(raw)
+        return b"".join(
+            kept[line].popleft() if kept.get(line) else line.encode(encoding, errors="surrogateescape")
+            for line in re.findall(r"[^\r\n]*(?:\r\n?|\n|\Z)", text)
+        )
     except UnicodeEncodeError as error:
+        known_as, verb = name_of(encoding), "seems to be" if is_guess(encoding) else "is"
         raise ToolError(
-            f"{name} is {NAMES[encoding]}, which has no {text[error.start]!r}. Do without that character, "
-            f"or first convert the file with `iconv -f {NAMES[encoding]} -t UTF-8` in run_shell."
+            f"{name} {verb} {known_as}, which has no {error.object[error.start]!r}. Do without that character, "
+            f"or first convert the file with `iconv -f {known_as} -t UTF-8` in run_shell."
         ) from None
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urljoin
 
 from threadhand.features.fetch_url.address import WebAddress, web_address
-from threadhand.features.fetch_url.response import WebResponse
+from threadhand.features.fetch_url.response import WebResponse, refresh_target
 from threadhand_tools.network.addresses import AddressRange, literal_problem
 from threadhand_tools.network.routes import AddressRefused, Lookup, find_route, system_lookup
 from threadhand_tools.tool import ToolError
@@ -43,9 +43,12 @@ class Downloader:
             async with asyncio.timeout(MAX_SECONDS):
                 for _ in range(MAX_REDIRECTS + 1):
                     response = await self._get(address, hosts)
-                    if response.location is None:
+                    location = response.location or await asyncio.to_thread(refresh_target, response)
+                    if location is None:
                         return response
-                    address = _redirect_of(response)
+                    address = _redirect_of(response, location)
+                    if response.location is None and address == response.address:
+                        return response
                     if not is_allowed(address.host):
                         hosts.refused[address.host] = None
                         raise ToolError(
@@ -78,8 +81,8 @@ class Downloader:
         return await get(address, route, self.environ.get("SSL_CERT_FILE", ""))
 
 
-def _redirect_of(response: WebResponse) -> WebAddress:
+def _redirect_of(response: WebResponse, location: str) -> WebAddress:
     try:
-        return web_address(urljoin(str(response.address.url), response.location))
+        return web_address(urljoin(str(response.address.url), location))
     except (ToolError, ValueError) as error:
         raise ToolError(f"The page redirects to an address that cannot be fetched. {error}") from None

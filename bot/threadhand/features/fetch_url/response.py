@@ -1,17 +1,21 @@
-"""What a server answered, and that answer as text."""
+"""What a server answered, and that answer as a document to convert."""
 
-import asyncio
+import re
 from contextlib import suppress
 from dataclasses import dataclass
-
-from charset_normalizer.utils import any_specified_encoding, iana_name
+from html.parser import HTMLParser
 
 from threadhand.features.fetch_url.address import WebAddress
-from threadhand_tools.documents.conversion import Converted, convert
+from threadhand_tools.documents.document import Source
 from threadhand_tools.documents.kinds import document_kind
-from threadhand_tools.text.encoding import BOM, WINDOWS_1252, encoding_of, is_binary
+from threadhand_tools.text.encoding import declared_label, is_binary, text_of
 from threadhand_tools.tool import ToolError
 
+MAX_REFRESH_SECONDS = 10
+"""A page that waits longer before it moves on is meant to be read."""
+HEAD_BYTES = 16_000
+STUB_BYTES = 2_000
+_REFRESH = re.compile(r"""\s*(\d{1,9})[\d.]*[\s;,]+(?:url\s*=\s*)?["']?([^"']+)""", re.IGNORECASE)
 MAX_HTML_BYTES = 5_000_000
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
 _OFFICE_TYPES = ("application/vnd.openxmlformats-officedocument.", "application/vnd.oasis.opendocument.")
@@ -29,7 +33,8 @@ class WebResponse:
     """Set for a redirect."""
 
 
-async def as_text(response: WebResponse) -> Converted:
+def source_of(response: WebResponse) -> Source:
+    """Blocks: call it in a thread."""
     name, body = str(response.address.url), response.body
     is_html = response.media_type in _HTML_TYPES
     # A forge shows a notebook, and an error page stands in for a document, under the file's own name.
@@ -37,28 +42,45 @@ async def as_text(response: WebResponse) -> Converted:
     if kind == "archive" and response.media_type.startswith(_OFFICE_TYPES):
         kind = "office"
     if kind in ("pdf", "office"):
-        return await convert(name, kind, body)
+        return Source(name, kind, body)
     if kind == "archive" or is_binary(body):
         raise ToolError(f"{name} is neither text nor a document ({len(body):,} bytes). {_DOWNLOAD}")
-    if is_html and len(body) > MAX_HTML_BYTES:
+    if not is_html:
+        return Source(name, kind or "text", text_of(body, response.charset).encode(errors="replace"))
+    if len(body) > MAX_HTML_BYTES:
         raise ToolError(f"{name} is a page of over {MAX_HTML_BYTES:,} bytes. {_DOWNLOAD}")
-    text = await asyncio.to_thread(_decode, response, is_html)
-    if is_html:
-        page = await convert(name, "html", f"{name}\n{text}".encode())
-        return page if page.text else Converted(note="The page has no text without JavaScript.")
-    return await convert(name, "notebook", text.encode()) if kind == "notebook" else Converted(text)
+    text = text_of(body, response.charset or declared_label(body))
+    return Source(name, "html", f"{name}\n{text}".encode(errors="replace"))
 
 
-def _decode(response: WebResponse, is_html: bool) -> str:
-    body = response.body
-    declared = response.charset or (any_specified_encoding(body) if is_html else None)
-    text = None
-    # A server may declare any name, also that of a codec which is no character set.
-    with suppress(ValueError, LookupError):
-        encoding = iana_name(declared or "")
-        # Browsers read Latin-1 as Windows-1252, so pages rely on that.
-        text = body.decode(WINDOWS_1252 if encoding == "latin_1" else encoding, errors="replace")
-    if text is None:
-        text = body.decode(encoding_of(body), errors="replace")
-    # UTF-7 can spell half of a surrogate pair, which could not be stored.
-    return text.removeprefix(BOM).encode(errors="replace").decode()
+def refresh_target(response: WebResponse) -> str | None:
+    """Where a page sends a browser at once, by `<meta http-equiv=refresh>`. Blocks: call it in a thread."""
+    head = response.body[:HEAD_BYTES]
+    if response.media_type not in _HTML_TYPES or response.status >= 300 or b"refresh" not in head.lower():
+        return None
+    finder = _RefreshFinder(counts_noscript=len(response.body) <= STUB_BYTES)
+    # The parser raises this for a declaration such as `<![if`, which browsers skip.
+    with suppress(AssertionError):
+        finder.feed(text_of(head, response.charset or declared_label(head)))
+    refresh = _REFRESH.match(finder.content)
+    return refresh[2].strip() if refresh and int(refresh[1]) <= MAX_REFRESH_SECONDS else None
+
+
+class _RefreshFinder(HTMLParser):
+    """In a page with content of its own, a refresh inside `<noscript>` leads only to a plea to turn on JavaScript."""
+
+    def __init__(self, *, counts_noscript: bool) -> None:
+        super().__init__()
+        self._counts_noscript, self._is_skipping = counts_noscript, False
+        self.content = ""
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        given = {name: value or "" for name, value in attrs}
+        if tag == "noscript":
+            self._is_skipping = not self._counts_noscript
+        elif tag == "meta" and given.get("http-equiv", "").lower() == "refresh" and not self._is_skipping:
+            self.content = self.content or given.get("content", "")
+
+    def handle_endtag(self, tag: str) -> None:
+        if tag == "noscript":
+            self._is_skipping = False

@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import dataclass, replace
-from itertools import islice
 from urllib.parse import urlsplit
 
 from cachetools import TTLCache
@@ -10,16 +9,14 @@ from pydantic import Field
 
 from threadhand.features.fetch_url.address import WebAddress, web_address
 from threadhand.features.fetch_url.download import Downloader, HostLog
-from threadhand.features.fetch_url.response import WebResponse, as_text
+from threadhand.features.fetch_url.response import WebResponse, source_of
 from threadhand_tools.arguments import Arguments, define
-from threadhand_tools.documents.conversion import Converted
-from threadhand_tools.documents.paging import document_lines
-from threadhand_tools.files.lines import fit, line_width
+from threadhand_tools.documents.document import Source
+from threadhand_tools.documents.paging import Place, excerpt
 from threadhand_tools.images import fitted, image_type
 from threadhand_tools.network.hosts import host_allowed
 from threadhand_tools.tool import CallContext, File, Output, Plan, Preview, Risk, Tool, ToolError
 
-LINE_WIDTH = 2_000
 MAX_HEADING = 300
 ERROR_LINES = 20
 """How much of an error page is shown. An API's error often says what is wrong."""
@@ -28,14 +25,14 @@ ERROR_LINES = 20
 class FetchArguments(Arguments):
     url: str
     offset: int | None = Field(None, ge=0, description="First line, from 1")
+    page: int | None = Field(None, ge=0, description="Page, slide or sheet to start at")
 
 
 @dataclass(frozen=True)
 class FetchedPage:
-    url: str
-    """After any redirects."""
     status: int
-    content: Converted
+    source: Source
+    """Its name is the URL, after any redirects."""
 
 
 PageCache = TTLCache[tuple[str, str], FetchedPage]
@@ -43,7 +40,7 @@ PageCache = TTLCache[tuple[str, str], FetchedPage]
 
 
 def new_page_cache() -> PageCache:
-    return TTLCache(maxsize=30_000_000, ttl=600, getsizeof=lambda page: len(page.content.text) + 10_000)
+    return TTLCache(maxsize=100_000_000, ttl=600, getsizeof=lambda page: len(page.source.data) + 10_000)
 
 
 def fetch_tool(downloader: Downloader, pages: PageCache, session: str) -> Tool:
@@ -55,7 +52,7 @@ def fetch_tool(downloader: Downloader, pages: PageCache, session: str) -> Tool:
         async def run() -> Output:
             hosts = HostLog()
             try:
-                output = await fetch(address, arguments.offset or 1, context, hosts)
+                output = await fetch(address, Place(arguments.offset, arguments.page, None), context, hosts)
             except ToolError as error:
                 output = Output(str(error), failed=True)
             return replace(output, hosts_reached=tuple(hosts.reached), hosts_refused=tuple(hosts.refused))
@@ -63,20 +60,20 @@ def fetch_tool(downloader: Downloader, pages: PageCache, session: str) -> Tool:
         # The card shows the whole URL, because its path and query can carry data out.
         return Plan(Preview(url.partition("://")[2], url, hosts=(address.host,)), run)
 
-    async def fetch(address: WebAddress, first: int, context: CallContext, hosts: HostLog) -> Output:
+    async def fetch(address: WebAddress, place: Place, context: CallContext, hosts: HostLog) -> Output:
         def is_allowed(host: str) -> bool:
             return "*" in context.allowed_hosts or host_allowed(host, (*context.allowed_hosts, address.host))
 
         key = (session, str(address.url))
-        page = pages.get(key) if first > 1 else None
+        page = pages.get(key) if (place.offset or 1) > 1 or (place.page or 1) > 1 else None
         if page is None:
             response = await downloader.download(address, is_allowed, hosts)
             if response.status < 300 and (media_type := image_type(response.body)):
                 return await asyncio.to_thread(_image, response, media_type)
-            page = FetchedPage(str(response.address.url), response.status, await as_text(response))
+            page = FetchedPage(response.status, await asyncio.to_thread(source_of, response))
             if page.status < 300:
                 pages[key] = page
-        return await asyncio.to_thread(_quote, page, first, context)
+        return await _quote(page, place, context)
 
     description = "Read a web page as Markdown, or a document as text. Runs no JavaScript."
     return define("fetch_url", description, FetchArguments, Risk.READS, plan, local=False)
@@ -95,22 +92,20 @@ def _image(response: WebResponse, media_type: str) -> Output:
     return Output(text, images=(File(response.address.url.name or "image", media_type, shown),))
 
 
-def _quote(page: FetchedPage, first: int, context: CallContext) -> Output:
+async def _quote(page: FetchedPage, place: Place, context: CallContext) -> Output:
     """Every line of the page starts with `>`, so that none can pass for the end of the quotation."""
     failed = page.status >= 300
-    if failed:
-        first = 1
-    heading = _heading(page.url)
+    heading = _heading(page.source.name)
     limits = replace(context.limits, result_bytes=context.limits.result_bytes - len(heading))
-    lines = document_lines(page.content.text, context.secrets, line_width(limits, LINE_WIDTH))
-    quoted = (f"> {line}".rstrip() for line in islice(lines, first - 1, None))
-    shown, more = fit(quoted, limits, ERROR_LINES if failed else limits.result_lines)
+    shown = await excerpt(
+        page.source,
+        Place(None, None, ERROR_LINES) if failed else place,
+        replace(context, limits=limits),
+        lambda number, line: f"> {line}".rstrip(),
+    )
     if failed:
         footer = f"The server answered with status {page.status}."
-    elif more:
-        footer = f"More follows: use offset={first + len(shown)}."
-    elif shown or first == 1:
-        footer = "End of the quotation."
     else:
-        raise ToolError(f"The page ends before line {first}. Use a smaller offset.")
-    return Output("\n".join([heading, *shown, f"[{footer} {page.content.note}".rstrip() + "]"]), failed=failed)
+        footer = f"More follows: use offset={shown.next_line}." if shown.next_line else "End of the quotation."
+    text = "\n".join([heading, *shown.lines, f"[{' '.join([footer, *shown.notes])}]"])
+    return Output(text, failed=failed, images=shown.images)

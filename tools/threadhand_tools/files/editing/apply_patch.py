@@ -77,7 +77,7 @@ def _patched(current: FileWrite, file: FilePatch, context: CallContext) -> FileW
     data = data or b""
     if patch.hunks:
         edit = partial(apply, patch if patch.creates else _without_bom(patch))
-        data = edit_text(place, data, [edit], context, may_show=not file.source.guarded_names)
+        data = edit_text(file.source, data, [edit], context)
     if patch.deletes:
         return replace(current, after=None, moved_from=None)
     executable = current.executable if patch.executable is None else patch.executable

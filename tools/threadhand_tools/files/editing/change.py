@@ -6,21 +6,24 @@ from collections.abc import Sequence
 
 from threadhand_tools.files.editing.diff import hunks
 from threadhand_tools.files.editing.writing import FileWrite, refuse_oversize, write_all
+from threadhand_tools.files.guards import CheckedPath
 from threadhand_tools.files.safe_paths import SafePath
-from threadhand_tools.text.encoding import NAMES, UTF_8, decode, encoding_of, has_cr_endings, is_binary
+from threadhand_tools.text.encoding import UTF_8, encoding_of, has_cr_endings, is_binary, name_of
+from threadhand_tools.text.likely_secrets import MIN_CHARACTERS, assigned_secrets
 from threadhand_tools.text.secrets import MASK, mask
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, ToolError
 
 
-def plan_changes(changes: Sequence[FileWrite], context: CallContext) -> Plan:
+def plan_changes(changes: Sequence[FileWrite], targets: Sequence[CheckedPath], context: CallContext) -> Plan:
     """The plan that gives files their new bytes. Blocks: call it in a thread."""
     by_place = {change.place: change for change in changes}
     sources = {change.moved_from for change in changes}
-    diffs = [
-        _FileDiff(change, by_place[change.moved_from] if change.moved_from else change, context)
-        for change in changes
-        if change.place not in sources
-    ]
+    with_secrets = {target.place for target in targets if target.holds_secrets}
+    diffs = []
+    for change in changes:
+        if change.place not in sources:
+            source = by_place[change.moved_from or change.place]
+            diffs.append(_FileDiff(change, source, context, holds_secrets=source.place in with_secrets))
     subject = diffs[0].name if len(diffs) == 1 else f"{len(diffs)} files"
     states = ["absent" if change.before is None else hashlib.sha256(change.before).hexdigest() for change in changes]
     # Text is masked and decoded for the card, so only a hash of the bytes identifies what a diff is applied to.
@@ -43,7 +46,7 @@ def plan_changes(changes: Sequence[FileWrite], context: CallContext) -> Plan:
 class _FileDiff:
     """One file's part of the card and of the result. `source` differs from `change` where the file was moved."""
 
-    def __init__(self, change: FileWrite, source: FileWrite, context: CallContext) -> None:
+    def __init__(self, change: FileWrite, source: FileWrite, context: CallContext, *, holds_secrets: bool) -> None:
         self._change, self._source = change, source
         before, after = source.before or b"", change.after or b""
         refuse_oversize("The new content", len(after), context)
@@ -62,10 +65,12 @@ class _FileDiff:
             if has_cr_endings(old) and has_cr_endings(new):
                 old, new = old.replace(b"\r", b"\n"), new.replace(b"\r", b"\n")
             self._hunks = hunks(old, new).decode(errors="backslashreplace")
+            if holds_secrets:
+                self._hunks = _without_secrets(self._hunks, old.decode(errors="backslashreplace"))
         self.added, self.removed = self._hunks.count("\n+"), self._hunks.count("\n-")
 
     def _as_utf_8(self, data: bytes) -> bytes:
-        return data if self._encoding == UTF_8 else decode(data, self._encoding).encode(errors="surrogateescape")
+        return data if self._encoding == UTF_8 else data.decode(self._encoding, errors="replace").encode()
 
     @property
     def name(self) -> str:
@@ -87,8 +92,17 @@ class _FileDiff:
         if self._change.after is None:
             return f"Deleted {self.name}."
         verb = "Moved" if self._change.moved_from else "Created" if self._change.before is None else "Changed"
-        encoding = "" if self._encoding == UTF_8 else f" It is still {NAMES[self._encoding]}."
+        encoding = "" if self._encoding == UTF_8 else f" It is still {name_of(self._encoding)}."
         return f"{verb} {self.name} (+{self.added} −{self.removed} lines).{encoding}"
+
+
+def _without_secrets(diff: str, before: str) -> str:
+    """Masks the secrets that the file had. A new value stays, because whoever approves must see what is written."""
+    values = {line.strip() for secret in assigned_secrets(before) for line in secret.splitlines()}
+    for value in sorted(values, key=len, reverse=True):
+        if len(value) >= MIN_CHARACTERS:
+            diff = diff.replace(value, MASK)
+    return diff
 
 
 def _labelled(prefix: str, place: SafePath) -> str:

@@ -114,7 +114,7 @@ def _plan_write(folders: Folders, arguments: WriteArguments, context: CallContex
         before = current_bytes(place, context)
         if before is not None and not arguments.overwrite:
             raise ToolError(f"{place.shown} exists. Use edit_file, or set `overwrite` to replace all of it.")
-        return plan_changes([FileWrite(place, before, _rewritten(place, before, arguments.content))], context)
+        return plan_changes([FileWrite(place, before, _rewritten(place, before, arguments.content))], [target], context)
 
     return _now_or_after_approval([target], request, make_plan, context)
 
@@ -129,7 +129,7 @@ def _rewritten(place: SafePath, before: bytes | None, content: str) -> bytes:
             f"{place.shown} has bytes that could not be decoded, and writing it whole would lose them. "
             "Use edit_file, which keeps them, or first convert the file with `iconv` in run_shell."
         )
-    return encode(place.shown, in_style_of(decode(before, encoding), content), encoding)
+    return encode(place.shown, in_style_of(decode(place.shown, before, encoding), content), encoding, before)
 
 
 def _replacements(arguments: EditArguments, context: CallContext) -> list[Replacement]:
@@ -180,10 +180,10 @@ def _plan_replacements(folders: Folders, arguments: EditArguments, context: Call
         if before is None:
             raise ToolError(f"{place.shown} does not exist. Check the path, or create it with write_file.")
         steps = [partial(_replace_one, edit, context.limits.edit_bytes) for edit in edits]
-        after = edit_text(place, before, steps, context, may_show=not target.guarded_names)
+        after = edit_text(target, before, steps, context)
         if after == before:
             raise ToolError(f"This edit would leave {place.shown} as it is. Make the new text differ from the old.")
-        return plan_changes([FileWrite(place, before, after)], context)
+        return plan_changes([FileWrite(place, before, after)], [target], context)
 
     return _now_or_after_approval([target], request, make_plan, context)
 
@@ -207,7 +207,7 @@ def _plan_patch(folders: Folders, text: str, context: CallContext, *, path: str 
     targets = [target for file in files for target in (file.source, file.destination) if target]
 
     def make_plan() -> Plan:
-        return plan_changes(changes_of(folders, files, context), context)
+        return plan_changes(changes_of(folders, files, context), targets, context)
 
     return _now_or_after_approval(targets, lambda: text, make_plan, context)
 
