@@ -96,9 +96,20 @@ class CallScheduler:
     async def _verdict_on(self, call: Call) -> Finished | Asked | AuthorizedCall | None:
         if self._request.undecided or (call.card and not call.decision):
             return None
-        if not await self._wait_for_workspace(call):
-            return None  # The message has moved the log on, so `settle` looks at the call again.
-        return await (self._look_ahead(call) if self._earlier(call) else self._examine(call))
+        tool = self._tools.get(call.name)
+        if not tool or not tool.local or tool.risk is Risk.READS:
+            return await self._prepare(call, tool)
+        # A message never cuts short the wait for the files, which is all that a read waits for: the copy would have
+        # to begin again. It does end the wait for the setup command, which goes on, and a plan's first step.
+        await self._waits.before_planning(replace(tool, risk=Risk.READS))
+        preparing = asyncio.create_task(self._prepare(call, tool))
+        await self._session.journal.run_until(preparing, lambda: call.is_overtaken, seconds=math.inf)
+        # The message has moved the log on, so `settle` looks at the call again.
+        return None if preparing.cancelled() else preparing.result()
+
+    async def _prepare(self, call: Call, tool: Tool | None) -> Finished | Asked | AuthorizedCall | None:
+        await self._waits.before_planning(tool)
+        return await (self._look_ahead(call) if self._earlier(call) else self._examine(call, its_turn=True))
 
     def _result_without_running(self, call: Call) -> Finished | None:
         decision = call.decision
@@ -140,29 +151,15 @@ class CallScheduler:
         is_too_early = tool.local and any(result.running or result.outcome == "postponed" for result in earlier)
         return tool.risk is Risk.READS and not is_too_early
 
-    async def _wait_for_workspace(self, call: Call) -> bool:
-        """False if a message has ended the wait for the project's setup command, which goes on."""
-        if not (tool := self._tools.get(call.name)) or not tool.local:
-            return True
-        # A read waits only for the files. That wait is never cut short, or the copy would have to begin again.
-        await self._waits.before_planning(replace(tool, risk=Risk.READS))
-        if tool.risk is Risk.READS:
-            return True
-        setup = asyncio.create_task(self._waits.before_planning(tool))
-        await self._session.journal.run_until(setup, lambda: call.is_overtaken, seconds=math.inf)
-        if not setup.cancelled():
-            setup.result()
-        return not setup.cancelled()
-
-    async def _examine(self, call: Call) -> Finished | Asked | AuthorizedCall:
-        return await authorize(self._session, call, self._tools)
+    async def _examine(self, call: Call, *, its_turn: bool) -> Finished | Asked | AuthorizedCall:
+        return await authorize(self._session, call, self._tools, may_prepare=its_turn)
 
     async def _look_ahead(self, call: Call) -> Asked | None:
         """Raises the card of a call that must wait its turn, so that people can decide a reply's calls in one go."""
         if self._looked_ahead.get(call) == len(call.cards) or (call.decision and call.decision.verdict == "approve"):
             return None
         self._looked_ahead[call] = len(call.cards)
-        verdict = await self._examine(call)
+        verdict = await self._examine(call, its_turn=False)
         if isinstance(verdict, Finished):
             return None  # Do not fail the call yet: an earlier call may create the file that it needs.
         self._paths[call] = verdict.preview.paths
