@@ -10,6 +10,7 @@ import traceback
 
 from tests.bench import (
     aging,
+    documents,
     growth,
     lineup,
     machine,
@@ -39,6 +40,7 @@ ALONE = (
     usage.usage,
     schedules.schedules,
     search.search,
+    documents.documents,
     stalls.stalls,
     processes.processes,
     pace.pace,

@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_snake
 from threadhand_tools.tool import Json
 
 BUILT_IN_ARGUMENTS: Mapping[str, tuple[str, ...]] = {
-    "read_file": ("path", "offset", "limit"),
+    "read_file": ("path", "offset", "limit", "page"),
     "list_directory": ("path", "glob"),
     "grep": ("pattern", "path", "glob", "ignore_case", "context", "output"),
     "write_file": ("path", "content", "overwrite"),
