@@ -8,8 +8,6 @@ x-threadhand: &threadhand
   environment:
     THREADHAND_DATABASE_URL: postgresql://threadhand:${POSTGRES_PASSWORD:?set it in config/.env, in letters and digits}@postgres/threadhand
     THREADHAND_TEMPORAL_ADDRESS: temporal:7233
-    # The Temporal below asks for no key, so commands must not be able to reach it.
-    THREADHAND_SANDBOX_NETWORK: "false"
   depends_on:
     postgres:
       condition: service_healthy

@@ -1,12 +1,15 @@
 import asyncio
 import os
 import socket
+import ssl
 from ipaddress import ip_network
 from subprocess import PIPE, STDOUT
 
 import pytest
 
-from tests.tools.network.servers import Site
+from tests.tools.network.servers import Site, certificate
+from threadhand_tools.network.permissions import HostPermissions
+from threadhand_tools.network.proxy.authority import authority
 from threadhand_tools.network.thread_network import ThreadNetwork
 
 
@@ -19,6 +22,22 @@ class Rig:
         ranges = [ip_network(each) for each in private_networks]
         self.network = ThreadNetwork(private_networks=ranges, **{"lookup": self._lookup} | options)
         self.processes = []
+        self.trusted = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        (folder / "trusted.pem").write_text(authority().pem)
+
+    def trust(self, file):
+        """Makes the proxy and commands trust an authority."""
+        self.trusted.load_verify_locations(file)
+        (self.folder / "trusted.pem").write_text(authority().pem + file.read_text())
+
+    def permit(self, **permissions):
+        async def source():
+            return HostPermissions(**permissions)
+
+        self.network.permission_source = source
+
+    def join(self, hosts=()):
+        return self.network.join(hosts, lambda: self.trusted)
 
     async def _lookup(self, name):
         self.looked_up.append(name)
@@ -30,6 +49,7 @@ class Rig:
         mounts = ["--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "--bind", self.folder, self.folder]
         argv = ["bwrap", "--unshare-all", "--die-with-parent", "--cap-drop", "ALL", *mounts, "--", "bash", "-c", line]
         env = {"PATH": os.environ["PATH"], "HOME": str(self.folder), "TMPDIR": str(self.folder), **access.env}
+        env["CURL_CA_BUNDLE"] = env["GIT_SSL_CAINFO"] = str(self.folder / "trusted.pem")
         process = await asyncio.create_subprocess_exec(
             *access.wrap(argv), env=env, cwd=self.folder, stdout=PIPE, stderr=STDOUT
         )
@@ -38,13 +58,13 @@ class Rig:
 
     async def run(self, line, hosts=()):
         """What the line printed, and the hosts that it used."""
-        with await self.network.join(hosts) as access:
+        with await self.join(hosts) as access:
             printed, _ = await (await self.spawn(access, line)).communicate()
         return printed.decode(), access.take()
 
     async def start(self, line, hosts=()):
         """Returns once the line has printed something."""
-        access = await self.network.join(hosts)
+        access = await self.join(hosts)
         await (await self.spawn(access, line)).stdout.readline()
         return access
 
@@ -53,7 +73,7 @@ class Rig:
 
     async def send(self, request):
         """The proxy's whole answer to raw bytes."""
-        with await self.network.join():
+        with await self.join():
             reader, writer = await self.connect_to_proxy()
             writer.write(request.encode())
             writer.write_eof()
@@ -90,4 +110,21 @@ def rig(make_rig):
 @pytest.fixture
 async def site():
     async with Site() as site:
+        yield site
+
+
+@pytest.fixture(scope="session")
+def tls(tmp_path_factory):
+    """A server's TLS context for docs.test, and the file that makes clients trust it."""
+    return certificate(tmp_path_factory.mktemp("tls"), "docs.test")
+
+
+@pytest.fixture
+async def secure(rig, tls):
+    """An HTTPS site that the rig trusts, and may download from."""
+    async with Site(tls=tls[0]) as site:
+        site.host = f"docs.test:{site.port}"
+        site.url = f"https://{site.host}"
+        rig.trust(tls[1])
+        rig.permit(downloads=[site.host])
         yield site

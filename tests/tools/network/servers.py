@@ -22,7 +22,9 @@ class Site:
         self.address, self.tls, self.port = address, tls, port
         self.files = {}
         self.redirects = {}
+        self.handlers = {}
         self.requests = []
+        self.connections = set()
 
     async def __aenter__(self):
         self._runner = web.ServerRunner(web.Server(self._answer, access_log=None), shutdown_timeout=0.1)
@@ -36,8 +38,11 @@ class Site:
 
     async def _answer(self, request):
         self.requests.append(request)
+        self.connections.add(request.transport)
         if request.headers.get("Expect"):
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        if request.path in self.handlers:
+            return await self.handlers[request.path](request)
         if request.path in self.redirects:
             return web.Response(status=302, headers={"Location": self.redirects[request.path]})
         if request.path in self.files:
@@ -55,7 +60,14 @@ def certificate(folder, name):
     new = ["openssl", "req", "-x509", "-nodes", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
     own = ["-subj", "/CN=Test", "-addext", "keyUsage=keyCertSign", "-keyout", folder / "authority.key"]
     subprocess.run([*new, *own, "-out", authority], check=True, capture_output=True)
-    server = ["-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}", "-addext", "basicConstraints=CA:FALSE"]
+    server = [
+        "-subj",
+        f"/CN={name}",
+        "-addext",
+        f"subjectAltName=DNS:{name},IP:127.0.0.2",
+        "-addext",
+        "basicConstraints=CA:FALSE",
+    ]
     signer = ["-CA", authority, "-CAkey", folder / "authority.key"]
     subprocess.run([*new, *server, *signer, "-keyout", key, "-out", signed], check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -69,7 +81,7 @@ def npm_files(base_url, package):
     name, version = manifest["name"], manifest["version"]
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1, dereference=True) as archive:
-        archive.add(package, "package")
+        archive.add(package, "package", filter=lambda each: None if "/node_modules" in each.name else each)
     path = f"/{name}/-/{name.rpartition('/')[2]}-{version}.tgz"
     integrity = f"sha512-{base64.b64encode(hashlib.sha512(packed.getvalue()).digest()).decode()}"
     release = manifest | {"dist": {"tarball": base_url + path, "integrity": integrity}}
@@ -90,6 +102,32 @@ def python_files(name, source):
         f"/simple/{name}/": ("text/html", f'<!DOCTYPE html><a href="/{file}">{file}</a>'.encode()),
         f"/{file}": ("application/zip", packed.getvalue()),
     }
+
+
+def serve_git(site, folder):
+    """Serves a new repository at /tide.git by git's smart protocol, pushes included."""
+    script = (
+        "git init -q -b main; echo high > level; git add .; git -c user.name=A -c user.email=a@localhost commit -qmA"
+    )
+    subprocess.run(script, shell=True, cwd=folder, check=True)
+
+    async def backend(request):
+        variables = {
+            "GIT_PROJECT_ROOT": str(folder),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "REMOTE_USER": "anybody",
+            "PATH_INFO": request.path.replace("/tide", "/"),
+            "QUERY_STRING": request.query_string,
+            "REQUEST_METHOD": request.method,
+            "CONTENT_TYPE": request.content_type,
+            "GIT_PROTOCOL": request.headers.get("Git-Protocol", ""),
+        }
+        printed = subprocess.check_output(["git", "http-backend"], input=await request.read(), env=variables)
+        head, _, body = printed.partition(b"\r\n\r\n")
+        return web.Response(body=body, headers=dict(line.split(": ") for line in head.decode().split("\r\n")))
+
+    for path in ("info/refs", "git-upload-pack", "git-receive-pack"):
+        site.handlers[f"/tide.git/{path}"] = backend
 
 
 @asynccontextmanager

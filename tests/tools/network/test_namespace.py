@@ -77,7 +77,7 @@ async def test_an_idle_thread_holds_no_process_and_in_time_no_descriptor(rig, mo
         return set(psutil.Process().children()), psutil.Process().num_fds()
 
     children, descriptors = held()
-    with await rig.network.join():
+    with await rig.join():
         (await rig.network.connect(3128)).close()
         assert held()[0] > children
     async with asyncio.timeout(30):
@@ -93,7 +93,7 @@ async def test_an_idle_thread_holds_no_process_and_in_time_no_descriptor(rig, mo
 
 async def test_the_network_stays_while_a_command_runs(rig, monkeypatch):
     monkeypatch.setattr(thread_network, "UNUSED_SECONDS", 0)
-    (await rig.network.join()).close()
+    (await rig.join()).close()
     await rig.start(server("still here"))
     await rig.run("true")
     await asyncio.sleep(0.01)
@@ -101,7 +101,7 @@ async def test_the_network_stays_while_a_command_runs(rig, monkeypatch):
 
 
 async def test_a_closed_access_starts_no_command(rig):
-    access = await rig.network.join()
+    access = await rig.join()
     await rig.network.close()
     with pytest.raises(ToolError, match="stopped before it started"):
         await rig.spawn(access, "true")

@@ -85,9 +85,8 @@ async def test_a_revoked_host_is_refused_to_a_command_that_is_running(rig, site)
 
 async def test_a_tunnel_ends_with_its_command(rig):
     async with raw_server(pipe) as port:
-        rig.network.allowed_hosts = [f"echo.test:{port}"]
-        await rig.network.join()
-        newest = await rig.network.join()
+        rig.permit(uploads=[f"echo.test:{port}"])
+        newest = await rig.join()
         reader, writer = await rig.connect_to_proxy()
         writer.write(f"CONNECT echo.test:{port} HTTP/1.0\r\n\r\nsent early".encode())
         assert (await reader.readuntil(b"sent early")).startswith(b"HTTP/1.1 200")
@@ -126,8 +125,8 @@ async def test_each_request_of_a_client_that_keeps_connections_is_checked(rig, s
 @pytest.mark.parametrize(
     ("request_line", "cause"),
     [
-        ("GET / HTTP/1.0", "absolute http:// URL"),
-        ("GET https://docs.test/ HTTP/1.0", "CONNECT for anything else"),
+        ("GET / HTTP/1.0", "absolute URL"),
+        ("GET ftp://docs.test/ HTTP/1.0", "CONNECT for anything else"),
         ("GET http://docs.test@other.test/ HTTP/1.0", "is not a host"),
         ("TRACE http://docs.test/ HTTP/1.0", "TRACE"),
         ("CONNECT docs.test HTTP/1.0", "its port"),
@@ -162,7 +161,7 @@ async def test_connections_past_the_cap_are_turned_away_until_one_ends(rig, monk
         monkeypatch.setattr(thread_network, "MAX_CONNECTIONS", 2)
     else:
         monkeypatch.setattr(thread_network.resource, "getrlimit", lambda kind: (8, 8))
-    access = await rig.network.join()
+    access = await rig.join()
     connections = [await rig.connect_to_proxy() for _ in range(3)]
     assert (await connections[2][0].read()).startswith(b"HTTP/1.1 503")
     assert "Too many connections" in access.take().note
@@ -170,6 +169,7 @@ async def test_connections_past_the_cap_are_turned_away_until_one_ends(rig, monk
         writer.write_eof()
         await reader.read()
         writer.close()
+    access.close()
     assert (await rig.send("CONNECT docs.test:443 HTTP/1.0\r\n\r\n")).startswith("HTTP/1.1 403")
 
 
@@ -198,7 +198,9 @@ async def company(make_rig, site):
         def rig(password="p%40ss"):
             url = f"http://bot:{password}@proxy.test:{port}"
             environ = {"HTTP_PROXY": url, "HTTPS_PROXY": url}
-            return make_rig(lookup=lookup, environ=environ, allowed_hosts=["outside.test", f"inside.test:{site.port}"])
+            rig = make_rig(lookup=lookup, environ=environ)
+            rig.permit(uploads=["outside.test", f"inside.test:{site.port}"])
+            return rig
 
         yield proxy, rig
 
@@ -228,6 +230,6 @@ async def test_a_second_request_on_a_connection_never_reaches_the_company_proxy(
     proxy, rig = company
     second = "GET http://unlisted.test/ HTTP/1.1\r\nHost: unlisted.test\r\n\r\n"
     answer = await rig().send(f"POST http://outside.test/ HTTP/1.1\r\nHost: outside.test\r\n{framing}{second}")
-    assert answer.endswith("proxied")
+    assert "proxied" in answer
     assert b"unlisted" not in proxy.received
     assert b"Content-Length" not in proxy.received

@@ -12,10 +12,15 @@ from pathlib import Path
 
 import pytest
 
-from threadhand_tools.sandbox.package_hosts import package_hosts
-from threadhand_tools.sandbox.package_settings import PackageSettings, without_credentials
+from threadhand_tools.sandbox.packages.hosts import package_hosts
+from threadhand_tools.sandbox.packages.operator import without_credentials
+from threadhand_tools.sandbox.packages.settings import mirror_secrets, package_settings
 
 PASSWORD = "hunter2"
+SETTINGS_FILES = (
+    *(".pip/pip.conf", ".npmrc", ".config/uv/uv.toml", ".gitconfig", ".yarnrc", ".yarnrc.yml"),
+    *(".cargo/config.toml", ".m2/settings.xml"),
+)
 
 
 @pytest.fixture
@@ -90,9 +95,56 @@ async def test_settings_reach_commands_and_no_password_does(make, host, enabled)
     assert bench.sandbox.secrets == ()
 
 
+async def test_the_settings_that_live_in_home_lose_their_passwords_too(make, host):
+    login = f"dana:{PASSWORD}@"
+    files = {
+        ".cargo/config.toml": f'[registries.acme]\nindex = "sparse+https://{login}cargo.test/"\ntoken = "{PASSWORD}"\n',
+        ".yarnrc.yml": f"npmAuthToken: {PASSWORD}\nnpmScopes:\n  acme:\n    npmRegistryServer: https://{login}yarn.test\n",
+        ".m2/settings.xml": f"""\ufeff<?xml version="1.0" encoding="UTF-8"?>
+            <settings xmlns="http://maven.apache.org/SETTINGS/1.2.0">
+              <servers><server><id>acme</id><password>{PASSWORD}</password></server></servers>
+              <mirrors><mirror><id>acme</id><mirrorOf>*</mirrorOf><url>https://{login}maven.test/</url></mirror></mirrors>
+              <profiles><profile><id>a</id><properties><key>{PASSWORD}</key></properties></profile></profiles>
+            </settings>""",
+    }
+    bench = make(environ=host(files, GOPRIVATE="git.test/*", GOPROXY="direct"))
+    text = await bench.printed("env; cd; cat .cargo/config.toml .yarnrc.yml .m2/settings.xml")
+    assert PASSWORD not in text
+    for expected in ("sparse+https://cargo.test/", "https://yarn.test", "https://maven.test/", "GOPRIVATE=git.test/*"):
+        assert expected in text
+    assert "GOPROXY=direct" in text
+
+
+async def test_a_changed_file_reaches_the_next_command_unless_a_command_has_its_own(make, host):
+    def mirrors(name):
+        return {".pip/pip.conf": f"[global]\nindex-url = https://{name}\n", ".npmrc": f"registry=https://{name}\n"}
+
+    bench, line = make(environ=host(mirrors("one.test"))), "echo $PIP_INDEX_URL; grep -v cafile ~/.npmrc"
+    assert await bench.printed(line) == "https://one.test\nregistry=https://one.test"
+    host(mirrors("second.test"))
+    assert await bench.printed(f"{line}; echo own > ~/.npmrc") == "https://second.test\nregistry=https://second.test"
+    host(mirrors("the-third.test"))
+    assert await bench.printed(line) == "https://the-third.test\nown"
+
+
+async def test_settings_are_not_written_through_a_link_that_a_command_left(make, host, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    bench = make(environ=host())
+    await bench.printed(f"ln -s {outside} ~/.cargo; ln -s {outside}/npmrc ~/.npmrc; mkfifo ~/.yarnrc.yml")
+    host({".cargo/config.toml": '[registries.a]\nindex = "https://a.test"', ".npmrc": "registry=https://a.test"})
+    await bench.printed("true")
+    assert list(outside.iterdir()) == []
+
+
+def test_a_token_in_a_mirrors_path_is_a_secret(host):
+    token = "k3y0f7h3m1rr0r4ndm0r3x9z"
+    package_settings(host({".pip/pip.conf": f"[global]\nindex-url = https://a.test/{token}/simple"}), proxies=False)
+    assert token in mirror_secrets()
+
+
 def test_broken_settings_files_are_passed_over(host):
-    environ = host(dict.fromkeys([".pip/pip.conf", ".npmrc", ".config/uv/uv.toml", ".gitconfig"], "[[ = \0"))
-    assert PackageSettings(environ | {"PIP_INDEX_URL": "https://a.test"}, proxies=True).variables["PIP_INDEX_URL"]
+    environ = host(dict.fromkeys(SETTINGS_FILES, "[[ = \0"))
+    assert package_settings(environ | {"PIP_INDEX_URL": "https://a.test"}, proxies=True).variables["PIP_INDEX_URL"]
 
 
 @pytest.mark.needs("bwrap")
@@ -156,7 +208,7 @@ async def test_node_managers_use_the_hosts_mirror_unless_the_project_names_its_o
 
 @pytest.mark.slow
 @pytest.mark.needs("npm", "pnpm")
-async def test_the_managers_name_their_hosts(host, tmp_path):
+def test_the_managers_name_their_hosts(host, tmp_path):
     folder = tmp_path / "bin"
     folder.mkdir()
     for name in ("node", "npm", "pnpm", "bash", "env"):
@@ -165,12 +217,12 @@ async def test_the_managers_name_their_hosts(host, tmp_path):
         (folder / name).symlink_to(Path(sys.executable).parent / name)
     alone = {"PATH": str(folder), "PIP_CONFIG_FILE": os.devnull, "UV_CONFIG_FILE": os.devnull}
 
-    defaults = await package_hosts(host(**alone))
+    defaults = package_hosts(host(**alone))
     assert {manager for managers in defaults.values() for manager in managers} == {"pip", "uv", "npm", "pnpm"}
 
     files = {".npmrc": f"registry=https://npm.test:8443/\n@acme:registry=https://dana:{PASSWORD}@Acme.test/\n"}
     mirrors = {"PIP_INDEX_URL": "https://python.test/simple", "UV_DEFAULT_INDEX": "https://python.test/simple"}
-    assert await package_hosts(host(files, **alone, **mirrors)) == {
+    assert package_hosts(host(files, **alone, **mirrors)) == {
         "python.test": ["pip", "uv"],
         "npm.test:8443": ["npm", "pnpm"],
         "acme.test": ["npm", "pnpm"],

@@ -6,6 +6,8 @@ import psutil
 import pytest
 
 from tests.tools.contexts import call_context
+from tests.tools.network.servers import Site, certificate, raw_server
+from threadhand_tools.network import namespace
 from threadhand_tools.network.thread_network import ThreadNetwork
 from threadhand_tools.shell.child import child
 from threadhand_tools.shell.job import Job
@@ -139,3 +141,48 @@ async def test_another_tools_program_gets_its_descriptors_and_no_guarded_file(pr
         assert ours.recv(100) == b"open\n"
     assert "took over" in (await bench.shell.run_program(["sleep", "60"], call_context(), seconds=0.1)).text
     assert not bench.shell.busy
+
+
+IGNORES_THE_PROXY = "curl -fsS --noproxy '*'"
+
+
+async def test_a_program_that_ignores_the_proxy_variables_meets_the_same_rules(private, tmp_path):
+    context, authority = certificate(tmp_path, "docs.test")
+    async with Site(tls=context) as secure:
+        host = f"docs.test:{secure.port}"
+        bench = private(allowed_hosts=[host], environ={"SSL_CERT_FILE": str(authority)})
+        # Without its environment, curl finds the proxy's authority in the system's own file.
+        output = await bench.run(f"env -i {IGNORES_THE_PROXY} https://{host}/a")
+        assert (output.failed, output.hosts_reached) == (False, (host,)), output.text
+        send = f"{IGNORES_THE_PROXY} -d a https://{host}/b"
+        assert "downloads only" in (await bench.run(send)).text
+        assert not (await bench.run(send, hosts=[host])).failed
+        assert [request.path for request in secure.requests] == ["/a", "/b"]
+    refused = await bench.run(f"{IGNORES_THE_PROXY} https://other.test")
+    assert "Could not resolve" in refused.text and 'hosts=["other.test"]' in refused.text
+
+
+async def test_an_approved_host_carries_any_protocol(private):
+    async def greet(reader, writer):
+        writer.write(b"the server speaks first\n")
+
+    async with raw_server(greet) as port:
+        output = await private().run(f"cat </dev/tcp/database.test/{port}", hosts=[f"database.test:{port}"])
+    assert output.text.startswith("the server speaks first")
+
+
+@pytest.mark.parametrize("broken", [None, "echo 'nsenter: reassociate failed' >&2; exit 1"])
+async def test_where_no_private_network_starts_commands_have_none(private, site, monkeypatch, tmp_path, caplog, broken):
+    stand_in, real = tmp_path / "nsenter", namespace.program
+    stand_in.write_text(f"#!/bin/sh\n{broken}\n")
+    stand_in.chmod(0o755)
+    monkeypatch.setattr(ThreadNetwork, "_can_be_entered", False)
+    monkeypatch.setattr(
+        namespace, "program", lambda name: broken and str(stand_in) if name == "nsenter" else real(name)
+    )
+    bench = private(allowed_hosts=[site])
+    output = await bench.run(f"echo ran; curl -s 127.0.0.1:{site.partition(':')[2]}")
+    assert output.text.startswith("ran\n[Network: Commands have no network") and "nsenter" in output.text
+    assert "a private one cannot start" in caplog.text
+    with pytest.raises(ToolError, match="no network"):
+        await bench.plan("run_shell", command="ls", hosts=[site])

@@ -74,7 +74,7 @@ async def test_a_revealed_folder_of_the_bots_home_can_be_read_and_not_changed(ma
 async def test_the_environment_holds_only_what_is_allowed(make, monkeypatch, enabled):
     monkeypatch.setenv("SLACK_BOT_TOKEN", "xoxb-planted")
     text = await make(enabled=enabled, env={"GIVEN": "on purpose"}).printed("env")
-    assert "GIVEN=on purpose" in text
+    assert "GIVEN=[masked secret]" in text
     assert "xoxb-planted" not in text
 
 

@@ -26,15 +26,19 @@ def host_allowed(host: str, patterns: Iterable[str]) -> bool:
         name, port = split_host(host)
     except ValueError:
         return False
-    missing = set(_ports(port))
+    return allowed_ports(name, patterns).issuperset(_ports(port))
+
+
+def allowed_ports(name: str, patterns: Iterable[str]) -> set[int]:
+    ports: set[int] = set()
     for pattern in patterns:
         try:
             pattern_name, pattern_port = split_host(pattern)
         except ValueError:
             continue
         if name == pattern_name or (pattern_name.startswith("*.") and name.endswith(pattern_name[1:])):
-            missing -= set(_ports(pattern_port))
-    return not missing
+            ports.update(_ports(pattern_port))
+    return ports
 
 
 def host_label(name: str, port: int) -> str:

@@ -1,7 +1,7 @@
-"""Which ports a command's processes listen on. These functions block, so call them in a thread."""
+"""Which ports a command's processes hold. These functions block, so call them in a thread."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,13 +13,17 @@ _LOOPBACK_FOR_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 def ports_in_private_network(leader: int) -> set[int]:
     """psutil reads only the socket table of the bot's own network, so this reads each process's."""
-    ports = set()
-    for process in _processes_of(leader):
-        folder = Path("/proc", str(process.pid))
-        with suppress(OSError):
-            held = set(_open_files(folder))
-            ports |= {port for file, port in _listening_sockets(folder) if file in held}
-    return ports
+    return {port for port, state in _ports_held(leader, "tcp") if state == _LISTEN}
+
+
+def proxy_of_command_at(port: int, protocol: str, proxies: Collection[str]) -> str:
+    """Finds the command whose socket has this local port. A command is known by the proxy that it was started with."""
+    for leader in psutil.Process().children():
+        with suppress(psutil.Error):
+            proxy = leader.environ().get("http_proxy", "")
+            if proxy in proxies and any(held == port for held, _ in _ports_held(leader.pid, protocol)):
+                return proxy
+    return ""
 
 
 def addresses_in_host_network(leader: int) -> dict[int, str]:
@@ -52,10 +56,14 @@ def _open_files(process: Path) -> Iterator[str]:
             yield os.readlink(descriptor)
 
 
-def _listening_sockets(process: Path) -> Iterator[tuple[str, int]]:
-    """The listening sockets in the process's network, named as in `_open_files`, with their ports."""
-    for table in filter(Path.exists, (process / "net/tcp", process / "net/tcp6")):
-        for row in table.read_text().splitlines()[1:]:
-            _, local, _, state, _, _, _, _, _, inode, *_ = row.split()
-            if state == _LISTEN:
-                yield f"socket:[{inode}]", int(local.rpartition(":")[2], 16)
+def _ports_held(leader: int, protocol: str) -> Iterator[tuple[int, str]]:
+    """The local port and the state of each socket that the command's processes have open."""
+    for process in _processes_of(leader):
+        folder = Path("/proc", str(process.pid))
+        with suppress(OSError):
+            held = set(_open_files(folder))
+            for table in filter(Path.exists, (folder / "net" / protocol, folder / "net" / f"{protocol}6")):
+                for row in table.read_text().splitlines()[1:]:
+                    _, local, _, state, _, _, _, _, _, inode, *_ = row.split()
+                    if f"socket:[{inode}]" in held:
+                        yield int(local.rpartition(":")[2], 16), state

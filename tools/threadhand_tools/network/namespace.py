@@ -16,14 +16,14 @@ START_SECONDS = 30
 NS_GET_USERNS = 0xB701
 
 # A socket belongs to the namespace that it was made in, whichever process then uses it. The bot has threads, so it
-# cannot enter a namespace itself. This program makes a socket for each byte that it reads, and ends with the bot.
+# cannot enter a namespace itself. This program makes each socket that is asked for, and ends with the bot.
 _SOCKET_MAKER = """
 import os, socket
 channel = socket.socket(fileno=0)
 namespace = os.open("/proc/self/ns/net", os.O_RDONLY)
-while family := channel.recv(1):
+while kind := channel.recv(2):
     try:
-        with socket.socket(family[0]) as made:
+        with socket.socket(*kind) as made:
             socket.send_fds(channel, [b"y"], [made.fileno(), namespace])
     except OSError:
         channel.send(b"n")
@@ -66,14 +66,16 @@ class SocketMaker:
     def running(self) -> bool:
         return self._process.returncode is None
 
-    async def make(self, family: socket.AddressFamily) -> socket.socket:
-        made, namespace = await self.make_with_namespace(family)
+    async def make(self, family: socket.AddressFamily, kind: socket.SocketKind) -> socket.socket:
+        made, namespace = await self.make_with_namespace(family, kind)
         os.close(namespace)
         return made
 
-    async def make_with_namespace(self, family: socket.AddressFamily) -> tuple[socket.socket, int]:
+    async def make_with_namespace(
+        self, family: socket.AddressFamily, kind: socket.SocketKind
+    ) -> tuple[socket.socket, int]:
         # A caller that is cancelled must not leave its answer in the channel for the next one.
-        request = asyncio.create_task(self._request(family))
+        request = asyncio.create_task(self._request(family, kind))
         try:
             return await asyncio.shield(request)
         except asyncio.CancelledError:
@@ -85,10 +87,10 @@ class SocketMaker:
             self._channel.close()
             await self._process.communicate()
 
-    async def _request(self, family: socket.AddressFamily) -> tuple[socket.socket, int]:
+    async def _request(self, family: socket.AddressFamily, kind: socket.SocketKind) -> tuple[socket.socket, int]:
         async with self._turn:
             try:
-                self._channel.send(bytes([family]))
+                self._channel.send(bytes([family, kind]))
                 answer, descriptors, _, _ = await asyncio.to_thread(socket.recv_fds, self._channel, 1, 2)
             except ConnectionError:
                 answer, descriptors = b"", []
@@ -120,23 +122,39 @@ class Namespace:
     """The user namespace that owns the network. A process without root must enter both."""
 
     @classmethod
-    async def create(cls, port: int) -> tuple["Namespace", socket.socket]:
-        """Also returns a socket that listens on `port` at every address of the namespace. Raises `OSError`."""
+    async def create(cls) -> tuple["Namespace", socket.socket, socket.socket]:
+        """Also returns a TCP and a UDP socket of the namespace, both unbound. Raises `OSError`."""
         _installed("nsenter", "util-linux")
         bwrap = _installed("bwrap", "bubblewrap")
         maker = await SocketMaker.start([bwrap, "--unshare-user", "--unshare-net", "--ro-bind", "/", "/", "--"])
         with ExitStack() as on_failure:
             try:
-                listener, network = await maker.make_with_namespace(socket.AF_INET)
-                on_failure.enter_context(listener)
+                tcp, network = await maker.make_with_namespace(socket.AF_INET, socket.SOCK_STREAM)
+                on_failure.enter_context(tcp)
                 on_failure.callback(os.close, network)
+                udp = on_failure.enter_context(await maker.make(socket.AF_INET, socket.SOCK_DGRAM))
             finally:
                 await maker.stop()
-            listener.bind(("0.0.0.0", port))
-            listener.listen(socket.SOMAXCONN)
             namespace = cls(network, fcntl.ioctl(network, NS_GET_USERNS))
             on_failure.pop_all()
-        return namespace, listener
+        return namespace, tcp, udp
+
+    async def try_entering(self) -> None:
+        """Raises `OSError` where a security profile lets the bot make a namespace, but not run a command in it."""
+        trial = [_installed("bwrap", "bubblewrap"), "--unshare-all", "--ro-bind", "/", "/", program("true") or "true"]
+        process = await asyncio.create_subprocess_exec(*self.wrap(trial), env={}, stdin=DEVNULL, stderr=PIPE)
+        _, complaint = await process.communicate()
+        if process.returncode:
+            raise OSError(complaint.decode(errors="replace").strip().partition("\n")[0] or "it could not be entered")
+
+    def wrap(self, bwrap_argv: Sequence[str]) -> list[str]:
+        """Makes a bubblewrap command line that has `--unshare-all` run in this network."""
+        bwrap, *arguments = bwrap_argv
+        # In a user namespace of its own, the command has no right to change the network.
+        identity = ["--unshare-user", "--uid", str(os.getuid()), "--gid", str(os.getgid())]
+        # bubblewrap takes the last of --unshare-all and --share-net.
+        after = arguments.index("--unshare-all") + 1
+        return [*self.enter(), bwrap, *arguments[:after], "--share-net", *identity, *arguments[after:]]
 
     def enter(self) -> list[str]:
         """The start of a command line that runs inside. It is valid until `close`."""

@@ -8,9 +8,20 @@ from contextlib import suppress
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
-from threadhand_tools.network.exchange import BadAnswer, Exchange, Headers, answer_at_once, header, without
+from threadhand_tools.network.exchange import (
+    CLOSE,
+    AnswerEdit,
+    BadAnswer,
+    Exchange,
+    Headers,
+    Peer,
+    answer_at_once,
+    header,
+    without,
+)
 from threadhand_tools.network.hosts import join_host
 from threadhand_tools.network.sockets import serve
+from threadhand_tools.network.streams import Stream
 from threadhand_tools.tool import ToolError
 
 MAX_CONNECTIONS = 128
@@ -58,7 +69,7 @@ class PreviewServer:
         self._listener = listener
         self._url = url.encode()
         self._dev_host = b"localhost:%d" % dev_port
-        self._dev_url = re.compile(rb"^https?://(localhost|127\.0\.0\.1|\[::1\]):%d(?=[/?#]|$)" % dev_port)
+        self._for_browser = _ForBrowser(self._url, dev_port)
         self._connect = connect
         self._link_path = LINK_PATH + secrets.token_hex(16).encode()
         self._cookie = b"%s%d=%s" % (COOKIE_PREFIX, listener.getsockname()[1], secrets.token_hex(16).encode())
@@ -76,7 +87,7 @@ class PreviewServer:
 
     async def _handle(self, client: socket.socket) -> None:
         with suppress(OSError):
-            if not (exchange := await Exchange.read(client)):
+            if not (exchange := await Exchange.read(Peer(Stream(client), is_client=True))):
                 return
             if exchange.target.startswith(LINK_PATH):
                 await self._admit(exchange)
@@ -119,9 +130,8 @@ class PreviewServer:
         with server:
             try:
                 headers = self._for_dev_server(exchange.headers)
-                await exchange.forward(
-                    server, exchange.target, headers, edit_response=self._for_browser, allow_websocket=True
-                )
+                await exchange.forward_websocket_too(Peer(Stream(server), is_client=False), headers, self._for_browser)
+                await exchange.finish()
             except BadAnswer:
                 await exchange.answer(HTTPStatus.BAD_GATEWAY, _NO_SERVER)
 
@@ -134,7 +144,13 @@ class PreviewServer:
             edited.append((b"Cookie", b"; ".join(cookies)))
         return edited
 
-    def _for_browser(self, headers: Headers) -> Headers:
+
+class _ForBrowser(AnswerEdit):
+    def __init__(self, url: bytes, dev_port: int) -> None:
+        self._url = url
+        self._dev_url = re.compile(rb"^https?://(localhost|127\.0\.0\.1|\[::1\]):%d(?=[/?#]|$)" % dev_port)
+
+    def head(self, reason: bytes, headers: Headers) -> tuple[bytes, Headers]:
         # A stored page would show in the next preview on this port, and a shared cache would serve it with no cookie.
         edited = [(b"Cache-Control", b"no-store")]
         for name, value in without(headers, b"cache-control"):
@@ -142,7 +158,7 @@ class PreviewServer:
                 value = self._dev_url.sub(lambda _: self._url, value)
             if not (name.lower() == b"set-cookie" and value.startswith(COOKIE_PREFIX)):
                 edited.append((name, value))
-        return edited
+        return reason, edited if header(headers, b"upgrade") else [*edited, CLOSE]
 
 
 def _cookies(headers: Headers) -> list[bytes]:

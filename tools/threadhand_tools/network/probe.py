@@ -2,19 +2,18 @@
 
 import asyncio
 import socket
+import ssl
 import sys
 from contextlib import suppress
 from ipaddress import ip_network
 from subprocess import PIPE, STDOUT
 
 from threadhand_tools.network.sockets import CHUNK_BYTES
-from threadhand_tools.network.thread_network import ThreadNetwork
+from threadhand_tools.network.thread_network import CURE, ThreadNetwork
 from threadhand_tools.sandbox.system import program
-from threadhand_tools.tool import ToolError
 
 PROBE_SECONDS = 30
 
-_CURE = "Allow the bot's user to make and enter user namespaces (see docs/network.md), or change sandbox_network."
 # $1 is the port of a server on the host's loopback, and $2 the same server as an allowed host.
 _TRIAL = r"""
 (: <>"/dev/tcp/127.0.0.1/$1") 2>/dev/null && { echo "a command reached the host directly"; exit 1; }
@@ -34,23 +33,23 @@ async def probe_network() -> str:
     try:
         async with asyncio.timeout(PROBE_SECONDS):
             cause = await _try_chain()
-    except ToolError as error:
-        cause = str(error.__cause__ or error)
     except OSError as error:
         cause = str(error) or "it did not answer in time"
-    return cause and f"A thread's private network does not work here ({cause}). {_CURE}"
+    return cause and f"A thread's private network does not work here ({cause}). {CURE}"
 
 
 async def _try_chain() -> str:
     async def lookup(name: str) -> list[str]:
         return ["127.0.0.1"]
 
-    network = ThreadNetwork(private_networks=[ip_network("127.0.0.1")], lookup=lookup)
+    network = ThreadNetwork("probe", private_networks=[ip_network("127.0.0.1")], environ={}, lookup=lookup)
     async with await asyncio.start_server(_echo, "127.0.0.1", 0, family=socket.AF_INET) as server:
         port = server.sockets[0].getsockname()[1]
         host = f"probe.invalid:{port}"
         try:
-            access = await network.join([host])
+            access = await network.join([host], ssl.create_default_context)
+            if network.problem:
+                return network.problem
             isolation = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")
             mounts = ("--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev")
             trial = (program("bash") or "bash", "--norc", "-c", _TRIAL, "probe", str(port), host)

@@ -6,7 +6,7 @@ import os
 import socket
 import sys
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import aiohappyeyeballs
 
@@ -25,6 +25,17 @@ async def dial(addresses: Sequence[str], port: int) -> socket.socket:
     ]
     async with asyncio.timeout(CONNECT_SECONDS):
         connection = await aiohappyeyeballs.start_connection(candidates, happy_eyeballs_delay=0.25)
+    send_at_once(connection)
+    return connection
+
+
+async def connect_unconnected(connection: socket.socket, address: str, port: int) -> socket.socket:
+    """Connects a socket that was made elsewhere, and closes it on failure. Raises `OSError`."""
+    with ExitStack() as on_failure:
+        on_failure.enter_context(connection)
+        async with asyncio.timeout(CONNECT_SECONDS):
+            await asyncio.get_running_loop().sock_connect(connection, (address, port))
+        on_failure.pop_all()
     send_at_once(connection)
     return connection
 
@@ -101,7 +112,7 @@ async def _splice_burst(source: socket.socket, target: socket.socket) -> None:
             fcntl.fcntl(pipe_in, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
         while in_pipe := _splice(source.fileno(), pipe_in, PIPE_BYTES):
             while in_pipe := in_pipe - _splice(pipe_out, target.fileno(), in_pipe):
-                await _writable(target)
+                await until_ready(target, to_write=True)
             await asyncio.sleep(0)
     finally:
         os.close(pipe_out)
@@ -115,10 +126,11 @@ def _splice(source: int, target: int, size: int) -> int:
         return 0
 
 
-async def _writable(connection: socket.socket) -> None:
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_writer(connection.fileno(), ready.set)
+async def until_ready(connection: socket.socket, *, to_write: bool) -> None:
+    loop, ready, descriptor = asyncio.get_running_loop(), asyncio.Event(), connection.fileno()
+    watch, stop_watching = (loop.add_writer, loop.remove_writer) if to_write else (loop.add_reader, loop.remove_reader)
+    watch(descriptor, ready.set)
     try:
         await ready.wait()
     finally:
-        loop.remove_writer(connection.fileno())
+        stop_watching(descriptor)

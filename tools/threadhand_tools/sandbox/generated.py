@@ -1,9 +1,12 @@
 """Small files that the bot writes for commands to read."""
 
 import os
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from threadhand_tools.atomic import write_atomically
+from threadhand_tools.atomic import replacing
 
 
 def read_or_empty(file: Path) -> str:
@@ -13,11 +16,24 @@ def read_or_empty(file: Path) -> str:
         return ""
 
 
-def write_if_changed(file: Path, text: str) -> None:
-    """Replaces the file in one step, since another command may be reading it."""
-    if read_or_empty(file) != text:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(file, text, durable=False)
+def write_changed(folder: Path, files: Mapping[str, str | bytes]) -> None:
+    """Replaces each file in one step, since another command may be reading it."""
+    for name, content in files.items():
+        data, file = content.encode(errors="replace") if isinstance(content, str) else content, folder / name
+        if _bytes_of(file) != data:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(file, durable=False) as draft:
+                draft.write_bytes(data)
+
+
+def write_into_home(home: Path, files: Mapping[str, str], *, copies: Path) -> None:
+    """Leaves alone a file that a command has made or changed. `copies` remembers what was written here."""
+    for name, text in files.items():
+        data, earlier = text.encode(errors="replace"), _bytes_of(copies / name)
+        if data != earlier or (data and not os.path.lexists(home / name)):
+            with suppress(OSError), _folder_of(home, name) as folder:
+                _replace_unchanged(folder, os.path.basename(name), earlier, data)
+            write_changed(copies, {name: data})
 
 
 def passwd_with_home(home: Path) -> str:
@@ -27,3 +43,37 @@ def passwd_with_home(home: Path) -> str:
         if len(fields) == 7 and fields[2] == str(os.getuid()):
             fields[5] = str(home)
     return "".join(":".join(fields) + "\n" for fields in users)
+
+
+def _bytes_of(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError:
+        return b""
+
+
+@contextmanager
+def _folder_of(home: Path, name: str) -> Iterator[int]:
+    """Makes and opens the folder of a file. It follows no link, since a command could have left one to anywhere."""
+    with ExitStack() as opened:
+        opened.callback(os.close, folder := os.open(home, os.O_DIRECTORY))
+        for part in name.split("/")[:-1]:
+            with suppress(FileExistsError):
+                os.mkdir(part, dir_fd=folder)
+            opened.callback(os.close, folder := os.open(part, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder))
+        yield folder
+
+
+def _replace_unchanged(folder: int, name: str, earlier: bytes, data: bytes) -> None:
+    def opener(path: str, flags: int) -> int:
+        return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=folder)
+
+    with suppress(FileNotFoundError), open(name, "rb", opener=opener) as file:
+        if file.read(len(earlier) + 1) != earlier:
+            return
+    if not data:
+        os.unlink(name, dir_fd=folder)
+        return
+    with open(draft := f"{name}.{secrets.token_hex(4)}", "xb", opener=opener) as new:
+        new.write(data)
+    os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)

@@ -49,8 +49,14 @@ class Mounts:
         for path in (*read, *self._own, *write):
             self._add(path, "--ro-bind" if path in read else self._bind, path.resolve())
 
-    def replace_file(self, path: Path, source: Path) -> None:
-        self._options[path] = ("--ro-bind", source)
+    def replace_path(self, path: Path, source: Path) -> None:
+        """Shows `source`, which commands can read already, in the place of a path of the system's."""
+        if self._sources.keys().isdisjoint(path.parents):
+            # A link costs a command's start less than a mount.
+            self._sources.pop(path, None)
+            self._options[path] = ("--symlink", source)
+        elif path.exists():
+            self._options[path.resolve()] = ("--ro-bind", source)
 
     def replace_folder(self, path: Path, source: Path) -> None:
         self._add(path, self._bind, source)

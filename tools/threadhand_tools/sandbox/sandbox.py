@@ -3,20 +3,21 @@
 import asyncio
 import copy
 import os
-import re
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from threadhand_tools.folders import Folders
-from threadhand_tools.network.thread_network import NetworkAccess, ThreadNetwork
-from threadhand_tools.sandbox.generated import passwd_with_home, write_if_changed
+from threadhand_tools.network.access import NetworkAccess
+from threadhand_tools.network.thread_network import ThreadNetwork
+from threadhand_tools.sandbox import proxy_clients
+from threadhand_tools.sandbox.generated import passwd_with_home, write_changed, write_into_home
 from threadhand_tools.sandbox.mounts import THROWAWAY, Mounts
-from threadhand_tools.sandbox.package_settings import PackageSettings
+from threadhand_tools.sandbox.packages.settings import PackageSettings, package_settings, settings_variables
 from threadhand_tools.sandbox.system import SYSTEM, configuration, program, toolchains, within
+from threadhand_tools.sandbox.trust import trust_of
 from threadhand_tools.shell.resources.disk import DiskMeter
 from threadhand_tools.shell.resources.limits import LowDiskAlarm, ResourceLimits
 from threadhand_tools.shell.resources.watchdog import Watchdog
@@ -43,7 +44,6 @@ _DEFAULTS = {
     # The cache and the workspace are separate mounts, so uv cannot link between them, and would warn each time.
     "UV_LINK_MODE": "copy",
 }
-_PROXY_VARIABLE = re.compile(r"(https?|all|no|pip|npm_config(_https)?)_proxy|npm_config_noproxy", re.IGNORECASE)
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _OTHERWISE = 'or set sandbox = "off" if the bot already runs in a container or machine of its own.'
 
@@ -113,7 +113,9 @@ class Sandbox:
         self._shown: dict[Path, Path] = {}
         self._reveal = reveal
         self._given = {**variables, **env}
-        self._environ = environ
+        # The operator's settings are found through the bot's own HOME and PATH, whatever commands are given.
+        own = {name: value for name, value in self._given.items() if not name.startswith(("HOME", "PATH", "XDG_"))}
+        self._environ = settings_variables({**environ, **own})
 
     def command(
         self,
@@ -143,10 +145,13 @@ class Sandbox:
             raise ToolError("This needs the sandbox, which is off.")
         self.folders.create()
         environment = self._base_environment()
+        is_proxied = bool(access and access.has_network and not read_only)
         if downloads:
-            settings_folder = self.folders.private / "package-settings"
-            environment |= self._package_settings.install(settings_folder)
-            read = [*read, *self._outside_own_folders([settings_folder, *self._package_settings.certificates])]
+            settings = self._package_settings()
+            self._write_settings(settings, is_proxied=is_proxied)
+            environment |= settings.variables_for(self._settings_folder)
+            certificates = [] if is_proxied else settings.operator.certificates
+            read = [*read, *self._outside_own_folders([self._settings_folder, *certificates])]
         environment |= self._given | {"HOME": str(self.folders.home), "SCRATCH": str(self.folders.scratch)}
         environment |= env or {}
         if not self.enabled:
@@ -156,16 +161,17 @@ class Sandbox:
         wrapper += [] if own_session else ["--new-session"]
         wrapper += [] if seccomp is None else ["--seccomp", str(seccomp)]
         mounts = self._mounts(read, write, cover, read_only=read_only)
-        if downloads:  # Maven and Gradle keep their downloads in the home that /etc/passwd names.
-            write_if_changed(passwd := self.folders.private / "passwd", passwd_with_home(self.folders.home))
-            mounts.replace_file(Path("/etc/passwd"), passwd)
+        if downloads:
+            # Maven and Gradle keep their downloads in the home that /etc/passwd names.
+            replaced = {Path("/etc/passwd"): self._settings_folder / "passwd"}
+            replaced |= proxy_clients.replaced_paths(self._settings_folder) if is_proxied else {}
+            for path, source in replaced.items():
+                mounts.replace_path(path, source)
         wrapper += mounts.arguments()
         if read_only:
             environment["TMPDIR"] = str(THROWAWAY)
-        elif access:
-            # Any other proxy is out of reach, and a client would prefer it to the thread's.
-            environment = {name: value for name, value in environment.items() if not _PROXY_VARIABLE.fullmatch(name)}
-            environment |= access.env
+        elif access and is_proxied:
+            environment = proxy_clients.environment_for(access, environment, self._settings_folder)
             wrapper = access.wrap(wrapper)
         elif self.network:
             wrapper.append("--share-net")
@@ -179,7 +185,11 @@ class Sandbox:
 
     async def join_network(self, hosts: Sequence[str] = ()) -> NetworkAccess | None:
         """One command's place in the thread's private network, if there is one. The caller closes it."""
-        return await self.private_network.join(hosts) if self.private_network else None
+        if not self.private_network:
+            return None
+        return await self.private_network.join(
+            hosts, lambda: trust_of(self._package_settings().operator).for_real_servers
+        )
 
     @asynccontextmanager
     async def server_command(
@@ -190,9 +200,27 @@ class Sandbox:
         with access or nullcontext():
             yield await asyncio.to_thread(self.command, argv, cwd=cwd, env=env, downloads=True, access=access)
 
-    @cached_property
+    async def credential_names(self) -> list[str]:
+        """The credentials that the proxy now adds for this thread's commands."""
+        credentials = (await self.private_network.permissions()).credentials if self.private_network else ()
+        return [f"{each.name} {each.host} {each.paths}" for each in credentials]
+
+    @property
+    def _settings_folder(self) -> Path:
+        return self.folders.private / "package-settings"
+
     def _package_settings(self) -> PackageSettings:
-        return PackageSettings(self._environ, proxies=self.network)
+        return package_settings(self._environ, proxies=self.network)
+
+    def _write_settings(self, settings: PackageSettings, *, is_proxied: bool) -> None:
+        files = {**settings.files(own_certificates=not is_proxied), "passwd": passwd_with_home(self.folders.home)}
+        write_changed(self._settings_folder, files)
+        if is_proxied:
+            write_changed(self._settings_folder, {**proxy_clients.FILES, **trust_of(settings.operator).files})
+        # pnpm refuses to add to a node_modules that came from another store, so a store in the project stays in use.
+        has_store = (self.folders.root / ".pnpm-store").exists()
+        in_home = settings.home_files(own_certificates=not is_proxied, move_pnpm_store=not has_store)
+        write_into_home(self.folders.home, in_home, copies=self.folders.private / "home-settings")
 
     def _outside_own_folders(self, paths: Sequence[Path]) -> list[Path]:
         """Commands see their own folders already, and could turn a path in them into a link to anywhere."""

@@ -15,10 +15,12 @@ import httpx
 
 from threadhand.models.probe import Finding
 from threadhand.settings.schema import Settings
-from threadhand_tools.sandbox.package_settings import PackageSettings, without_credentials
+from threadhand_tools.sandbox.packages.operator import without_credentials
+from threadhand_tools.sandbox.packages.settings import PackageSettings, package_settings
+from threadhand_tools.sandbox.trust import system_bundle, trust_of
 
 ANSWER_SECONDS = 10
-SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
+_SAVE_IT = "Save the certificate of the authority that signed it as a PEM file with no private key in it."
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,17 @@ class PackageMirror:
 async def check_mirrors(settings: Settings) -> list[Finding]:
     if settings.sandbox_network is False:
         return []
-    host_settings = await asyncio.to_thread(PackageSettings, os.environ, proxies=False)
+    host_settings = await asyncio.to_thread(package_settings, os.environ, proxies=False)
     passed_on = {name: settings.environ[name] for name in settings.sandbox_env if name in settings.environ}
     variables = host_settings.variables | settings.sandbox_vars | passed_on
     mirrors = [mirror for mirror in _mirrors(host_settings, variables) if mirror.url.startswith("https://")]
-    findings = list(await asyncio.gather(*map(_check, mirrors)))
+    if settings.sandbox_network == "allowlist" and settings.sandbox != "off":
+        own = await asyncio.to_thread(package_settings, {**settings.environ, **variables}, proxies=False)
+        trust = await asyncio.to_thread(lambda: trust_of(own.operator).for_real_servers)
+        urls = {f"https://{urlsplit(url).netloc}/" for url in own.operator.mirrors if url.startswith("https://")}
+        findings = list(await asyncio.gather(*(_check_for_proxy(url, trust) for url in sorted(urls))))
+    else:
+        findings = list(await asyncio.gather(*map(_check, mirrors)))
     for name, value in passed_on.items():
         # A value with a password differs from what commands get anyway, and is rightly a secret.
         if host_settings.variables.get(name) == value:
@@ -68,12 +76,23 @@ def _mirrors(host_settings: PackageSettings, variables: Mapping[str, str]) -> It
         yield PackageMirror("npm", npm.get("registry", ""), certificate, "npm config set cafile {file}")
     uses_system_store = first("UV_NATIVE_TLS", "UV_SYSTEM_CERTS") or uv.get("native-tls") or uv.get("system-certs")
     url = first("UV_DEFAULT_INDEX", "UV_INDEX_URL") or uv.get("index-url", "")
-    certificate = first("SSL_CERT_FILE") or (_system_bundle() if uses_system_store else "")
+    certificate = first("SSL_CERT_FILE") or (system_bundle() if uses_system_store else "")
     yield PackageMirror("uv", without_credentials(url), certificate, "export SSL_CERT_FILE={file} (then restart)")
 
 
-def _system_bundle() -> str:
-    return next(filter(os.path.isfile, SYSTEM_BUNDLES), "")
+async def _check_for_proxy(url: str, trust: ssl.SSLContext) -> Finding:
+    """With the allow-list it is the proxy that verifies a mirror, with one list of authorities for all managers."""
+    host = urlsplit(url).netloc
+    try:
+        refusal = await _refusal(url, trust)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        return Finding("Mirror", "warning", f"{host} cannot be reached ({error or 'no answer'}). Check its address.")
+    if not refusal:
+        return Finding("Mirror", "ok", f"{host} has a certificate that the proxy trusts")
+    cure = "Then name that file in SSL_CERT_FILE, in the home's .env."
+    return Finding(
+        "Mirror", "failed", f"The proxy does not trust the certificate of {host} ({refusal}). {_SAVE_IT} {cure}"
+    )
 
 
 async def _check(mirror: PackageMirror) -> Finding:
@@ -82,7 +101,7 @@ async def _check(mirror: PackageMirror) -> Finding:
         refusal = await _certificate_refusal(mirror.url, mirror.certificate)
         if not refusal:
             return Finding(name, "ok", f"{mirror.host} has a certificate that commands trust")
-        system = _system_bundle()
+        system = system_bundle()
         if system and not await _certificate_refusal(mirror.url, system):
             cure = f"As the bot's user, run: {mirror.cure.format(file=system)}"
             detail = f"The system trusts {mirror.host}, but {mirror.manager} may not use the system's list. {cure}"
@@ -92,8 +111,7 @@ async def _check(mirror: PackageMirror) -> Finding:
     return Finding(
         name,
         "failed",
-        f"Commands do not trust the certificate of {mirror.host} ({refusal}). Save the certificate of the authority "
-        f"that signed it as a PEM file with no private key in it. Then, as the bot's user, run: "
+        f"Commands do not trust the certificate of {mirror.host} ({refusal}). {_SAVE_IT} Then, as the bot's user, run: "
         f"{mirror.cure.format(file='/path/to/that.pem')}",
     )
 
@@ -104,6 +122,10 @@ async def _certificate_refusal(url: str, authorities: str) -> str:
         trust = await asyncio.to_thread(_trust, authorities)
     except OSError:
         return f"{authorities} holds no certificate that can be read"
+    return await _refusal(url, trust)
+
+
+async def _refusal(url: str, trust: ssl.SSLContext) -> str:
     try:
         async with httpx.AsyncClient(verify=trust, timeout=ANSWER_SECONDS) as client:
             await client.head(url)

@@ -9,13 +9,14 @@ from threadhand.policy.permissions import containment_problem
 from threadhand.settings.schema import Settings
 from threadhand_tools.network.hosts import split_host
 from threadhand_tools.network.probe import probe_network
+from threadhand_tools.network.proxy.credentials import secret_problem
 from threadhand_tools.network.routes import AddressRefused, HostUnreachable, find_route
 from threadhand_tools.sandbox.sandbox import probe
 from threadhand_tools.sandbox.system import program
 
 OPEN_NETWORK = (
     "It is open{where}, so a command can send the project to any host, and reach this machine's services. "
-    "To close it, run `threadhand setup`, or set sandbox_network to allowlist and list allowed_hosts."
+    "To close it, run `threadhand setup`, or unset sandbox_network and list allowed_hosts."
 )
 
 
@@ -52,7 +53,7 @@ async def check_sandbox(settings: Settings) -> list[Finding]:
     elif sandboxed:
         findings.append(Finding("Sandbox", "ok", "bubblewrap starts"))
         findings += await _check_network(sandboxed, places)
-    return findings + _check_mode(places, problem)
+    return findings + _check_credentials(settings, places) + _check_mode(places, problem)
 
 
 def _places(settings: Settings) -> dict[str, Settings]:
@@ -75,10 +76,11 @@ async def _check_network(sandboxed: dict[str, Settings], places: dict[str, Setti
     if not private:
         return findings or [Finding("Network", "ok", "commands have none")]
     if problem := await probe_network():
-        return [*findings, Finding("Network", "failed", problem)]
+        return [*findings, Finding("Network", "failed", f"{problem} Until then, commands have no network.")]
     findings.append(Finding("Network", "ok", "a private network starts, and its proxy lets only allowed hosts through"))
     settings = places[""]
-    hosts = [host for each in private for host in each.allowed_hosts]
+    hosts = [host for each in private for host in (*each.allowed_hosts, *each.upload_hosts)]
+    hosts += [credential.host for credential in settings.credentials.values()]
     hosts += [host for project in settings.projects.values() for host in project.allowed_hosts]
     problems = await asyncio.gather(*(_host_problem(host, settings) for host in dict.fromkeys(hosts)))
     return findings + [Finding("Allowed host", "warning", problem) for problem in problems if problem]
@@ -96,6 +98,22 @@ async def _host_problem(host: str, settings: Settings) -> str:
     except (AddressRefused, HostUnreachable) as error:
         return str(error)
     return ""
+
+
+def _check_credentials(settings: Settings, places: dict[str, Settings]) -> list[Finding]:
+    has_proxy = any(each.sandbox != "off" and each.sandbox_network == "allowlist" for each in places.values())
+    findings = []
+    for name, each in settings.credentials.items():
+        if problem := secret_problem(name, settings.environ.get(each.secret_env, "").strip()):
+            findings.append(Finding("Credential", "failed", problem))
+        elif not has_proxy:
+            detail = f"No command gets {name}, because only the proxy can add it. Set sandbox_network to allowlist."
+            findings.append(Finding("Credential", "warning", detail))
+        else:
+            findings.append(
+                Finding("Credential", "ok", f"{name} is added to {', '.join(each.methods)} for {each.host}")
+            )
+    return findings
 
 
 def _check_mode(places: dict[str, Settings], sandbox_problem: str) -> list[Finding]:
