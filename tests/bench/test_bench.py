@@ -2,7 +2,20 @@
 
 import pytest
 
-from tests.bench import aging, growth, network, pace, processes, schedules, search, speed, stalls, usage, workspaces
+from tests.bench import (
+    aging,
+    documents,
+    growth,
+    network,
+    pace,
+    processes,
+    schedules,
+    search,
+    speed,
+    stalls,
+    usage,
+    workspaces,
+)
 from tests.bench.sizes import SMALL
 
 pytestmark = pytest.mark.needs("bwrap", "git", "rg")
@@ -27,6 +40,7 @@ async def test_threadhand_reads_every_file_without_its_peers(part):
         (aging.waiting, 1),
         (usage.usage, 1),
         (search.search, 4),
+        (documents.documents, 6),
         (schedules.schedules, 2),
         (stalls.stalls, 5),
         (pace.pace, 4),
