@@ -3,10 +3,13 @@
 import pytest
 
 from tests.agent.logs import ADA, DANA, SAM, TAG, add, ask, fold, reply, settings
+from tests.agent.policy.calls import SHELL
 from threadhand.policy import permissions
+from threadhand.policy.holdings import holdings_of
 from threadhand.session import events as ev
 from threadhand.session.log import Thread
 from threadhand.session.team import TeamState
+from threadhand_tools.tool import Preview, Risk
 
 CHANNEL, OTHER = "C012345678", "C087654321"
 GO = ev.Said(DANA, "go")
@@ -14,12 +17,13 @@ FROM_CHAT = {"eve": "approver", "kim": "user", "gone": ""}
 
 
 def lists(channel=CHANNEL, project="", **values):
-    return permissions.approver_lists(settings(**values).for_channel(channel), channel, project, FROM_CHAT)
+    holdings = holdings_of(fold()).on(project)
+    return permissions.approver_lists(settings(**values).for_channel(channel), channel, holdings, FROM_CHAT)
 
 
 def policy(state, *shared, self_approval, shared_hosts=(), **values):
     given = settings(self_approval=self_approval, **values)
-    hosts = permissions.hosts_in_force(given, CHANNEL, state, shared_hosts)
+    hosts = permissions.hosts_in_force(given, CHANNEL, state, holdings_of(state), shared_hosts)
     return permissions.policy_for(given, state, shared, "", hosts=hosts)
 
 
@@ -57,9 +61,9 @@ def test_requesters_and_editors_are_barred_only_where_a_second_person_is_needed(
     state = fold(GO)
     card = ask(state, reply(state, "run_shell")[0])
     add(state, ev.Decided(card.seq, SAM, "edit", arguments={}))
-    barred = permissions.barred_from(settings(self_approval=False), state.active, card.call)
+    barred = permissions.barred_from(settings(self_approval=False), state, state.active, card.call)
     assert barred == {"dana": "asked for this", "sam": "edited this call"}
-    assert permissions.barred_from(settings(), state.active, card.call) == {}
+    assert permissions.barred_from(settings(), state, state.active, card.call) == {}
 
 
 @pytest.mark.parametrize(
@@ -107,3 +111,14 @@ def test_shared_grants_stay_in_their_channel():
 def test_contained_needs_a_closed_sandbox(values, sandbox_problem, cause):
     assert cause in permissions.containment_problem(settings(**values), sandbox_problem)
     assert permissions.containment_problem(settings(sandbox_network="allowlist"), "") == ""
+
+
+def test_contained_acts_as_manual_in_a_persons_own_folder():
+    given = settings(approval_mode="contained", sandbox_network="allowlist")
+    actions = [
+        permissions.policy_for(given, fold(GO), (), "", in_place=in_place)
+        .judge(SHELL, Risk.ACTS, Preview("", command="sh build.sh"))
+        .action
+        for in_place in (False, True)
+    ]
+    assert actions == ["allow", "ask"]

@@ -15,9 +15,9 @@ from tests.standins.model import Reply, call
 from tests.stories.test_approvals import shell
 from tests.stories.test_permissions import PRICE, always
 from tests.tools.workspace.conftest import Upstream, git
-from threadhand.agent.limits import _repository
 from threadhand.conversations.access import admin_code
 from threadhand.reports.ledger import audit
+from threadhand_tools.workspace.source import repository_key
 
 
 async def audited(team):
@@ -110,7 +110,7 @@ async def test_a_projects_approvers_hold_in_a_direct_message_and_earlier_grants_
     team.model.script(shell("mkdir a"))
     await team.chat.say(team.dana, direct, "again")
     assert "Who may approve here: sam." in (await team.chat.click(team.dana, await team.card(direct), "Approve")).text
-    assert not (team.workspace(direct) / "a").exists()
+    assert not (team.workspace(direct).with_name("work-web") / "a").exists()
 
 
 @pytest.mark.only_on("slack")
@@ -122,7 +122,7 @@ async def test_a_channels_and_a_projects_rules_must_both_be_met(team, project):
     team.model.script(shell("touch a"), shell("touch b"))
     thread = await team.ask("go")
     card = await team.card(thread)
-    for person, why in {team.sam: "the channel's (dana, ada, kim)", team.ada: "Only an", team.dana: "A second"}.items():
+    for person, why in {team.sam: "projects: dana, ada, kim; dana", team.ada: "Only an", team.dana: "A second"}.items():
         assert why in (await team.chat.click(person, card, "Approve")).text
     await team.chat.click(kim, card, "Approve")
     card = await team.card(thread, "touch b")
@@ -133,7 +133,9 @@ async def test_a_channels_and_a_projects_rules_must_both_be_met(team, project):
     await team.sees(direct, "only in its own channels")
     assert len(team.model.requests) == 2
     await team.restart(projects={"web": web | {"channels": []}}, users=[kim])
-    assert "Nobody may approve here" in (await team.chat.click(kim, card, "Approve")).text
+    await team.chat.click(kim, card, "Approve")
+    await team.sees(thread, "may no longer be used here")
+    assert not (team.workspace(thread) / "b").exists()
 
 
 @pytest.mark.only_on("slack")
@@ -141,18 +143,11 @@ async def test_a_projects_rules_cannot_be_shed_by_its_address_or_a_change_of_the
     projects = {"web": {"source": str(project), "approvers": [team.sam]}, "docs": {"source": str(tmp_path / "docs")}}
     await team.start(project="web", projects=projects)
     older = await team.turn("read", Reply(calls=[call("read_file", path="notes.txt")]), "Read.")
-    await team.restart(project="docs")
-    await team.sees(await team.ask("again", older), "come from the project web")
-    await team.restart(project=f"{project}/")
-    thread = await team.ask("go")
-    await team.sees(thread, "come from the project web")
-    assert len(team.model.requests) == 2
-
-    await team.chat.say(team.dana, thread, "!project web")
-    await team.sees(thread, "fresh copy")
-    team.model.script(shell("touch a"))
-    await team.ask("go", thread)
-    assert "Only an approver" in (await team.chat.click(team.dana, await team.card(thread), "Approve")).text
+    for default, place in [("docs", older), (f"{project}/", None)]:
+        await team.restart(project=default)
+        team.model.script(shell("touch a"))
+        card = await team.card(await team.ask("go", place))
+        assert "Only an approver" in (await team.chat.click(team.dana, card, "Approve")).text
 
 
 def test_one_repository_is_recognised_however_it_is_written():
@@ -162,7 +157,7 @@ def test_one_repository_is_recognised_however_it_is_written():
         "git@forge.example:acme/web.git",
         "ssh://git@forge.example:2222/acme/web",
     ]
-    assert {_repository(each) for each in spellings} == {"forge.example/acme/web"}
+    assert {repository_key(each) for each in spellings} == {"forge.example/acme/web"}
 
 
 @pytest.mark.only_on("slack")
@@ -191,7 +186,7 @@ async def test_the_audit_says_who_administered_and_what_was_pushed(team, tmp_pat
     records = await audited(team)
     assert [(each["kind"], each["asker_name"], each["detail"]) for each in records if not each["tool"]] == [
         ("grant", "ada", f"allow mkdir a in the channel {thread.channel}"),
-        ("grant", "dana", "allow touch b in this thread"),
+        ("grant", "dana", "allow touch … in this thread"),
         ("revoke", "sam", f"allow mkdir a in the channel {thread.channel}"),
         ("role", "ada", f"{eve}: admin"),
         ("mode", "eve", "auto"),

@@ -3,10 +3,9 @@
 import time
 
 from threadhand.agent.session import Session
-from threadhand.policy.permissions import TEAM_BUDGET, is_closed_to
+from threadhand.policy.permissions import TEAM_BUDGET
 from threadhand.session.events import Ended, Person
 from threadhand.session.request import Request
-from threadhand_tools.workspace.source import repository_key
 
 WARN_AT_REPEATS = 3
 STOP_AT_REPEATS = 5
@@ -23,10 +22,6 @@ PARKED = Ended(
     "failed",
     f"Threadhand was interrupted {PARK_AT_RECOVERIES} times in a row while on this request, so it is parked. "
     "The bot's log may say why.",
-)
-CLOSED_PROJECT = Ended(
-    "failed",
-    "This thread's project may be used only in its own channels. Ask there, or choose another project with !project.",
 )
 UNMETERED = Ended(
     "failed",
@@ -55,40 +50,14 @@ async def due_ending(session: Session, request: Request) -> Ended | None:
     if request.repeats >= STOP_AT_REPEATS:
         return Ended("loop", f"Paused: the same call gave the same result {STOP_AT_REPEATS} times.")
     settings = session.settings
-    if not session.thread.folder and (ended := _against_project_rules(session.root)):
-        return ended
+    if reason := session.reason_closed():
+        return Ended("failed", reason)
     rounds = len(request.rounds) - request.rounds_before
     if rounds >= settings.max_rounds * (1 + settings.max_continuations):
         return Ended("rounds", f"Paused at the round limit of {rounds} (max_rounds, max_continuations).")
     if (settings.has_budget or request.budget) and rounds and request.rounds[-1].reply.usage.cost is None:
         return UNMETERED
     return await over_budget(session, request.asker)
-
-
-def _against_project_rules(session: Session) -> Ended | None:
-    """Rules belong to a project's name, so a thread may not hold that project's files under a URL or another name.
-
-    A thread keeps its copy when the channel's project changes, or when its own is renamed.
-    """
-    settings, choice = session.settings, session.state.choice("project")
-    if is_closed_to(settings, session.thread.channel, choice):
-        return CLOSED_PROJECT
-    with_rules = {
-        repository_key(each.source): name
-        for name, each in settings.projects.items()
-        if each.approvers is not None or each.channels is not None or not each.self_approval
-    }
-    if not with_rules:
-        return None
-    held, named = repository_key(session.environment.workspace.source), settings.named_project(choice)
-    if held not in with_rules or (named and repository_key(named.source) == held):
-        return None
-    name = with_rules[held]
-    return Ended(
-        "failed",
-        f"This thread's files come from the project {name}, which has its own rules. Send !project {name} to go on. "
-        f'If new threads say this too, the operator must set project = "{name}" in place of its address.',
-    )
 
 
 async def over_budget(session: Session, person: Person) -> Ended | None:

@@ -1,8 +1,9 @@
 """What a running session is made of."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
+from weakref import ref
 
 from threadhand.agent.blobs import Blobs
 from threadhand.agent.channel_settings import with_chat_choices
@@ -11,16 +12,19 @@ from threadhand.agent.environment.shared_tools import SharedTools
 from threadhand.agent.model import Model, Models
 from threadhand.agent.progress import Report
 from threadhand.errors import Problem, UsageProblem
+from threadhand.policy.holdings import HeldProject, Holdings, holdings_of
 from threadhand.policy.hosts import host_permissions
 from threadhand.policy.permissions import (
+    NO_HOSTS,
     channel_grants,
     hosts_in_force,
     policy_for,
     shared_host_grants,
     thread_settings,
 )
+from threadhand.policy.projects import mcp_readers, reason_closed, settings_for
 from threadhand.policy.ruling import Policy
-from threadhand.session.events import PromptPartSet
+from threadhand.session.events import PromptPartSet, ReadersSet
 from threadhand.session.journal import TEAM, Journal, Journals
 from threadhand.session.log import Thread
 from threadhand.session.state import State
@@ -30,6 +34,11 @@ from threadhand_tools.silence import silence_tool
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import Tool
 from threadhand_tools.workspace.overview import Overview
+
+UNKNOWN_READERS = (
+    "I cannot tell just now whether guests can read this conversation, so I have done nothing. Retry in a minute. "
+    "If this goes on, the operator can run threadhand doctor."
+)
 
 
 class SessionHooks(Protocol):
@@ -105,6 +114,10 @@ class Session:
         return thread_settings(self.services.settings, self.thread, self.root.state)
 
     @property
+    def holdings(self) -> Holdings:
+        return holdings_of(self.root.state)
+
+    @property
     def model(self) -> Model:
         return self.services.models.get(self.state.choice("model") or self.settings.model)
 
@@ -121,15 +134,30 @@ class Session:
     def secrets(self) -> tuple[str, ...]:
         return self.services.shared_tools.secrets
 
+    def reason_closed(self) -> str:
+        """Why nothing may be done in this thread just now, or nothing."""
+        holdings, thread = self.holdings, self.thread
+        if holdings.readers.readers == "unknown":
+            worst = replace(holdings, readers=ReadersSet("outsiders", holdings.readers.person))
+            is_same = settings_for(self.services.settings, thread, worst) == self.settings
+            if not is_same or self.services.shared_tools.mcp.withheld(mcp_readers(thread, worst)):
+                return UNKNOWN_READERS
+        # The log of an earlier release does not say where the thread's files came from.
+        is_unlogged = not (thread.folder or self.root.state.opened) and bool(self.root.state.calls)
+        if is_unlogged and (source := self.environment.workspace.source):
+            holdings = replace(holdings, earlier=(*holdings.earlier, HeldProject(holdings.choice, source)))
+        return reason_closed(self.settings, thread, holdings)
+
     def policy(self) -> Policy:
         """The policy as of now. Grants beyond this thread are as fresh as the last opening of the team's journal."""
         team, channel = self.services.journals.team.state, self.thread.channel
+        settings, state = self.settings, self.root.state
         return policy_for(
-            self.settings,
-            self.root.state,
+            settings,
+            state,
             channel_grants(team, channel).values(),
             self.environment.sandbox_problem,
-            hosts=hosts_in_force(self.settings, channel, self.root.state, shared_host_grants(team, channel).values()),
+            hosts=hosts_in_force(settings, channel, state, self.holdings, shared_host_grants(team, channel).values()),
             in_place=self.thread.folder is not None,
         )
 
@@ -156,23 +184,32 @@ class Session:
     def connect_network(self) -> None:
         """Has the proxy ask the policy at each connection, so a revoked grant also ends for running processes."""
         if network := self.environment.sandbox.private_network:
-            network.permission_source = partial(_hosts_allowed_now, self.services, self.thread, self.journal)
+            network.permission_source = partial(
+                _hosts_allowed_now, self.services, self.thread, self.journal, ref(self.environment)
+            )
 
 
-async def _hosts_allowed_now(services: Services, thread: Thread, journal: Journal) -> HostPermissions:
+async def _hosts_allowed_now(
+    services: Services, thread: Thread, journal: Journal, environment: "ref[Environment]"
+) -> HostPermissions:
     """Takes no session, because the network would then keep its own unused environment alive."""
-    settings = thread_settings(services.settings, thread, journal.state)
-    listed = host_permissions(settings, thread.channel, [journal.state.choice("project")], granted=())
 
-    def as_last_read() -> HostPermissions:
+    def in_force(*, with_grants: bool) -> HostPermissions:
+        holdings, alive = holdings_of(journal.state), environment()
+        # The operator's setup command gets what its own project is allowed, while no command of the model's runs.
+        if alive and alive.workspace.setting_up and not alive.shell.busy:
+            holdings = replace(holdings, earlier=(), outside_text=0)
+        settings = settings_for(services.settings, thread, holdings)
+        if not with_grants:
+            return NO_HOSTS if holdings.outside_text else host_permissions(settings, thread.channel, holdings, ())
         shared = shared_host_grants(services.journals.team.state, thread.channel).values()
-        return hosts_in_force(settings, thread.channel, journal.state, shared)
+        return hosts_in_force(settings, thread.channel, journal.state, holdings, shared)
 
-    if as_last_read() != listed:
+    if in_force(with_grants=True) != in_force(with_grants=False):
         # Another process may have revoked a grant, and nothing wakes a worker for that.
         try:
             await journal.refresh()
             await services.journals.open(TEAM)
         except Problem:
-            return listed
-    return as_last_read()
+            return in_force(with_grants=False)
+    return in_force(with_grants=True)

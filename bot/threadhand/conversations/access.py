@@ -10,10 +10,13 @@ from threadhand.agent.session import Services
 from threadhand.conversations.actor import Actor, FrontEnd, Member, Roles
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Refusal
-from threadhand.policy.permissions import WHOLE, admins_of, approver_lists
+from threadhand.policy.holdings import Holdings, holdings_of
+from threadhand.policy.permissions import WHOLE, admins_of, approver_lists, has_named_approvers
+from threadhand.policy.projects import settings_for
 from threadhand.session.events import Event, RoleSet, Via
 from threadhand.session.journal import TEAM
 from threadhand.session.log import Thread
+from threadhand.session.state import State
 from threadhand.session.team import TeamState
 from threadhand.settings.schema import Settings
 from threadhand.views.blocks import Message, Mono, say
@@ -38,28 +41,31 @@ class NoAccess(Refusal):
 async def actor_in(services: Services, thread: Thread, member: Member, front_end: FrontEnd, *, via: Via) -> Actor:
     """A front end's member, with the roles that the settings and the team's log give them in this thread."""
     team = await services.journals.open(TEAM)
-    settings = services.settings.for_channel(thread.channel)
-    project = ""
-    if any(each.approvers is not None or each.channels is not None for each in settings.projects.values()):
-        project = (await services.journals.open(thread.session)).state.choice("project")
-    return Actor(member, await roles_of(member, thread, settings, team.state, front_end, project), via, front_end)
+    has_own_approvers = any(each.approvers is not None for each in services.settings.projects.values())
+    holdings = holdings_of((await services.journals.open(thread.session)).state if has_own_approvers else State())
+    settings = settings_for(services.settings, thread, holdings)
+    return Actor(member, await roles_of(member, thread, settings, team.state, front_end, holdings), via, front_end)
 
 
 async def roles_of(
-    member: Member, where: Thread, settings: Settings, team: TeamState, platform: FrontEnd, project: str
+    member: Member, where: Thread, settings: Settings, team: TeamState, platform: FrontEnd, holdings: Holdings
 ) -> Roles:
-    """`settings` are the channel's, and `project` is the thread's choice."""
-    if member.is_app:
+    """`settings` are the thread's."""
+    if member.is_app or member.has_left:
         return Roles()
     if member.is_operator:
         return Roles(user=True, approver=True, admin=True)
-    admins = set(admins_of(settings, team.admitted))
+    id, admins = member.person.id, set(admins_of(settings, team.admitted))
     users = {*settings.users, *admins, *(id for id, role in team.admitted.items() if role)}
-    approvers = [set(ids) for ids in approver_lists(settings, where.channel, project, team.admitted)]
+    approvers = [set(ids) for ids in approver_lists(settings, where.channel, holdings, team.admitted)]
     own_ids = await _ids_covering(member, where, platform, [users, admins, *approvers])
+    if team.admitted.get(id) == "" and own_ids.isdisjoint(settings.admins):
+        own_ids = {id}  # An admin has shut them out with `allow none`.
+    # Without a list every user approves, but a guest must be named as an approver.
+    is_named = has_named_approvers(settings, holdings) or team.admitted.get(id) == "approver"
     return Roles(
         user=bool(own_ids & users),
-        approver=all(own_ids & ids for ids in approvers),
+        approver=all(own_ids & ids for ids in approvers) and (is_named or not member.guest),
         admin=bool(own_ids & admins),
     )
 
@@ -72,7 +78,7 @@ async def has_role_anywhere(
     ids.update(id for id, role in team.admitted.items() if role)
     ids.update(id for channel in settings.channels.values() for id in channel.approvers or ())
     ids.update(id for project in settings.projects.values() for id in project.approvers or ())
-    return not member.is_app and bool(ids & await _ids_covering(member, where, platform, [ids]))
+    return not (member.is_app or member.has_left) and bool(ids & await _ids_covering(member, where, platform, [ids]))
 
 
 async def _ids_covering(member: Member, where: Thread, platform: FrontEnd, lists: Sequence[set[str]]) -> set[str]:
@@ -180,8 +186,10 @@ async def name_of(id: str, front_end: FrontEnd) -> str:
 
 async def who_may_approve(context: ActionContext) -> str:
     """A sentence for a refusal. It gives names, and notifies nobody."""
-    front_end, project = context.actor.front_end, context.state.choice("project")
-    lists = approver_lists(context.settings, context.thread.channel, project, context.team.state.admitted)
+    front_end, holdings = context.actor.front_end, holdings_of(context.state)
+    if context.member.guest and not has_named_approvers(context.settings, holdings):
+        return "A guest approves only if the operator lists them in approvers, or an admin gives them that role."
+    lists = approver_lists(context.settings, context.thread.channel, holdings, context.team.state.admitted)
 
     async def names(ids: Sequence[str]) -> str:
         own = [id for id in ids if id == "*" or front_end.is_own_id(id.removeprefix(WHOLE))]
@@ -192,5 +200,5 @@ async def who_may_approve(context: ActionContext) -> str:
     if not all(named):
         return "Nobody may approve here. The bot's operator can change that."
     if others:
-        return f"An approver here must be one of the channel's ({others[0]}) and one of the project's ({last})."
+        return f"An approver here must be on each list of the channel and its projects: {'; '.join(named)}."
     return f"Who may approve here: {last}."

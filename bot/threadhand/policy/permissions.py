@@ -1,9 +1,11 @@
 """Who may approve, and the policy in force for a request. Both follow from the settings and the logs."""
 
 import shutil
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
+from threadhand.policy.holdings import Holdings, authors_of, authors_of_request, holdings_of
 from threadhand.policy.hosts import host_permissions
+from threadhand.policy.projects import rules_of, settings_for
 from threadhand.policy.ruling import Policy
 from threadhand.session.events import EVERY_CHANNEL, Ended, Granted, HostsGranted
 from threadhand.session.log import Thread
@@ -23,9 +25,8 @@ TEAM_BUDGET = "team"
 
 
 def thread_settings(settings: Settings, thread: Thread, state: State) -> Settings:
-    """The settings with those of the thread's channel and project applied."""
-    settings = settings.for_channel(thread.channel)
-    return settings if thread.folder else settings.for_project(state.choice("project"))
+    """The settings with those of the thread's channel, readers and projects applied."""
+    return settings_for(settings, thread, holdings_of(state))
 
 
 def admins_of(settings: Settings, admitted: Mapping[str, str]) -> list[str]:
@@ -43,19 +44,25 @@ def approvers_of(settings: Settings, channel: str, admitted: Mapping[str, str]) 
     return [*settings.approvers, *(id for id, role in admitted.items() if role == "approver")]
 
 
-def approver_lists(settings: Settings, channel: str, project: str, admitted: Mapping[str, str]) -> list[list[str]]:
-    """An approver is somebody who is on every one of these lists. `project` is the thread's choice."""
-    if is_closed_to(settings, channel, project):
-        return [[]]
-    usual = approvers_of(settings, channel, admitted)
-    named = settings.named_project(project)
-    if not named or named.approvers is None:
-        return [usual]
-    return [usual, list(named.approvers)] if _has_own_approvers(settings, channel) else [list(named.approvers)]
+def approver_lists(
+    settings: Settings, channel: str, holdings: Holdings, admitted: Mapping[str, str]
+) -> list[list[str]]:
+    """An approver is somebody who is on every one of these lists. `settings` are the thread's."""
+    own = [each.approvers for each in rules_of(settings, holdings).values()]
+    named = [list(ids) for ids in dict.fromkeys(own) if ids is not None]
+    # A project's list replaces the global one, but neither a channel's nor that of the thread's other projects.
+    if named and None not in own and not _has_own_approvers(settings, channel):
+        return named
+    # Where the usual list is all the users, it is no rule that somebody has set.
+    if named and settings.approvers is None:
+        return named
+    return [approvers_of(settings, channel, admitted), *named]
 
 
 def approvers_to_notify(settings: Settings, channel: str, state: State, admitted: Mapping[str, str]) -> list[str]:
-    ids = approver_lists(settings, channel, state.choice("project"), admitted)[-1]
+    """Those who are on every list by name or, since a list may hold groups, else the last list."""
+    *others, ids = approver_lists(settings, channel, holdings_of(state), admitted)
+    ids = [id for id in ids if all(id in other for other in others)] or ids
     return ["*" if id.startswith(WHOLE) else id for id in ids]
 
 
@@ -63,16 +70,10 @@ def _has_own_approvers(settings: Settings, channel: str) -> bool:
     return channel in settings.channels and settings.channels[channel].approvers is not None
 
 
-def is_closed_to(settings: Settings, channel: str, project: str) -> bool:
-    """A thread can be on a project that it may not choose: the default one, or one that was restricted later."""
-    named = settings.named_project(project)
-    return named is not None and named.channels is not None and channel not in named.channels
-
-
-def has_named_approvers(settings: Settings, project: str) -> bool:
+def has_named_approvers(settings: Settings, holdings: Holdings) -> bool:
     """False where every user may approve."""
-    named = settings.named_project(project)
-    return settings.approvers is not None or (named is not None and named.approvers is not None)
+    rules = rules_of(settings, holdings).values()
+    return settings.approvers is not None or any(each.approvers is not None for each in rules)
 
 
 def only_admins_extend(ended: Ended) -> bool:
@@ -80,16 +81,18 @@ def only_admins_extend(ended: Ended) -> bool:
     return ended.budget.startswith(f"{TEAM_BUDGET} ")
 
 
-def barred_among(settings: Settings, askers: Iterable[str], editors: Iterable[str]) -> dict[str, str]:
+def authors_by_id(state: State, request: Request | None) -> dict[str, str]:
+    """Who is no second person for the request, with what each did."""
+    authors = {person.id: "asked for this thread's unpublished changes" for person in authors_of(state)}
+    return authors | {person.id: "asked for this" for person in (authors_of_request(request) if request else ())}
+
+
+def barred_from(settings: Settings, state: State, request: Request | None, call: Call | None = None) -> dict[str, str]:
     """The second-person rule: who may not approve, by id, with what each did to be barred."""
     if settings.self_approval:
         return {}
-    return dict.fromkeys(editors, "edited this call") | dict.fromkeys(askers, "asked for this")
-
-
-def barred_from(settings: Settings, request: Request | None, call: Call | None = None) -> dict[str, str]:
-    editors = [editor.id for editor in call.editors] if call else []
-    return barred_among(settings, request.requesters if request else (), editors)
+    editors = {editor.id: "edited this call" for editor in call.editors} if call else {}
+    return editors | authors_by_id(state, request)
 
 
 def is_looser(mode: Mode, than: Mode) -> bool:
@@ -108,8 +111,10 @@ def mode_of(settings: Settings, state: State, distrusted: Collection[str] = ()) 
     return mode
 
 
-def containment_problem(settings: Settings, sandbox_problem: str) -> str:
+def containment_problem(settings: Settings, sandbox_problem: str, *, in_place: bool = False) -> str:
     """Why `contained` must act as `manual` here, or nothing."""
+    if in_place:
+        return "the workspace is your own folder, not a copy"
     if settings.sandbox == "off" or sandbox_problem:
         return "there is no sandbox"
     if settings.sandbox_network is True:
@@ -128,16 +133,22 @@ def shared_host_grants(team: TeamState, channel: str) -> dict[int, HostsGranted]
 
 def grants_in_force(settings: Settings, state: State, shared: Collection[Granted]) -> list[Granted]:
     """Where a second person is needed, a requester's own earlier grant does not stand in for one."""
-    barred = barred_from(settings, state.active)
+    barred = barred_from(settings, state, state.active)
     return [grant for grant in (*state.grants.values(), *shared) if grant.by.id not in barred]
 
 
-def hosts_in_force(settings: Settings, channel: str, state: State, shared: Collection[HostsGranted]) -> HostPermissions:
+def hosts_in_force(
+    settings: Settings, channel: str, state: State, holdings: Holdings, shared: Collection[HostsGranted]
+) -> HostPermissions:
+    """A run that outside text started has only the hosts that were granted on its own cards."""
     # A background process outlives its request, so the newest request's people stay barred after it has ended.
-    barred = barred_from(settings, state.latest)
-    grants = [grant for grant in (*state.host_grants.values(), *shared) if grant.by.id not in barred]
-    granted = [host for grant in grants for host in grant.hosts]
-    return host_permissions(settings, channel, [state.choice("project")], granted)
+    barred = barred_from(settings, state, state.latest)
+    grants = [grant for seq, grant in state.host_grants.items() if seq > holdings.outside_text]
+    grants += [] if holdings.outside_text else shared
+    granted = [host for grant in grants if grant.by.id not in barred for host in grant.hosts]
+    if holdings.outside_text:
+        return HostPermissions(tuple(granted))
+    return host_permissions(settings, channel, holdings, granted)
 
 
 def policy_for(
@@ -151,13 +162,13 @@ def policy_for(
 ) -> Policy:
     grants = grants_in_force(settings, state, shared)
     return Policy(
-        mode=mode_of(settings, state, barred_from(settings, state.active)),
+        mode=mode_of(settings, state, barred_from(settings, state, state.active)),
         rules=settings.rules,
         grants=tuple(grant.rule for grant in grants if grant.rule),
         blanket=any(grant.rule is None for grant in grants),
         sandbox_problem=sandbox_problem,
-        containment_problem=containment_problem(settings, sandbox_problem),
-        in_place=in_place,
+        containment_problem=containment_problem(settings, sandbox_problem, in_place=in_place),
+        has_outside_text=bool(holdings_of(state).outside_text),
         hosts=hosts.hosts,
         upload_hosts=hosts.uploads,
         open_network=settings.sandbox_network is True,

@@ -19,6 +19,7 @@ BY_GRANT = "always allowed"
 BY_BLANKET = "allowed for this request"
 ANY_HOST = "*"
 READ_ONLY = "read-only command"
+OUTSIDE_TEXT = "Text from outside started this run, so every host needs approval."
 _SHELL_TOOLS = ("run_shell", "process")
 _ONCE: tuple[Choice, ...] = tuple(choice for choice in ALL_CHOICES if choice != "always")
 
@@ -52,6 +53,7 @@ class _Call:
     is_input: bool
     """The line is typed into a running process, which may be a shell or anything else."""
     can_run_read_only: bool = False
+    is_personal: bool = False
 
     def meets(self, rule: Rule) -> Match:
         if not is_about(rule, self.tool):
@@ -78,8 +80,8 @@ class Policy:
     """Why the sandbox, which is wanted, cannot start."""
     containment_problem: str = ""
     """Why `contained` acts as `manual`."""
-    in_place: bool = False
-    """The workspace is a person's own folder, not a copy."""
+    has_outside_text: bool = False
+    """Text from outside started the run, so no mode lets it reach a host."""
     hosts: Sequence[str] = ()
     """Patterns of the hosts that are listed or granted. A command may download from them."""
     upload_hosts: Sequence[str] = ()
@@ -89,12 +91,21 @@ class Policy:
     """False for a name that only a program in the workspace or the thread's home could answer to."""
 
     def judge(
-        self, tool: Tool, risk: Risk, preview: Preview, *, can_run_read_only: bool = True, always_asks: bool = False
+        self,
+        tool: Tool,
+        risk: Risk,
+        preview: Preview,
+        *,
+        can_run_read_only: bool = True,
+        always_asks: bool = False,
+        personal: bool = False,
     ) -> Ruling:
-        """`can_run_read_only` and `always_asks` come from the call's plan."""
+        """The options come from the call's plan."""
         is_input = tool.name == "process" and risk is Risk.ACTS
         line = ShellLine(preview.command or preview.body, preview.folder) if preview.command or is_input else None
-        call = _Call(tool, risk, preview.paths, line, is_input, can_run_read_only)
+        call = _Call(
+            tool, risk, preview.paths, line, is_input, can_run_read_only, personal and not self.has_outside_text
+        )
         ruling = self._judge(call, always_asks or tool.always_asks)
         new_hosts = self._new_hosts(call, preview.hosts)
         ruling = replace(ruling, warnings=(*ruling.warnings, *preview.warnings, *hazards.wildcard_hosts(new_hosts)))
@@ -108,6 +119,8 @@ class Policy:
             ruling = replace(ruling, warnings=(*ruling.warnings, warning))
         if len(known) == len(new_hosts):
             ruling = replace(ruling, choices=tuple(choice for choice in ruling.choices if choice != "always"))
+        if self.has_outside_text:
+            ruling = replace(ruling, note=f"{OUTSIDE_TEXT} {ruling.note}".strip())
         # On a card about hosts, Always allow grants the hosts. So a grant for the command never covers such a card.
         return replace(ruling, rule=None, blanket=False, hosts=new_hosts)
 
@@ -136,7 +149,7 @@ class Policy:
         if exposed:
             return Ruling("ask", "no sandbox", warnings, note=self._why_not_contained(call))
         # In a thread's own copy a risky target harms nobody until it is published, and that card calls it out.
-        if risky and (self.in_place or not self._is_contained(call)):
+        if risky and not self._is_contained(call):
             return Ruling("ask", "risky target", warnings)
         if always_asks:
             return Ruling("ask", "always asks", warnings)
@@ -153,7 +166,7 @@ class Policy:
 
     @property
     def reaches_any_host(self) -> bool:
-        return self.mode == "auto" and self.open_network
+        return self.mode == "auto" and self.open_network and not self.has_outside_text
 
     def _new_hosts(self, call: _Call, wanted: Sequence[str]) -> tuple[str, ...]:
         # With an open network, a command reaches every host whether or not it names one.
@@ -169,9 +182,7 @@ class Policy:
             return False
         if not call.tool.confined or call.tool.source != "built-in":
             return False
-        if not call.line:
-            return True
-        return not (call.line.acts_remotely or (self.in_place and call.line.destruction))
+        return not (call.line and call.line.acts_remotely)
 
     def _why_not_contained(self, call: _Call) -> str:
         if self.mode != "contained" or not call.tool.local:
@@ -212,6 +223,8 @@ class Policy:
         """Why the call need not ask, or nothing."""
         if call.risk is Risk.READS and not call.line:
             return "only reads"
+        if call.is_personal:
+            return "only the asker's own"
         if self._is_contained(call):
             return "contained mode"
         if self.mode == "auto":

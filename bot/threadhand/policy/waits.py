@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from threadhand.policy.holdings import holdings_of
 from threadhand.policy.permissions import (
     admins_of,
     approvers_to_notify,
-    barred_among,
+    authors_by_id,
     has_named_approvers,
     only_admins_extend,
 )
@@ -25,12 +26,12 @@ class Wait:
     """For each card, its call or its question."""
     asker: Person
     requesters: frozenset[str]
-    editors: frozenset[str] = frozenset()
-    """Who has edited every one of the calls."""
+    authors: frozenset[str]
+    """Who is no second person for any of the cards."""
 
     def barred(self, settings: Settings) -> frozenset[str]:
         """Whom the second-person rule keeps from deciding. `settings` are the thread's."""
-        return frozenset(() if self.kind == "answer" else barred_among(settings, self.requesters, self.editors))
+        return frozenset() if settings.self_approval else self.authors
 
     def is_for(self, person_id: str, settings: Settings, *, approver: bool, admin: bool) -> bool:
         if self.kind == "answer":
@@ -40,18 +41,21 @@ class Wait:
 
 def waits_of(state: State) -> tuple[Wait, ...]:
     request = state.latest
-    if not request or request.forgotten:
+    if not request or request.forgotten or not request.waits_for_person:
         return ()
     asker, requesters = request.asker, frozenset(request.requesters)
+    authors = frozenset(authors_by_id(state, request))
     if request.ended and request.is_over_budget:
-        return (Wait("team budget" if only_admins_extend(request.ended) else "budget", (), asker, requesters),)
+        return (Wait("team budget" if only_admins_extend(request.ended) else "budget", (), asker, requesters, authors),)
     waits = []
     if cards := [card for card in request.open_cards if card.asked.kind == "approval"]:
         calls = tuple(f"{card.call.name} {card.asked.preview.summary}"[:200] for card in cards)
         editors = frozenset.intersection(*(frozenset(each.id for each in card.call.editors) for card in cards))
-        waits.append(Wait("approval", calls, asker, requesters, editors))
+        waits.append(Wait("approval", calls, asker, requesters, authors | editors))
     if cards := [card for card in request.open_cards if card.asked.kind != "approval"]:
-        waits.append(Wait("answer", tuple(card.asked.preview.body[:200] for card in cards), asker, requesters))
+        waits.append(
+            Wait("answer", tuple(card.asked.preview.body[:200] for card in cards), asker, requesters, frozenset())
+        )
     return tuple(waits)
 
 
@@ -65,9 +69,7 @@ def ids_to_remind(wait: Wait, settings: Settings, channel: str, state: State, ad
     """Everybody who could end the wait. Where every user may, and so may those who asked, only those."""
     if wait.kind == "team budget":
         ids = admins_of(settings, admitted)
-    elif wait.kind == "answer" or (
-        settings.self_approval and not has_named_approvers(settings, state.choice("project"))
-    ):
+    elif wait.kind == "answer" or (settings.self_approval and not has_named_approvers(settings, holdings_of(state))):
         ids = sorted(wait.requesters)
     else:
         ids = approvers_to_notify(settings, channel, state, admitted)

@@ -21,19 +21,17 @@ def wanting(*wanted, line="make", mode="contained", open_network=False, **policy
 
 
 @pytest.mark.parametrize("line", ["make", "sh build.sh", "npm run build", "git stash push", "psql -c 'select 1'"])
-@pytest.mark.parametrize("in_place", [False, True])
-def test_an_ordinary_command_runs(line, in_place):
-    assert command(line, in_place=in_place, **CONTAINED).reason == "contained mode"
+def test_an_ordinary_command_runs(line):
+    assert command(line, **CONTAINED).reason == "contained mode"
 
 
 @pytest.mark.parametrize("line", LOCAL_HAZARDS)
-def test_a_hazard_runs_in_a_threads_own_copy_and_asks_in_the_terminal(line):
-    assert [command(line, in_place=in_place, **CONTAINED).action for in_place in (False, True)] == ["allow", "ask"]
+def test_a_hazard_runs_in_a_threads_own_copy(line):
+    assert command(line, **CONTAINED).action == "allow"
 
 
-def test_an_edit_of_a_risky_target_asks_only_in_the_terminal():
-    rulings = [call(EDIT, paths=[".envrc"], in_place=in_place, **CONTAINED) for in_place in (False, True)]
-    assert [ruling.action for ruling in rulings] == ["allow", "ask"]
+def test_an_edit_of_a_risky_target_runs():
+    assert call(EDIT, paths=[".envrc"], **CONTAINED).action == "allow"
 
 
 @pytest.mark.parametrize(

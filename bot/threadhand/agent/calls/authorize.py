@@ -11,6 +11,7 @@ from typing import TypeVar
 from threadhand.agent.progress import Progress
 from threadhand.agent.session import Session
 from threadhand.errors import Problem
+from threadhand.policy.holdings import authors_of
 from threadhand.policy.permissions import channel_grants, grants_in_force
 from threadhand.policy.ruling import ANY_HOST, BY_BLANKET, BY_GRANT, READ_ONLY, Policy, Ruling
 from threadhand.session.events import Asked, Finished, Outcome, Person
@@ -76,6 +77,7 @@ async def authorize(
             # After a restart, the call's MCP server may still be starting.
             await session.services.shared_tools.mcp.wait_for_tool(call.name)
             tools.update(session.usable_tools())
+        _require_open(session)
         tool, arguments = _understand(call, tools)
         if tool.risk is not Risk.READS or not tool.local:
             await session.services.journals.open(TEAM)  # Another process may have granted or revoked something.
@@ -93,7 +95,12 @@ async def authorize(
 
     risk = plan.risk or tool.risk
     judge = partial(
-        policy.judge, tool, risk, can_run_read_only=plan.run_read_only is not None, always_asks=plan.always_asks
+        policy.judge,
+        tool,
+        risk,
+        can_run_read_only=plan.run_read_only is not None,
+        always_asks=plan.always_asks,
+        personal=plan.personal,
     )
     ruling = await _read_through(plan.preview, judge)
     if ruling.action == "deny":
@@ -124,6 +131,12 @@ async def authorize(
     basis = "" if card else ruling.reason
     granted_by = _granter(session, ruling)
     return AuthorizedCall(plan, preview, risk, tool.local, card, basis, granted_by, read_only)
+
+
+def _require_open(session: Session) -> None:
+    """A card may have waited since before the thread's project was closed to it."""
+    if reason := session.reason_closed():
+        raise PathDenied(reason.removesuffix("."))
 
 
 def _policy(session: Session) -> Policy:
@@ -247,7 +260,7 @@ def _context(session: Session, call: Call, tool: Tool, policy: Policy) -> CallCo
     return CallContext(
         limits=limits_of(session),
         secrets=secrets,
-        requesters=tuple(person.name for person in call.request.requesters.values()),
+        requesters=tuple(person.name for person in authors_of(session.root.state)),
         progress=progress,
         may_read=policy.may_read,
         elicit=elicit,

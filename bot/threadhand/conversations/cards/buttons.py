@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from threadhand.conversations.cards import decisions, grants
 from threadhand.conversations.cards import groups as card_groups
+from threadhand.conversations.cards.readers import note_readers, require_open_to_readers
 from threadhand.conversations.commands import history, permissions, run, toolset
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Refusal
@@ -25,6 +26,8 @@ ON_CARDS = {
 ON_GROUPS = {"approve-all": card_groups.approve_all, "reject-all": card_groups.reject_all, "split": card_groups.split}
 FOR_APPROVERS = {*ON_CARDS, *ON_GROUPS, "choose", "resume", "details", "stop"}
 """Open to an approver who is not among the users."""
+OPEN_FORMS = {"always", "edit", "reply"}
+START_WORK = {*OPEN_FORMS, "approve", "approve-all", "grant", "again", "choose", "resume"}
 
 
 def parse_action(action: str) -> tuple[str, str, str]:
@@ -39,6 +42,11 @@ async def press(
 ) -> Response:
     numbers = [int(number) for number in argument.split(":") if number.isdecimal()]
     seq, rest = (numbers[0], numbers[1:]) if numbers else (0, [])
+    # A form must open within the platform's deadline, so the readers are looked up when it is sent.
+    if verb in START_WORK and (form is not None or verb not in OPEN_FORMS):
+        await note_readers(context)
+    if verb == "details":
+        await require_open_to_readers(context)
     if verb in ON_CARDS:
         return await ON_CARDS[verb](context, seq, form)
     if verb in ON_GROUPS and rest:

@@ -44,7 +44,7 @@ def open_card(context: ActionContext, seq: int, choice: Choice | None = None) ->
 
 
 def require_second_person(context: ActionContext, request: Request | None, call: Call | None = None) -> None:
-    if reason := barred_from(context.settings, request, call).get(context.person.id):
+    if reason := barred_from(context.settings, context.state, request, call).get(context.person.id):
         raise Refusal(SECOND_PERSON.format(reason))
 
 

@@ -3,6 +3,7 @@
 from threadhand.conversations.cards.decisions import FormValues, open_card
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Refusal
+from threadhand.policy.holdings import holdings_of
 from threadhand.policy.permissions import barred_from
 from threadhand.policy.rules import describe_rule
 from threadhand.session.events import EVERY_CHANNEL, Asked, Decided, Event, Granted, HostsGranted
@@ -34,7 +35,7 @@ async def always(context: ActionContext, seq: int, typed: FormValues) -> Respons
             Decided(other.seq, context.person, "approve", words)
             for other in request.open_cards
             if other is card or _covers(grant, other.asked)
-            if context.person.id not in barred_from(context.settings, request, other.call)
+            if context.person.id not in barred_from(context.settings, context.state, request, other.call)
         ]
         return approvals if scope in SHARED_SCOPES else [grant, *approvals]
 
@@ -60,7 +61,8 @@ def _scopes(context: ActionContext, asked: Asked) -> dict[str, str]:
     else:
         return scopes
     scopes["thread"] = f"{subject}, in this thread"
-    if context.roles.admin:
+    # A run that outside text started heeds no grant of hosts but its own.
+    if context.roles.admin and not (asked.hosts and holdings_of(context.state).outside_text):
         scopes["channel"] = f"{subject}, in this {'folder' if context.thread.folder else 'channel'}"
         if asked.hosts:
             scopes["everybody"] = f"{subject}, for everybody"

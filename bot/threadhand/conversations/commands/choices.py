@@ -4,11 +4,14 @@ import re
 from typing import Literal
 
 from threadhand.agent.environment.environment import project_of, projects_in
+from threadhand.conversations.cards.approvers import NOBODY_COULD, Approvers
+from threadhand.conversations.cards.readers import note_readers
 from threadhand.conversations.commands.history import require_rest
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Refusal
+from threadhand.policy.holdings import authors_of, holdings_of
+from threadhand.policy.projects import project_label, why_withheld
 from threadhand.session.events import CommandQueued, Event, SettingChanged, ThreadNotice
-from threadhand.settings.schema import DEFAULT_PROJECT
 from threadhand.views.blocks import Message, Mono, say
 from threadhand.views.text import brief, escaped
 from threadhand_tools.text.secrets import mask
@@ -49,30 +52,40 @@ async def model(context: ActionContext, name: str) -> Message | None:
     return None
 
 
+def current_project(context: ActionContext) -> str:
+    return project_label(context.settings, context.state.choice("project")) or "none"
+
+
 def project_names(context: ActionContext) -> list[str]:
     return projects_in(context.settings, context.thread.channel)
 
 
 async def project(context: ActionContext, argument: str) -> Message | None:
+    await note_readers(context)
     names = project_names(context)
-    listing = brief(", ".join(names), 700)
+    listing, withheld = brief(", ".join(names), 700), why_withheld(context.thread, holdings_of(context.state))
     if context.thread.folder:
         raise Refusal("The terminal works in the current folder. Start it in another one instead.")
     if not argument:
-        return say(
-            "This thread works on ", Mono(context.state.choice("project") or DEFAULT_PROJECT), f". Listed: {listing}."
-        )
+        return say("This thread works on ", Mono(current_project(context)), f". Listed: {listing}. {withheld}".rstrip())
     typed, *ref = argument.split()
     name = next((each for each in names if each.lower() == typed.lower()), "")
     choice = " ".join([name, *ref])
     if not name or not project_of(context.settings, choice):
-        raise Refusal(f"There is no project {brief(typed)}. The operator has listed: {listing}.")
+        raise Refusal(f"There is no project {brief(typed)}. The operator has listed: {listing}. {withheld}".rstrip())
     if ref and not REF.fullmatch(ref[0]):
         raise Refusal(f"{brief(ref[0])} is not the name of a branch, tag or commit.")
 
+    # Typing the command only ever adds rules, and grants no host, so it needs no card.
+    approvers = Approvers(context.actor.front_end, context.thread, context.services.settings, context.team.state)
+    warnings = (await approvers.opening(context.state, choice)).warnings
+    if NOBODY_COULD in warnings and authors_of(context.state):
+        raise Refusal(f"{NOBODY_COULD} Its changes could never be published. Open {name} in a new thread.")
+
     def events() -> list[Event]:
         require_rest(context)
-        return [CommandQueued("project", context.person, choice)]
+        notices = [ThreadNotice(escaped(" ".join(warnings)))] if warnings else []
+        return [*notices, CommandQueued("project", context.person, choice)]
 
     await context.record(events)
     return None

@@ -48,7 +48,8 @@ ID = re.compile(r"(?<![\w|])[A-Z0-9]*\d[A-Z0-9]*(?!\w)")
 
 def mode_caveat(context: ActionContext, mode: str = "") -> str:
     """Says why `contained` acts as `manual` here, if it does."""
-    problem = containment_problem(context.settings, context.services.shared_tools.sandbox_problem)
+    sandbox_problem, in_place = context.services.shared_tools.sandbox_problem, context.thread.folder is not None
+    problem = containment_problem(context.settings, sandbox_problem, in_place=in_place)
     is_contained = (mode or mode_of(context.settings, context.state)) == "contained"
     return f"Here contained acts as manual, because {problem}." if is_contained and problem else ""
 
@@ -62,7 +63,7 @@ async def mode(context: ActionContext, argument: str) -> Message | None:
     if not wanted:
         raise Refusal("The modes are manual, contained and auto.")
     # Against the mode in force: one that a requester chose does not count, and repeating it must not make it count.
-    in_force = mode_of(settings, state, barred_from(settings, state.active or state.latest))
+    in_force = mode_of(settings, state, barred_from(settings, state, state.latest))
     if wanted == "auto" or is_looser(wanted, in_force):
         if not context.roles.admin:
             raise Refusal("Only an admin may loosen the mode.")
@@ -157,8 +158,9 @@ async def allow(context: ActionContext, argument: str) -> Message:
     if role:
         return say(f"{who} now has the role {role}.", _approval_caveat(context) if role == "approver" else "")
     settings = context.settings
-    listed = {*ids, "*"} & {*settings.users, *(settings.approvers or ()), *settings.admins}
-    return say(f"{who} no longer has a role from chat.", " What the settings give them still holds." if listed else "")
+    if set(ids) & {*settings.users, *(settings.approvers or ()), *settings.admins}:
+        return say(f"{who} no longer has a role from chat. What the settings give them by id still holds.")
+    return say(f"{who} no longer has a role from chat. A person is also shut out where * or a group would let them in.")
 
 
 async def _allow_everybody(context: ActionContext, role: Literal["user", "approver", "admin"] | None) -> Message:

@@ -5,6 +5,7 @@ from threadhand.conversations.commands.permissions import host_grants_of
 from threadhand.conversations.context import ActionContext
 from threadhand.feature import Feature
 from threadhand.host import Host
+from threadhand.policy.holdings import holdings_of
 from threadhand.policy.hosts import host_permissions
 from threadhand.views.blocks import Block, Bold, Message, Option, Picker, line
 from threadhand.views.text import brief
@@ -26,7 +27,7 @@ async def _hosts(context: ActionContext, argument: str) -> Message:
         summary = "This thread can download from the hosts below. Any other host, and sending, needs approval."
     listed = ", ".join(settings.allowed_hosts) or "none"
     blocks: list[Block] = [line(summary), line(Bold("From the settings: "), brief(listed, 1_000))]
-    own = host_permissions(settings, context.thread.channel, [context.state.choice("project")], granted=())
+    own = host_permissions(settings, context.thread.channel, holdings_of(context.state), granted=())
     if own.uploads:
         blocks.append(line(Bold("Commands may also send to: "), brief(", ".join(own.uploads), 1_000)))
     if credentials := [f"{each.name} for {each.host}" for each in own.credentials]:

@@ -11,6 +11,8 @@ from threadhand.chat.platform import platform_of
 from threadhand.conversations.access import roles_of
 from threadhand.conversations.actor import FrontEnd, Member, Roles
 from threadhand.host import Host
+from threadhand.policy.holdings import Holdings, holdings_of
+from threadhand.policy.projects import settings_for
 from threadhand.policy.waits import Wait, waits_of
 from threadhand.session.journal import TEAM
 from threadhand.session.log import Thread
@@ -32,7 +34,7 @@ class OpenThread:
 
     thread: Thread
     title: str
-    project: str
+    holdings: Holdings
     requesters: frozenset[str]
     """Empty if the request is over."""
     waits: tuple[Wait, ...]
@@ -64,14 +66,14 @@ class OpenThreads:
     async def waiting_for(self, member: Member, front_end: FrontEnd, threads: Sequence[OpenThread]) -> Waiting:
         """Uses the same roles as a click would. Whether the member can see a thread is checked when it is listed."""
         team = await self._host.journals.open(TEAM)
-        terms: dict[tuple[str, str], tuple[Roles, Settings]] = {}
+        terms: dict[tuple[str, Holdings], tuple[Roles, Settings]] = {}
         found = []
         for each in (each for each in threads if each.waits):
-            place = (each.thread.channel, each.project)
+            place = (each.thread.channel, each.holdings)
             if place not in terms:
-                settings = self._host.settings.for_channel(each.thread.channel)
-                roles = await roles_of(member, each.thread, settings, team.state, front_end, each.project)
-                terms[place] = roles, settings.for_project(each.project)
+                settings = settings_for(self._host.settings, each.thread, each.holdings)
+                roles = await roles_of(member, each.thread, settings, team.state, front_end, each.holdings)
+                terms[place] = roles, settings
             roles, settings = terms[place]
             if roles.user or roles.approver:
                 found += [
@@ -87,7 +89,7 @@ class OpenThreads:
         waits = waits_of(state)
         requesters = frozenset(state.latest.requesters if state.latest and (state.active or waits) else ())
         since = unfinished.wait_at if waits else 0
-        return OpenThread(row.thread, row.title, state.choice("project"), requesters, waits, since)
+        return OpenThread(row.thread, row.title, holdings_of(state), requesters, waits, since)
 
 
 async def waiting_section(waiting: Waiting, member: Member, front_end: FrontEnd, settings: Settings) -> Message:

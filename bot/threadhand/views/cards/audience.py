@@ -1,5 +1,6 @@
 """Whom a card or a pause notifies. A request notifies the approvers once, and after that whoever took it up."""
 
+from threadhand.policy.holdings import holdings_of
 from threadhand.policy.permissions import barred_from, has_named_approvers
 from threadhand.session.request import Card, Request
 from threadhand.views.cards.groups import cards_of
@@ -10,7 +11,7 @@ def audience_of(context: ViewContext, card: Card) -> list[str]:
     request = card.call.request
     if card.asked.kind != "approval" or _requesters_may_approve(context, request):
         return list(request.requesters) if card.opens_batch else []
-    barred = barred_from(context.settings, request, card.call)
+    barred = barred_from(context.settings, context.state, request, card.call)
     approvers = [id for id in context.approvers if id not in barred]
     earlier = _approval_cards(request, before=card.seq)
     if not any(each.decision or f"c{each.seq}" in context.posted for each in earlier):
@@ -25,9 +26,9 @@ def audience_of(context: ViewContext, card: Card) -> list[str]:
 
 
 def audience_of_budget(context: ViewContext, request: Request, pause: int) -> list[str]:
-    if not has_named_approvers(context.settings, context.state.choice("project")):
+    if not has_named_approvers(context.settings, holdings_of(context.state)):
         return []
-    barred = barred_from(context.settings, request)
+    barred = barred_from(context.settings, context.state, request)
     extenders = [each.lifted_by.id for each in request.pauses if each.lifted_by and each.ended.reason == "budget"]
     takers = [*reversed(extenders), *_takers(request, _approval_cards(request, before=pause))]
     return [id for id in takers if id not in barred][:1] or list(context.approvers)
@@ -35,7 +36,7 @@ def audience_of_budget(context: ViewContext, request: Request, pause: int) -> li
 
 def _requesters_may_approve(context: ViewContext, request: Request) -> bool:
     is_listed = not {"*", *request.requesters}.isdisjoint(context.approvers)
-    are_named = has_named_approvers(context.settings, context.state.choice("project"))
+    are_named = has_named_approvers(context.settings, holdings_of(context.state))
     return context.settings.self_approval and (is_listed or not are_named)
 
 

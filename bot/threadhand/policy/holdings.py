@@ -1,0 +1,107 @@
+"""What a thread holds, as its log says. That decides what the thread may do."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from threadhand.session.events import Person, ReadersSet
+from threadhand.session.request import Call, Request
+from threadhand.session.state import State
+from threadhand_tools.folders import FIRST_COPY
+
+
+@dataclass(frozen=True)
+class HeldProject:
+    choice: str
+    """`NAME [REF]`, or empty for the channel's own project."""
+    source: str | None = None
+    """Where its files came from. None if the log does not say, as before the copy is made."""
+
+
+@dataclass(frozen=True)
+class Holdings:
+    earlier: tuple[HeldProject, ...]
+    """Every project whose files the thread has had. Nothing takes one away, since files can be copied."""
+    choice: str
+    readers: ReadersSet
+    outside_text: int
+    """Where in the log text from outside the bot's users started the newest request. 0 if none did."""
+    has_foreign_code: bool
+    """A stranger's code was checked out, such as a fork's pull request."""
+
+    @property
+    def projects(self) -> tuple[HeldProject, ...]:
+        return (*self.earlier, HeldProject(self.choice))
+
+    @property
+    def has_outsiders(self) -> bool:
+        return self.readers.readers in ("guests", "outsiders")
+
+    def on(self, choice: str) -> "Holdings":
+        """After a change of project."""
+        return replace(self, choice=choice)
+
+
+def holdings_of(state: State) -> Holdings:
+    opened = (HeldProject(each.choice, each.source) for each in state.opened.values())
+    earlier = dict.fromkeys([*map(HeldProject, state.left_projects), *opened])
+    # The end of a process only carries on the request that started it.
+    begun = next((request for request in reversed(state.requests) if request.via != "process"), None)
+    outside_text = begun.seq if begun and begun.has_outside_text else 0
+    has_foreign_code = bool(state.choice("foreign_code"))
+    return Holdings(tuple(earlier), state.choice("project"), state.readers, outside_text, has_foreign_code)
+
+
+def authors_of(state: State) -> list[Person]:
+    """Who asked for, steered or edited the changes that are not published yet, or the request under way."""
+    unpublished = {each.folder for each in state.opened.values()} or {FIRST_COPY}
+    found: list[Request] = []
+    for request in reversed(state.requests):
+        if not unpublished:
+            break
+        # A publish that was the request's last act holds all that the request had changed in that copy.
+        pushes = [(call, _folder_at(state, call.reply.saw)) for call in _acts(request)]
+        while pushes and _has_pushed(pushes[-1][0]):
+            unpublished.discard(pushes.pop()[1])
+        if request is state.active or not unpublished.isdisjoint(_changed_folders(state, request)):
+            found.append(request)
+        unpublished -= {folder for call, folder in pushes if _has_pushed(call)}
+    return list({person.id: person for request in reversed(found) for person in authors_of_request(request)}.values())
+
+
+def authors_of_request(request: Request) -> Iterator[Person]:
+    """A reply on a card steers as a message does. A reason for a rejection is a review, and makes nobody an author."""
+    yield from request.requesters.values()
+    for said in request.messages.values():
+        yield from said.coauthors
+    for call in _calls(request):
+        if call.started:
+            yield from call.editors
+        if call.card and call.card.asked.kind == "approval" and call.decision and call.decision.verdict == "reply":
+            yield call.decision.by
+
+
+def _calls(request: Request) -> Iterator[Call]:
+    return (call for round in request.rounds for call in round.calls)
+
+
+def _acts(request: Request) -> Iterator[Call]:
+    return (call for call in _calls(request) if call.started)
+
+
+def _has_pushed(call: Call) -> bool:
+    return bool(call.result and call.result.pushed)
+
+
+def _folder_at(state: State, seq: int) -> str:
+    """The copy that was current. The first one may be opened only after the call that needs it was made."""
+    folders = [each.folder for at, each in state.opened.items() if at <= seq]
+    return folders[-1] if folders else FIRST_COPY
+
+
+def _changed_folders(state: State, request: Request) -> set[str]:
+    if (request.undone and not request.undone_in_part) or not request.pauses:
+        return set()
+    end = request.pauses[-1].seq
+    if request.irreversible:
+        return {_folder_at(state, at) for at in (end, *(at for at in state.opened if at < end))}
+    return {path.split("/")[1] if path.startswith("../") else _folder_at(state, end) for path in request.files}
