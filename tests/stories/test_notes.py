@@ -21,7 +21,8 @@ def remember(text="", **more):
 async def keep(team, text, scope, place=None, by=None):
     team.model.script(remember(text, scope=scope), "Noted.")
     thread = await team.ask(f"remember: {text}", place, by=by)
-    await team.chat.click(by or team.dana, await team.card(thread, text), "Approve")
+    if scope != "me" and place != team.chat.direct(by or team.dana):
+        await team.chat.click(by or team.dana, await team.card(thread, text), "Approve")
     await team.sees(thread, "Noted.")
     await team.published(thread)
     return thread
@@ -156,8 +157,8 @@ async def test_whoever_edits_the_card_is_the_notes_author(team):
     assert "1 From main. · sam, " in (await team.whispered(thread, "!notes")).text
 
 
-async def test_only_ones_own_note_in_a_direct_message_is_left_to_the_mode(team):
-    await team.start(approval_mode="auto")
+async def test_only_a_note_that_one_person_asks_for_themselves_needs_no_card(team):
+    await team.start()
     direct = await team.turn("remember: no emoji", remember("No emoji."), "Noted.", place=team.chat.direct(team.dana))
     assert any("Note 1 is kept, for dana, in direct messages. No emoji." in text for text in team.texts(direct))
 
@@ -178,29 +179,28 @@ async def test_only_ones_own_note_in_a_direct_message_is_left_to_the_mode(team):
 
 async def test_the_command_edits_deletes_and_exports_for_those_who_may(team):
     await team.start(approvers=[team.dana])
-    thread = await keep(team, RULE, "team")
+    thread = await keep(team, rule := "From *main* only.", "team")
 
     async def notes(words, by=None):
         return (await team.whispered(thread, f"!notes {words}", by=by)).text
 
-    assert "Somebody else must approve" in await notes("edit 1 From my laptop.", team.sam)
+    assert "only through a card" in await notes("edit 1 From my laptop.")
     assert "Only its author" in await notes("delete 1", team.sam)
-    assert f"It said: {RULE}" in await notes("edit 1 From *main* only.")
-    assert await told(team) == ["From *main* only."]
+    assert await told(team) == [rule]
+    await team.turn("mine", remember("No emoji.", scope="me"), "Noted.")
+    assert "It said: No emoji." in await notes("edit 2 Few emoji.")
     await team.chat.say(team.sam, thread, "!notes export")
     exported = (await team.file(thread, "notes.md")).decode()
     assert re.fullmatch(
         r"# Notes\n\n## The team\n\n- \*\*1\*\* From \\\*main\\\* only. \(\[dana, .*\]\(https://.*\)\)\n", exported
     )
 
-    await team.restart(approvers=[team.dana, team.sam], self_approval=False)
-    assert "Somebody else must approve" in await notes("edit 1 From my laptop.")
     assert "is deleted" in await notes("Delete #1.")
     assert "no such notes" in await notes("team")
 
     async def audited(store):
         lines = [(line.asker, line.detail) for line in await lines_of(store, kinds=["note"])]
-        assert lines == [(team.dana, "edited 1 (team)"), (team.dana, "deleted 1 (team)")]
+        assert lines == [(team.dana, "edited 2 (me)"), (team.dana, "deleted 1 (team)")]
         return True
 
     await team.stored(audited)

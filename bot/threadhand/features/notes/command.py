@@ -10,6 +10,7 @@ from threadhand.conversations.context import ActionContext
 from threadhand.errors import Refusal
 from threadhand.features.notes.notebook import TITLES, Notebook, project_key
 from threadhand.features.notes.store import Note, Notes
+from threadhand.policy.permissions import thread_settings
 from threadhand.session.events import ThreadNotice
 from threadhand.session.journal import TEAM
 from threadhand.session.ledger import administration_line
@@ -57,10 +58,11 @@ async def _notes(context: ActionContext, argument: str) -> Message | None:
 
 async def _notebook(context: ActionContext) -> Notebook:
     thread = context.thread
-    choice = (await context.services.journals.open(thread.session)).state.choice("project")
+    state = (await context.services.journals.open(thread.session)).state
+    project = project_key(thread_settings(context.services.settings, thread, state), state.choice("project"))
     audience = Audience(platform_of(context.actor.front_end), thread, [context.person])
     store = Notes(context.store.database)
-    return Notebook(store, audience, project_key(context.settings, choice), context.secrets)
+    return Notebook(store, audience, project, context.secrets)
 
 
 async def _change(context: ActionContext, notebook: Notebook, note: Note, text: str) -> Message:
@@ -73,9 +75,8 @@ async def _change(context: ActionContext, notebook: Notebook, note: Note, text: 
         await notebook.change(note, None)
         await _audit(context, f"deleted {note.id} ({note.scope})")
         return say(f"Note {note.id} is deleted. It said: {_text(context, note)}")
-    # An edit has no card, so it is open only to those who could have approved their own.
-    if not is_own and not (roles.approver and context.settings.self_approval):
-        raise Refusal("Somebody else must approve a change to a shared note. Ask me to change it, and they get a card.")
+    if not is_own:
+        raise Refusal("A shared note changes only through a card. Ask me to change it.")
     await notebook.change(note, await notebook.draft(note.scope, text, context.person, replacing=note))
     await _audit(context, f"edited {note.id} ({note.scope})")
     return say(f"Note {note.id} is changed. It said: {_text(context, note)}")
@@ -118,7 +119,7 @@ COMMAND = Command(
     "[SCOPE|edit N TEXT|delete N|export]",
     rf"(({'|'.join(TITLES)}|export|delete #?[0-9]{{1,15}})\.?|edit #?[0-9]{{1,15}} \S.*)?",
     lambda context: [*TITLES, "export"],
-    more_roles="an approver, to edit a shared note or delete another's",
+    more_roles="an approver, to delete another's shared note",
     in_thread=False,
     slow=True,
 )

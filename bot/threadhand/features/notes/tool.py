@@ -50,9 +50,11 @@ async def plan_remember(notebook: Notebook, call: Call, given: RememberArguments
         # Where no card showed the text, the thread does.
         return Output(done, announcement="" if context.approved_by else escaped(f"📝 {done} {note.text}"))
 
-    # Only what a person alone said, in their own direct messages, and keeps for themselves, is left to the mode.
-    is_own = is_direct and note.scope in ("me", "channel") and not request.is_unattended
-    return Plan(replace(preview, fingerprint=f"{note.scope} {note.subject}"), run, always_asks=not is_own)
+    # A run that nobody watches could be talked into a note that steers all its owner's later requests.
+    is_own = (note.scope == "me" or (is_direct and note.scope == "channel")) and not request.via
+    is_own &= not request.has_outside_text
+    preview = replace(preview, fingerprint=f"{note.scope} {note.subject}")
+    return Plan(preview, run, always_asks=not is_own, personal=is_own)
 
 
 async def _change(notebook: Notebook, author: Person, given: RememberArguments) -> tuple[Note | None, Note | None]:

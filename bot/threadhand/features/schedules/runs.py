@@ -13,12 +13,14 @@ from threadhand.chat.delivery.state import Dropped, Posted, from_row
 from threadhand.chat.platform import PlatformError
 from threadhand.conversations.actor import Actor
 from threadhand.conversations.context import ActionContext
-from threadhand.conversations.messages import MessageExtras
+from threadhand.conversations.messages import NO_INFO, MessageExtras, key_only
 from threadhand.errors import Refusal
 from threadhand.features.schedules import timing, wording
 from threadhand.features.schedules.store import Schedule, ScheduledRun
 from threadhand.host import Host, new_thread, top_level
-from threadhand.session.events import Event, SettingChanged, ThreadNotice
+from threadhand.policy.holdings import holdings_of
+from threadhand.policy.projects import settings_for
+from threadhand.session.events import Event, ReadersSet, SettingChanged, ThreadNotice
 from threadhand.session.log import Thread
 from threadhand.session.state import State
 from threadhand.store.sessions import SessionRow
@@ -95,16 +97,19 @@ class Runs:
     def _project_choice(self, schedule: Schedule) -> list[Event]:
         if not (name := schedule.project.partition(" ")[0]):
             return []
-        if name not in projects_in(self._host.settings.for_channel(schedule.channel), schedule.channel):
+        # Guests are not considered here: the run checks that itself, once it knows its readers.
+        holdings = replace(holdings_of(State()), readers=ReadersSet(person=schedule.owner.id))
+        settings = settings_for(self._host.settings, Thread(schedule.platform, schedule.channel), holdings)
+        if name not in projects_in(settings, schedule.channel):
             raise Refusal(f"Its project, {name}, can no longer be used in its channel.")
         return [SettingChanged("project", schedule.project, schedule.owner)]
 
     async def _skip(self, schedule: Schedule, run: ScheduledRun, now: float) -> Schedule:
         run = replace(run, skipped=run.skipped + 1)
         request = (await self._journals.open(run.session)).state.active
-        if request and request.waits_for_person:
-            thread = (await self._row(run.session)).thread
-            await self._tell([thread], schedule, _key(schedule), wording.skipped(run.skipped))
+        if request:
+            notice = wording.skipped(run.skipped, waits=request.waits_for_person)
+            await self._tell([(await self._row(run.session)).thread], schedule, _key(schedule), notice)
         return replace(_moved_on(schedule, now), run=run)
 
     async def _follow(self, schedule: Schedule, run: ScheduledRun) -> Schedule:
@@ -126,10 +131,20 @@ class Runs:
         if not (ended := request.ended):
             return schedule
         if ended.reason in ("answered", "stopped"):
+            if state.readers.person and not schedule.continues and request.final_reply:
+                await self._recall_in_direct(schedule, key, request.final_reply.text)
             outcome = "had nothing to report" if request.chose_silence else ended.reason
             return replace(settled, failures=0, last_outcome=outcome)
         # The run's own thread shows this failure.
         return await self._count_failure(settled, key, [row.thread])
+
+    async def _recall_in_direct(self, schedule: Schedule, key: str, answer: str) -> None:
+        """A run posts at the top level of a direct conversation, where a reply goes to another session than its own."""
+        thread = Thread(schedule.platform, schedule.channel)
+        await self._sessions.create(thread.session, thread, schedule.owner)
+        journal = await self._journals.open(thread.session)
+        events: list[Event] = [key_only(schedule.owner, key, NO_INFO), wording.posted_here(schedule, answer)]
+        await journal.record(lambda: [] if key in journal.state.message_keys else events)
 
     async def _first_post(
         self, schedule: Schedule, run: ScheduledRun, row: SessionRow, state: State

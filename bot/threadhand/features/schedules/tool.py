@@ -9,14 +9,18 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
-from threadhand.agent.environment.environment import projects_in
+from threadhand.agent.environment.environment import project_of, projects_in
 from threadhand.agent.session import Session
 from threadhand.chat.platform import Platform, PlatformError, TryLater
 from threadhand.features.schedules import timing, wording
 from threadhand.features.schedules.store import Schedule, Schedules
 from threadhand.host import Host
-from threadhand.session.events import Person
+from threadhand.policy.holdings import holdings_of
+from threadhand.policy.projects import project_label, settings_for, why_withheld
+from threadhand.session.events import Person, ReadersSet
+from threadhand.session.log import Thread
 from threadhand.session.request import Call
+from threadhand.session.state import State
 from threadhand.views.text import brief, count
 from threadhand_tools.arguments import Arguments, define
 from threadhand_tools.clock import zone_named
@@ -97,8 +101,8 @@ class _Planner:
             added = await self._add(replace(schedule, due=due, wake=due))
             return Output(f"Scheduled as {added.id}: {wording.one_line(added)}. The schedules command manages it.")
 
-        is_small = schedule.remind and schedule.continues
-        return Plan(preview, run, always_asks=bool(self._call.request.via) or not is_small)
+        is_own = self._is_own_reminder(schedule)
+        return Plan(preview, run, always_asks=not is_own, personal=is_own)
 
     async def cancel(self, id: str) -> Plan:
         id = id.strip().lower()
@@ -113,7 +117,7 @@ class _Planner:
             return Output(f"Cancelled {id}.")
 
         preview = Preview(f"cancel {id}", f"Cancel {id}: {wording.when(schedule)}\n\n{schedule.prompt}")
-        return Plan(preview, run, always_asks=bool(self._call.request.via))
+        return Plan(preview, run, always_asks=bool(self._call.request.via), personal=self._is_own_reminder(schedule))
 
     async def listing(self) -> Plan:
         async def run() -> Output:
@@ -124,6 +128,13 @@ class _Planner:
             return Output("\n".join(lines) or "There are no schedules here.")
 
         return Plan(Preview("list"), run, Risk.READS)
+
+    def _is_own_reminder(self, schedule: Schedule) -> bool:
+        """It notifies only whoever asked for it: once in this thread, or in their direct conversation."""
+        session, request = self._session, self._call.request
+        is_direct = session.holdings.readers.person == schedule.owner.id and schedule.channel == session.thread.channel
+        is_asked_for = not request.via and not request.has_outside_text
+        return schedule.remind and (schedule.continues or is_direct) and is_asked_for
 
     async def _check_room(self, owner: Person) -> None:
         if len(await self._store.of_owner(owner.id)) >= MAX_FOR_A_PERSON:
@@ -166,7 +177,7 @@ class _Planner:
             continues=continues,
             remind=arguments.remind,
             budget=0 if arguments.remind else self._budget(arguments.budget),
-            project="" if arguments.remind or continues else self._project(channel),
+            project="" if arguments.remind or continues else await self._project(channel),
         )
 
     async def _time_of_reply(self) -> float:
@@ -195,17 +206,34 @@ class _Planner:
             raise ToolError("The model's price is unknown, so a budget cannot be kept. The operator can set price.")
         return dollars
 
-    def _project(self, channel: str) -> str:
-        """The project that was picked in this thread, if one was."""
-        choice = self._session.state.choice("project")
-        name = choice.partition(" ")[0]
-        if name and name not in projects_in(self._session.services.settings.for_channel(channel), channel):
-            raise ToolError(f"This thread's project, {name}, may not be used in that channel.")
-        return choice
+    async def _project(self, channel: str) -> str:
+        """This thread's project, as it is to be chosen in that channel. A thread with none leaves it to the channel."""
+        here, choice = self._session.settings, self._session.state.choice("project")
+        project = project_of(here, choice)
+        if channel == self._session.thread.channel or not project or not project.source.strip():
+            return choice
+        place = Thread(self._session.thread.platform, channel)
+        readers = ReadersSet(await self._platform.readers(place))
+        if readers.readers == "unknown":
+            raise ToolError("I cannot tell just now who reads that channel. Try again in a minute.")
+        holdings = replace(holdings_of(State()), readers=readers)
+        there, label = settings_for(self._host.settings, place, holdings), project_label(here, choice)
+        named = here.named_project(choice)
+        if named and label.partition(" ")[0] in projects_in(there, channel):
+            return label
+        if not named and there.project == here.project:
+            return choice
+        cure = "" if named else "The operator can give it a name under projects."
+        raise ToolError(
+            f"This thread's project, {label}, may not be used in that channel. "
+            f"{why_withheld(place, holdings) or cure}".strip()
+        )
 
     async def _describe(self, schedule: Schedule) -> str:
         name = "" if schedule.continues else await self._platform.channel_name(schedule.channel)
-        return wording.description(schedule, name, self._session.services.settings.for_channel(schedule.channel))
+        is_here = schedule.channel == self._session.thread.channel
+        settings = self._session.settings if is_here else self._host.settings.for_channel(schedule.channel)
+        return wording.description(schedule, name, settings)
 
 
 def _task(arguments: Json | None) -> list[str]:

@@ -4,12 +4,14 @@ from itertools import islice
 
 from threadhand.features.schedules.store import Schedule
 from threadhand.features.schedules.timing import cron_in_words, in_words, times_after
+from threadhand.policy.projects import project_label
 from threadhand.session.events import ModelNote, ThreadNotice
 from threadhand.settings.schema import Settings
-from threadhand.views.text import brief, count, dollars, escaped
+from threadhand.views.text import brief, count, cut, dollars, escaped
 
 LATE_SECONDS = 120
 TIMES_SHOWN = 3
+MAX_RECALLED = 4_000
 
 
 def when(schedule: Schedule) -> str:
@@ -41,7 +43,7 @@ def description(schedule: Schedule, channel_name: str, settings: Settings) -> st
         "When": when(schedule),
         "Next": "paused" if schedule.is_paused else times,
         "Posts in": _place(schedule, channel_name),
-        "Project": schedule.project,
+        "Project": "" if schedule.remind or schedule.continues else project_label(settings, schedule.project),
         "Owner": brief(schedule.owner.name, 40),
         "Budget": _budget(schedule, settings),
         "Last run": schedule.last_outcome,
@@ -93,8 +95,14 @@ def reminder(schedule: Schedule, now: float) -> ThreadNotice:
     return ThreadNotice(text, pings=(schedule.owner.id,))
 
 
-def skipped(times: int) -> ThreadNotice:
-    return ThreadNotice(f"⏭️ Skipped {count(times, 'later run')} of this schedule, since this one waits.", key="skipped")
+def skipped(times: int, *, waits: bool) -> ThreadNotice:
+    why = "waits" if waits else "had not ended"
+    return ThreadNotice(f"⏭️ Skipped {count(times, 'later run')} of this schedule, since this one {why}.", key="skipped")
+
+
+def posted_here(schedule: Schedule, answer: str) -> ModelNote:
+    quoted = "\n".join(f"> {each}" for each in cut(answer, MAX_RECALLED).splitlines())
+    return ModelNote(f"The schedule {schedule.id} ({brief(schedule.prompt, 200)}) has posted this here:\n{quoted}")
 
 
 def failure(schedule: Schedule, reason: str) -> ThreadNotice:
