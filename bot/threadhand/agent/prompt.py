@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from threadhand.agent.environment.environment import EDIT_TOOLS, project_of
 from threadhand.agent.session import Session
-from threadhand.policy.permissions import containment_problem, mode_of
+from threadhand.policy.permissions import mode_of
 from threadhand.session.events import ContextSet
 from threadhand.session.messages import ToolSchema
 from threadhand.settings.schema import Settings
@@ -72,7 +72,7 @@ def _with_one_edit_tool(tools: Collection[Tool], model: str, settings: Settings)
 def _surroundings(session: Session, settings: Settings) -> str:
     environment = session.environment
     mode = mode_of(settings, session.root.state)
-    if mode == "contained" and containment_problem(settings, environment.sandbox_problem):
+    if mode == "contained" and session.policy().containment_problem:
         mode = "manual"
     if environment.sandbox.enabled:
         commands = f"Commands can write only the workspace, ~ and $SCRATCH, with no root. {_network(settings)}"

@@ -16,6 +16,7 @@ from threadhand.agent.session import Services
 from threadhand.conversations.access import CODE, NoAccess, NotAnApprover, claim_platform, who_may_approve
 from threadhand.conversations.actor import Actor
 from threadhand.conversations.cards import buttons
+from threadhand.conversations.cards.readers import note_readers
 from threadhand.conversations.commands.command import Command
 from threadhand.conversations.commands.parsing import TypedCommand, parse_typed
 from threadhand.conversations.commands.table import run_command, thread_picker
@@ -87,6 +88,7 @@ class Conversations:
         self._count(actor, info.sent)
         await _check_request(context, text)
         await context.enter()
+        await note_readers(context)
         state = context.state
         extras = await fetch_extras(context) if fetch_extras else MessageExtras()
         said = Said(

@@ -132,7 +132,8 @@ class _ProjectSettings(Table):
     allowed_hosts: tuple[Host, ...] = ()
     """Adds to the global `allowed_hosts` in threads on this project."""
     channels: tuple[Id, ...] | None = None
-    """The channels that may use the project. Unset: all, and direct messages."""
+    """The channels that may use the project, or people for their direct messages. Unset, or with `*`: all that no
+    guest reads."""
     approvers: tuple[Id, ...] | None = None
     """Who may approve in any thread on the project. Where a channel has its own approvers, both must be met."""
     self_approval: bool = True
@@ -359,17 +360,6 @@ class _Settings(ModelSettings):
         name = choice.partition(" ")[0]
         is_default = not name or (name == DEFAULT_PROJECT and name not in self.projects)
         return self.projects.get(self.project if is_default else name)
-
-    def for_project(self, choice: str) -> Self:
-        """Adds what a project brings to every thread that works on it."""
-        own = self.named_project(choice)
-        if own is None or (own.self_approval and not own.allowed_hosts):
-            return self
-        changes = {
-            "allowed_hosts": self.allowed_hosts + own.allowed_hosts,
-            "self_approval": self.self_approval and own.self_approval,
-        }
-        return self.model_copy(update=changes)
 
 
 class Settings(_FeatureSettings, _Settings):

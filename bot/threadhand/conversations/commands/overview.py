@@ -7,13 +7,12 @@ from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from threadhand.conversations.access import actor_in
-from threadhand.conversations.commands.choices import current_model
+from threadhand.conversations.commands.choices import current_model, current_project
 from threadhand.conversations.commands.permissions import grants_of, mode_caveat
 from threadhand.conversations.context import ActionContext
 from threadhand.policy.permissions import mode_of, thread_settings
 from threadhand.policy.waits import waits_of
 from threadhand.session.log import Thread
-from threadhand.settings.schema import DEFAULT_PROJECT
 from threadhand.store.sessions import SessionRow
 from threadhand.views.blocks import Block, Bold, Link, Message, Mono, Option, Picker, line
 from threadhand.views.status.message import receipt_line
@@ -38,7 +37,7 @@ async def status(context: ActionContext, argument: str) -> Message:
         now = f"⏳ Working, after {count(len(request.rounds), 'round')}"
     problem = context.services.shared_tools.sandbox_problem
     sandbox = "off" if settings.sandbox == "off" else f"unavailable. {problem}" if problem else "on"
-    place = str(context.thread.folder or state.choice("project") or DEFAULT_PROJECT)
+    place = str(context.thread.folder or current_project(context))
     spent = spending([usage for each in state.requests for usage in each.usage])
     blocks: list[Block] = [
         line(now),
