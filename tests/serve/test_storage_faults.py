@@ -13,7 +13,7 @@ import pytest
 from tests.standins.model import Hold, Reply, call
 from tests.store.servers import free_port
 from tests.stories.bots import PROGRAM, Process
-from threadhand.conversations.api import Conversations
+from threadhand.conversations.stop_guard import StopGuard
 from threadhand.session.events import Erased, Stopped
 from threadhand.session.journal import Journals
 from threadhand.store.log import StoredLog
@@ -98,7 +98,7 @@ async def test_a_bare_stop_in_ones_own_thread_ends_its_commands_while_the_databa
 
 
 async def test_a_stop_that_waits_for_the_database_is_dropped_if_its_thread_is_erased(team, monkeypatch):
-    real_append, real_store_later = StoredLog.append, Conversations._store_stop_later
+    real_append, real_store_later = StoredLog.append, StopGuard._store_stop_later
     steps = []
 
     async def append(self, session, entries, ledger=()):
@@ -114,7 +114,7 @@ async def test_a_stop_that_waits_for_the_database_is_dropped_if_its_thread_is_er
             steps.append("over")
 
     monkeypatch.setattr(StoredLog, "append", append)
-    monkeypatch.setattr(Conversations, "_store_stop_later", store_later)
+    monkeypatch.setattr(StopGuard, "_store_stop_later", store_later)
     team.chat.sockets.retry_seconds = ()
     await team.start()
     team.model.script(Reply("Never sent.", hold=Hold()))

@@ -97,6 +97,18 @@ async def test_a_channels_message_leaves_the_threads_that_were_given_it_or_read_
     await gone(team)
 
 
+@both
+async def test_a_messages_edits_go_with_it(team):
+    await team.start()
+    team.model.script(Reply("Thinking", hold=Hold()))
+    sent = await team.chat.say(team.dana, team.channel, "look at the harbour", mention=True)
+    await team.sees(sent.place, "Thinking")
+    await team.chat.edit(sent, f"look at the {WORD}", mention=True)
+    await team.heard(sent.place, WORD)
+    team.chat.delete(sent)
+    await gone(team)
+
+
 @once
 async def test_an_attachment_leaves_a_packed_workspace(team):
     await team.start(approval_mode="auto")
