@@ -1,12 +1,11 @@
 from dataclasses import replace
 
-from threadhand.conversations.unattended import new_thread
-
 from tests.store.conftest import connect, kind, server, store, url  # noqa: F401
 from tests.store.samples import DANA, on_lasting
 from tests.store.servers import mariadb, postgres  # noqa: F401
 from threadhand.features.schedules.store import Schedule, ScheduledRun, Schedules
 from threadhand.features.triggers.store import KEPT_SECONDS, TriggerEvent, TriggerEvents
+from threadhand.host import new_thread
 from threadhand.session.events import Person
 from threadhand.session.log import Thread
 
