@@ -121,7 +121,7 @@ async def test_two_threads_change_one_file_one_undoes_and_the_other_publishes(te
     await team.until(lambda: receipt.buttons == ["Details"] and "then undone" in receipt.text)
     assert git(team.workspace(two), "status", "--short") == ""
     await team.turn("and now?", "Six again.", place=two, by=team.sam)
-    assert "sam undid the last changes" in team.prompt
+    assert "Undone by sam" in team.prompt
 
     team.model.script(Reply(calls=[call("publish", title="Move the tide", body="To seven.")]), "Published.")
     await team.ask("publish it", one)
