@@ -35,6 +35,7 @@ async def lines_of(html):
         ("<span aria-hidden=true>$12</span> <noscript>plain</noscript><p hidden>no", ["$12 plain"]),
         ("<iframe src=map></iframe><svg><text>Q1</text></svg>", ["[Embedded page: https://a.test/b/map][Drawing: Q1]"]),
         ("<math><mfrac><mn>1</mn><mn>2</mn></mfrac><msup><mi>x</mi><mn>2</mn></msup></math>", ["$(1/2)x^2$"]),
+        ("<ruby>東<rt>とう</rt>京<rp>(</rp><rt>きょう</rt><rp>)</rp></ruby>", ["東(とう)京(きょう)"]),
         ("<header>One</header><nav>Two</nav>", ["One", "Two"]),
         ("<div>" * 1_000 + "Deep" + "</div>" * 1_000 + "After", ["Deep", "After"]),
     ],

@@ -15,7 +15,7 @@ from threadhand_tools.documents.parts import Part, Refusal
 
 MAX_DEPTH = 5_000
 MAX_SPAN = 1_000
-_NOT_CONTENT = {"script", "style", "template", "title", "datalist"}
+_NOT_CONTENT = {"script", "style", "template", "title", "datalist", "rp"}
 _INVISIBLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
 _SHIFTED = re.compile(r"vertical-align\s*:\s*(super|sub)\b", re.I)
 _EMBEDDED = {"iframe": "Embedded page", "embed": "Embedded file", "object": "Embedded file", "audio": "Sound"}
@@ -127,7 +127,7 @@ class _Converter(MarkdownConverter):
         return f"{marks.change('Inserted', '')}{text}]" if text.strip() else text
 
     def convert_rt(self, el: Tag, text: str, parent_tags: Any) -> str:
-        return text if el.find_previous_sibling("rp") else f"({text})"
+        return f"({text})"
 
     def convert_button(self, el: Tag, text: str, parent_tags: Any) -> str:
         return f" {text} "
