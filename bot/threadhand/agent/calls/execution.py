@@ -16,7 +16,7 @@ from threadhand.policy.permissions import admins_of
 from threadhand.session.events import Event, Finished, Snapshotted, Started, ThreadNotice
 from threadhand.session.messages import Blob
 from threadhand.session.request import Call, Request
-from threadhand_tools.files.instructions import Instructions, folder_instructions
+from threadhand_tools.files.instructions import Instructions, folder_instructions, from_a_stranger
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.text.truncate import truncate
 from threadhand_tools.tool import File, Output, Plan, Risk, Tool, ToolError
@@ -82,6 +82,8 @@ def _with_instructions(session: Session, finished: Finished, instructions: list[
     if not instructions:
         return finished
     notes = mask("\n\n".join(each.as_note() for each in instructions), session.secrets)
+    if session.root.state.choice("foreign_code"):
+        notes = from_a_stranger(notes)
     text = f"{finished.text}\n\n{truncate(notes, limits_of(session))}"
     return replace(finished, text=text, instructions=(*finished.instructions, *(each.path for each in instructions)))
 
