@@ -415,7 +415,7 @@ class Redacted:
 class SettingChanged:
     """A setting of this thread."""
 
-    key: Literal["model", "mode", "project", "tools_off", "muted", "title", "pinned"]
+    key: Literal["model", "mode", "project", "tools_off", "muted", "title", "pinned", "foreign_code"]
     value: str
     by: Person
 
