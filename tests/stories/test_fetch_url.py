@@ -29,7 +29,7 @@ async def test_a_listed_host_does_not_ask(team, site):
 
 
 async def test_auto_does_not_ask_on_an_open_network_but_opens_no_private_address(team, site):
-    await team.start(approval_mode="auto", **OPENED)
+    await team.start(approval_mode="auto", sandbox_network=True, **OPENED)
     await team.turn("when is the tide?", *fetch(site))
     assert "> # High water at six" in team.results[-1]
     await team.restart(private_networks=None)
