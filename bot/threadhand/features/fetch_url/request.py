@@ -16,6 +16,8 @@ from threadhand_tools.tool import ToolError
 
 MAX_BYTES = 25_000_000
 """Counted after decompression."""
+MAX_HEADER_BYTES = 256_000
+"""Browsers take about this much. aiohttp's own 8 kB is less than some sites' content security policy."""
 _REDIRECTS = (301, 302, 303, 307, 308)
 _HEADERS = {
     "User-Agent": "Mozilla/5.0 (compatible; Threadhand)",
@@ -64,7 +66,9 @@ async def get(address: WebAddress, route: Route, authorities_file: str) -> WebRe
     connector = aiohttp.TCPConnector(resolver=None if route.proxy else _CheckedAddresses(route), ssl=trust)
     try:
         async with (
-            aiohttp.ClientSession(connector=connector, headers=_HEADERS) as client,
+            aiohttp.ClientSession(
+                connector=connector, headers=_HEADERS, max_field_size=MAX_HEADER_BYTES, max_line_size=MAX_HEADER_BYTES
+            ) as client,
             client.get(address.url, allow_redirects=False, proxy=route.proxy or None) as response,
         ):
             if response.status in _REDIRECTS and "Location" in response.headers:
