@@ -16,7 +16,8 @@ PROGRAM = Path(sys.executable).with_name("threadhand")
 
 def environment(more):
     """Hides this machine's package mirrors, which `doctor` would connect to."""
-    kept = {name: value for name, value in os.environ.items() if not name.upper().startswith(("PIP_", "UV_", "NPM_"))}
+    managers = ("PIP_", "UV_", "NPM_", "PNPM_", "YARN_", "COREPACK_", "RUSTUP_DIST_")
+    kept = {name: value for name, value in os.environ.items() if not name.upper().startswith(managers)}
     no_mirrors = {"PIP_CONFIG_FILE": os.devnull, "UV_CONFIG_FILE": os.devnull, "npm_config_registry": ""}
     return kept | no_mirrors | (more or {})
 

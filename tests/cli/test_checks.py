@@ -18,6 +18,7 @@ from threadhand.cli.checks.models import check_models
 from threadhand.settings.loading import load_settings
 from threadhand_tools.network import namespace
 from threadhand_tools.sandbox import sandbox as shell_sandbox
+from threadhand_tools.sandbox import trust as trusted
 
 pytestmark = pytest.mark.needs("bwrap", "nsenter", "openssl")
 
@@ -103,16 +104,29 @@ async def test_a_mirrors_own_certificate_fails_until_the_manager_is_given_it(mir
     assert await found(mirrors.check_mirrors) == []
     monkeypatch.setenv(address, url)
     (line,) = await found(mirrors.check_mirrors)
+    assert line.startswith("failed Mirror: The proxy") and "SSL_CERT_FILE" in line and "hunter2" not in line
+    (line,) = await found(mirrors.check_mirrors, sandbox_network=True)
     assert line.startswith("failed Mirror") and cure in line and "hunter2" not in line
     assert await found(mirrors.check_mirrors, sandbox_network=False) == []
 
     with monkeypatch.context() as patch:
-        patch.setattr(mirrors, "SYSTEM_BUNDLES", [str(pem)])
-        (line,) = await found(mirrors.check_mirrors)
+        patch.setattr(trusted, "SYSTEM_BUNDLES", [str(pem)])
+        assert_starts(await found(mirrors.check_mirrors), "ok Mirror")
+        (line,) = await found(mirrors.check_mirrors, sandbox_network=True)
         assert line.startswith("warning Mirror") and cure in line and str(pem) in line
 
     monkeypatch.setenv(trust, str(pem))
-    assert_starts(await found(mirrors.check_mirrors), "ok Mirror")
+    for network in ("allowlist", True):
+        assert_starts(await found(mirrors.check_mirrors, sandbox_network=network), "ok Mirror")
+
+
+async def test_a_credential_needs_its_secret_and_the_proxy(monkeypatch):
+    credentials = {"issues": {"host": "127.0.0.2", "secret_env": "ISSUES"}}
+    assert (await found(sandbox.check_sandbox, credentials=credentials))[-1].startswith("failed Credential")
+    monkeypatch.setenv("ISSUES", "a-secret-for-issues")
+    assert (await found(sandbox.check_sandbox, credentials=credentials))[-1].startswith("ok Credential")
+    last = (await found(sandbox.check_sandbox, credentials=credentials, sandbox_network=True))[-1]
+    assert last.startswith("warning Credential: No command gets issues")
 
 
 async def test_a_mirror_that_is_needlessly_a_secret_is_named(mirror, monkeypatch):

@@ -34,11 +34,10 @@ async def test_a_healthy_home_passes_every_check(model, home):
     async with SlackStandIn() as slack, DiscordStandIn() as discord:
         ran = await threadhand("doctor", env=model.env | slack.env | discord.env)
     assert re.findall(r"^ok +(.*?):", ran.out, re.MULTILINE) == [
-        *("Settings", "git", "ripgrep", "Sandbox", "Database", "Endpoint", "Completion", "Tool call"),
+        *("Settings", "git", "ripgrep", "Sandbox", "Network", "Database", "Endpoint", "Completion", "Tool call"),
         *("Slack bot token", "Slack app token", "Discord token", "Discord intent", "Discord permissions"),
         "MCP server lab",
     ]
-    assert "warn  Network: It is open, so" in ran.out
     assert ran.err == ""
 
 

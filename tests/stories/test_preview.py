@@ -73,7 +73,7 @@ async def test_two_threads_show_port_3000_and_a_link_ends_with_its_process(team)
 async def test_on_the_hosts_network_only_the_threads_own_server_is_shown(team, sandbox):
     own, public = closed_port(), closed_port()
     settings = {"preview_ports": str(public), "preview_url": "http://localhost:{port}"}
-    await team.start(approval_mode="auto", sandbox=sandbox, **settings)
+    await team.start(approval_mode="auto", sandbox=sandbox, sandbox_network=True, **settings)
     thread, link = await previewed(team, own, "mine")
     assert link.startswith(f"http://localhost:{public}/")
     assert await visit(link) == "mine"
@@ -88,7 +88,7 @@ async def test_on_the_hosts_network_only_the_threads_own_server_is_shown(team, s
 async def test_a_program_that_takes_over_the_dev_servers_port_is_not_shown(team):
     port = closed_port()
     end_the_server_only = "(until [ -e stop ]; do sleep 0.05; done; kill $!; sleep 600) &"
-    await team.start(approval_mode="auto")
+    await team.start(approval_mode="auto", sandbox_network=True)
     team.model.script(*serving(port, "mine", end_the_server_only), "Have a look.")
     thread = await team.ask("show me")
     await team.chat.click(team.dana, await team.card(thread), "Approve")

@@ -24,7 +24,7 @@ def _one_host(host: str) -> str:
 
 
 def _header(text: str) -> str:
-    parts = re.fullmatch(r"([\w-]+) *: *([ -~]*)", re.sub(r"\0\{secret\}", "{secret}", text, flags=re.I), re.ASCII)
+    parts = re.fullmatch(r"([\w-]+) *: *([ -~]*)", re.sub(r"\$?\{secret\}", "{secret}", text, flags=re.I), re.ASCII)
     if not parts or "{secret}" not in parts[2] or parts[1].lower() in _FRAMING_HEADERS:
         raise ValueError("it must be a header's name and its value with {secret} in it, such as X-Api-Key: {secret}")
     return f"{parts[1]}: {parts[2]}"
