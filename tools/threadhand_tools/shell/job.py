@@ -12,8 +12,8 @@ from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL
 
+from threadhand_tools.network.access import NetworkAccess
 from threadhand_tools.network.record import HostReport
-from threadhand_tools.network.thread_network import NetworkAccess
 from threadhand_tools.sandbox.sandbox import ProcessSpec, Sandbox
 from threadhand_tools.sandbox.seccomp import no_sockets_filter
 from threadhand_tools.shell.child import child, signal_group
@@ -215,7 +215,7 @@ class Job:
         self, cwd: Path, env: Mapping[str, str], cover: Sequence[Path], code_pipe: int, seccomp: int | None
     ) -> ProcessSpec:
         return self._sandbox.command(
-            script_argv(self.line, self._sandbox, code_pipe, read_only=self.read_only, pass_fds=self._pass_fds),
+            script_argv(self.line, self._sandbox, code_pipe, pass_fds=self._pass_fds),
             cwd=cwd,
             env=env,
             own_session=True,

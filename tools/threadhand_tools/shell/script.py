@@ -27,23 +27,12 @@ _PIPE_FAILURES = (
 _EVERY_PIPELINE = """trap '{ _piped "${PIPESTATUS[@]}" "$_"; } 2>/dev/null' DEBUG; """
 _MORE_THAN_A_CHAIN = re.compile(r"[;\n]|\|\|")
 
-# pnpm puts its store in the project when HOME is another mount. A variable would move the store too, but npm warns of
-# that variable at every run. The file is written from inside the sandbox, where a link in HOME can lead nowhere else.
-_PNPM_STORE = (
-    "[ -e ~/.config/pnpm/rc ] || "
-    "{ mkdir -p ~/.config/pnpm && echo 'store-dir=~/.cache/pnpm-store' >>~/.config/pnpm/rc; }"
-)
 
-
-def script_argv(line: str, sandbox: Sandbox, code_pipe: int, *, read_only: bool, pass_fds: Sequence[int]) -> list[str]:
+def script_argv(line: str, sandbox: Sandbox, code_pipe: int, *, pass_fds: Sequence[int]) -> list[str]:
     """The line's exit code is written to `code_pipe`, since what the line starts in the background may outlast it."""
-    preparations = []
-    # pnpm refuses to add to a node_modules that came from another store, so a store in the project stays in use.
-    if not read_only and not (sandbox.folders.root / ".pnpm-store").exists():
-        preparations.append(_PNPM_STORE)
-    preparations.append(kernel_limits(processes=_max_processes(sandbox), file_bytes=_max_file_bytes(sandbox)))
+    limits = kernel_limits(processes=_max_processes(sandbox), file_bytes=_max_file_bytes(sandbox))
     keep_open = next(number for number in itertools.count(9) if number not in pass_fds)
-    script = f"{{ {'; '.join(preparations)}; }} 2>/dev/null; {_RUN.format(code_pipe=code_pipe, keep_open=keep_open)}"
+    script = f"{{ {limits}; }} 2>/dev/null; {_RUN.format(code_pipe=code_pipe, keep_open=keep_open)}"
     return [bash(), "--norc", "-c", script, bash(), _CAUTIOUS_GIT + _pipeline_traps(line) + line]
 
 

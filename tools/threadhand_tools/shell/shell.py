@@ -43,7 +43,9 @@ class RunShell(Arguments):
     command: str
     cwd: str = ""
     timeout: float = Field(WAIT_SECONDS, ge=0, description="Seconds to wait")
-    hosts: list[str] = Field([], max_length=MAX_HOSTS, description="Hosts to ask for: name, *.name or name:port")
+    hosts: list[str] = Field(
+        [], max_length=MAX_HOSTS, description="Refused hosts to ask for: name, *.name or name:port"
+    )
     writes: bool = Field(False, description="Only when a result says so")
     notify: bool = Field(False, description="Be woken when the process ends")
 
