@@ -26,7 +26,7 @@ async def test_the_model_is_told_where_it_is(team, project):
     assert first == second
     facts = [
         "git",
-        "Allowed hosts: charts.example.",
+        "Hosts to download from: charts.example.",
         "$SCRATCH is for",
         "waits for a person",
         f"You are in {team.chat.name.capitalize()}.",

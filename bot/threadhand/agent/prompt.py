@@ -6,6 +6,8 @@ from collections.abc import Collection
 from threadhand.agent.environment.environment import EDIT_TOOLS, project_of
 from threadhand.agent.session import Session
 from threadhand.policy.permissions import mode_of
+from threadhand.policy.hosts import host_permissions
+from threadhand.policy.permissions import containment_problem, mode_of
 from threadhand.session.events import ContextSet
 from threadhand.session.messages import ToolSchema
 from threadhand.settings.schema import Settings
@@ -75,9 +77,11 @@ def _surroundings(session: Session, settings: Settings) -> str:
     if mode == "contained" and session.policy().containment_problem:
         mode = "manual"
     if environment.sandbox.enabled:
-        commands = f"Commands can write only the workspace, ~ and $SCRATCH, with no root. {_network(settings)}"
+        commands = f"Commands can write only the workspace, ~ and $SCRATCH, with no root. {_network(session, settings)}"
     else:
         commands = "Commands run with no sandbox."
+    if names := [f"${name}" for name in settings.sandbox_env if name in settings.environ]:
+        commands += f" Secret variables, shown masked: {', '.join(names)}."
     approvals = "Every command waits for a person." if environment.sandbox_problem else _MODES[mode]
     place = "a terminal, in the person's own folder" if session.thread.folder else session.thread.platform.capitalize()
     scratch = (
@@ -94,15 +98,26 @@ def _system_line(session: Session, settings: Settings) -> str:
     return f"System: {system_summary(settings.sandbox_vars.get('PATH'))}"
 
 
-def _network(settings: Settings) -> str:
+def _network(session: Session, settings: Settings) -> str:
     """Hosts that people have granted are left out, because each grant would change the prompt."""
     if settings.sandbox_network is True:
         return "The network is open."
     if settings.sandbox_network is False:
         return "There is no network."
-    hosts = list(dict.fromkeys(settings.allowed_hosts))
-    named = ", ".join(hosts[:MAX_HOSTS_NAMED]) + (" and more" if len(hosts) > MAX_HOSTS_NAMED else "")
-    return f"Allowed hosts: {named or 'none'}. Ask for others in run_shell's hosts."
+    own = host_permissions(settings, session.thread.channel, [session.root.state.choice("project")], granted=())
+    sentences = [f"Hosts to download from: {_named(own.downloads) or 'none'}."]
+    if own.uploads:
+        sentences.append(f"Hosts to send to as well: {_named(own.uploads)}.")
+    sentences.append("Ask for others, or to send, in run_shell's hosts.")
+    for each in own.credentials:
+        scope = f"{', '.join(each.methods)} on https://{each.host} {', '.join(each.paths)}".strip()
+        sentences.append(f"The credential {each.name} is added for you to {scope}; leave that host out of hosts.")
+    return " ".join(sentences)
+
+
+def _named(hosts: Collection[str]) -> str:
+    unique = list(dict.fromkeys(hosts))
+    return ", ".join(unique[:MAX_HOSTS_NAMED]) + (" and more" if len(unique) > MAX_HOSTS_NAMED else "")
 
 
 def _project(session: Session, settings: Settings) -> str:

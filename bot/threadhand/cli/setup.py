@@ -39,8 +39,9 @@ A project, and fewer approvals (optional)
   THREADHAND_PROJECT          the folder or git URL that each thread gets a copy of
   THREADHAND_FORGE            github, gitlab or gitea, for pull requests, with one of
                               GITHUB_TOKEN, GITLAB_TOKEN, GITEA_TOKEN
-  THREADHAND_APPROVAL_MODE    contained is recommended, together with
-  THREADHAND_SANDBOX_NETWORK  allowlist
+  THREADHAND_APPROVAL_MODE    contained is recommended
+  THREADHAND_ALLOWED_HOSTS    the hosts that commands may download from
+  THREADHAND_DAILY_BUDGET     US dollars for one person in a day
 
 Then `threadhand doctor` checks them, and `threadhand` starts.{_how_to_call()}"""
 
@@ -54,7 +55,10 @@ def _how_to_call() -> str:
 
 
 def guide() -> None:
-    say(f"Threadhand keeps its settings in {load_settings().home}.", "Enter skips a step. Run setup again at any time.")
+    say(
+        f"Threadhand keeps its settings in {load_settings().home}.",
+        "Enter takes the default. Run setup again at any time.",
+    )
     steps = [("A model", choose_model), ("Slack", connect_slack), ("Discord", connect_discord)]
     for number, (title, step) in enumerate(steps, 1):
         say(f"\n{number}. {title}")

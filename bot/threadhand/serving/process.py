@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from threadhand.app import App
 from threadhand.errors import Problem
+from threadhand_tools.network.probe import probe_network
 from threadhand_tools.tool import ToolError
 from threadhand_tools.workspace.cleanup import pack_idle
 
@@ -44,6 +45,8 @@ async def warn_of_problems(app: App) -> None:
     settings, shared_tools = app.services.settings, app.services.shared_tools
     if shared_tools.sandbox_problem and settings.sandbox == "auto":
         log.warning("There is no sandbox, so every command will ask. %s", shared_tools.sandbox_problem)
+    elif settings.sandbox == "auto" and settings.sandbox_network == "allowlist" and (cause := await probe_network()):
+        log.warning("Commands will have no network. %s", cause)
     for problem in (*shared_tools.problems, *shared_tools.unknown_names):
         log.warning("%s", problem)
     try:

@@ -242,7 +242,7 @@ class _Settings(ModelSettings):
 
     sandbox: SandboxMode = "auto"
     """`auto`: commands run in bubblewrap, and all ask where it cannot start. `off`: no sandbox."""
-    sandbox_network: SandboxNetwork = True
+    sandbox_network: SandboxNetwork = "allowlist"
     """`"allowlist"`: commands reach only allowed hosts, through a proxy. `false`: no network. `true`: the host's."""
     allowed_hosts: tuple[Host, ...] = ()
     """Hosts to download from with no approval: `name`, `*.name` or `name:port`. With no port, 80 and 443."""
