@@ -15,6 +15,7 @@ from threadhand.agent.session import Session
 from threadhand.agent.undo_report import name_in_markdown, report_exceptions, report_undo
 from threadhand.errors import Problem
 from threadhand.policy.permissions import is_looser, mode_of
+from threadhand.policy.projects import rules_of
 from threadhand.session.events import (
     CommandDone,
     CommandQueued,
@@ -193,7 +194,7 @@ async def _project(session: Session, seq: int, command: CommandQueued) -> list[E
             "there is no sandbox" if environment.sandbox_problem else "a second person must approve this branch's code"
         )
         text = f"The setup command will not run unasked, because {why}. {text}"
-    endings = _end_grants_and_mode(session, command)
+    endings = _end_grants_and_mode(session, seq, command)
     if endings:
         text = f"This project has its own approvers, so the thread's grants and any looser mode have ended. {text}"
     return [
@@ -206,13 +207,14 @@ async def _project(session: Session, seq: int, command: CommandQueued) -> list[E
     ]
 
 
-def _end_grants_and_mode(session: Session, command: CommandQueued) -> list[Event]:
+def _end_grants_and_mode(session: Session, seq: int, command: CommandQueued) -> list[Event]:
     """On a switch to a project with its own approvers, since those who gave them need not be among these."""
     settings, state = session.settings, session.state
     named = settings.named_project(command.argument)
-    if not named or named.approvers is None:
+    if not named or named.approvers is None or named in rules_of(settings, session.holdings).values():
         return []
-    events: list[Event] = [Revoked(grant, command.by) for grant in (*state.grants, *state.host_grants)]
+    # A grant that is newer than the command came with the approval of this very switch.
+    events: list[Event] = [Revoked(grant, command.by) for grant in (*state.grants, *state.host_grants) if grant < seq]
     if is_looser(mode_of(settings, state), settings.approval_mode):
         events.append(SettingChanged("mode", settings.approval_mode, command.by))
     return events

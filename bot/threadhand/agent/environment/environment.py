@@ -10,6 +10,8 @@ from weakref import WeakValueDictionary
 from cachetools import LRUCache
 
 from threadhand.agent.environment.shared_tools import SharedTools, sandbox_for
+from threadhand.policy.holdings import holdings_of
+from threadhand.policy.projects import mcp_readers
 from threadhand.session.log import Thread
 from threadhand.session.state import State
 from threadhand.settings.schema import DEFAULT_PROJECT, Settings
@@ -90,7 +92,7 @@ def _folders(thread: Thread, settings: Settings, copies: Iterable[str], shared_t
 def _recipe(thread: Thread, settings: Settings, state: State, shared_tools: SharedTools) -> object:
     """All that an environment is made from. While this stays the same, the environment and its processes are kept."""
     passed_on = [(name, settings.environ.get(name)) for name in settings.sandbox_env]
-    values = [getattr(settings, name) for name in _SANDBOX_SETTINGS]
+    values = [*(getattr(settings, name) for name in _SANDBOX_SETTINGS), mcp_readers(thread, holdings_of(state))]
     projects = _projects_by_folder(settings, state)
     return values, passed_on, shared_tools.sandbox_problem, projects, _folders(thread, settings, projects, shared_tools)
 
@@ -102,6 +104,7 @@ class Environment:
         projects = _projects_by_folder(settings, state)
         self.folders = _folders(thread, settings, projects, shared_tools)
         self.sandbox_problem = shared_tools.sandbox_problem if settings.sandbox == "auto" else ""
+        self._channel, self._readers = thread.channel, mcp_readers(thread, holdings_of(state))
         self.snapshot_lock = asyncio.Lock()
         self.sandbox = sandbox_for(
             settings,
@@ -138,12 +141,18 @@ class Environment:
     def permitted(self, settings: Settings, feature_tools: Sequence[Tool] = ()) -> list[Tool]:
         """What the operator offers here, whether or not the thread has turned it off."""
         # A later tool replaces an earlier one of its name, so a new built-in never displaces an operator's own.
-        local = (*self._own, *self.workspace.tools(), *feature_tools, *self._shared_tools.operator_tools)
+        local = (*self._own, *self.workspace.tools(), *feature_tools, *self._operator_tools(settings))
         tools = {tool.name: tool for tool in local}
-        for tool in self._shared_tools.mcp.tools(self._session, self.folders, self.sandbox):
+        for tool in self._shared_tools.mcp.tools(self._session, self.folders, self.sandbox, self._readers):
             tools.setdefault(tool.name, tool)
         listed = [tool for tool in tools.values() if settings.tools is None or is_named(tool, settings.tools)]
         return [tool for tool in listed if not is_named(tool, settings.tools_off)]
+
+    def _operator_tools(self, settings: Settings) -> list[Tool]:
+        """These run with the bot's rights, so guests get only those that their channel lists."""
+        own, tools = settings.channels.get(self._channel), self._shared_tools.operator_tools
+        listed = (own.tools if own else None) or ()
+        return [tool for tool in tools if not self._readers.has_outsiders or is_named(tool, listed)]
 
     def usable(self, settings: Settings, state: State, feature_tools: Sequence[Tool] = ()) -> dict[str, Tool]:
         """What the model may call, by name."""

@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from threadhand.conversations.cards.readers import require_open_to_readers
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Refusal
 from threadhand.policy.permissions import MODES, is_looser
@@ -29,6 +30,7 @@ async def _record_when_idle(context: ActionContext, *events: Event) -> None:
 
 
 async def diff(context: ActionContext, argument: str = "") -> None:
+    await require_open_to_readers(context)
     await context.record(lambda: [CommandQueued("diff", context.person)])
 
 
@@ -111,6 +113,7 @@ async def erase(context: ActionContext, *, asked_at: int) -> None:
 async def export(context: ActionContext, argument: str) -> None:
     from threadhand.reports.export import export_session
 
+    await require_open_to_readers(context)
     form = argument.lower() or "html"
     session, store = context.thread.session, context.store
     row = await store.sessions.get(session)

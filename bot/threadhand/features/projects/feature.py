@@ -5,15 +5,16 @@ from functools import partial
 
 from threadhand.agent.environment.environment import project_of, projects_in
 from threadhand.agent.session import Session
+from threadhand.conversations.cards.approvers import Approvers
 from threadhand.feature import Feature
 from threadhand.host import Host
-from threadhand.policy.permissions import approver_lists
-from threadhand.session.events import CommandQueued, Event
+from threadhand.session.events import CommandQueued, Event, HostsGranted
 from threadhand_tools.arguments import Arguments, define
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, Risk, Tool, ToolError
 
 DESCRIPTION = "Switch to another project. Earlier ones keep their files. Call it alone."
-OTHER_APPROVERS = "Who may approve in this thread changes with the project."
+MORE_HOSTS = "The projects allow different hosts. Approving grants those below to the thread, with all its files."
+SETUP = "Text from outside started this run, and the project's setup command can reach hosts."
 
 
 class UseProject(Arguments):
@@ -21,14 +22,14 @@ class UseProject(Arguments):
 
 
 def feature(host: Host) -> Feature:
-    return Feature(tools=_tools, prompt=_prompt)
+    return Feature(tools=partial(_tools, host), prompt=_prompt)
 
 
-def _tools(session: Session) -> Sequence[Tool]:
+def _tools(host: Host, session: Session) -> Sequence[Tool]:
     if not _other_projects(session):
         return []
     # Not local, because a local tool would first wait for a copy of the project that is being left.
-    return [define("use_project", DESCRIPTION, UseProject, Risk.ACTS, partial(_plan, session), local=False)]
+    return [define("use_project", DESCRIPTION, UseProject, Risk.ACTS, partial(_plan, host, session), local=False)]
 
 
 def _prompt(session: Session) -> str:
@@ -54,7 +55,7 @@ def _other_projects(session: Session) -> list[str]:
     return names
 
 
-async def _plan(session: Session, arguments: UseProject, context: CallContext) -> Plan:
+async def _plan(host: Host, session: Session, arguments: UseProject, context: CallContext) -> Plan:
     state, others = session.state, _other_projects(session)
     name = next((each for each in others if each.lower() == arguments.name.strip().lower()), None)
     if name is None:
@@ -64,27 +65,24 @@ async def _plan(session: Session, arguments: UseProject, context: CallContext) -
     if any(other == call.name or (other in tools and tools[other].local) for other in beside):
         raise ToolError("Not switched: this reply's other calls work on the current project. Call use_project alone.")
 
-    warnings = []
-    if _approval_terms(session, name) != _approval_terms(session, state.choice("project")):
-        warnings.append(OTHER_APPROVERS)
+    thread, project = session.thread, project_of(session.settings, name)
+    approvers = Approvers(host.platforms.get(thread.platform), thread, host.settings, host.journals.team.state)
+    opening = await approvers.opening(state, name)
+    warnings = [*opening.warnings, *([MORE_HOSTS] if opening.hosts else [])]
+    if session.holdings.outside_text and session.holdings.earlier and project and project.setup_command:
+        warnings.append(SETUP)
 
     def queue() -> list[Event]:
-        is_queued = any(command.name == "project" for command in state.queued_commands.values())
-        return [] if is_queued else [CommandQueued("project", call.request.asker, name)]
+        if any(command.name == "project" for command in state.queued_commands.values()):
+            return []
+        grants = [HostsGranted(call.decision.by, opening.hosts)] if opening.hosts and call.decision else []
+        return [CommandQueued("project", call.request.asker, name), *grants]
 
     async def run() -> Output:
         # The loop carries the command out before its next round, when no tool is using the workspace.
         await session.journal.record(queue)
         return Output(f"Switching to {name}.")
 
-    preview = Preview(name, f"Work on the project {name}.", warnings=tuple(warnings))
-    # With the same approvers, a switch does no more than read another project.
+    preview = Preview(name, "\n".join([f"Work on the project {name}.", *opening.hosts]), warnings=tuple(warnings))
+    # With the same rules and hosts, a switch does no more than read another project.
     return Plan(preview, run, None if warnings else Risk.READS, always_asks=bool(warnings))
-
-
-def _approval_terms(session: Session, choice: str) -> tuple[list[set[str]], bool]:
-    """Who may approve in a thread on that project, and whether the asker may."""
-    channel = session.thread.channel
-    settings = session.services.settings.for_channel(channel)
-    lists = approver_lists(settings, channel, choice, session.services.journals.team.state.admitted)
-    return [set(each) for each in lists], settings.for_project(choice).self_approval
