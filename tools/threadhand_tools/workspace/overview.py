@@ -75,6 +75,8 @@ class OverviewReader:
         if not (outline := Outline.load(repository, "")):
             outline = await outline_of(repository, record.base, branch=record.target)
             outline.save(repository)
+        if record.pull and record.pull.fork:
+            return outline  # A stranger's instructions and skills must not enter the prompt.
         is_packed_or_deleted = not folders.root.exists() or folders.root_recreated.exists()
         return outline if is_packed_or_deleted else await asyncio.to_thread(outline.with_texts_of, FolderTree(folders))
 

@@ -16,7 +16,7 @@ from threadhand.views.blocks import Block, Bold, Message, Mono, line, say
 from threadhand.views.text import brief
 from threadhand_tools.arguments import Arguments, define
 from threadhand_tools.files.guards import checked_path
-from threadhand_tools.files.instructions import Instructions
+from threadhand_tools.files.instructions import Instructions, from_a_stranger
 from threadhand_tools.files.safe_paths import SafePath, explained, open_file
 from threadhand_tools.files.skill_files import operator_skill_files
 from threadhand_tools.folders import Folders
@@ -92,7 +92,9 @@ async def _plan(session: Session, arguments: SkillArguments, context: CallContex
     target = checked_path(_folders(session), skill.path, context)
 
     async def run() -> Output:
-        return Output(await asyncio.to_thread(_load, skill, target.place, context), instructions=(skill.path,))
+        text = await asyncio.to_thread(_load, skill, target.place, context)
+        is_foreign = session.root.state.choice("foreign_code") and not skill.is_operators
+        return Output(from_a_stranger(text) if is_foreign else text, instructions=(skill.path,))
 
     return Plan(Preview(skill.name, paths=target.names), run)
 
