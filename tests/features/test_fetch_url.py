@@ -223,6 +223,7 @@ async def test_a_page_cannot_end_its_own_quotation(site):
         ({"body": "José".encode("cp1252"), "content_type": "text/csv", "charset": "punycode"}, False, "> José"),
         ({"text": "<script>draw()</script>", "content_type": "text/html"}, False, "no text without JavaScript"),
         ({"text": "<p>" * 2_000_000, "content_type": "text/html"}, True, "a page of over 5,000,000 bytes"),
+        ({"text": "here", "headers": {"Content-Security-Policy": "a" * 9_000}}, False, "> here"),
         ({"body": b"\0\1\2"}, True, "neither text nor a document"),
         ({"status": 403, "text": "Rate limit"}, True, "> Rate limit\n[The server answered with status 403.]"),
         ({"body": b"no gzip", "headers": {"Content-Encoding": "gzip"}}, True, "is not valid HTTP"),
