@@ -132,7 +132,8 @@ class SetupCommand:
         if not (record.source and record.base and copy.sandbox.enabled):
             return None
         # Channels with other credentials for a registry must not get each other's private packages.
-        conditions = (record.setup_due, copy.project.operators_ref, *sorted(copy.sandbox.secrets))
+        credentials = sorted([*copy.sandbox.secrets, *await copy.sandbox.credential_names()])
+        conditions = (record.setup_due, copy.project.operators_ref, *credentials)
         key = await downloads_key(copy.repository, record.base, *conditions)
         saved = copy.mirror(record.source).repository.path.with_suffix(".downloads")
         return SavedDownloads(saved / key, copy.folders, copy.sandbox)

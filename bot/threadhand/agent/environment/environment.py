@@ -18,6 +18,7 @@ from threadhand.settings.schema import DEFAULT_PROJECT, Settings
 from threadhand_tools.files.toolset import file_tools
 from threadhand_tools.finder import finder_tool
 from threadhand_tools.folders import Folders
+from threadhand_tools.sandbox.packages.settings import settings_variables
 from threadhand_tools.shell.shell import Shell
 from threadhand_tools.tool import Tool
 from threadhand_tools.workspace.cleanup import erase
@@ -92,6 +93,7 @@ def _folders(thread: Thread, settings: Settings, copies: Iterable[str], shared_t
 def _recipe(thread: Thread, settings: Settings, state: State, shared_tools: SharedTools) -> object:
     """All that an environment is made from. While this stays the same, the environment and its processes are kept."""
     passed_on = [(name, settings.environ.get(name)) for name in settings.sandbox_env]
+    passed_on += sorted(settings_variables(settings.environ).items())
     values = [*(getattr(settings, name) for name in _SANDBOX_SETTINGS), mcp_readers(thread, holdings_of(state))]
     projects = _projects_by_folder(settings, state)
     return values, passed_on, shared_tools.sandbox_problem, projects, _folders(thread, settings, projects, shared_tools)
