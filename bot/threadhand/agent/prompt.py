@@ -5,9 +5,8 @@ from collections.abc import Collection
 
 from threadhand.agent.environment.environment import EDIT_TOOLS, project_of
 from threadhand.agent.session import Session
-from threadhand.policy.permissions import mode_of
 from threadhand.policy.hosts import host_permissions
-from threadhand.policy.permissions import containment_problem, mode_of
+from threadhand.policy.permissions import mode_of
 from threadhand.session.events import ContextSet
 from threadhand.session.messages import ToolSchema
 from threadhand.settings.schema import Settings
