@@ -103,7 +103,7 @@ def _network(session: Session, settings: Settings) -> str:
         return "The network is open."
     if settings.sandbox_network is False:
         return "There is no network."
-    own = host_permissions(settings, session.thread.channel, [session.root.state.choice("project")], granted=())
+    own = host_permissions(settings, session.thread.channel, session.holdings, granted=())
     sentences = [f"Hosts to download from: {_named(own.downloads) or 'none'}."]
     if own.uploads:
         sentences.append(f"Hosts to send to as well: {_named(own.uploads)}.")
