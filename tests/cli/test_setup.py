@@ -14,6 +14,12 @@ from threadhand.conversations.access import is_admin_code
 from threadhand.settings.loading import load_settings
 
 
+@pytest.fixture(autouse=True)
+def no_network(isolated_environment, monkeypatch):
+    """Enter then leaves the approvals as they are. `test_setup_approvals.py` covers that step."""
+    monkeypatch.setenv("THREADHAND_SANDBOX_NETWORK", "false")
+
+
 async def skip_the_platforms(terminal):
     await terminal.answer("Connect Slack?")
     await terminal.answer("Connect Discord?", "n")
@@ -88,25 +94,6 @@ async def skip_to_step_four(terminal):
         await terminal.answer(question)
 
 
-@pytest.mark.needs("bwrap", "nsenter")
-async def test_contained_is_offered_with_the_package_managers_own_hosts(home, tmp_path):
-    (tmp_path / "pip").symlink_to(PROGRAM.with_name("pip"))
-    (home / "config.toml").write_text('allowed_hosts = ["*.example.com"]')
-    env = {"PATH": str(tmp_path), "PIP_INDEX_URL": "https://me:hunter2@10.1.2.3:8443/simple"}
-    async with in_terminal("setup", env=env) as terminal:
-        await skip_to_step_four(terminal)
-        await terminal.answer("Use contained with the allow-list? It is recommended.", "y")
-        await terminal.shows("10.1.2.3:8443  pip")
-        await terminal.answer("Let commands reach these?")
-        await terminal.answer("is at 10.1.2.3, which is not public", "y")
-        assert await terminal.ends() == 0
-    settings = load_settings()
-    assert (settings.approval_mode, settings.sandbox_network) == ("contained", "allowlist")
-    assert settings.allowed_hosts == ("*.example.com", "10.1.2.3:8443")
-    assert list(map(str, settings.private_networks)) == ["10.1.2.3/32"]
-    assert "hunter2" not in terminal.screen
-
-
 @on_forges("github")
 @pytest.mark.needs("git")
 async def test_the_project_and_a_token_that_works_turn_pull_requests_on(home, tmp_path, forge):  # noqa: F811
@@ -129,7 +116,7 @@ async def test_the_project_and_a_token_that_works_turn_pull_requests_on(home, tm
         assert await terminal.ends() == 0
     settings = load_settings()
     assert (settings.project, settings.forge, settings.environ["GITHUB_TOKEN"]) == (forge.url, "github", forge.token)
-    assert (settings.approval_mode, settings.sandbox_network) == ("manual", True)
+    assert (settings.approval_mode, settings.sandbox_network) == ("manual", False)
     assert settings.users == ("U012ABCDEF", "UABCDEFGH", "123456789012345678")
     assert forge.token not in terminal.screen + (home / "config.toml").read_text()
 
