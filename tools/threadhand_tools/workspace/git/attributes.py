@@ -7,13 +7,12 @@ project would choose the program or the URL.
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from pathlib import Path
 from tempfile import mkdtemp
 
 from threadhand_tools.workspace.disk import remove
 from threadhand_tools.workspace.git.diffs import listing
-from threadhand_tools.workspace.git.programs import output_of, outside
+from threadhand_tools.workspace.git.programs import Failed, output_of, outside
 from threadhand_tools.workspace.git.repository import (
     BYTES_AS_THEY_ARE,
     FILE_MODES,
@@ -24,8 +23,6 @@ from threadhand_tools.workspace.git.repository import (
     TreeEntry,
     index_info,
 )
-from threadhand_tools.workspace.git.worktree import Reading
-from threadhand_tools.workspace.guarded import MayRead, shown_names
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 _MAX_LFS_POINTER = 1_024
@@ -55,20 +52,30 @@ async def converted(repository: Repository, base: str, tree: str) -> tuple[str, 
     return tree, [change.new.name for change in in_lfs]
 
 
-async def as_git_would_commit(
-    repository: Repository, root: Path, base: str, reading: Reading, may_read: MayRead
-) -> Reading:
-    tree, in_lfs = await converted(repository, base, reading.tree)
-    omitted = {"the project keeps them in Git LFS, which the bot does not use:": in_lfs}
-    omitted["a submodule is another repository: the files under"] = await written_submodules(repository, root, tree)
-    notes = (
-        f"Left out, because {why} {listing(shown_names(paths, may_read))}." for why, paths in omitted.items() if paths
-    )
-    return replace(reading, tree=tree, left_out=tuple(notes))
+async def paths_with(attribute: str, repository: Repository, tree: str, paths: Sequence[str]) -> set[str]:
+    """Those of `paths` for which the tree's `.gitattributes` turn the attribute on, or give it a value."""
+    async with _index_of(repository, tree) as index:
+        found = await index.attributes(paths)
+    return {path for path, given in found.items() if given.get(attribute, "unset") not in ("unset", "false")}
+
+
+async def write_out(repository: Repository, tree: str, folder: Path) -> None:
+    """Makes `folder`, with the files as a clone would have them."""
+    async with _index_of(repository, tree) as index:
+        (await index.check_out()).rename(folder)
 
 
 async def submodules(repository: Repository, tree: str) -> list[TreeEntry]:
     return [entry for entry in await repository.entries(tree, options=("-r", "-d")) if entry.mode == SUBMODULE_MODE]
+
+
+async def declared_submodules(repository: Repository, tree: str) -> set[str]:
+    """The paths that the tree's `.gitmodules` names."""
+    try:
+        found = await repository.raw("config", "-z", "--blob", f"{tree}:.gitmodules", "--get-regexp", r"\.path$")
+    except Failed:
+        return set()
+    return {entry.partition("\n")[2] for entry in os.fsdecode(found).split("\0")[:-1]}
 
 
 async def written_submodules(repository: Repository, root: Path, tree: str) -> list[str]:
@@ -125,6 +132,11 @@ class _ConvertingIndex:
         await self.revert(changes)
         self._attributes.write_text(f"* {NO_FILTERS}\n")
         await self._git("update-index", "--add", "--replace", "-z", "--stdin", stdin=paths)
+
+    async def check_out(self) -> Path:
+        self._attributes.write_text(f"* {NO_FILTERS}\n")
+        await self._git("checkout-index", "--all")
+        return self._work
 
     async def tree(self) -> str:
         return (await self._git("write-tree")).decode().strip()

@@ -1,10 +1,12 @@
 """Diffs in which no file can hide. Git alone would call a source file binary for one NUL byte in a comment."""
 
 import asyncio
+import codecs
 import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from threadhand_tools.workspace.git.repository import FILE_MODES, LINK_MODE, EntryChange, Repository, TreeEntry
 from threadhand_tools.workspace.guarded import MayRead
@@ -15,11 +17,61 @@ MAX_NAMED = 20
 _BATCH_BYTES = 20_000_000
 _MAX_UNPRINTABLE_SHARE = 0.2
 _UNPRINTABLE = re.compile("[\\x00-\\x08\\x0e-\\x1f\\x7f\\ufffd]+")
+_NAME_IN_HEADER = re.compile(r'^(?:--- "?a/|\+\+\+ "?b/|rename from "?|rename to "?)(.*?)("?)\t?$', re.MULTILINE)
+_REMARKS = {
+    "^new file mode": "new",
+    "^deleted file mode": "deleted",
+    "^new (file )?mode 100755": "executable",
+    "^new mode 100644": "no longer executable",
+    "^(new|index).* 120000$": "a link",
+    "^(new|index).* 160000$": "a submodule",
+    "^Binary files ": "binary",
+}
 
 
 @dataclass(frozen=True)
-class ReadablePatch:
-    text: str
+class FileDiff:
+    old_path: str
+    path: str
+    hunks: str
+    remarks: tuple[str, ...] = ()
+    """What git's header lines say, such as `new` or `executable`."""
+
+    @property
+    def is_deleted(self) -> bool:
+        return "deleted" in self.remarks
+
+    @property
+    def is_binary(self) -> bool:
+        return "binary" in self.remarks
+
+    @property
+    def heading(self) -> str:
+        """One line in place of git's header. No line of a hunk can begin like it."""
+        name = self.path if self.old_path == self.path else f"{self.old_path} → {self.path}"
+        return "=== " + name.replace("\n", "␊") + (f" ({', '.join(self.remarks)})" if self.remarks else "")
+
+    @property
+    def changed_lines(self) -> str:
+        """The hunks without any line that stays as it was. Git also quotes one after each hunk's `@@`."""
+        lines = (line for line in self._lines if line.startswith(("+", "-", "@@")))
+        return "".join(f"{line[: line.index('@@', 2) + 2] if line[0] == '@' else line}\n" for line in lines)
+
+    def lines(self, sign: str) -> list[str]:
+        """The added (`+`) or the removed (`-`) lines, without their sign."""
+        return [line[1:] for line in self._lines if line.startswith(sign)]
+
+    def is_readable(self, may_read: MayRead) -> bool:
+        return may_read(self.path) and may_read(self.old_path)
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return self.hunks.split("\n")
+
+
+@dataclass(frozen=True)
+class ReadableDiff:
+    files: list[FileDiff]
     binaries: dict[str, int]
     """The size in bytes of each binary file that was added or changed."""
     has_nul: bool
@@ -34,11 +86,15 @@ class ReadablePatch:
         return tuple(warnings)
 
 
-async def readable_patch(repository: Repository, before: str, after: str, *, most: int) -> ReadablePatch:
+async def readable_diff(repository: Repository, before: str, after: str, *, most: int) -> ReadableDiff:
     """For a person to read. Binary files come last, with no contents."""
     patch, binaries = await _patch(repository, before, after, most=most)
     text = patch.decode(errors="replace")
-    return ReadablePatch(text.replace("\0", "␀"), binaries, has_nul="\0" in text)
+    return ReadableDiff(await asyncio.to_thread(parse_diff, text.replace("\0", "␀")), binaries, has_nul="\0" in text)
+
+
+def parse_diff(text: str) -> list[FileDiff]:
+    return [_file_diff(section) for section in re.split("^diff --git ", text, flags=re.MULTILINE)[1:]]
 
 
 async def applicable_patch(
@@ -58,9 +114,27 @@ async def applicable_patch(
     return header.encode(errors="replace") + patch
 
 
-def listing(names: Sequence[str]) -> str:
-    rest = len(names) - MAX_NAMED
-    return ", ".join(names[:MAX_NAMED]) + (f" and {rest} more" if rest > 0 else "")
+def listing(names: Sequence[str], *, most: int = MAX_NAMED) -> str:
+    rest = len(names) - most
+    return ", ".join(names[:most]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def _file_diff(section: str) -> FileDiff:
+    """`section` follows `diff --git `."""
+    header, marker, hunks = section.partition("\n@@")
+    paths = [_unquoted(name) if quoted else name for name, quoted in _NAME_IN_HEADER.findall(header)]
+    if not paths:
+        # A binary or empty file is named only in the first line: `a/NAME b/NAME`.
+        names = header.partition("\n")[0]
+        second = names[len(names) // 2 + 1 :]
+        paths = [_unquoted(second[3:-1]) if second.startswith('"') else second[2:]]
+    remarks = tuple(remark for pattern, remark in _REMARKS.items() if re.search(pattern, header, re.MULTILINE))
+    return FileDiff(paths[0], paths[-1], f"@@{hunks}" if marker else "", remarks)
+
+
+def _unquoted(name: str) -> str:
+    """Git writes a name's unusual bytes as C escapes."""
+    return codecs.decode(name.encode(), "unicode_escape").encode("latin-1").decode(errors="replace")
 
 
 def _with_sizes(binaries: dict[str, int]) -> str:

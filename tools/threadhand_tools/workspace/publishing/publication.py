@@ -1,133 +1,88 @@
 """What `publish` shows before it pushes, and says afterwards."""
 
-import re
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from threadhand_tools.arguments import Arguments
-from threadhand_tools.text.secrets import mask, masked_values
-from threadhand_tools.tool import CallContext, FileChange, Output, Preview, ToolError
-from threadhand_tools.workspace.git.diffs import readable_patch
-from threadhand_tools.workspace.git.programs import Failed
-from threadhand_tools.workspace.git.repository import EMPTY_TREE, Repository
-from threadhand_tools.workspace.git.worktree import Reading
-from threadhand_tools.workspace.publishing.address import pull_request_link
+from threadhand_tools.tool import CallContext, FileChange, Preview, ToolError
+from threadhand_tools.workspace.git.attributes import paths_with
+from threadhand_tools.workspace.git.diffs import FileDiff, listing, readable_diff
+from threadhand_tools.workspace.git.origin import Commit, Origin
+from threadhand_tools.workspace.git.repository import Repository
+from threadhand_tools.workspace.guarded import MayRead, shown_names
+from threadhand_tools.workspace.publishing.attention import by_need_of_a_look, weakened_tests
+from threadhand_tools.workspace.publishing.check import Check
+from threadhand_tools.workspace.publishing.reading import Committable
+from threadhand_tools.workspace.publishing.refusals import refuse_conflict_markers, refuse_secrets
 from threadhand_tools.workspace.record import Record
 
-PREVIEW_BYTES = 10_000_000
-_OWN_BRANCH = re.compile(r"threadhand/\w[\w./-]*")
-
-
-class Publish(Arguments):
-    title: str
-    body: str = ""
+MAX_PREVIEW_BYTES = 10_000_000
 
 
 @dataclass(frozen=True)
 class Publication:
     record: Record
-    branch: str
-    base: str
-    reading: Reading
-    message: str
-    last_published: str = ""
-    """The branch's newest commit that the workspace has. Empty at the first publish."""
-
-    async def preview(self, repository: Repository, context: CallContext) -> Preview:
-        if not _OWN_BRANCH.fullmatch(self.branch):
-            raise ToolError(f"Only a branch named threadhand/... can be published, and this one is {self.branch}.")
-        tree = self.reading.tree
-        paths = await repository.differing(self.base, tree)
-        for path in paths:
-            context.check_path(path)
-        if not paths and not self.record.pushed:
-            raise ToolError(f"There is nothing to publish: no file differs from the project. {self.left_out}".strip())
-        patch = await readable_patch(repository, self.base, tree, most=PREVIEW_BYTES)
-        await self._refuse_secrets(repository, patch.text, context.secrets)
-        warnings = (*patch.warnings, *self._omissions)
-        parts = (
-            f"Push to {self.branch} of {self.record.source}",
-            indented(self.message),
-            # A card cuts its warnings short, so the body has them whole.
-            *map(indented, warnings),
-            *await self._since_last_publish(repository, context),
-            patch.text or "No file differs.",
-        )
-        return Preview(
-            f"{len(paths)} {'file' if len(paths) == 1 else 'files'} to {self.branch}",
-            "\n\n".join(filter(None, parts)),
-            "diff",
-            paths=paths,
-            fingerprint=self.base + tree,
-            warnings=warnings,
-            changes=await _changes(repository, self.base, tree),
-        )
-
-    def outcome(self, *, pushed: bool, was_missing: bool) -> Output:
-        text = self.report(pushed=pushed, was_missing=was_missing)
-        if not pushed:
-            return Output(text)
-        link = pull_request_link(self.record.source, self.branch, self.record.target)
-        announcement = f"Published the branch `{self.branch}`." + (f" [Open a pull request]({link})" if link else "")
-        return Output(f"{text} Pull request: {link}" if link else text, announcement=announcement)
+    commit: Commit
+    preview: Preview
+    check: Check
+    left_out: tuple[str, ...]
 
     def report(self, *, pushed: bool, was_missing: bool) -> str:
         """What the model is told about the push."""
-        if not pushed:
-            return f"{self.branch} has these changes already."
-        recreated = "The branch had been deleted, so it was made again." if was_missing and self.last_published else ""
-        return " ".join(filter(None, (f"Pushed {self.branch} to {self.record.source}.", recreated, self.left_out)))
-
-    @property
-    def left_out(self) -> str:
-        return " ".join(self._omissions)
-
-    @property
-    def _omissions(self) -> tuple[str, ...]:
-        names = ", ".join(repr(name.decode(errors="replace")) for name in self.reading.skipped[:20])
-        skipped = [f"Left out as too large or unreadable: {names}."] if names else []
-        return (*skipped, *self.reading.left_out)
-
-    async def _since_last_publish(self, repository: Repository, context: CallContext) -> tuple[str, ...]:
-        """The parts of the card that come before the whole diff. None at the first publish."""
-        if not self.last_published:
-            return ()
-        before, tree = await self._last_published_with_base(repository), self.reading.tree
-        if not all(map(context.may_read, await repository.differing(before, tree))):
-            return ("What is new since the last publish is not shown apart, because a rule guards one of its files.",)
-        patch = await readable_patch(repository, before, tree, most=PREVIEW_BYTES)
-        return "New since the last publish:", patch.text.rstrip("\n") or "Nothing.", "The whole branch:"
-
-    async def _last_published_with_base(self, repository: Repository) -> str:
-        """The last publish plus the project's commits that were merged since, so that those do not show as new."""
-        if self.base == EMPTY_TREE or await repository.is_ancestor(self.base, self.last_published):
-            return self.last_published
-        try:
-            return await repository.git("merge-tree", "--write-tree", self.last_published, self.base)
-        except Failed:
-            # The merge had conflicts, or git is older than 2.38. The card then shows the merged commits too.
-            return self.last_published
-
-    async def _refuse_secrets(self, repository: Repository, patch: str, secrets: Sequence[str]) -> None:
-        """The card masks a secret, and hides one in a binary file, but the branch would get the real value."""
-        lines = [value for value in masked_values(tuple(secrets)) if "\n" not in value]
-        files = await repository.holding(self.reading.tree, lines)
-        if files:
-            files -= await repository.holding(self.base, lines)
-        if files:
-            raise ToolError(f"{min(files)} contains one of the bot's secrets. Take it out, then publish again.")
-        added = "\n".join([self.message, *(line for line in patch.split("\n") if not line.startswith(("-", " ", "@")))])
-        if mask(added, secrets) != added:
-            raise ToolError("The changes or the message contain one of the bot's secrets. Take it out, then try again.")
+        branch, record = self.commit.branch, self.record
+        done = f"Pushed {branch} to {record.destination}." if pushed else f"{branch} has these changes already."
+        recreated = "The branch had been deleted, so it was made again." if was_missing and record.published else ""
+        return " ".join(filter(None, (done, recreated, *self.left_out)))
 
 
-async def _changes(repository: Repository, before: str, after: str) -> tuple[FileChange, ...]:
-    listing = await repository.raw("diff-tree", "-r", "-z", "--numstat", before, after)
-    rows = (row.split("\t", 2) for row in listing.decode(errors="replace").split("\0")[:-1])
-    return tuple(
-        FileChange(path) if added == "-" else FileChange(path, int(added), int(removed))
-        for added, removed, path in rows
+async def preview_of(
+    origin: Origin, commit: Commit, left_out: Sequence[str], ran: Sequence[str], context: CallContext
+) -> Preview:
+    """`ran` is the evidence of the check or the commands. Raises `ToolError` if the commit must not be pushed."""
+    repository, record, tree = origin.repository, origin.record, commit.tree
+    last_published = await origin.last_published(commit.base)
+    # On somebody else's pull request, only what the thread adds is up for approval.
+    before = last_published if record.pull else commit.base
+    paths = await repository.differing(before, tree)
+    for path in paths:
+        context.check_path(path)
+    if not paths and not record.published:
+        raise ToolError(" ".join(["There is nothing to publish: no file differs from the project.", *left_out]))
+    diff = await readable_diff(repository, before, tree, most=MAX_PREVIEW_BYTES)
+    await refuse_conflict_markers(repository, tree, diff.files)
+    added = [line for file in diff.files for line in (file.path, *file.lines("+"))]
+    await refuse_secrets(repository, before, tree, [commit.message, *added], context)
+
+    files = await _in_order(repository, commit.base, diff.files)
+    guarded = {file.path for file in files if not file.is_readable(context.may_read)}
+    evidence = (*ran, *await asyncio.to_thread(weakened_tests, files, guarded))
+    warnings = (*diff.warnings, *left_out)
+    parts = [f"Push to {commit.branch} of {record.destination}, as {commit.author}", indented(commit.message)]
+    # A card cuts its warnings short, so the body has them whole.
+    parts += map(indented, warnings)
+    if last_published and not record.pull:
+        parts += await _since(repository, last_published, commit, context.may_read)
+    parts.append(await asyncio.to_thread(_shown, files, context.may_read) or "No file differs.")
+    return Preview(
+        f"{len(paths)} {'file' if len(paths) == 1 else 'files'} to {commit.branch}",
+        "\n\n".join(parts),
+        "diff",
+        paths=paths,
+        fingerprint="".join((commit.base, tree, *commit.merged)),
+        warnings=warnings,
+        evidence=evidence,
+        changes=tuple(_counted(file) for file in files),
     )
+
+
+def left_out_of(files: Committable, written: Sequence[str], may_read: MayRead) -> tuple[str, ...]:
+    """Sentences on what the branch will lack. `written` are the files that a file tool has written."""
+    folders = tuple(path for path in files.ignored if path.endswith("/"))
+    exact = set(files.ignored)
+    if not (ignored := sorted({path for path in written if path in exact or path.startswith(folders)})):
+        return files.omissions(may_read)
+    names = listing(shown_names(ignored, may_read))
+    return (*files.omissions(may_read), f"Written, but left out because git ignores them (see `git add -f`): {names}.")
 
 
 def indented(text: str) -> str:
@@ -135,10 +90,28 @@ def indented(text: str) -> str:
     return "\n".join(f"    {line}".rstrip() for line in text.splitlines())
 
 
-def commit_message(arguments: Publish, requesters: Sequence[str]) -> str:
-    title = " ".join(arguments.title.split())
-    credit = "\n".join(f"Requested-by: {' '.join(name.split())}" for name in requesters)
-    message = "\n\n".join(filter(None, (title, arguments.body.strip(), credit))) + "\n"
-    if not title or "\0" in message:
-        raise ToolError("Give a title, with no NUL character in it or in the body.")
-    return message
+async def _since(repository: Repository, last_published: str, commit: Commit, may_read: MayRead) -> list[str]:
+    """The parts of a later publish's card that come before the whole diff."""
+    if not all(map(may_read, await repository.differing(last_published, commit.tree))):
+        return ["What is new since the last publish is not shown apart, because a rule guards one of its files."]
+    diff = await readable_diff(repository, last_published, commit.tree, most=MAX_PREVIEW_BYTES)
+    shown = await asyncio.to_thread(_shown, await _in_order(repository, commit.base, diff.files), may_read)
+    return ["New since the last publish:", shown.rstrip("\n") or "Nothing.", "The whole branch:"]
+
+
+async def _in_order(repository: Repository, base: str, files: Sequence[FileDiff]) -> list[FileDiff]:
+    # The base says what is generated, so that a change cannot send its own files to the end.
+    generated = await paths_with("linguist-generated", repository, base, [file.path for file in files])
+    return await asyncio.to_thread(by_need_of_a_look, files, generated)
+
+
+def _shown(files: Sequence[FileDiff], may_read: MayRead) -> str:
+    return "\n".join(
+        f"{file.heading}\n{file.hunks if file.is_readable(may_read) else file.changed_lines}" for file in files
+    )
+
+
+def _counted(file: FileDiff) -> FileChange:
+    if file.is_binary:
+        return FileChange(file.path)
+    return FileChange(file.path, len(file.lines("+")), len(file.lines("-")))

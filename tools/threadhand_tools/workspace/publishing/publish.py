@@ -1,26 +1,41 @@
-"""The `publish` tool: pushes a thread's changes to its branch. A forge's pull requests build on the same steps."""
+"""The `publish` tool: pushes a copy's changes to its branch. A forge's pull requests build on the same steps."""
 
 import os
-import re
-import unicodedata
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 
-from threadhand_tools.arguments import define
+from pydantic import Field
+
+from threadhand_tools.arguments import Arguments, define
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, Pushed, Risk, Tool, ToolError
-from threadhand_tools.workspace.git.attributes import as_git_would_commit
-from threadhand_tools.workspace.git.origin import Origin
+from threadhand_tools.workspace.git.origin import DEFAULT_AUTHOR, Commit
 from threadhand_tools.workspace.git.repository import FILE_MODES
-from threadhand_tools.workspace.git.worktree import Reading
-from threadhand_tools.workspace.guarded import MayRead, guarding, shown_names
-from threadhand_tools.workspace.publishing.publication import Publication, Publish, commit_message
-from threadhand_tools.workspace.record import Record
+from threadhand_tools.workspace.guarded import MayRead, guarding
+from threadhand_tools.workspace.publishing.address import pull_request_link
+from threadhand_tools.workspace.publishing.branches import beside, titled_branch
+from threadhand_tools.workspace.publishing.check import Check
+from threadhand_tools.workspace.publishing.commands import commands_since, last_change
+from threadhand_tools.workspace.publishing.message import commit_message
+from threadhand_tools.workspace.publishing.publication import Publication, left_out_of, preview_of
+from threadhand_tools.workspace.publishing.reading import read_as_committed
+from threadhand_tools.workspace.publishing.refusals import refuse_incomplete, refuse_unfinished
+from threadhand_tools.workspace.record import PullHead, Record
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
 ABOUT = "Push all changed files, committed or not, to this thread's branch for a pull request."
-SLUG_CHARACTERS = 40
-ID_CHARACTERS = 8
+
+
+class Publish(Arguments):
+    title: str
+    body: str = ""
+    message: str = Field("", description="This commit's. Default: title and body")
+    leave_out: list[str] = Field([], description="Only after a refusal")
+
+    @property
+    def commit_text(self) -> str:
+        title = " ".join(self.title.split())
+        return self.message.strip() or (title and f"{title}\n\n{self.body.strip()}")
 
 
 @dataclass(frozen=True)
@@ -31,100 +46,121 @@ class PushResult:
     """Empty if the branch did not exist."""
     head: Pushed
     """Where the branch is now, for the audit."""
+    report: str
+    """For the model."""
 
 
-class BranchPublisher:
-    def __init__(
-        self,
-        open_origin: Callable[[], AbstractAsyncContextManager[Origin]],
-        read: Callable[[Record, MayRead], Awaitable[Reading]],
-        branch: str,
-    ) -> None:
-        """`read` gives the files to publish. `branch` is `threadhand/ID`."""
-        self._open_origin = open_origin
-        self._read = read
-        self._branch = branch
+class Publisher:
+    def __init__(self, copy: WorkingCopy) -> None:
+        self._copy = copy
 
     def tool(self) -> Tool:
         return define("publish", ABOUT, Publish, Risk.ACTS, self._plan, always_asks=True)
 
+    def record(self) -> Record | None:
+        return self._copy.record()
+
     async def prepare(
-        self, arguments: Publish, context: CallContext, *, name_after_title: bool = False
-    ) -> tuple[Publication, Preview]:
-        """Changes nothing. `name_after_title` applies to a thread's first publish only."""
-        message = commit_message(arguments, context.requesters)
-        with guarding(context.may_read):
-            async with self._open_origin() as origin:
-                record = origin.record
-                branch = record.branch or self._branch
+        self, arguments: Publish, context: CallContext, *, thread_id: str = "", account: str = ""
+    ) -> Publication:
+        """Changes nothing. With `thread_id`, a new branch is named after the title. `account` is the default author."""
+        copy, may_read = self._copy, context.may_read
+        author = copy.project.commit_author or account or DEFAULT_AUTHOR
+        message = commit_message(arguments.commit_text, context.requesters, author)
+        with guarding(may_read):
+            async with copy.open() as record:
+                origin, files = copy.origin(record), await read_as_committed(copy, record)
+                refuse_unfinished(files, may_read)
+                refuse_incomplete(files, arguments.leave_out, may_read)
+                await origin.require_pull_head()
+                branch = record.branch or copy.branch
                 # An older record has pushed commits but no branch, and keeps the name that it has used.
-                if name_after_title and not record.branch and not record.pushed:
-                    branch = titled_branch(self._branch, arguments.title)
-                base, reading = await origin.base(), await self._read(record, context.may_read)
-                skipped = shown_names(map(os.fsdecode, reading.skipped), context.may_read)
-                reading = replace(reading, skipped=[os.fsencode(name) for name in skipped])
-                publication = Publication(record, branch, base, reading, message, await origin.last_published())
-                return publication, await publication.preview(origin.repository, context)
+                if thread_id and not record.branch and not record.pushed:
+                    branch = titled_branch(copy.branch, thread_id, arguments.title)
+                if not record.pull:
+                    branch = beside(await origin.branches(), branch)
+                if branch == record.target and record.destination == record.source:
+                    raise ToolError(f"The bot never pushes to {branch}, the branch that this thread started from.")
+                merged = await origin.other_branches_merged(files.base)
+                commit = Commit(branch, files.base, merged, files.tree, message, author)
+
+                check = Check(copy, files, record.installed)
+                ran = check.evidence()
+                if not check.result:
+                    changed_at = await last_change(copy.repository, copy.folders.root, files.base, files.tree)
+                    ran += commands_since(context.commands(), changed_at)
+                left_out = left_out_of(files, self._still_there(context.written()), may_read)
+                preview = await preview_of(origin, commit, left_out, ran, context)
+                return Publication(record, commit, preview, check, left_out)
+
+    def plan_for(
+        self, publication: Publication, preview: Preview, run: Callable[[], Awaitable[Output]], context: CallContext
+    ) -> Plan:
+        check = publication.check
+        return Plan(preview, run, first=partial(check.run, context) if check.is_due else None)
 
     async def push(self, publication: Publication) -> PushResult:
-        tree = publication.reading.tree
-        async with self._open_origin() as origin:
-            record = origin.record
-            if record.source != publication.record.source or not await origin.repository.resolve(tree, "tree"):
-                raise ToolError("The project has changed since this was shown. Publish again.")
-            if record.branch not in ("", publication.branch):
-                raise ToolError(f"This thread has published to {record.branch} since this was shown. Publish again.")
-            pushed = await origin.push(publication.branch, publication.base, tree, publication.message)
-            return PushResult(pushed, origin.previous_head, Pushed(record.source, record.branch, record.published))
+        commit, shown = publication.commit, publication.record
+        async with self._copy.open() as record:
+            is_same = (record.source, record.pull, record.branch) == (shown.source, shown.pull, shown.branch)
+            if not is_same or not await self._copy.repository.resolve(commit.tree, "tree"):
+                raise ToolError("The project or its branch has changed since this was shown. Publish again.")
+            pushed, previous = await self._copy.origin(record).push(commit)
+            head = Pushed(record.destination, record.branch, record.published)
+            return PushResult(pushed, previous, head, publication.report(pushed=pushed, was_missing=not previous))
+
+    async def check_out(self, pull: PullHead | None, may_read: MayRead) -> None:
+        """Puts a pull request's files in the copy. None goes back to the branch that the copy started from."""
+        copy = self._copy
+        with guarding(may_read):
+            async with copy.open() as record:
+                origin, files = copy.origin(record), await read_as_committed(copy, record)
+                await origin.fetch(copy.mirror(copy.source_of(record)))
+                head = await origin.fetch_pull(pull)
+                # `head` is among these for the repeat of a checkout that a crash cut short.
+                kept = [await copy.repository.resolve(each, "tree") for each in (files.base, record.published, head)]
+                if files.tree not in kept or files.omitted:
+                    raise ToolError(
+                        "The workspace has unpublished changes, which a checkout would replace. "
+                        "Publish them, or set them aside with `git stash --include-untracked`."
+                    )
+                await origin.switch_to(pull, head, copy.branch)
+                await copy.read(record)
 
     async def project_file(self, paths: Sequence[str], may_read: MayRead) -> str:
         """The text of the first of `paths`, in any letter case, that the project's own branch has. Else empty."""
-        async with self._open_origin() as origin:
-            if not (tip := origin.record.tip):
+        repository = self._copy.repository
+        async with self._copy.open() as record:
+            if not record.tip:
                 return ""
             folders = {f"{path.rpartition('/')[0] or '.'}/" for path in paths}
-            entries = await origin.repository.entries(tip, *sorted(folders))
             files = {
                 entry.name.lower(): entry.object_id
-                for entry in entries
+                for entry in await repository.entries(record.tip, *sorted(folders))
                 if entry.mode in FILE_MODES and may_read(entry.name)
             }
             found = next((files[path.lower()] for path in paths if path.lower() in files), None)
             if found is None:
                 return ""
-            return (await origin.repository.raw("cat-file", "blob", found)).decode("utf-8-sig", errors="replace")
+            return (await repository.raw("cat-file", "blob", found)).decode("utf-8-sig", errors="replace")
+
+    def _still_there(self, written: Sequence[str]) -> list[str]:
+        root = self._copy.folders.root
+        return [os.path.relpath(root / path, root) for path in written if os.path.lexists(root / path)]
 
     async def _plan(self, arguments: Publish, context: CallContext) -> Plan:
-        publication, preview = await self.prepare(arguments, context)
+        publication = await self.prepare(arguments, context)
+        record, branch = publication.record, publication.commit.branch
+        if record.pull:
+            raise ToolError("This copy holds a pull request, but its project has no `forge` any more. Set it again.")
 
         async def run() -> Output:
             result = await self.push(publication)
-            outcome = publication.outcome(pushed=result.pushed, was_missing=not result.previous_head)
-            return replace(outcome, pushed=result.head)
+            if not result.pushed:
+                return Output(result.report, pushed=result.head)
+            text, announcement = result.report, f"Published the branch `{branch}`."
+            if link := pull_request_link(record.source, branch, record.target):
+                text, announcement = f"{text} Pull request: {link}", f"{announcement} [Open a pull request]({link})"
+            return Output(text, announcement=announcement, pushed=result.head)
 
-        return Plan(preview, run)
-
-
-class Publisher(BranchPublisher):
-    def __init__(self, copy: WorkingCopy) -> None:
-        @asynccontextmanager
-        async def open_origin() -> AsyncIterator[Origin]:
-            async with copy.open() as record:
-                yield copy.origin(record)
-
-        async def read(record: Record, may_read: MayRead) -> Reading:
-            reading, base = await copy.read(record), await copy.base(record)
-            return await as_git_would_commit(copy.repository, copy.folders.root, base, reading, may_read)
-
-        super().__init__(open_origin, read, copy.branch)
-
-
-def titled_branch(branch: str, title: str) -> str:
-    """`threadhand/69792efd33f897ef` and `Fix the tide` give `threadhand/fix-the-tide-69792efd`."""
-    prefix, _, thread_id = branch.rpartition("/")
-    unaccented = "".join(char for char in unicodedata.normalize("NFKD", title) if not unicodedata.combining(char))
-    slug = "-".join(re.findall("[a-z0-9]+", unaccented.lower()))
-    if len(slug) > SLUG_CHARACTERS:
-        whole_words = slug[: SLUG_CHARACTERS + 1].rpartition("-")[0]
-        slug = whole_words or slug[:SLUG_CHARACTERS]
-    return f"{prefix}/{slug or 'change'}-{thread_id[:ID_CHARACTERS]}"
+        return self.plan_for(publication, publication.preview, run, context)

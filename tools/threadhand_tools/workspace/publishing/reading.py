@@ -1,11 +1,18 @@
 """A copy's files as `git add --all` and `git commit` would take them, and what such a commit cannot hold."""
 
+import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from threadhand_tools.workspace.git.attributes import converted, written_submodules
+from threadhand_tools.workspace.git.attributes import converted, declared_submodules, submodules, written_submodules
 from threadhand_tools.workspace.git.diffs import listing
 from threadhand_tools.workspace.git.mirror import is_git
+from threadhand_tools.workspace.git.programs import Failed
+from threadhand_tools.workspace.git.repository import SUBMODULE_MODE, Repository, TreeEntry
 from threadhand_tools.workspace.guarded import MayRead, shown_names
 from threadhand_tools.workspace.record import Record
 from threadhand_tools.workspace.working_copy import WorkingCopy
@@ -13,6 +20,9 @@ from threadhand_tools.workspace.working_copy import WorkingCopy
 TOO_LARGE = "new files over 50 MB and unreadable files cannot be published"
 IN_LFS = "the project keeps them in Git LFS, which the bot does not use"
 IN_SUBMODULE = "a submodule is another repository"
+_UNFINISHED = {"rebase-merge": "rebase", "rebase-apply": "rebase", "sequencer": "cherry-pick"}
+_INDEX_ENTRY = re.compile(rb"(\d{6}) ([0-9a-f]{40}) ([0-3])\t([^\0]+)\0")
+_CONFLICTED_ENTRY = re.compile(rb"(?:\A|\0)\d{6} [0-9a-f]{40} [1-3]\t([^\0]+)")
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,9 @@ class Committable:
     """Each changed path that `tree` lacks although git would take it, with the reason."""
     ignored: Sequence[str]
     """A folder's name ends in a slash."""
+    unmerged: Sequence[str] = ()
+    unfinished: str = ""
+    """The git command that has stopped half way, such as `rebase`."""
 
     def omissions(self, may_read: MayRead) -> tuple[str, ...]:
         by_reason: dict[str, list[str]] = {}
@@ -42,15 +55,47 @@ async def read_as_committed(copy: WorkingCopy, record: Record) -> Committable:
         omitted = dict.fromkeys(_decoded(reading.skipped), TOO_LARGE)
         return Committable(await copy.base(record), reading.tree, omitted, _decoded(reading.ignored))
 
-    base, reading = await copy.base(record), await copy.read(record)
-    tree = reading.tree
+    base, index = await copy.base(record), b""
+    with suppress(Failed):  # A command may have removed the repository. The base's files then count as tracked.
+        index = await copy.checkout.raw("ls-files", "-z", "--stage")
+    tracked = await _tree_of(repository, index) if index else base
+    reading = await copy.snapshots.take([tracked])
+    tree = await _with_submodules_of(repository, reading.tree, tracked, base)
     tree, in_lfs = await converted(repository, base, tree)
     omitted = {
         **dict.fromkeys(_decoded(reading.skipped), TOO_LARGE),
         **dict.fromkeys(in_lfs, IN_LFS),
         **dict.fromkeys(await written_submodules(repository, root, tree), IN_SUBMODULE),
     }
-    return Committable(base, tree, omitted, _decoded(reading.ignored))
+    unmerged = _decoded(list(dict.fromkeys(_CONFLICTED_ENTRY.findall(index))))
+    return Committable(base, tree, omitted, _decoded(reading.ignored), unmerged, _unfinished(root))
+
+
+async def _tree_of(repository: Repository, index: bytes) -> str:
+    """A tree of the paths in the workspace's index. Only its names and submodules are read, so blobs may be missing."""
+    entries = _INDEX_ENTRY.sub(rb"\1 \2 0\t\4\000", index) if _CONFLICTED_ENTRY.search(index) else index
+    with TemporaryDirectory(dir=repository.path) as folder:
+        env = {"GIT_INDEX_FILE": f"{folder}/index"}
+        await repository.git("update-index", "-z", "--index-info", env=env, stdin=entries)
+        return await repository.git("write-tree", "--missing-ok", env=env)
+
+
+async def _with_submodules_of(repository: Repository, tree: str, tracked: str, base: str) -> str:
+    """A submodule's commit is not on the disk but in the index, where a merge may have moved it.
+
+    A nested repository that `.gitmodules` does not name would be a dead link, so its files are published instead.
+    """
+    present, staged = await submodules(repository, tree), await submodules(repository, tracked)
+    if present == staged:
+        return tree
+    known = {entry.path for entry in await submodules(repository, base)} | await declared_submodules(repository, tree)
+    removed = [TreeEntry(entry.path, "000000", "0" * 40) for entry in present]
+    kept = [entry for entry in staged if entry.mode == SUBMODULE_MODE and entry.path in known]
+    return await repository.with_entries(tree, [*removed, *kept])
+
+
+def _unfinished(root: Path) -> str:
+    return next((command for name, command in _UNFINISHED.items() if os.path.lexists(root / ".git" / name)), "")
 
 
 def _decoded(names: Sequence[bytes]) -> list[str]:

@@ -1,0 +1,157 @@
+"""Runs a project's `check_command` on exactly the tree to be published, once for each tree.
+
+The tree is written to a folder of its own, which the command sees in the workspace's place. So a file that git
+ignores cannot make the check pass, and nothing that the check writes is published. Only installed packages are added.
+"""
+
+import asyncio
+import json
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass
+from hashlib import sha256
+from pathlib import Path, PurePath
+
+from threadhand_tools.atomic import write_atomically
+from threadhand_tools.shell.job import Job
+from threadhand_tools.shell.transcript import Transcript
+from threadhand_tools.tool import CallContext, ToolError, ToolLimits
+from threadhand_tools.workspace.disk import leased, remove
+from threadhand_tools.workspace.git.attributes import write_out
+from threadhand_tools.workspace.publishing.commands import one_line, with_last_line
+from threadhand_tools.workspace.publishing.reading import Committable
+from threadhand_tools.workspace.working_copy import WorkingCopy
+
+MAX_CHECK_SECONDS = 900
+PACKAGE_FOLDERS = ("node_modules", ".pnpm-store", ".venv", "venv")
+_OUTPUT = ToolLimits(result_lines=150, result_bytes=12_000)
+_WITHHELD = "Its output is left out, because it could show a file that a rule guards. Run the command to see it."
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    failure: str
+    """Such as `exit code 2`. Empty if the check passed."""
+    last_line: str
+
+
+class Check:
+    def __init__(self, copy: WorkingCopy, files: Committable, installed: Collection[str]) -> None:
+        """`installed` are the ignored paths that the project's setup command made."""
+        self._copy, self._files, self._installed = copy, files, installed
+        self._command = copy.project.check_command.strip()
+        key = sha256(f"{files.tree} {self._command}".encode(errors="replace")).hexdigest()[:32]
+        self._stored = copy.repository.path / "checks" / key
+        self.result = self._load()
+
+    @property
+    def is_due(self) -> bool:
+        """The check runs the agent's code without a card, so it needs the sandbox."""
+        return bool(self._command) and self._copy.sandbox.enabled and not self.result
+
+    def evidence(self) -> list[str]:
+        if not self._command:
+            return []
+        command = one_line(self._command)
+        if not self.result:
+            reason = "the files keep changing" if self._copy.sandbox.enabled else "it needs the sandbox"
+            return [f"⚠️ The check did not run, because {reason}: {command}"]
+        if self.result.failure:
+            outcome = f"❌ The check failed on exactly these files ({self.result.failure})"
+        else:
+            outcome = "✅ The check passed on exactly these files"
+        return [with_last_line(f"{outcome}: {command}", self.result.last_line)]
+
+    async def run(self, context: CallContext) -> None:
+        """Raises `ToolError` if the check fails. A check that is cancelled stores nothing."""
+        folder = self._copy.repository.path / "check"
+        async with leased(folder.with_suffix(".lock")):
+            if self._load():
+                return  # Another worker has run it meanwhile.
+            try:
+                await remove(folder)
+                await write_out(self._copy.repository, self._files.tree, folder)
+                await asyncio.to_thread(_link, self._copy.folders.root, [".git", *self._packages()], folder)
+                result, output = await self._run_in(folder, context)
+            finally:
+                await asyncio.shield(remove(folder))
+            if await self._has_guarded_file(context):
+                result, output = CheckResult(result.failure, ""), _WITHHELD
+            self._stored.parent.mkdir(exist_ok=True)
+            write_atomically(self._stored, json.dumps(asdict(result)), durable=True)
+        if result.failure:
+            raise ToolError(
+                f"Not published: the project's check `{self._command}` failed ({result.failure}). It ran on the files "
+                f"that git would commit, with no ignored file but installed packages.\n{output}\n"
+                "Mend that and publish again. If you publish the same files again, the card shows the failure."
+            )
+
+    async def _run_in(self, folder: Path, context: CallContext) -> tuple[CheckResult, str]:
+        folders = self._copy.folders
+        transcript = Transcript(folders.scratch, _OUTPUT, context.secrets)
+        sandbox = self._copy.sandbox.showing(folder, at=folders.root)
+        job = Job(self._command, sandbox, folders.root, {"CI": "true"}, transcript, interactive=False)
+        heading = f"Running the check: {one_line(self._command)}"
+        context.progress(heading)
+        await job.wait(MAX_CHECK_SECONDS, lambda output: None)
+        code = None if job.stopped else job.code
+        await job.stop(f"it took over {MAX_CHECK_SECONDS // 60} minutes")
+        failure = job.stopped if code is None else f"exit code {code}" if code else ""
+        return CheckResult(failure, transcript.last_line), f"{transcript.take()}\n{job.take_report().note}".strip()
+
+    def _packages(self) -> list[str]:
+        return [
+            path.rstrip("/")
+            for path in self._files.ignored
+            if PurePath(path).name in PACKAGE_FOLDERS or (path in self._installed and "__pycache__" not in path)
+        ]
+
+    async def _has_guarded_file(self, context: CallContext) -> bool:
+        if not context.guarded_paths:
+            return False
+        entries = await self._copy.repository.entries(self._files.tree, options=("-r",))
+        paths = [*(entry.name for entry in entries), *self._packages()]
+        return not await asyncio.to_thread(all, map(context.may_read, paths))
+
+    def _load(self) -> CheckResult | None:
+        return CheckResult(**json.loads(self._stored.read_bytes())) if self._stored.exists() else None
+
+
+def _link(root: Path, paths: Sequence[str], folder: Path) -> None:
+    """Hard links take no time or space. A running command may swap a folder for a symlink, so none is followed."""
+    for path in map(PurePath, paths):
+        with suppress(OSError), _opened(root, path.parent) as parent:
+            target = folder / path
+            if target.parent.resolve() != folder.resolve() / path.parent:
+                continue  # The tree has a symlink there.
+            target.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                os.link(path.name, target, src_dir_fd=parent, follow_symlinks=False)
+            except PermissionError:  # A folder cannot be linked.
+                target.mkdir()
+                _link_contents(parent, path.name, target.parent)
+
+
+def _link_contents(parent: int, name: str, beside: Path) -> None:
+    for above, subfolders, files, descriptor in os.fwalk(name, dir_fd=parent):
+        for entry in (*subfolders, *files):
+            target = os.path.join(beside, above, entry)
+            with suppress(OSError):
+                try:
+                    os.link(entry, target, src_dir_fd=descriptor, follow_symlinks=False)
+                except PermissionError:
+                    os.mkdir(target)
+        # What was linked as a symlink may be a folder by now, and writing below the link would leave `beside`.
+        subfolders[:] = [each for each in subfolders if not os.path.islink(os.path.join(beside, above, each))]
+
+
+@contextmanager
+def _opened(root: Path, path: PurePath) -> Iterator[int]:
+    with ExitStack() as stack:
+        descriptor = os.open(root, os.O_DIRECTORY)
+        stack.callback(os.close, descriptor)
+        for part in path.parts:
+            descriptor = os.open(part, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=descriptor)
+            stack.callback(os.close, descriptor)
+        yield descriptor
