@@ -13,7 +13,7 @@ from tests.standins.forge.controls import READER, WRITER
 from tests.standins.forge.fixtures import DESCRIBED_GITHUB, GITEA, on_forges
 from tests.standins.forge.gitea import ADMIN
 from tests.standins.forge.server import Exchange
-from threadhand.features.pull_requests import api
+from threadhand.features.pull_requests.forges import api
 from threadhand.features.pull_requests.checks import check as check_forges
 from threadhand.features.pull_requests.forge import Check, Comment, ForgeError
 

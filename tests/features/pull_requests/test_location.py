@@ -7,7 +7,7 @@ from tests.standins.forge.controls import git
 from threadhand.errors import UsageProblem
 from threadhand.features.pull_requests.checks import check as check_forges
 from threadhand.features.pull_requests.checks import git_environment, token_advice
-from threadhand.features.pull_requests.github import GitHub
+from threadhand.features.pull_requests.forges.github import GitHub
 from threadhand.features.pull_requests.location import guess_forge, locate, parse_project
 from threadhand.settings.schema import Settings
 

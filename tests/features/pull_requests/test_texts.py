@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from threadhand.features.pull_requests import description, wording
-from threadhand.features.pull_requests.gitea import _file_diff
+from threadhand.features.pull_requests.forges.gitea import _file_diff
 from threadhand_tools.workspace.publishing.publish import titled_branch
 
 TEMPLATE = "## Summary\r\n<!-- What changes? -->\r\n\r\n## Checklist\r\n- [ ] Tests\r\n"

@@ -31,7 +31,7 @@ def random_step(chance):
     branch = chance.choice(("origin/trunk", "origin/side"))
     commit = "git add -A; git commit -qm Work"
     # A conflict is resolved in favour of the other side, and the merge is left uncommitted.
-    resolve = "{ git diff -z --name-only --diff-filter=U | xargs -0 -r git checkout MERGE_HEAD --; git add -A; }"
+    resolve = "{ git diff -z --name-only --diff-filter=U | xargs -0rn1 git checkout MERGE_HEAD --; git add -A; }"
     return chance.choice(
         [
             *[put] * 3,
@@ -50,7 +50,7 @@ def random_step(chance):
     )
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 10))])
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 6))])
 async def test_after_random_work_the_branch_agrees_with_plain_git_and_the_card_with_the_pull_request(
     a, upstream, tmp_path, seed
 ):

@@ -2,19 +2,19 @@
 
 import base64
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import httpx
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 
 from threadhand.errors import UsageProblem
 from threadhand.features.pull_requests import TOKEN_VARIABLES, Forge, ForgeSettings
-from threadhand.features.pull_requests.api import Credentials, ForgeApi, ForgeSite
-from threadhand.features.pull_requests.credentials import AppSignature, FixedToken, InstallationToken
-from threadhand.features.pull_requests.forge import ForgeClient
-from threadhand.features.pull_requests.gitea import Gitea
-from threadhand.features.pull_requests.github import GitHub
-from threadhand.features.pull_requests.gitlab import GitLab
+from threadhand.features.pull_requests.forges.api import Credentials, ForgeApi, ForgeSite
+from threadhand.features.pull_requests.forges.credentials import AppSignature, FixedToken, InstallationToken
+from threadhand.features.pull_requests.forge import Account, Comment, ForgeClient, ForgeError
+from threadhand.features.pull_requests.forges.gitea import Gitea
+from threadhand.features.pull_requests.forges.github import GitHub
+from threadhand.features.pull_requests.forges.gitlab import GitLab
 from threadhand.features.pull_requests.location import ForgeProject, locate
 from threadhand.settings.schema import Settings
 
@@ -24,12 +24,34 @@ CLIENT_CLASSES: dict[Forge, type[GitHub] | type[GitLab] | type[Gitea]] = {
     "gitea": Gitea,
 }
 KEPT_CLIENTS = 256
+PERMISSION_SECONDS = 300
 
 
-@dataclass(frozen=True)
+@dataclass
 class ProjectAccess:
     client: ForgeClient
     api: ForgeApi
+    _account: Account | None = None
+    _writers: TTLCache[tuple[str, bool], bool] = field(default_factory=lambda: TTLCache(10_000, PERMISSION_SECONDS))
+
+    @property
+    def project(self) -> ForgeProject:
+        return self.api.project
+
+    async def account(self) -> Account | None:
+        """None where the token may not read its own account."""
+        try:
+            self._account = self._account or await self.client.account()
+        except ForgeError as error:
+            if error.status != 403:
+                raise
+        return self._account
+
+    async def is_by_writer(self, comment: Comment) -> bool:
+        person = (comment.author, comment.by_writer)
+        if (known := self._writers.get(person)) is None:
+            known = self._writers[person] = await self.client.is_reviewer(comment)
+        return known
 
 
 class ForgeClients:
@@ -40,8 +62,15 @@ class ForgeClients:
         self._sites: LRUCache[object, ForgeSite] = LRUCache(8)
         self._projects: LRUCache[object, ProjectAccess] = LRUCache(KEPT_CLIENTS)
 
-    def get(self, settings: Settings, project: ForgeProject) -> ForgeClient:
-        return self.access(settings, project).client
+    def for_source(self, settings: Settings, source: str) -> ProjectAccess:
+        """Raises `ForgeError` unless the project has a forge whose settings can work."""
+        try:
+            project = locate(settings, source)
+        except UsageProblem as problem:
+            raise ForgeError(str(problem)) from None
+        if project is None:
+            raise ForgeError("That project has no forge. The operator can set `forge` for it.")
+        return self.access(settings, project)
 
     def access(self, settings: Settings, project: ForgeProject) -> ProjectAccess:
         """A reload that changes the token gives a new client, with a new cache and a new rate limit."""
@@ -96,6 +125,9 @@ class ForgeClients:
             # After a redirect, git would send the header to the new host.
             (f"http.{scope}.followRedirects", "false"),
         ]
+        if not (url := source.rstrip("/")).endswith(".git"):
+            # GitLab answers a URL without the ending with a redirect.
+            options.append((f"url.{url}.git.insteadOf", source))
         given = settings.environ.get("GIT_CONFIG_COUNT", "")
         first = int(given) if given.isdecimal() else 0
         variables = {"GIT_CONFIG_COUNT": str(first + len(options)), "GIT_ASKPASS": ""}

@@ -1,35 +1,30 @@
-"""A pull request's description, and making the model's text safe to post on a forge."""
+"""A pull request's description: the model's text, then a part that only the bot writes."""
 
 import re
 from collections.abc import Sequence
 from hashlib import sha256
 
-from markdown_it import MarkdownIt
+from threadhand.features.pull_requests.markup import inert_line
+from threadhand.features.pull_requests.store import Watch
+from threadhand_tools.workspace.publishing.message import without_controls
 
 MAX_TITLE = 240
-MAX_TEXT = 60_000
-"""GitHub takes 65,536 characters, and the credit needs some."""
+MAX_TEXT = 50_000
+"""GitHub takes 65,536 characters, and the template and the bot's own part need some."""
 MAX_TEMPLATE = 10_000
 CREDIT_MARKER = "<!-- threadhand -->"
-ZERO_WIDTH_SPACE = "\u200b"
 
-# An @ in any spelling that Markdown has, unless it is part of an address.
-_MENTION = re.compile(r"(?<![a-z0-9])(?:@|&commat;?|&#0*64;?|&#x0*40;?)(?![\s\u200b])", re.IGNORECASE)
-_QUICK_ACTION = re.compile(r"^[^\S\n]*(?=/[a-z])", re.IGNORECASE | re.MULTILINE)
 _HEADING = re.compile(r"^#{1,6} +(.+)$", re.MULTILINE)
-
-
-def inert(text: str) -> str:
-    """Looks the same, but mentions nobody and runs no `/merge` or `/approve`.
-
-    Code blocks are treated alike, because the forges disagree about where one ends.
-    """
-    text = re.sub(r"\r\n?", "\n", text)
-    return _QUICK_ACTION.sub(rf"\g<0>{ZERO_WIDTH_SPACE}", _MENTION.sub(rf"\g<0>{ZERO_WIDTH_SPACE}", text))
+_COMMENT = re.compile(r"<!--.*?-->\n?", re.DOTALL)
+_OWN_PART = re.compile(
+    rf"\n{{0,2}}^{re.escape(CREDIT_MARKER)}\s*---\s*(?s:.*?)^(?:(?:Asked for|Approved) by .*)?Written by Threadhand.*",
+    re.MULTILINE,
+)
 
 
 def follows(template: str, body: str) -> bool:
     """Whether the body has at least half of the template's headings or, if it has none, of its lines."""
+    template = _COMMENT.sub("", template[:MAX_TEMPLATE])
     landmarks = _HEADING.findall(template) or [line.strip("-*[] \t") for line in template.splitlines()]
     wanted = [landmark.strip(" #\r").casefold() for landmark in landmarks if landmark.strip(" #\r")]
     written = "\n".join(_HEADING.findall(body)) if _HEADING.search(template) else body
@@ -37,35 +32,38 @@ def follows(template: str, body: str) -> bool:
 
 
 def with_template(template: str, body: str) -> str:
-    """A body that ignores the template goes under the template's first heading, or else above it."""
-    template, body = template[:MAX_TEMPLATE].replace("\r\n", "\n").strip(), body.strip()
-    if follows(template, body):
-        return body
-    heading = _HEADING.match(template)
-    cut = heading.end() if heading else 0
-    return "\n\n".join(filter(None, (template[:cut], body, template[cut:].strip())))
+    """A body that ignores the template goes under the template's first heading, or else above it.
+
+    The template's comments are hints for the writer. They are dropped, since HTML in a description stays text.
+    """
+    template, body = template[:MAX_TEMPLATE].replace("\r\n", "\n").strip(), body.replace(CREDIT_MARKER, "").strip()
+    if not follows(template, body):
+        heading = _HEADING.match(template)
+        cut = heading.end() if heading else 0
+        body = "\n\n".join(filter(None, (template[:cut], body, template[cut:].strip())))
+    for hint in _COMMENT.findall(template):
+        body = body.replace(hint, "").replace(hint.rstrip("\n"), "")
+    return body.strip()
 
 
-def credited(text: str, asked_by: Sequence[str], approved_by: Sequence[str], link: str) -> str:
-    sentences = [f"Asked for by {_names(asked_by)}." if asked_by else ""]
-    sentences.append(f"Approved by {_names(approved_by)}." if approved_by else "")
+def credited(text: str, watch: Watch, related: Sequence[str], link: str) -> str:
+    """`related` are the addresses of the thread's other pull requests."""
+    parts = [text, CREDIT_MARKER, "---"]
+    if watch.evidence:
+        # No line begins with a backtick, so none can end the fence.
+        lines = "\n".join(without_controls(" ".join(line.split()))[:400] for line in watch.evidence)
+        parts.append(f"What the bot itself saw for {watch.pushed_head}:\n\n```text\n{lines}\n```")
+    if related:
+        parts.append(f"Belongs with {', '.join(related)}")
+    sentences = [f"Asked for by {_names(watch.asked_by)}." if watch.asked_by else ""]
+    sentences.append(f"Approved by {_names(watch.approved_by)}." if watch.approved_by else "")
     sentences.append(f"Written by Threadhand in [this thread]({link})." if link else "Written by Threadhand.")
-    return f"{text}\n\n{CREDIT_MARKER}\n\n---\n\n{' '.join(filter(None, sentences))}".lstrip()
+    return "\n\n".join([*parts, " ".join(filter(None, sentences))]).lstrip()
 
 
 def without_credit(description: str) -> str:
-    """Keeps what a person or another bot has added below the credit."""
-    description = description.replace("\r\n", "\n")
-    credit = rf"{re.escape(CREDIT_MARKER)}\s*---\s*.*Written by Threadhand.*"
-    return re.sub(rf"\n{{0,2}}{credit}", "", description).strip()
-
-
-def closed_off(text: str) -> str:
-    """An HTML comment or a code fence that is left open would swallow the credit, so it is escaped."""
-    text = text.replace(CREDIT_MARKER, "")
-    last = MarkdownIt().parse(f"{text}\n\n{CREDIT_MARKER}")[-1]
-    is_closed = last.content == CREDIT_MARKER and text.rfind("<!--") <= text.rfind("-->")
-    return text if is_closed else text.replace("<", "&lt;").replace("`", "&#96;").replace("~", "&#126;")
+    """Keeps what a person or another bot has added below the bot's own part."""
+    return _OWN_PART.sub("", description.replace("\r\n", "\n"), count=1).strip()
 
 
 def digest_of(title: str, description: str) -> str:
@@ -74,5 +72,7 @@ def digest_of(title: str, description: str) -> str:
 
 def _names(names: Sequence[str]) -> str:
     """People choose their own names, which must not become links or mentions."""
-    escaped = (re.sub(r"[\\`*_\[\]<>#!~&|$]", r"\\\g<0>", " ".join(name.split())[:80]) for name in names)
-    return inert(", ".join(escaped))
+    return ", ".join(
+        re.sub(r"[\\`*_\[\]<>#!~&|$]", r"\\\g<0>", inert_line(" ".join(name.replace("`", "'").split())[:80]))
+        for name in names
+    )

@@ -1,12 +1,16 @@
 """What the feature needs of a forge, in words that GitHub, GitLab and Gitea share."""
 
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from threadhand_tools.tool import ToolError
+from threadhand_tools.tool import Json, ToolError
+from threadhand_tools.workspace.git.diffs import FileDiff
 
 CheckState = Literal["pending", "passed", "failed", "skipped"]
 Verdict = Literal["", "approved", "changes requested"]
+Listing = Literal["open", "closed", "all"]
+"""`closed` includes what is merged."""
 
 
 class ForgeError(ToolError):
@@ -29,6 +33,10 @@ class Issue:
     author: str
     state: Literal["open", "merged", "closed"]
     url: str
+    author_id: int
+    by_bot: bool
+    created_at: str
+    updated_at: str
 
 
 @dataclass(frozen=True)
@@ -39,8 +47,28 @@ class PullRequest(Issue):
     draft: bool
     has_conflicts: bool = False
     merged_by: str = ""
-    reference: str = ""
-    """What the client needs for further calls: GitHub's node id, or the id of GitLab's pipeline."""
+    from_fork: bool = False
+    details: Json = field(default_factory=dict, compare=False)
+    """The forge's own reply, for the client's further calls."""
+
+
+@dataclass(frozen=True)
+class Fork:
+    path: str
+    default_branch: str
+    is_writable: bool
+
+
+@dataclass(frozen=True)
+class Account:
+    login: str
+    email: str
+    name: str = ""
+
+    @property
+    def author(self) -> str:
+        """As git writes it."""
+        return f"{self.name.replace('<', '').replace('>', '').strip() or self.login} <{self.email}>"
 
 
 @dataclass(frozen=True)
@@ -69,13 +97,19 @@ class Comment:
     by_bot: bool = False
     by_writer: bool = False
     """True where the comment itself proves write access. Otherwise `ForgeClient.is_reviewer` decides."""
+    thread: str = ""
+    """What a reply is attached to. Empty where the forge has only the conversation."""
 
 
 @dataclass(frozen=True)
-class FileDiff:
+class LineComment:
     old_path: str
     path: str
-    hunks: str
+    line: int
+    """In the new file."""
+    old_line: int | None
+    """None for a line that was added."""
+    text: str
 
 
 @dataclass(frozen=True)
@@ -95,6 +129,13 @@ class ForgeClient(Protocol):
     templates: tuple[str, ...]
     """Where a repository keeps its pull request template, in order of precedence."""
 
+    pull_ref: str
+    """The git ref of a pull request's head, with `{}` for its number."""
+
+    async def account(self) -> Account:
+        """Whose token it is."""
+        ...
+
     async def default_branch(self) -> str: ...
 
     async def has_branch(self, name: str) -> bool: ...
@@ -110,6 +151,18 @@ class ForgeClient(Protocol):
     async def pull_request(self, number: int) -> PullRequest: ...
 
     async def issue(self, number: int) -> Issue: ...
+
+    def recent_pulls(self, state: Listing) -> AsyncIterator[Sequence[PullRequest]]:
+        """A page at a time, the most recently changed first."""
+        ...
+
+    def recent_issues(self, state: Listing, since: str) -> AsyncIterator[Sequence[Issue]]:
+        """Like `recent_pulls`. A forge that cannot sort them so leaves out those last changed before `since`."""
+        ...
+
+    async def fork_of(self, pull: PullRequest) -> Fork | None:
+        """None if the fork is deleted, or hidden from the token."""
+        ...
 
     async def checks(self, pull: PullRequest) -> list[Check]:
         """The newest run of each check on the pull request's head."""
@@ -132,5 +185,23 @@ class ForgeClient(Protocol):
     async def add_comment(self, subject: Issue, text: str) -> str:
         """Returns the new `Comment.id`."""
         ...
+
+    async def reply(self, subject: Issue, to: Comment, text: str) -> str:
+        """Under a comment that has a `thread`. Returns the new `Comment.id`, if the forge tells it."""
+        ...
+
+    async def review(
+        self, pull: PullRequest, text: str, comments: Sequence[LineComment], *, request_changes: bool
+    ) -> str:
+        """Returns a sentence on whatever the forge would not do."""
+        ...
+
+    async def create_issue(self, title: str, description: str) -> Issue: ...
+
+    async def labels(self) -> list[str]: ...
+
+    async def add_labels(self, pull: PullRequest, names: Sequence[str]) -> None: ...
+
+    async def request_reviews(self, pull: PullRequest, logins: Sequence[str]) -> None: ...
 
     def probes(self, default_branch: str) -> list[AccessProbe]: ...

@@ -1,20 +1,25 @@
 """Tells the bot's comments from people's. The author cannot: the token may be a person's."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
-from threadhand.features.pull_requests.forge import Comment, ForgeClient, Issue
+from threadhand.features.pull_requests.forge import Comment, Issue
 from threadhand.features.pull_requests.location import ForgeProject
 from threadhand.features.pull_requests.store import PullRequests
 
 
-async def post_comment(
-    store: PullRequests, client: ForgeClient, project: ForgeProject, subject: Issue, text: str
+async def post(
+    store: PullRequests, project: ForgeProject, subject: Issue, text: str, send: Callable[[], Awaitable[str]]
 ) -> None:
-    """Until its id is stored, the comment is known by its text. That covers a poll or a crash in between."""
-    by_text = _text_key(project, subject, text)
-    await store.mark_own(by_text)
-    comment_id = await client.add_comment(subject, text)
-    await store.mark_own(_id_key(project, comment_id), instead_of=by_text)
+    """`send` gives the comment's id. Until that is stored, the comment is known by its text, which covers a poll or
+    a crash in between."""
+    await mark_texts(store, project, subject, [text])
+    if comment_id := await send():
+        await store.mark_own(_id_key(project, comment_id), instead_of=_text_key(project, subject, text))
+
+
+async def mark_texts(store: PullRequests, project: ForgeProject, subject: Issue, texts: Sequence[str]) -> None:
+    for text in texts:
+        await store.mark_own(_text_key(project, subject, text))
 
 
 async def by_others(

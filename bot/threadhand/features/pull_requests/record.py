@@ -30,10 +30,10 @@ def past_fixes(state: State, watch: Watch) -> list[list[str]]:
     return [key.removeprefix(start).split(",") for key in state.message_keys if key.startswith(start)]
 
 
-def is_fixing(state: State) -> bool:
-    """Whether the running request was started by a check or a review."""
+def is_fixing(state: State, watch: Watch) -> bool:
+    """Whether the running request was started by this pull request's checks, conflicts or reviews."""
     messages = list(state.active.messages.values()) if state.active else []
-    return bool(messages) and messages[0].key.startswith(_PREFIX)
+    return bool(messages) and messages[0].key.startswith(fix_key(watch, []))
 
 
 def has_notices(state: State) -> bool:

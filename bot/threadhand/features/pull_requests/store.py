@@ -1,11 +1,13 @@
-"""The pull request that each thread watches, and which comments on a forge are the bot's own."""
+"""The pull requests that each thread watches, and which comments on a forge are the bot's own."""
 
 import json
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from hashlib import sha256
+from typing import Any
 
-from sqlalchemy import Boolean, Column, Connection, Index, Integer, Table, select, true
+from sqlalchemy import Boolean, Column, Connection, Index, Integer, Row, Table, select, true
 
 from threadhand.session.events import Person
 from threadhand.session.log import Thread
@@ -61,42 +63,60 @@ class Watch:
     """A digest of the title and description as the bot wrote them, to tell whether a person has edited them."""
     asked_by: list[str] = field(default_factory=list)
     approved_by: list[str] = field(default_factory=list)
+    folder: str = "work"
+    """Names the thread's copy of the project."""
+    url: str = ""
+    evidence: list[str] = field(default_factory=list)
+    """What the card of the newest publish showed, for the description."""
+    is_adopted: bool = False
+    """The thread checked this pull request out, so its title and description are somebody else's."""
+    known_comments: list[str] = field(default_factory=list)
+    """The comments that an adopted pull request had already, which wake nothing."""
     is_open: bool = True
     version: int = 0
     """Counts the saves, so that a poll cannot end a watch that a publish has just renewed."""
 
 
 class PullRequests:
+    """A thread's row holds a watch for each of its copies."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def get(self, session: str) -> Watch | None:
-        query = select(pull_requests).where(pull_requests.c.session == session)
-        row = await self._database.read(lambda connection: connection.execute(query).first())
-        return _decode(row.watch, row.open, row.version) if row else None
+    async def of_thread(self, session: str) -> dict[str, Watch]:
+        """By the copy's folder."""
+        row = await self._row(session)
+        return {watch.folder: watch for watch in _decode(row)} if row else {}
 
     async def open_watches(self) -> list[Watch]:
         query = select(pull_requests).where(pull_requests.c.open == true())
         rows = await self._database.read(lambda connection: connection.execute(query).all())
-        return [_decode(row.watch, row.open, row.version) for row in rows]
+        return [watch for row in rows for watch in _decode(row) if watch.is_open]
 
     async def save(self, watch: Watch) -> None:
-        """Replaces whatever the thread watched before."""
-        session, values = watch.thread.session, _encode(watch)
-        update = pull_requests.update().where(pull_requests.c.session == session)
-
-        def work(connection: Connection) -> None:
-            if not insert_new(connection, pull_requests, {"session": session, "version": 1, **values}):
-                connection.execute(update.values(version=pull_requests.c.version + 1, **values))
-
-        await self._database.write(work)
+        """Replaces whatever the thread watched before in that copy."""
+        await self._replace(watch, only_if_unchanged=False)
 
     async def save_if_unchanged(self, watch: Watch) -> Watch | None:
         """None if the stored watch is no longer the version that `watch` was read from."""
-        is_same = (pull_requests.c.session == watch.thread.session, pull_requests.c.version == watch.version)
-        update = pull_requests.update().where(*is_same).values(version=watch.version + 1, **_encode(watch))
-        saved = await self._database.write(lambda connection: connection.execute(update).rowcount == 1)
-        return replace(watch, version=watch.version + 1) if saved else None
+        return await self._replace(watch, only_if_unchanged=True)
+
+    async def _replace(self, watch: Watch, *, only_if_unchanged: bool) -> Watch | None:
+        session = watch.thread.session
+        while True:
+            row = await self._row(session)
+            watches = {each.folder: each for each in _decode(row)} if row else {}
+            version = watches[watch.folder].version if watch.folder in watches else 0
+            if only_if_unchanged and (not version or version != watch.version):
+                return None
+            saved = watches[watch.folder] = replace(watch, version=version + 1)
+            values = _encode(watches.values())
+            if await self._database.write(partial(_write, session, row.version if row else 0, values)):
+                return saved
+
+    async def _row(self, session: str) -> Row[*tuple[Any, ...]] | None:
+        query = select(pull_requests).where(pull_requests.c.session == session)
+        return await self._database.read(lambda connection: connection.execute(query).first())
 
     async def mark_own(self, key: str, *, instead_of: str = "") -> None:
         def work(connection: Connection) -> None:
@@ -123,13 +143,23 @@ def _digest(key: str) -> str:
     return sha256(key.encode(errors="replace")).hexdigest()
 
 
-def _encode(watch: Watch) -> dict[str, object]:
-    fields = asdict(watch)
-    del fields["version"], fields["is_open"]
-    return {"open": watch.is_open, "watch": json.dumps(fields)}
+def _write(session: str, version: int, values: dict[str, object], connection: Connection) -> bool:
+    """False if somebody else has written the row since it was read."""
+    if not version:
+        return insert_new(connection, pull_requests, {"session": session, "version": 1, **values})
+    update = pull_requests.update().where(pull_requests.c.session == session, pull_requests.c.version == version)
+    return connection.execute(update.values(version=version + 1, **values)).rowcount == 1
 
 
-def _decode(text: str, is_open: bool, version: int) -> Watch:
-    fields = json.loads(text)
-    fields |= {"thread": Thread(**fields["thread"]), "requester": Person(**fields["requester"])}
-    return Watch(**fields, is_open=is_open, version=version)
+def _encode(watches: Collection[Watch]) -> dict[str, object]:
+    return {"open": any(each.is_open for each in watches), "watch": json.dumps([asdict(each) for each in watches])}
+
+
+def _decode(row: Row[*tuple[Any, ...]]) -> list[Watch]:
+    stored = json.loads(row.watch)
+    if isinstance(stored, dict):  # A row from when a thread had one copy.
+        stored = [stored | {"is_open": row.open, "version": row.version}]
+    return [
+        Watch(**each | {"thread": Thread(**each["thread"]), "requester": Person(**each["requester"])})
+        for each in stored
+    ]

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from threadhand.features.pull_requests.forge import Check, Comment, PullRequest, Verdict
+from threadhand.features.pull_requests.forge import Check, Comment, Issue, PullRequest, Verdict
 from threadhand.features.pull_requests.location import ForgeProject
 
 MAX_NAMES = 5
@@ -19,10 +19,20 @@ def state_of(pull: PullRequest) -> str:
     return "draft" if pull.draft and pull.state == "open" else pull.state
 
 
-def link_to(project: ForgeProject, number: int) -> str:
+def url_of(project: ForgeProject, number: int) -> str:
     """Made from the settings, so that nothing in a forge's reply decides where it leads."""
     page = {"github": "pull", "gitlab": "-/merge_requests", "gitea": "pulls"}[project.forge]
-    return f"[{project.label(number)}]({project.url}/{page}/{number})"
+    return f"{project.url}/{page}/{number}"
+
+
+def link_to(project: ForgeProject, number: int) -> str:
+    return f"[{project.label(number)}]({url_of(project, number)})"
+
+
+def name_of(project: ForgeProject, subject: Issue) -> str:
+    if isinstance(subject, PullRequest):
+        return f"pull request {project.label(subject.number)}"
+    return f"issue #{subject.number}"
 
 
 def literal(text: str, longest: int = 100) -> str:
@@ -36,8 +46,9 @@ def status_message(
 ) -> str:
     state = state_of(pull)
     conflicts = " · has conflicts" if pull.has_conflicts and pull.state == "open" else ""
+    icon = "🟠" if conflicts else _ICONS[state]
     lines = [
-        f"{_ICONS[state]} Pull request {link_to(project, pull.number)} {literal(pull.title)} · {state}{conflicts}",
+        f"{icon} Pull request {link_to(project, pull.number)} {literal(pull.title)} · {state}{conflicts}",
         f"Checks: {_summary_of_checks(checks)}",
         f"Reviews: {_summary_of_reviews(reviews)}",
         footer,
@@ -67,7 +78,7 @@ def describe_comment(comment: Comment, may_read: Callable[[str], bool]) -> str:
         return f"{comment.author} on {comment.path} {GUARDED}"
     place = f" on {comment.path}" + (f":{comment.line}" if comment.line else "") if comment.path else ""
     remarks = ", ".join(filter(None, (comment.verdict, "resolved" if comment.resolved else "")))
-    heading = f"{comment.author}{place}" + (f" ({remarks})" if remarks else "")
+    heading = f"[{comment.id}] {comment.author}{place}" + (f" ({remarks})" if remarks else "")
     text = comment.text.strip()
     if len(text) > MAX_COMMENT:
         text = f"{text[:MAX_COMMENT]} [cut]"

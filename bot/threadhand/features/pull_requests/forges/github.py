@@ -1,50 +1,73 @@
 """GitHub, including Enterprise Server and Enterprise Cloud."""
 
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from urllib.parse import quote, urlsplit
 
-from threadhand.features.pull_requests.api import ForgeApi
+from cachetools import TTLCache
+
+from threadhand.features.pull_requests.forges.api import ForgeApi, checking_replies
+from threadhand.features.pull_requests.forges.credentials import InstallationToken
 from threadhand.features.pull_requests.forge import (
     AccessProbe,
+    Account,
     Check,
     CheckState,
     Comment,
-    FileDiff,
+    Fork,
     ForgeError,
     Issue,
+    LineComment,
+    Listing,
     PullRequest,
     Verdict,
 )
 from threadhand_tools.tool import Json
+from threadhand_tools.workspace.git.diffs import FileDiff
 
 _CONCLUSIONS: dict[str, CheckState] = {
     "success": "passed",
     "failure": "failed",
     "timed_out": "failed",
+    "cancelled": "failed",  # This is how a job ends that runs past its `timeout-minutes`.
     "startup_failure": "failed",
     "action_required": "pending",
 }
 _STATUSES: dict[str, CheckState] = {"success": "passed", "failure": "failed", "error": "failed"}
+_NEWEST_FIRST = {"sort": "updated", "direction": "desc"}
 _VERDICTS: dict[str, Verdict] = {"APPROVED": "approved", "CHANGES_REQUESTED": "changes requested", "COMMENTED": ""}
 
 
+@checking_replies
 class GitHub:
     needs = (
         "to write Contents and Pull requests, and to read Issues, Actions, Checks and Commit statuses "
         "(a classic token: the `repo` scope)"
     )
     git_user = "x-access-token"
+    pull_ref = "refs/pull/{}/head"
     templates: tuple[str, ...] = tuple(f"{folder}pull_request_template.md" for folder in (".github/", "", "docs/"))
 
     def __init__(self, api: ForgeApi) -> None:
         self._api = api
         self._repo = f"/repos/{quote(api.project.path)}"
-        self._may_read_check_runs = True
+        self._forbidden: TTLCache[str, bool] = TTLCache(2, 600)
+        """The lists that the token may not read. A refusal costs quota, unlike an unchanged reply."""
 
     @staticmethod
     def api_root(site: str) -> str:
         host = urlsplit(site).hostname or ""
         return f"https://api.{host}" if host == "github.com" or host.endswith(".ghe.com") else f"{site}/api/v3"
+
+    async def account(self) -> Account:
+        if isinstance(app := self._api.credentials, InstallationToken):
+            await app.token()
+            user = await self._api.get(f"/users/{quote(f'{app.app_name}[bot]')}")
+        else:
+            user = await self._api.get("/user")
+        # GitHub refuses a push with an address that the account keeps private, but never this one.
+        email = f"{user['id']}+{user['login']}@users.noreply.{urlsplit(self._api.project.site).hostname}"
+        return Account(user["login"], email, user.get("name") or "")
 
     async def default_branch(self) -> str:
         return str((await self._api.get(self._repo))["default_branch"])
@@ -54,7 +77,7 @@ class GitHub:
 
     async def find(self, branch: str) -> PullRequest | None:
         owner = self._api.project.path.partition("/")[0]
-        found = await self._api.get(f"{self._repo}/pulls", {"head": f"{owner}:{branch}", "state": "open"})
+        found = await self._api.listed(f"{self._repo}/pulls", {"head": f"{owner}:{branch}", "state": "open"})
         return _pull_request(found[0]) if found else None
 
     async def create(self, branch: str, target: str, title: str, description: str, *, draft: bool) -> PullRequest:
@@ -76,15 +99,28 @@ class GitHub:
         mutation = "convertPullRequestToDraft" if draft else "markPullRequestReadyForReview"
         query = f"mutation($id: ID!) {{ {mutation}(input: {{pullRequestId: $id}}) {{ clientMutationId }} }}"
         url = self._api.root.removesuffix("/v3") + "/graphql"
-        reply = await self._api.send("POST", url, {"query": query, "variables": {"id": updated.reference}})
+        reply = await self._api.send("POST", url, {"query": query, "variables": {"id": updated.details["node_id"]}})
         return updated if reply.get("errors") else replace(updated, draft=draft)
 
     async def pull_request(self, number: int) -> PullRequest:
         return _pull_request(await self._api.get(f"{self._repo}/pulls/{number}"))
 
     async def issue(self, number: int) -> Issue:
-        found = await self._api.get(f"{self._repo}/issues/{number}")
-        return Issue(number, found["title"], found.get("body") or "", _login(found), found["state"], found["html_url"])
+        return _issue(await self._api.get(f"{self._repo}/issues/{number}"))
+
+    async def recent_pulls(self, state: Listing) -> AsyncIterator[Sequence[PullRequest]]:
+        async for page in self._api.pages(f"{self._repo}/pulls", {"state": state, **_NEWEST_FIRST}):
+            yield [_pull_request(each) for each in page]
+
+    async def recent_issues(self, state: Listing, since: str) -> AsyncIterator[Sequence[Issue]]:
+        async for page in self._api.pages(f"{self._repo}/issues", {"state": state, **_NEWEST_FIRST}):
+            yield [_issue(each) for each in page if "pull_request" not in each]
+
+    async def fork_of(self, pull: PullRequest) -> Fork | None:
+        if not (fork := pull.details["head"]["repo"]):
+            return None
+        is_writable = pull.details["maintainer_can_modify"] or fork["owner"]["login"] == (await self.account()).login
+        return Fork(fork["full_name"], fork["default_branch"], is_writable)
 
     async def checks(self, pull: PullRequest) -> list[Check]:
         # The combined state says `pending` when there are no statuses at all, so only the list is used.
@@ -110,7 +146,9 @@ class GitHub:
             for each in await self._api.listed(f"{self._repo}/pulls/{subject.number}/comments"):
                 if each["pull_request_review_id"] in (None, *submitted):
                     line = each.get("line") or each.get("original_line")
-                    comments.append(replace(_comment("line", each), path=each["path"], line=line))
+                    # A reply attaches only to a thread's first comment.
+                    thread = str(each.get("in_reply_to_id") or each["id"])
+                    comments.append(replace(_comment("line", each), path=each["path"], line=line, thread=thread))
         return sorted(comments, key=lambda comment: comment.written_at)
 
     async def is_reviewer(self, comment: Comment) -> bool:
@@ -131,6 +169,34 @@ class GitHub:
         made = await self._api.send("POST", f"{self._repo}/issues/{subject.number}/comments", {"body": text})
         return f"comment-{made['id']}"
 
+    async def reply(self, subject: Issue, to: Comment, text: str) -> str:
+        path = f"{self._repo}/pulls/{subject.number}/comments/{to.thread}/replies"
+        return f"line-{(await self._api.send('POST', path, {'body': text}))['id']}"
+
+    async def review(
+        self, pull: PullRequest, text: str, comments: Sequence[LineComment], *, request_changes: bool
+    ) -> str:
+        lines = [{"path": each.path, "line": each.line, "side": "RIGHT", "body": each.text} for each in comments]
+        event = "REQUEST_CHANGES" if request_changes else "COMMENT"
+        fields = {"commit_id": pull.head, "event": event, "body": text, "comments": lines}
+        await self._api.send("POST", f"{self._repo}/pulls/{pull.number}/reviews", fields)
+        return ""
+
+    async def create_issue(self, title: str, description: str) -> Issue:
+        return _issue(await self._api.send("POST", f"{self._repo}/issues", {"title": title, "body": description}))
+
+    async def labels(self) -> list[str]:
+        return [label["name"] for label in await self._api.listed(f"{self._repo}/labels")]
+
+    async def add_labels(self, pull: PullRequest, names: Sequence[str]) -> None:
+        await self._api.send("POST", f"{self._repo}/issues/{pull.number}/labels", {"labels": list(names)})
+
+    async def request_reviews(self, pull: PullRequest, logins: Sequence[str]) -> None:
+        people = [login for login in logins if "/" not in login]
+        teams = [login.partition("/")[2] for login in logins if "/" in login]
+        path = f"{self._repo}/pulls/{pull.number}/requested_reviewers"
+        await self._api.send("POST", path, {"reviewers": people, "team_reviewers": teams})
+
     def probes(self, default_branch: str) -> list[AccessProbe]:
         commit = f"{self._repo}/commits/{quote(default_branch, safe='')}"
         return [
@@ -142,19 +208,42 @@ class GitHub:
         ]
 
     async def _check_runs(self, head: str) -> list[Check]:
-        if self._may_read_check_runs:
+        runs = await self._if_permitted(f"{self._repo}/actions/runs", {"head_sha": head}, "workflow_runs")
+        workflows = {run.get("check_suite_id"): run["workflow_id"] for run in runs or ()}
+        # A workflow can run on one commit several times, each time as a suite of its own.
+        newest = {(run["workflow_id"], run["event"]): run for run in sorted(runs or (), key=lambda run: run["id"])}
+        outdated = workflows.keys() - {run.get("check_suite_id") for run in newest.values()}
+        found: list[tuple[int, object, Check]] = []
+        if (check_runs := await self._if_permitted(f"{self._repo}/commits/{head}/check-runs", {}, "check_runs")) is None:
+            # A fine-grained personal token cannot be given the Checks permission, but it can read Actions.
+            if runs is None:
+                raise ForgeError(f"The token may read neither check runs nor Actions. It needs {self.needs}.")
+            for run in newest.values():
+                for job in await self._api.listed(f"{self._repo}/actions/runs/{run['id']}/jobs", under="jobs"):
+                    check = Check(job["name"], _state_of(job), job["html_url"] or "", job=str(job["id"]))
+                    found.append((job["id"], run["workflow_id"], check))
+        for each in check_runs or ():
+            if (suite := (each["check_suite"] or {}).get("id")) not in outdated:
+                found.append((each["id"], workflows.get(suite) or (each["app"] or {}).get("slug"), _check_run(each)))
+        checks = {(maker, check.name): check for _, maker, check in sorted(found, key=lambda each: each[0])}
+        # A workflow whose file is broken fails without a job, and so without a check run.
+        with_jobs = {maker for maker, _ in checks}
+        unstarted = [
+            Check(run.get("name") or "workflow", "failed", run["html_url"], "The workflow could not start.")
+            for run in newest.values()
+            if run["conclusion"] in ("startup_failure", "failure") and run["workflow_id"] not in with_jobs
+        ]
+        return [*checks.values(), *unstarted]
+
+    async def _if_permitted(self, path: str, query: dict[str, str], under: str) -> list[Json] | None:
+        if under not in self._forbidden:
             try:
-                runs = await self._api.listed(f"{self._repo}/commits/{head}/check-runs", under="check_runs")
-                return [_check_run(run) for run in runs]
+                return await self._api.listed(path, query, under=under)
             except ForgeError as error:
-                if error.status != 403:
+                if error.status not in (403, 404):
                     raise
-        # A fine-grained personal token cannot be given the Checks permission, but it can read Actions.
-        jobs = []
-        for run in await self._api.listed(f"{self._repo}/actions/runs", {"head_sha": head}, under="workflow_runs"):
-            jobs += await self._api.listed(f"{self._repo}/actions/runs/{run['id']}/jobs", under="jobs")
-        self._may_read_check_runs = False
-        return [Check(job["name"], _state_of(job), job["html_url"] or "", job=str(job["id"])) for job in jobs]
+                self._forbidden[under] = True
+        return None
 
 
 def _login(item: Json) -> str:
@@ -162,21 +251,33 @@ def _login(item: Json) -> str:
     return str((item.get("user") or {}).get("login", "ghost"))
 
 
-def _pull_request(found: Json) -> PullRequest:
-    return PullRequest(
+def _issue(found: Json) -> Issue:
+    user = found.get("user") or {}
+    return Issue(
         number=found["number"],
         title=found["title"],
-        description=found["body"] or "",
+        description=found.get("body") or "",
         author=_login(found),
-        state="merged" if found["merged_at"] else found["state"],
+        state="merged" if found.get("merged_at") else found["state"],
         url=found["html_url"],
+        author_id=user.get("id", 0),
+        by_bot=user.get("type") == "Bot",
+        created_at=found["created_at"],
+        updated_at=found["updated_at"],
+    )
+
+
+def _pull_request(found: Json) -> PullRequest:
+    return PullRequest(
+        **vars(_issue(found)),
         branch=found["head"]["ref"],
         target=found["base"]["ref"],
         head=found["head"]["sha"],
         draft=bool(found.get("draft")),
         has_conflicts=found.get("mergeable_state") == "dirty",
         merged_by=(found.get("merged_by") or {}).get("login", ""),
-        reference=found["node_id"],
+        from_fork=(found["head"]["repo"] or {}).get("id") != found["base"]["repo"]["id"],
+        details=found,
     )
 
 

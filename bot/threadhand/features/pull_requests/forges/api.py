@@ -1,13 +1,15 @@
 """HTTP to one forge: sign-in, ETags, pages, rate limits, and failures that name their cure."""
 
 import asyncio
+import functools
+import inspect
 import json
 import math
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import httpx
 from cachetools import LRUCache
@@ -25,8 +27,40 @@ LOG_END_BYTES = 200_000
 MAX_CACHED_BYTES = 30_000_000
 PAGE_SIZE = 50
 """The most that Gitea gives by default."""
-MAX_PAGES = 40
+MAX_ITEMS = 2_000
 MAX_PAUSE_SECONDS = 3_600
+_UNEXPECTED = "The forge's reply lacks what its API promises. Check `forge_url`, and any proxy in between."
+
+Client = TypeVar("Client", bound=type)
+
+
+def checking_replies(client: Client) -> Client:
+    """In each public method, a reply of the wrong shape raises `ForgeError` and not `KeyError` or the like."""
+
+    def checked(method: Callable[..., Any]) -> Callable[..., Any]:
+        async def call(*arguments: Any, **keywords: Any) -> Any:
+            with _expecting_its_shape():
+                return await method(*arguments, **keywords)
+
+        async def iterate(*arguments: Any) -> AsyncIterator[Any]:
+            with _expecting_its_shape():
+                async for page in method(*arguments):
+                    yield page
+
+        return functools.wraps(method)(iterate if inspect.isasyncgenfunction(method) else call)
+
+    for name, method in list(vars(client).items()):
+        if not name.startswith("_") and (inspect.iscoroutinefunction(method) or inspect.isasyncgenfunction(method)):
+            setattr(client, name, checked(method))
+    return client
+
+
+@contextmanager
+def _expecting_its_shape() -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ForgeError(_UNEXPECTED) from error
 
 
 class Credentials(Protocol):
@@ -88,19 +122,26 @@ class ForgeApi:
     async def text(self, path: str) -> str:
         return (await self._page(path, {})).body.decode(errors="replace")
 
-    async def listed(self, path: str, query: Mapping[str, str | int] = {}, *, under: str = "") -> list[Json]:
-        """Every page of a list. `under` names the field that holds it, where the reply is an object."""
-        size = {"limit" if self.project.forge == "gitea" else "per_page": PAGE_SIZE}
-        items: list[Json] = []
-        for number in range(1, MAX_PAGES + 1):
-            page = await self._page(path, {**query, **size, "page": number})
+    async def listed(
+        self, path: str, query: Mapping[str, str | int] = {}, *, under: str = "", size: int = PAGE_SIZE
+    ) -> list[Json]:
+        return [item async for page in self.pages(path, query, under=under, size=size) for item in page]
+
+    async def pages(
+        self, path: str, query: Mapping[str, str | int] = {}, *, under: str = "", size: int = PAGE_SIZE
+    ) -> AsyncIterator[list[Json]]:
+        """`under` names the field that holds the list, where the reply is an object."""
+        size_name = "limit" if self.project.forge == "gitea" else "per_page"
+        for number in range(1, MAX_ITEMS // size + 1):
+            page = await self._page(path, {**query, size_name: size, "page": number})
             reply = self._parse(page.body)
-            found = (reply[under] if under else reply) or []
-            items += found
+            found = (reply[under] or []) if under else reply
+            if not isinstance(found, list):
+                raise ForgeError(_UNEXPECTED)
+            yield found
             # A full page keeps its ETag when a further page appears, so its cached `has_next` may be stale.
-            if not page.has_next and len(found) != PAGE_SIZE:
-                break
-        return items
+            if not page.has_next and len(found) != size:
+                return
 
     async def send(self, method: str, path: str, body: Json) -> Any:
         """`path` may be a whole URL at the same forge. Nothing is repeated that the forge may have carried out."""
@@ -223,10 +264,13 @@ class ForgeApi:
 
     def _parse(self, body: bytes) -> Any:
         try:
-            return json.loads(body)
+            reply = json.loads(body)
         except ValueError:
             name = self.project.forge_name
             raise ForgeError(f"{self.root} does not answer as {name} does. Check `forge` and `forge_url`.") from None
+        if reply in (None, {}):
+            raise ForgeError(_UNEXPECTED)
+        return reply
 
 
 def _quota_returns_at(headers: httpx.Headers) -> float:

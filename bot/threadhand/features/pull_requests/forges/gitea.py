@@ -1,36 +1,48 @@
 """Gitea."""
 
-import codecs
+import asyncio
 import re
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from urllib.parse import quote, urlsplit
 
-from threadhand.features.pull_requests.api import ForgeApi
+from threadhand.features.pull_requests.forges.api import ForgeApi, checking_replies
 from threadhand.features.pull_requests.forge import (
     AccessProbe,
+    Account,
     Check,
     CheckState,
     Comment,
-    FileDiff,
+    Fork,
     ForgeError,
     Issue,
+    LineComment,
+    Listing,
     PullRequest,
     Verdict,
 )
 from threadhand_tools.tool import Json
+from threadhand_tools.workspace.git.diffs import FileDiff, parse_diff
 
 _DRAFT = re.compile(r"\A(?:WIP:|\[WIP\])\s*", re.IGNORECASE)
 _STATUSES: dict[str, CheckState] = {"success": "passed", "failure": "failed", "error": "failed", "pending": "pending"}
 _VERDICTS: dict[str, Verdict] = {"APPROVED": "approved", "REQUEST_CHANGES": "changes requested", "COMMENT": ""}
 # Gitea's API does not say which accounts are bots, so their usual names have to do.
 _BOT_NAME = re.compile(r"[-_.]bot$", re.IGNORECASE)
-_ACTIONS_JOB = re.compile(r"/actions/runs/\d+/jobs/\d+$")
-_FILE_HEADER = re.compile(r'^(?:--- "?a/|\+\+\+ "?b/|rename from "?|rename to "?)(.*?)("?)\t?$', re.MULTILINE)
+_GHOST = {"login": "Ghost", "id": -1}
+_ACTIONS_JOB = re.compile(r"/actions/runs/\d+/jobs/\d+(?:/attempt/\d+)?$")
+_NO_LOG = {
+    403: "Gitea lists a repository's jobs only for its owner. "
+    "For logs, the bot needs a token of the owner, or of a member of the organisation's Owners team.",
+    404: "This forge has no API for a job's log: Forgejo and older versions of Gitea lack it. Read the log on its page.",
+}
 
 
+@checking_replies
 class Gitea:
-    needs = "the `write:repository` and `write:issue` scopes, for a user who may write to the repository"
+    needs = "the `write:repository`, `write:issue` and `read:user` scopes, for a user who may write to the repository"
     git_user = "oauth2"
+    pull_ref = "refs/pull/{}/head"
     templates: tuple[str, ...] = tuple(f"{folder}pull_request_template.md" for folder in ("", ".gitea/", ".github/"))
 
     def __init__(self, api: ForgeApi) -> None:
@@ -40,6 +52,10 @@ class Gitea:
     @staticmethod
     def api_root(site: str) -> str:
         return f"{site}/api/v1"
+
+    async def account(self) -> Account:
+        user = await self._api.get("/user")
+        return Account(user["login"], user["email"], user["full_name"])
 
     async def default_branch(self) -> str:
         return str((await self._api.get(self._repo))["default_branch"])
@@ -66,8 +82,22 @@ class Gitea:
         return _pull_request(await self._api.get(f"{self._repo}/pulls/{number}"))
 
     async def issue(self, number: int) -> Issue:
-        found = await self._api.get(f"{self._repo}/issues/{number}")
-        return Issue(number, found["title"], found["body"], found["user"]["login"], found["state"], found["html_url"])
+        return _issue(await self._api.get(f"{self._repo}/issues/{number}"))
+
+    async def recent_pulls(self, state: Listing) -> AsyncIterator[Sequence[PullRequest]]:
+        async for page in self._api.pages(f"{self._repo}/pulls", {"state": state, "sort": "recentupdate"}):
+            yield [_pull_request(each) for each in page]
+
+    async def recent_issues(self, state: Listing, since: str) -> AsyncIterator[Sequence[Issue]]:
+        query = {"state": state, "type": "issues"} | ({"since": since} if since else {})
+        async for page in self._api.pages(f"{self._repo}/issues", query):
+            yield [_issue(each) for each in page]
+
+    async def fork_of(self, pull: PullRequest) -> Fork | None:
+        if not (fork := pull.details["head"]["repo"]):
+            return None
+        is_writable = pull.details["allow_maintainer_edit"] or fork["permissions"]["push"]
+        return Fork(fork["full_name"], fork["default_branch"], is_writable)
 
     async def checks(self, pull: PullRequest) -> list[Check]:
         statuses = await self._api.listed(f"{self._repo}/commits/{pull.head}/status", under="statuses")
@@ -79,15 +109,14 @@ class Gitea:
         # A status names its job only by the address of the job's page.
         try:
             runs = await self._api.listed(f"{self._repo}/actions/runs", {"head_sha": pull.head}, under="workflow_runs")
+            for run in runs:
+                for job in await self._api.listed(f"{self._repo}/actions/runs/{run['id']}/jobs", under="jobs"):
+                    if job["html_url"].endswith(check.job):
+                        return await self._api.end_of_log(f"{self._repo}/actions/jobs/{job['id']}/logs")
         except ForgeError as error:
-            if error.status != 403:
+            if error.status not in _NO_LOG:
                 raise
-            cure = "For logs, the bot needs a token of the owner, or of a member of the organisation's Owners team."
-            raise ForgeError(f"Gitea lists a repository's jobs only for its owner. {cure}", status=403) from None
-        for run in runs:
-            for job in await self._api.listed(f"{self._repo}/actions/runs/{run['id']}/jobs", under="jobs"):
-                if job["html_url"].endswith(check.job):
-                    return await self._api.end_of_log(f"{self._repo}/actions/jobs/{job['id']}/logs")
+            raise ForgeError(_NO_LOG[error.status], status=error.status) from None
         return ""
 
     async def comments(self, subject: Issue) -> list[Comment]:
@@ -102,7 +131,8 @@ class Gitea:
             comments.append(replace(_comment("review", review), verdict=_VERDICTS[review["state"]], by_writer=official))
             for each in await self._api.get(f"{reviews}/{review['id']}/comments") if review["comments_count"] else ():
                 line = each["position"] or each["original_position"] or None
-                place = replace(_comment("line", each), path=each["path"], line=line)
+                side = "new_position" if each["position"] else "old_position"
+                place = replace(_comment("line", each), path=each["path"], line=line, thread=side)
                 comments.append(replace(place, resolved=bool(each["resolver"]), by_writer=official))
         return sorted(comments, key=lambda comment: comment.written_at)
 
@@ -121,18 +151,50 @@ class Gitea:
 
     async def diff(self, pull: PullRequest) -> list[FileDiff]:
         whole = await self._api.text(f"{self._repo}/pulls/{pull.number}.diff")
-        return [_file_diff(section) for section in re.split("^diff --git ", whole, flags=re.MULTILINE)[1:]]
+        return await asyncio.to_thread(parse_diff, whole)
 
     async def add_comment(self, subject: Issue, text: str) -> str:
         made = await self._api.send("POST", f"{self._repo}/issues/{subject.number}/comments", {"body": text})
         return f"comment-{made['id']}"
 
+    async def reply(self, subject: Issue, to: Comment, text: str) -> str:
+        # Gitea has no call for a reply, but shows the comments on one line as one conversation.
+        fields = {"event": "COMMENT", "comments": [{"path": to.path, to.thread: to.line, "body": text}]}
+        await self._api.send("POST", f"{self._repo}/pulls/{subject.number}/reviews", fields)
+        return ""
+
+    async def review(
+        self, pull: PullRequest, text: str, comments: Sequence[LineComment], *, request_changes: bool
+    ) -> str:
+        lines = [{"path": each.path, "new_position": each.line, "body": each.text} for each in comments]
+        event = "REQUEST_CHANGES" if request_changes else "COMMENT"
+        fields = {"commit_id": pull.head, "event": event, "body": text, "comments": lines}
+        await self._api.send("POST", f"{self._repo}/pulls/{pull.number}/reviews", fields)
+        return ""
+
+    async def create_issue(self, title: str, description: str) -> Issue:
+        return _issue(await self._api.send("POST", f"{self._repo}/issues", {"title": title, "body": description}))
+
+    async def labels(self) -> list[str]:
+        return [label["name"] for label in await self._api.listed(f"{self._repo}/labels")]
+
+    async def add_labels(self, pull: PullRequest, names: Sequence[str]) -> None:
+        await self._api.send("POST", f"{self._repo}/issues/{pull.number}/labels", {"labels": list(names)})
+
+    async def request_reviews(self, pull: PullRequest, logins: Sequence[str]) -> None:
+        people = [login for login in logins if "/" not in login]
+        teams = [login.partition("/")[2] for login in logins if "/" in login]
+        path = f"{self._repo}/pulls/{pull.number}/requested_reviewers"
+        await self._api.send("POST", path, {"reviewers": people, "team_reviewers": teams})
+
     def probes(self, default_branch: str) -> list[AccessProbe]:
         owner = quote(self._api.project.path.partition("/")[0])
+        without_user = "commits are not by that account, and only @threadhand names the bot. Add `read:user`"
         without_admin = "people who write through a team are heeded only when they approve or request changes"
         return [
             AccessProbe("open pull requests", "POST", f"{self._repo}/pulls"),
             AccessProbe("comment", "POST", f"{self._repo}/issues/0/comments"),
+            AccessProbe("read its own account", "GET", "/user", without_user),
             AccessProbe("act as an admin", "GET", f"{self._repo}/collaborators/{owner}/permission", without_admin),
             AccessProbe("list jobs as an owner", "GET", f"{self._repo}/actions/runs", "Gitea Actions give no log"),
         ]
@@ -161,47 +223,50 @@ def _texts(title: str, description: str, draft: bool) -> Json:
     return {"title": ("WIP: " if draft else "") + _DRAFT.sub("", title), "body": description}
 
 
-def _pull_request(found: Json) -> PullRequest:
-    return PullRequest(
+def _issue(found: Json) -> Issue:
+    user = found["user"] or _GHOST
+    return Issue(
         number=found["number"],
-        title=_DRAFT.sub("", found["title"]),
+        title=found["title"],
         description=found["body"],
-        author=found["user"]["login"],
-        state="merged" if found["merged"] else found["state"],
+        author=user["login"],
+        state="merged" if found.get("merged") else found["state"],
         url=found["html_url"],
-        branch=found["head"]["label"],
-        target=found["base"]["ref"],
-        head=found["head"]["sha"],
-        draft=bool(_DRAFT.match(found["title"])),
-        merged_by=(found["merged_by"] or {}).get("login", ""),
+        author_id=user["id"],
+        by_bot=_is_bot(user),
+        created_at=found["created_at"],
+        updated_at=found["updated_at"],
     )
 
 
+def _pull_request(found: Json) -> PullRequest:
+    is_draft = bool(_DRAFT.match(found["title"]))
+    return PullRequest(
+        **vars(_issue(found)) | {"title": _DRAFT.sub("", found["title"])},
+        branch=found["head"]["label"],
+        target=found["base"]["ref"],
+        head=found["head"]["sha"],
+        draft=is_draft,
+        # A draft is never `mergeable`. Nor is any pull request for the moment in which Gitea looks for conflicts.
+        has_conflicts=found["state"] == "open" and not found["mergeable"] and not is_draft,
+        merged_by=(found["merged_by"] or {}).get("login", ""),
+        from_fork=found["head"]["repo_id"] != found["base"]["repo_id"],
+        details=found,
+    )
+
+
+def _is_bot(user: Json) -> bool:
+    """Gitea's own accounts, such as the one for Actions, have negative ids."""
+    return bool(user["id"] < 0 or _BOT_NAME.search(user["login"]))
+
+
 def _comment(kind: str, found: Json) -> Comment:
-    user = found["user"] or {"login": "Ghost", "id": -1}
+    user = found["user"] or _GHOST
     return Comment(
         id=f"{kind}-{found['id']}",
         author=user["login"],
         text=found["body"],
         written_at=found.get("submitted_at") or found["created_at"],
         author_id=user["id"],
-        # Gitea's own accounts, such as the one for Actions, have negative ids.
-        by_bot=user["id"] < 0 or bool(_BOT_NAME.search(user["login"])),
+        by_bot=_is_bot(user),
     )
-
-
-def _file_diff(section: str) -> FileDiff:
-    """`section` follows `diff --git `."""
-    header, marker, hunks = section.partition("\n@@")
-    paths = [_unquoted(name) if quoted else name for name, quoted in _FILE_HEADER.findall(header)]
-    if not paths:
-        # A binary or empty file is named only in the first line: `a/NAME b/NAME`.
-        names = header.partition("\n")[0]
-        second = names[len(names) // 2 + 1 :]
-        paths = [_unquoted(second[3:-1]) if second.startswith('"') else second[2:]]
-    return FileDiff(paths[0], paths[-1], f"@@{hunks}" if marker else "")
-
-
-def _unquoted(name: str) -> str:
-    """Git writes a name's unusual bytes as C escapes."""
-    return codecs.decode(name.encode(), "unicode_escape").encode("latin-1").decode(errors="replace")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
-from threadhand.features.pull_requests.api import ForgeApi
+from threadhand.features.pull_requests.forges.api import ForgeApi, checking_replies
 from threadhand.features.pull_requests.forge import ForgeError
 
 RENEW_SECONDS = 900
@@ -63,6 +63,7 @@ class AppSignature:
             raise ForgeError(f"{self._key_file} holds no RSA private key. {cure}") from None
 
 
+@checking_replies
 class InstallationToken:
     """A GitHub App's token for one repository. Each lasts an hour."""
 
@@ -74,6 +75,8 @@ class InstallationToken:
         self._lock = asyncio.Lock()
         self._token = ""
         self._expires_at = 0.0
+        self.app_name = ""
+        """Known once there is a token."""
 
     async def token(self) -> str:
         async with self._lock:
@@ -92,6 +95,7 @@ class InstallationToken:
             raise ForgeError(f"The GitHub App is not installed on {path}. Install it there.")
         only_this = {"repositories": [path.rpartition("/")[2]]}
         made = await self._as_app.send("POST", f"/app/installations/{installation['id']}/access_tokens", only_this)
+        self.app_name = installation["app_slug"]
         self._add_secret(made["token"])
         self._token = made["token"]
         self._expires_at = datetime.fromisoformat(made["expires_at"]).timestamp()
