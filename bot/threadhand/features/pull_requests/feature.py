@@ -9,6 +9,7 @@ from threadhand.feature import Feature
 from threadhand.features.pull_requests import ForgeSettings
 from threadhand.features.pull_requests.location import uses_forge
 from threadhand.host import Host
+from threadhand.outside_events import EventSource
 from threadhand_tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -32,6 +33,18 @@ def feature(host: Host) -> Feature:
         active = service()
         return active.tools(session) if active else ()
 
+    def prompt(session: Session) -> str:
+        active = service()
+        return active.prompt(session) if active else ""
+
+    def events(kind: str) -> EventSource | None:
+        active = service()
+        return active.events if active and kind in ("mention", "pull_request") else None
+
+    def changed(session: str) -> None:
+        for each in loaded:
+            each.polling.note_change(session)
+
     async def git_credentials(source: str) -> Mapping[str, str]:
         active = service()
         return await active.git_credentials(source) if active else {}
@@ -45,14 +58,17 @@ def feature(host: Host) -> Feature:
             # Sleeping first gives the chat platforms time to connect. A fix needs them, to check the requester's roles.
             await asyncio.sleep(host.settings.of(ForgeSettings).forge_poll_seconds)
             if active := service():
-                await active.watcher.poll_all()
+                await active.polling.start_pass()
 
     async def aclose() -> None:
         for each in loaded:
-            await each.clients.aclose()
+            await each.aclose()
 
     return Feature(
         tools=tools,
+        prompt=prompt,
+        events=events,
+        changed=changed,
         git_credentials=git_credentials,
         before_request=before_request,
         background=background,

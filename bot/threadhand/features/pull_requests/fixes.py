@@ -1,4 +1,4 @@
-"""Wakes the agent for a failed check or a review."""
+"""Wakes the agent for a failed check, a conflict or a review."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -34,6 +34,28 @@ class Observation:
     checks: Sequence[Check]
     reviews: Sequence[Comment]
     """Only what people with write access wrote."""
+    is_unsettled: bool
+    """Time alone may change what is to be done, so the next poll must not be put off."""
+
+
+@dataclass(frozen=True)
+class Work:
+    """What one fix is to mend."""
+
+    head: str
+    failed: Sequence[Check]
+    comments: Sequence[Comment]
+    has_conflicts: bool
+
+    @property
+    def causes(self) -> list[str]:
+        of_head = {"checks": self.failed, "conflict": self.has_conflicts}
+        return [comment.id for comment in self.comments] + [f"{kind}-{self.head}" for kind in of_head if of_head[kind]]
+
+    @property
+    def description(self) -> str:
+        kinds = {"a failed check": self.failed, "a conflict": self.has_conflicts, "a review": self.comments}
+        return " and ".join(kind for kind in kinds if kinds[kind])
 
 
 class Fixes:
@@ -44,27 +66,35 @@ class Fixes:
         self._log_read_to: LRUCache[tuple[str, int], tuple[int, str]] = LRUCache(1_000)
         """For each session and publish: the last entry that was read, and any reason found there to end the fixes."""
 
-    async def follow_up(self, client: ForgeClient, journal: Journal, seen: Observation) -> str:
-        """Starts a fix if one is due. Returns the status message's line about fixes."""
+    async def follow_up(self, client: ForgeClient, journal: Journal, seen: Observation) -> tuple[str, bool]:
+        """Starts a fix if one is due. Returns the status message's line about fixes, and whether one is waiting."""
         watch, limit = seen.watch, self._host.settings.of(ForgeSettings).max_fix_rounds
         if not limit:
-            return ""
+            return "", False
         if reason := await self._reason_fixes_are_off(journal, watch):
-            return f"Automatic fixes are off: {reason}."
+            return f"Automatic fixes are off: {reason}.", False
         past = record.past_fixes(journal.state, watch)
-        handled = {cause for causes in past for cause in causes}
-        failed = [] if _checks_cause(seen) in handled else self._settled_failures(seen)
-        comments = [each for each in seen.reviews if each.id not in handled and _asks_for_work(each)]
-        rounds = len(past)
-        # During a request, a new message would close the card that somebody is about to approve.
-        if (failed or comments) and not journal.state.active:
+        handled = {*watch.known_comments, *(cause for causes in past for cause in causes)}
+        is_current = seen.pull.head != watch.replaced_head
+        failed = [check for check in seen.checks if check.state == "failed"]
+        failed = failed if is_current and f"checks-{seen.pull.head}" not in handled else []
+        work = Work(
+            seen.pull.head,
+            failed if failed and self._have_settled(seen) else [],
+            [each for each in seen.reviews if each.id not in handled and _asks_for_work(each)],
+            is_current and seen.pull.has_conflicts and f"conflict-{seen.pull.head}" not in handled,
+        )
+        rounds, is_waiting = len(past), bool(failed or work.causes)
+        # During a request, a new message would steer it.
+        if work.causes and not journal.state.active:
             link = wording.link_to(seen.project, watch.number)
             if rounds >= limit:
                 text = f"⏸️ {link} needs more work, but I have stopped after {rounds} automatic fix(es) "
                 await record.show(journal, watch, "limit", text + "(`max_fix_rounds`). Mention me to go on.")
-            elif await self._start(client, journal, seen, failed, comments):
+                is_waiting = False
+            elif await self._start(client, journal, seen, work):
                 rounds += 1
-        return f"Automatic fixes: {rounds} of {limit}" if rounds else ""
+        return f"Automatic fixes: {rounds} of {limit}" if rounds else "", is_waiting
 
     async def _reason_fixes_are_off(self, journal: Journal, watch: Watch) -> str:
         """Empty unless somebody has ended the fixes since the newest publish. Each entry of the log is read once."""
@@ -76,23 +106,16 @@ class Fixes:
             self._log_read_to[publish] = through, reason
         return reason or ("the thread is muted" if journal.state.choice("muted") else "")
 
-    def _settled_failures(self, seen: Observation) -> list[Check]:
-        failed = [check for check in seen.checks if check.state == "failed"]
-        if not failed or seen.pull.head == seen.watch.replaced_head:
-            return []
+    def _have_settled(self, seen: Observation) -> bool:
         waited = time.monotonic() - self._first_failed_at.setdefault(seen.pull.head, time.monotonic())
-        is_running = any(check.state == "pending" for check in seen.checks)
-        return [] if is_running and waited < SETTLE_SECONDS else failed
+        return waited >= SETTLE_SECONDS or all(check.state != "pending" for check in seen.checks)
 
-    async def _start(
-        self, client: ForgeClient, journal: Journal, seen: Observation, failed: list[Check], comments: list[Comment]
-    ) -> bool:
-        watch, host = seen.watch, self._host
+    async def _start(self, client: ForgeClient, journal: Journal, seen: Observation, work: Work) -> bool:
+        watch, host, what = seen.watch, self._host, work.description
         label, link = seen.project.label(watch.number), wording.link_to(seen.project, watch.number)
-        what = " and ".join(filter(None, ("a failed check" if failed else "", "a review" if comments else "")))
         request = (
-            f"(Sent automatically.) This thread's pull request {label} has {what}, quoted below. "
-            "Fix what belongs to this change, and publish. If nothing should change, say why."
+            f"(Sent automatically.) This thread's pull request {label} in {seen.project.path} has {what}, quoted "
+            "below. Fix what belongs to this change, and publish. If nothing should change, say why."
         )
         try:
             actor = await host.actor_for(watch.requester, watch.thread, via="forge")
@@ -103,20 +126,21 @@ class Fixes:
             return False
         settings = thread_settings(host.settings, watch.thread, journal.state)
         may_read = policy_for(settings, journal.state, (), "").may_read
-        quoted = [*_quote_comments(comments, may_read), *await self._quote_failures(client, seen.pull, failed)]
-        causes = [comment.id for comment in comments] + ([_checks_cause(seen)] if failed else [])
+        quoted = [*_quote_comments(work.comments, may_read), *await self._quote_failures(client, seen.pull, work.failed)]
+        if work.has_conflicts:
+            quoted.append(f"It cannot be merged until origin/{seen.pull.target} is merged into it.")
 
         # The forge may have been slow. A publish or a Stop in the meantime makes this poll's findings stale.
         await journal.refresh()
-        is_republished = await self._store.get(journal.session) != watch
+        is_republished = (await self._store.of_thread(journal.session)).get(watch.folder) != watch
         if is_republished or journal.state.active or await self._reason_fixes_are_off(journal, watch):
             return False
         topic = f"round:{len(record.past_fixes(journal.state, watch)) + 1}"
         await record.show(journal, watch, topic, f"🔧 {link} has {what}, so I am looking into it.")
-        key, material = record.fix_key(watch, causes), "\n\n".join(quoted)
+        key, material = record.fix_key(watch, work.causes), "\n\n".join(quoted)
         return await host.submit(actor, watch.thread, request, key=key, quoted=material)
 
-    async def _quote_failures(self, client: ForgeClient, pull: PullRequest, failed: list[Check]) -> list[str]:
+    async def _quote_failures(self, client: ForgeClient, pull: PullRequest, failed: Sequence[Check]) -> list[str]:
         secrets = self._host.secrets
         parts = []
         for check in failed[:MAX_LOGS]:
@@ -134,10 +158,6 @@ class Fixes:
         return parts
 
 
-def _checks_cause(seen: Observation) -> str:
-    return f"checks-{seen.pull.head}"
-
-
 def _asks_for_work(comment: Comment) -> bool:
     if comment.resolved or comment.verdict == "approved":
         return False
@@ -150,8 +170,6 @@ def _ends_follow_up(event: Event) -> str:
             return "somebody stopped them, until the next publish"
         case SettingChanged(key="muted", value=value) if value:
             return "the thread was muted"
-        case SettingChanged(key="project"):
-            return "the thread has changed its project"
     return ""
 
 

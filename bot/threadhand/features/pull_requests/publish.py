@@ -1,171 +1,270 @@
 """`publish` for a project with a forge: it pushes, then opens or updates the pull request."""
 
+import asyncio
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from pydantic import Field
+
 from threadhand.agent.session import Session
-from threadhand.features.pull_requests import description, record, wording
-from threadhand.features.pull_requests.clients import ProjectAccess
+from threadhand.features.pull_requests import description, markup, record, wording
+from threadhand.features.pull_requests.clients import ForgeClients
 from threadhand.features.pull_requests.forge import ForgeError, PullRequest
 from threadhand.features.pull_requests.store import PullRequests, Watch
+from threadhand.features.pull_requests.tool.checkout import obstacle_to_pushing
 from threadhand.features.pull_requests.watcher import Watcher
 from threadhand.session.events import Person
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import CallContext, Output, Plan, ToolError
-from threadhand_tools.workspace.publishing.publication import Publication, Publish
+from threadhand_tools.workspace.git.diffs import listing
+from threadhand_tools.workspace.publishing.publication import Publication, indented
+from threadhand_tools.workspace.publishing.publish import Publish, PushResult
 
-ABOUT = (
-    "Push all changed files, committed or not, and open or update this thread's pull request. "
-    "Title and body describe the whole branch; follow the repository's pull request template, if any."
-)
+ABOUT = "Push all changed files, committed or not, and open or update the pull request. Title and body: the whole branch."
+FILL_IN = "Not published yet. Publish again with a `body` that fills in the repository's pull request template:"
 
 
 class PublishPullRequest(Publish):
     draft: bool | None = None
+    reviewers: list[str] = Field([], max_length=15)
+    labels: list[str] = Field([], max_length=15)
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """What the card says that the pull request will hold."""
+    """What the card says that the pull request will hold. An empty title or text leaves the present one."""
 
     title: str
     text: str
     draft: bool | None
-    replaces_title: bool
-    replaces_text: bool
+    reviewers: Sequence[str]
+    labels: Sequence[str]
+    replaces: bool
+    """False for a fix, whose title and body describe the fix and so go into the commit only."""
 
 
 class PullRequestPublisher:
-    def __init__(self, session: Session, access: ProjectAccess, store: PullRequests, watcher: Watcher) -> None:
-        self._session = session
-        self._client = access.client
-        self._project = access.api.project
-        self._credentials = access.api.credentials
-        self._store = store
-        self._watcher = watcher
+    def __init__(self, session: Session, clients: ForgeClients, store: PullRequests, watcher: Watcher) -> None:
+        self._session, self._clients, self._store, self._watcher = session, clients, store, watcher
+        self._copy = session.environment.workspace.current
+        self._access = clients.for_source(session.services.settings, self._copy.source)
+        self._client, self._project = self._access.client, self._access.project
 
     async def plan(self, arguments: PublishPullRequest, context: CallContext) -> Plan:
-        if len(arguments.body) > description.MAX_TEXT - description.MAX_TEMPLATE:
-            raise ToolError("The body is over 50,000 characters. Shorten it.")
-        # Nobody is asked to approve a publish that has no token.
-        await self._credentials.token()
-        publisher = self._session.environment.workspace.publisher
-        title, body = description.inert(" ".join(arguments.title.split())), description.inert(arguments.body)
-        publication, preview = await publisher.prepare(Publish(title=title, body=body), context, name_after_title=True)
-        template = await publisher.project_file(self._client.templates, context.may_read)
-        text = description.closed_off(description.inert(description.with_template(template, body)))
-        if mask(arguments.title + arguments.body, context.secrets) != arguments.title + arguments.body:
+        if len(arguments.body) + len(arguments.message) > description.MAX_TEXT:
+            raise ToolError(f"The body and the message are over {description.MAX_TEXT:,} characters. Shorten them.")
+        given = f"{arguments.title}\n{arguments.body}\n{arguments.message}"
+        if mask(given, context.secrets) != given:
             raise ToolError("The title or the body contains one of the bot's secrets. Take it out, then try again.")
-        # A fix's title and body describe the fix, so they go into the commit only.
-        is_fixing = record.is_fixing(self._session.state)
-        proposal = Proposal(
-            title[: description.MAX_TITLE], text, arguments.draft, not is_fixing, bool(body) and not is_fixing
-        )
-        watch = await self._earlier_watch(publication)
-        intent = self._intent(publication, proposal, watch)
-        # `record.base` is what the last publish was measured from. If that still holds, nothing has been merged in.
-        if watch and record.shown(self._session.state, watch, "merged") and publication.base == publication.record.base:
-            repeats = f"{self._project.label(watch.number)} is merged, but this copy has not merged it back"
-            preview = replace(preview, warnings=(f"{repeats}, so the diff repeats its changes.", *preview.warnings))
+        # Nobody is asked to approve a publish that has no token.
+        await self._access.api.credentials.token()
+        publisher, watches = self._copy.publisher, await self._store.of_thread(self._session.id)
+        message = await asyncio.to_thread(markup.inert_line, arguments.commit_text)
+        commit = Publish(title=arguments.title, message=message, leave_out=arguments.leave_out)
+        publication = await publisher.prepare(commit, context, name_after_title=True, account=await self._author())
+        earlier = watches.pop(self._copy.folder, None)
+        watch = earlier if earlier and _is_of(earlier, publication) else None
+
+        if publication.record.pull:
+            adopted = await self._client.pull_request(publication.record.pull.number)
+            if obstacle := await obstacle_to_pushing(self._client, adopted):
+                raise ToolError(f"Not published. {obstacle}")
+            proposal = await self._propose(arguments.model_copy(update={"body": ""}), None, context, is_new=False)
+            whose = f"{adopted.author}'s pull request {self._project.label(adopted.number)}"
+            intent = [f"Add a commit to {adopted.branch}, the branch of {whose}"]
+            warnings = [f"This pushes to {adopted.branch}, the branch of {whose}."]
+        else:
+            open_watch = watch if watch and watch.number and watch.is_open else None
+            proposal = await self._propose(arguments, open_watch, context, is_new=not open_watch)
+            intent = self._intent(publication, proposal, open_watch, message)
+            if related := _related(list(watches.values())):
+                intent.append(f"Link it with {', '.join(related)}, in both descriptions")
+            warnings = self._repeat_warnings(publication, watch)
+        intent += [f"Ask {', '.join(proposal.reviewers)} for a review"] if proposal.reviewers else []
+        intent += [f"Add the labels {', '.join(proposal.labels)}"] if proposal.labels else []
 
         async def run() -> Output:
-            output = await self._publish(publication, proposal, context)
-            if description.follows(template, body) or is_fixing:
-                return output
-            hint = "The description has the repository's template, not filled in. To fill it in, publish again with:"
-            return replace(output, text=f"{output.text}\n{hint}\n{template[: description.MAX_TEMPLATE]}")
+            return await self._publish(publication, proposal, context)
 
-        return Plan(replace(preview, body=f"{intent}\n{preview.body}"), run)
+        preview = publication.preview
+        body = "\n".join([*intent, preview.body])
+        preview = replace(preview, body=body, warnings=(*warnings, *preview.warnings))
+        return publisher.plan_for(publication, preview, run, context)
 
-    async def _earlier_watch(self, publication: Publication) -> Watch | None:
-        watch = await self._store.get(self._session.id)
-        is_same = watch and (watch.source, watch.branch) == (publication.record.source, publication.branch)
-        return watch if is_same else None
+    async def _author(self) -> str:
+        """While the forge's API is away, git may still take a push."""
+        with suppress(ForgeError):
+            if account := await self._access.account():
+                return account.author
+        return ""
 
-    def _intent(self, publication: Publication, proposal: Proposal, watch: Watch | None) -> str:
-        if not (watch and watch.number and watch.is_open):
+    async def _propose(
+        self, arguments: PublishPullRequest, watch: Watch | None, context: CallContext, *, is_new: bool
+    ) -> Proposal:
+        replaces = not (watch and record.is_fixing(self._session.state, watch))
+        text = ""
+        if is_new or (replaces and arguments.body.strip()):
+            template = await self._copy.publisher.project_file(self._client.templates, context.may_read)
+            if not description.follows(template, arguments.body) and not self._was_shown_the_template():
+                raise ToolError(f"{FILL_IN}\n{template[: description.MAX_TEMPLATE]}")
+            text = await asyncio.to_thread(lambda: markup.inert(description.with_template(template, arguments.body)))
+            if len(text) > description.MAX_TEXT + description.MAX_TEMPLATE:
+                raise ToolError("The body is too long once its HTML is escaped. Shorten it.")
+        title = markup.inert_line(" ".join(arguments.title.split())[: description.MAX_TITLE])[: description.MAX_TITLE]
+        if not title:
+            raise ToolError("Give a title.")
+        reviewers = [login.strip().removeprefix("@") for login in arguments.reviewers]
+        if not all(login and login.isprintable() and " " not in login for login in reviewers):
+            raise ToolError("Give each of `reviewers` as an account's name on the forge.")
+        return Proposal(title, text, arguments.draft, reviewers, await self._labels(arguments.labels), replaces)
+
+    def _was_shown_the_template(self) -> bool:
+        """The model is asked once in a request. A body that still ignores the template is put inside it."""
+        request = self._session.state.active
+        results = [call.result for round in request.rounds for call in round.calls] if request else []
+        return any(result and result.text.startswith(FILL_IN) for result in results)
+
+    async def _labels(self, wanted: Sequence[str]) -> list[str]:
+        """GitHub and GitLab would make a label of a typing error."""
+        known = {name.casefold(): name for name in await self._client.labels()} if wanted else {}
+        if unknown := [name for name in wanted if name.casefold() not in known]:
+            labels = listing(list(known.values()), most=100) or "none"
+            raise ToolError(f"The project has no label {listing(unknown)}. Its labels are: {labels}.")
+        return [known[name.casefold()] for name in wanted]
+
+    def _intent(self, publication: Publication, proposal: Proposal, watch: Watch | None, message: str) -> list[str]:
+        texts = f"{proposal.title}\n\n{proposal.text}".strip()
+        if not watch:
             target = publication.record.target or "the default branch"
-            return f"Open a {'draft ' if proposal.draft else ''}pull request into {target}"
-        intent = f"Update pull request {self._project.label(watch.number)}"
-        if proposal.draft is not None:
-            intent += ", as a draft" if proposal.draft else ", as ready for review"
-        if proposal.replaces_title:
-            parts = "title and description" if proposal.replaces_text else "title"
-            intent += f". The message below becomes its {parts}, unless somebody has edited the pull request"
-        return intent
+            intent = f"Open a {'draft ' if proposal.draft else ''}pull request into {target}"
+        else:
+            intent = f"Update pull request {self._project.label(watch.number)}"
+            if proposal.draft is not None:
+                intent += ", as a draft" if proposal.draft else ", as ready for review"
+            if not proposal.replaces:
+                return [intent]
+            parts = "title and description" if proposal.text else "title"
+            intent += f". Unless somebody has edited it, it gets a new {parts}"
+        return [f"{intent}, from the message below"] if texts == message.strip() else [f"{intent}:", indented(texts)]
+
+    def _repeat_warnings(self, publication: Publication, watch: Watch | None) -> list[str]:
+        # `record.base` is what the last publish was measured from. If that still holds, nothing has been merged in.
+        is_behind = publication.commit.base == publication.record.base
+        if not (watch and is_behind and record.shown(self._session.state, watch, "merged")):
+            return []
+        label = self._project.label(watch.number)
+        return [f"{label} is merged, but this copy has not merged it back, so the diff repeats its changes."]
 
     async def _publish(self, publication: Publication, proposal: Proposal, context: CallContext) -> Output:
-        result = await self._session.environment.workspace.publisher.push(publication)
-        report = publication.report(pushed=result.pushed, was_missing=not result.previous_head)
+        result = await self._copy.publisher.push(publication)
+        branch, adopted = publication.commit.branch, publication.record.pull
         try:
-            existing = await self._client.find(publication.branch)
-            watch = await self._renew_watch(publication, existing, context)
-            watch = replace(watch, pushed_head=result.head.commit)
-            if result.pushed:
-                watch = replace(watch, replaced_head=result.previous_head)
+            existing = await (self._client.pull_request(adopted.number) if adopted else self._client.find(branch))
+            watch = await self._renew_watch(publication, result, existing, context)
             if not existing:
                 watch = replace(watch, written=description.digest_of(proposal.title, proposal.text))
             # Saved first, so that the watcher finds the pull request if the bot dies while opening it.
             await self._store.save(watch)
-            if existing:
-                pull, watch = await self._update(existing, proposal, watch)
-            else:
+            if not existing:
                 pull = await self._open(publication, proposal, watch)
-                watch = replace(watch, number=pull.number, written=description.digest_of(pull.title, pull.description))
+                watch = replace(watch, written=description.digest_of(pull.title, pull.description))
+            elif adopted:
+                pull = existing
+            else:
+                pull, watch = await self._update(existing, proposal, watch)
         except ForgeError as error:
             failure = f"the pull request was not opened or updated. {error} Publishing again then finishes the job."
-            announcement = f"⚠️ The branch `{publication.branch}` is pushed, but {failure}"
-            text = f"{report} The work is safe, but {failure}"
+            announcement = f"⚠️ The branch `{branch}` is pushed, but {failure}"
+            text = f"{result.report} The work is safe, but {failure}"
             return Output(text, failed=True, announcement=announcement, pushed=result.head)
+        watch = replace(watch, number=pull.number, url=wording.url_of(self._project, pull.number))
         await self._store.save(watch)
         if not record.shown(self._session.state, watch, "status"):
-            await record.show(
-                self._session.journal, watch, "status", wording.status_message(self._project, pull, [], [])
-            )
+            status = wording.status_message(self._project, replace(pull, has_conflicts=False), [], [])
+            await record.show(self._session.journal, watch, "status", status)
 
-        text = f"{report} {'Updated' if existing else 'Opened'} {self._project.label(pull.number)}: {pull.url}"
+        problems = await self._extras(pull, proposal, watch)
         if proposal.draft not in (None, pull.draft):
-            text += f" The forge would not make it {'a draft' if proposal.draft else 'ready for review'}."
-        text += " The thread shows its checks and reviews from now on, so do not wait for them."
-        return Output(text, pushed=result.head)
+            problems.append(f"It was not made {'a draft' if proposal.draft else 'ready for review'}.")
+        done = f"{'Updated' if existing else 'Opened'} {self._project.label(pull.number)}: {pull.url}"
+        watched = "The thread shows its checks and reviews from now on, so do not wait for them."
+        announcement = f"⚠️ {wording.link_to(self._project, pull.number)}: {' '.join(problems)}" if problems else ""
+        return Output(" ".join((result.report, done, *problems, watched)), announcement=announcement, pushed=result.head)
 
-    async def _renew_watch(self, publication: Publication, existing: PullRequest | None, context: CallContext) -> Watch:
+    async def _extras(self, pull: PullRequest, proposal: Proposal, watch: Watch) -> list[str]:
+        """The pull request stands without these, so each failure is only reported."""
+        steps = {}
+        if proposal.reviewers:
+            steps["No review was requested."] = lambda: self._client.request_reviews(pull, proposal.reviewers)
+        if proposal.labels:
+            steps["No label was added."] = lambda: self._client.add_labels(pull, proposal.labels)
+        if not watch.is_adopted:
+            steps["The thread's other pull request does not link to it."] = lambda: self._link_others_to(watch)
+        problems = []
+        for failure, step in steps.items():
+            try:
+                await step()
+            except ForgeError as error:
+                problems.append(f"{failure} {error}")
+        return problems
+
+    async def _link_others_to(self, watch: Watch) -> None:
+        for other in (await self._store.of_thread(self._session.id)).values():
+            if other.folder != watch.folder and other.number and other.is_open and not other.is_adopted:
+                client = self._clients.for_source(self._session.services.settings, other.source).client
+                pull = await client.pull_request(other.number)
+                text = await self._credited(description.without_credit(pull.description), other)
+                if text != pull.description:
+                    await client.update(pull, pull.title, text, draft=pull.draft)
+
+    async def _renew_watch(
+        self, publication: Publication, result: PushResult, existing: PullRequest | None, context: CallContext
+    ) -> Watch:
         state = self._session.state
         requesters = state.active.requesters if state.active else {}
         watch = Watch(
             thread=self._session.thread,
+            folder=self._copy.folder,
             source=publication.record.source,
-            branch=publication.branch,
+            branch=publication.commit.branch,
             requester=requesters.get(context.asker_id) or Person(context.asker_id, ""),
             published_at=time.time(),
             published_seq=state.seq,
             number=existing.number if existing else 0,
+            pushed_head=result.head.commit,
+            replaced_head=result.previous_head if result.pushed else "",
             asked_by=list(context.requesters),
             approved_by=[context.approved_by] if context.approved_by else [],
+            evidence=[mask(line, context.secrets) for line in publication.preview.evidence],
+            is_adopted=publication.record.pull is not None,
         )
-        earlier = await self._store.get(self._session.id)
-        if not earlier:
-            return watch
-        if (earlier.source, earlier.branch) != (watch.source, watch.branch) or earlier.number not in (0, watch.number):
+        earlier = (await self._store.of_thread(self._session.id)).get(watch.folder)
+        if earlier and _is_of(earlier, publication) and earlier.number in (0, watch.number):
+            return replace(
+                watch,
+                replaced_head=watch.replaced_head or earlier.replaced_head,
+                written=earlier.written,
+                asked_by=list(dict.fromkeys(earlier.asked_by + watch.asked_by)),
+                approved_by=list(dict.fromkeys(earlier.approved_by + watch.approved_by)),
+                known_comments=earlier.known_comments,
+            )
+        if earlier:
             await self._watcher.show_last_update(earlier)
-            return watch
-        return replace(
-            watch,
-            replaced_head=earlier.replaced_head,
-            written=earlier.written,
-            asked_by=list(dict.fromkeys(earlier.asked_by + watch.asked_by)),
-            approved_by=list(dict.fromkeys(earlier.approved_by + watch.approved_by)),
-        )
+        if existing and watch.is_adopted:
+            return replace(watch, known_comments=[comment.id for comment in await self._client.comments(existing)])
+        return watch
 
     async def _open(self, publication: Publication, proposal: Proposal, watch: Watch) -> PullRequest:
-        client, branch = self._client, publication.branch
+        client, branch = self._client, publication.commit.branch
         target = publication.record.target or await client.default_branch()
         if not await client.has_branch(target):
             raise ForgeError(
                 f"The branch `{target}`, which this thread started from, is not in the project any more. "
                 f"Restore it, or open a pull request from `{branch}` by hand."
             )
-        text = self._credited(proposal.text, watch)
+        text = await self._credited(proposal.text, watch)
         try:
             return await client.create(branch, target, proposal.title, text, draft=bool(proposal.draft))
         except ForgeError as error:
@@ -177,17 +276,24 @@ class PullRequestPublisher:
 
     async def _update(self, pull: PullRequest, proposal: Proposal, watch: Watch) -> tuple[PullRequest, Watch]:
         is_as_written = description.digest_of(pull.title, pull.description) == watch.written
-        title = proposal.title if is_as_written and proposal.replaces_title else pull.title
-        text = description.without_credit(pull.description)
-        if is_as_written and proposal.replaces_text:
-            text = proposal.text
+        replaces = is_as_written and proposal.replaces
+        title = proposal.title if replaces else pull.title
+        text = await self._credited((replaces and proposal.text) or description.without_credit(pull.description), watch)
         draft = pull.draft if proposal.draft is None else proposal.draft
-        text = self._credited(text, watch)
         if (title, text, draft) != (pull.title, pull.description, pull.draft):
             pull = await self._client.update(pull, title, text, draft=draft)
         if is_as_written:
             watch = replace(watch, written=description.digest_of(pull.title, pull.description))
         return pull, watch
 
-    def _credited(self, text: str, watch: Watch) -> str:
-        return description.credited(text, watch.asked_by, watch.approved_by, self._session.state.link)
+    async def _credited(self, text: str, watch: Watch) -> str:
+        others = [each for each in (await self._store.of_thread(self._session.id)).values() if each.folder != watch.folder]
+        return description.credited(text, watch, _related(others), self._session.state.link)
+
+
+def _is_of(watch: Watch, publication: Publication) -> bool:
+    return (watch.source, watch.branch) == (publication.record.source, publication.commit.branch)
+
+
+def _related(others: Sequence[Watch]) -> list[str]:
+    return [watch.url for watch in others if watch.url]

@@ -137,11 +137,15 @@ class Origin:
                 await self._as_operator(*fetch, silence=STALLED_FETCH_SECONDS)
             except Failed as error:
                 raise ToolError(f"Pull request {pull.number} could not be fetched. Git said: {error}") from None
-            return await self.repository.resolve(_FORK_HEAD)
+            return await self.fork_head()
         branch = pull.branch if pull else self.record.own_target or self.record.target
         if not (head := await self.repository.resolve(f"refs/heads/{branch}")):
             raise ToolError(f"The project has no branch {branch!r} any more, so there is nothing to check out.")
         return head
+
+    async def fork_head(self) -> str:
+        """The fork's commit that was last fetched. Empty if there is none."""
+        return await self.repository.resolve(_FORK_HEAD)
 
     async def switch_to(self, pull: PullHead | None, head: str, own_branch: str) -> None:
         """Replaces the workspace's files with those of `head`, and makes the pull request's branch the copy's."""

@@ -9,11 +9,12 @@ MAX_SLUG = 40
 ID_CHARACTERS = 8
 
 
-def titled_branch(branch: str, thread_id: str, title: str) -> str:
+def titled_branch(branch: str, title: str) -> str:
     """`threadhand/69792efd33f897ef` and `Fix the tide` give `threadhand/fix-the-tide-69792efd`."""
     slug = "-".join(re.findall("[a-z0-9]+", anyascii(title[: 10 * MAX_SLUG]).lower().replace("'", "")))
     if len(slug) > MAX_SLUG:
         slug = slug[: MAX_SLUG + 1].rpartition("-")[0] or slug[:MAX_SLUG]
+    thread_id = branch.rpartition("/")[2][-2 * ID_CHARACTERS :]
     return f"{branch.removesuffix(thread_id)}{slug or 'change'}-{thread_id[:ID_CHARACTERS]}"
 
 

@@ -61,9 +61,9 @@ class Publisher:
         return self._copy.record()
 
     async def prepare(
-        self, arguments: Publish, context: CallContext, *, thread_id: str = "", account: str = ""
+        self, arguments: Publish, context: CallContext, *, name_after_title: bool = False, account: str = ""
     ) -> Publication:
-        """Changes nothing. With `thread_id`, a new branch is named after the title. `account` is the default author."""
+        """Changes nothing. `name_after_title` applies to a first publish only. `account` is the default author."""
         copy, may_read = self._copy, context.may_read
         author = copy.project.commit_author or account or DEFAULT_AUTHOR
         message = commit_message(arguments.commit_text, context.requesters, author)
@@ -75,8 +75,8 @@ class Publisher:
                 await origin.require_pull_head()
                 branch = record.branch or copy.branch
                 # An older record has pushed commits but no branch, and keeps the name that it has used.
-                if thread_id and not record.branch and not record.pushed:
-                    branch = titled_branch(copy.branch, thread_id, arguments.title)
+                if name_after_title and not record.branch and not record.pushed:
+                    branch = titled_branch(copy.branch, arguments.title)
                 if not record.pull:
                     branch = beside(await origin.branches(), branch)
                 if branch == record.target and record.destination == record.source:
@@ -114,18 +114,18 @@ class Publisher:
         copy = self._copy
         with guarding(may_read):
             async with copy.open() as record:
-                origin, files = copy.origin(record), await read_as_committed(copy, record)
+                origin = copy.origin(record)
                 await origin.fetch(copy.mirror(copy.source_of(record)))
                 head = await origin.fetch_pull(pull)
-                # `head` is among these for the repeat of a checkout that a crash cut short.
-                kept = [await copy.repository.resolve(each, "tree") for each in (files.base, record.published, head)]
-                if files.tree not in kept or files.omitted:
-                    raise ToolError(
-                        "The workspace has unpublished changes, which a checkout would replace. "
-                        "Publish them, or set them aside with `git stash --include-untracked`."
-                    )
+                # Files equal to `head` are left from a checkout that a crash cut short.
+                await self._require_kept(record, head)
                 await origin.switch_to(pull, head, copy.branch)
                 await copy.read(record)
+
+    async def require_published(self, may_read: MayRead) -> None:
+        with guarding(may_read):
+            async with self._copy.open() as record:
+                await self._require_kept(record, await self._copy.origin(record).fork_head())
 
     async def project_file(self, paths: Sequence[str], may_read: MayRead) -> str:
         """The text of the first of `paths`, in any letter case, that the project's own branch has. Else empty."""
@@ -143,6 +143,15 @@ class Publisher:
             if found is None:
                 return ""
             return (await repository.raw("cat-file", "blob", found)).decode("utf-8-sig", errors="replace")
+
+    async def _require_kept(self, record: Record, also_in: str) -> None:
+        files = await read_as_committed(self._copy, record)
+        kept = [await self._copy.repository.resolve(each, "tree") for each in (files.base, record.published, also_in)]
+        if files.tree not in kept or files.omitted:
+            raise ToolError(
+                "The workspace has unpublished changes, which a checkout would replace. "
+                "Publish them, or set them aside with `git stash --include-untracked`."
+            )
 
     def _still_there(self, written: Sequence[str]) -> list[str]:
         root = self._copy.folders.root

@@ -1,0 +1,119 @@
+"""What happens on a forge that a trigger can start a run for: a mention of the bot, or a new pull request."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Sequence
+from datetime import UTC, datetime
+from hashlib import sha256
+
+from threadhand.errors import Problem
+from threadhand.features.pull_requests import ForgeSettings, description, markup, own_comments, wording
+from threadhand.features.pull_requests.clients import ForgeClients, ProjectAccess
+from threadhand.features.pull_requests.forge import Comment, ForgeError, Issue, PullRequest
+from threadhand.features.pull_requests.store import PullRequests
+from threadhand.host import Host
+from threadhand.outside_events import OutsideEvent
+from threadhand_tools.text.secrets import mask
+
+OWN_NAME = "threadhand"
+MAX_QUOTED = 12_000
+
+
+class ForgeEvents:
+    """An `EventSource`. An event's place is `#12` for an issue, and `!12` for a pull request."""
+
+    def __init__(self, host: Host, clients: ForgeClients, store: PullRequests) -> None:
+        self._host, self._clients, self._store = host, clients, store
+
+    @property
+    def poll_seconds(self) -> float:
+        return self._host.settings.of(ForgeSettings).forge_poll_seconds
+
+    async def since(self, kind: str, source: str, after: float) -> list[OutsideEvent]:
+        try:
+            access = self._clients.for_source(self._host.settings, source)
+            pulls = await _changed(access.client.recent_pulls("all"), after)
+            if kind == "pull_request":
+                events = [_event(access, pull, _opening(pull)) for pull in pulls if _is_to_review(pull)]
+            else:
+                subjects = [*pulls, *await self._changed_issues(access, after)]
+                events = [event for subject in subjects for event in await self._mentions(access, subject, after)]
+        except ForgeError as error:
+            raise Problem(mask(str(error), self._host.secrets)) from None
+        return sorted((event for event in events if event.at >= after), key=lambda event: event.at)
+
+    async def answer(self, source: str, place: str, text: str, key: str) -> None:
+        marker = f"<!-- threadhand answer {sha256(key.encode()).hexdigest()[:16]} -->"
+        text = mask(text, self._host.secrets)[: description.MAX_TEXT // 5]
+        text = f"{await asyncio.to_thread(markup.inert, text)}\n\n{marker}"
+        try:
+            access, number = self._clients.for_source(self._host.settings, source), int(place[1:])
+            client = access.client
+            subject = await (client.pull_request(number) if place[0] == "!" else client.issue(number))
+            if not any(marker in comment.text for comment in await client.comments(subject)):
+                await own_comments.post(
+                    self._store, access.project, subject, text, lambda: client.add_comment(subject, text)
+                )
+        except ForgeError as error:
+            if error.status not in (404, 410):  # The issue is gone, so nobody waits there.
+                raise Problem(mask(str(error), self._host.secrets)) from None
+
+    async def _changed_issues(self, access: ProjectAccess, after: float) -> list[Issue]:
+        since = datetime.fromtimestamp(after, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        try:
+            return await _changed(access.client.recent_issues("all", since), after)
+        except ForgeError as error:
+            if error.status not in (404, 410):  # The project has its issues turned off.
+                raise
+            return []
+
+    async def _mentions(self, access: ProjectAccess, subject: Issue, after: float) -> list[OutsideEvent]:
+        account = await access.account()
+        names = "|".join(map(re.escape, {OWN_NAME, account.login.removesuffix("[bot]") if account else OWN_NAME}))
+        mention = re.compile(rf"^(?![^\S\n]*>).*?(?<![\w/@`])@(?:{names})(?![\w/-]|\.\w)", re.IGNORECASE | re.MULTILINE)
+        said = await access.client.comments(subject)
+        if description.CREDIT_MARKER not in subject.description:
+            said.insert(0, _opening(subject))
+        recent = [each for each in said if "@" in each.text and _seconds(each.written_at) >= after]
+        return [
+            _event(access, subject, comment)
+            for comment in await own_comments.by_others(self._store, access.project, subject, recent)
+            if await access.is_by_writer(comment)
+            if mention.search(await asyncio.to_thread(markup.without_code, comment.text))
+        ]
+
+
+async def _changed(pages: AsyncIterator[Sequence[Issue]], after: float) -> list[Issue]:
+    changed: list[Issue] = []
+    async for page in pages:
+        changed += (fresh := [each for each in page if _seconds(each.updated_at) >= after])
+        if len(fresh) < len(page):
+            break
+    return changed
+
+
+def _is_to_review(pull: Issue) -> bool:
+    """The bot's own pull requests start nothing, or each run could start the next. A fork's is never its own."""
+    is_own = description.CREDIT_MARKER in pull.description and isinstance(pull, PullRequest) and not pull.from_fork
+    return pull.state == "open" and not is_own
+
+
+def _opening(subject: Issue) -> Comment:
+    text = f"{subject.title}\n\n{subject.description}"
+    return Comment("opening", subject.author, text, subject.created_at, author_id=subject.author_id, by_bot=subject.by_bot)
+
+
+def _event(access: ProjectAccess, subject: Issue, comment: Comment) -> OutsideEvent:
+    project, place = access.project, f"{'!' if isinstance(subject, PullRequest) else '#'}{subject.number}"
+    name = f"{wording.name_of(project, subject)} of {project.path}"
+    line = f" on {comment.path}:{comment.line}" if comment.path else ""
+    said = wording.block_quote(comment.text.strip()[:MAX_QUOTED])
+    text = f"In {name}, {' '.join(subject.title.split())!r} ({subject.url}), {comment.author} wrote{line}:\n{said}"
+    return OutsideEvent(f"{project.url} {place} {comment.id}", _seconds(comment.written_at), place, name, text)
+
+
+def _seconds(timestamp: str) -> float:
+    try:
+        return datetime.fromisoformat(timestamp).timestamp()
+    except ValueError:
+        return 0
