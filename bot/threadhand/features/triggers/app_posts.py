@@ -115,7 +115,7 @@ class AppPosts:
                 continue
             if post.withheld:
                 log.warning("The trigger %s cannot read a post. %s", name, post.withheld)
-            elif matches(trigger, post.text):
+            elif await matches(trigger, post.text):
                 thread = post.thread if post.thread.id else None
                 await self._runs.take(Firing(name, trigger, platform.name, post.id, post.text, thread, post.sent))
                 return

@@ -1,6 +1,8 @@
-"""Checks that each webhook could be called."""
+"""Checks that each trigger could start a run."""
 
 from threadhand.features.triggers import TriggersSettings
+from threadhand.errors import Problem
+from threadhand.features.triggers.polled import source_of
 from threadhand.models.probe import Finding
 from threadhand.settings.schema import Settings
 from threadhand.settings.secrets import SHORTEST_SECRET
@@ -10,7 +12,15 @@ async def check(settings: Settings) -> list[Finding]:
     findings, own = [], settings.of(TriggersSettings)
     for name, trigger in own.triggers.items():
         title = f"Trigger {name}"
-        if trigger.app:
+        if trigger.on or trigger.project:
+            try:
+                source = source_of(settings, trigger)
+            except Problem as problem:
+                findings.append(Finding(title, "failed", str(problem)))
+                continue
+        if trigger.on:
+            findings.append(Finding(title, "ok", f"waits for each {trigger.on} in {source}, if it has a `forge`"))
+        elif trigger.app:
             findings.append(Finding(title, "ok", f"waits for posts of {trigger.app} in {trigger.channel}"))
         elif not own.webhook_port:
             findings.append(Finding(title, "failed", "No webhook can arrive. Set webhook_port."))

@@ -1,10 +1,11 @@
-"""Triggers: an app's post in a channel, or a signed webhook, starts a run as the owner whom the operator has named."""
+"""Triggers: an app's post, a signed webhook or an event on a forge starts a run as the trigger's owner."""
 
 import asyncio
 
 from threadhand.feature import Feature
 from threadhand.features.triggers import TriggersSettings
 from threadhand.features.triggers.app_posts import AppPosts
+from threadhand.features.triggers.polled import PolledTriggers
 from threadhand.features.triggers.runs import TriggerRuns
 from threadhand.host import Host
 
@@ -23,6 +24,7 @@ def feature(host: Host) -> Feature:
     async def background() -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(take_webhooks())
+            group.create_task(PolledTriggers(host, runs).keep_polling())
             await posts.keep_catching_up()
 
     return Feature(background=background, hear_app=posts.hear, connected=posts.suspect_gap)

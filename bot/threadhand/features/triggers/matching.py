@@ -1,28 +1,43 @@
 """Whether a payload is wanted, and whether it repeats an earlier one."""
 
+import asyncio
+import logging
 import re
 from hashlib import sha256
 
+import regex
+
 from threadhand.features.triggers import TriggerSettings
 
-# Only what differs each time that the same alert fires. A status code, a host or an issue's number is kept.
-_VARYING = re.compile(
+log = logging.getLogger(__name__)
+
+MAX_MATCH_SECONDS = 1.0
+
+# Only the time of an event is left out. Any other number, such as an order's or a disk's fill, tells two apart.
+_TIME = re.compile(
     r"""
-    \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b     # a UUID
-    | \b[0-9a-f]{32}\b                                  # a trace's or an event's id
-    | \b\d{4}-\d\d-\d\d(?!\d)
-    | (?<![\d:.])\d\d?:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?![\d:])
-    | \b1\d{9}(?:\d{3})?\b                              # seconds or milliseconds since 1970
-    | (?<![\w.-])\d{1,12}(?:\.\d{1,20})?\ ?(?:%|(?:ms|s|min|[kmgt]i?b)\b)
+    (?:\b\d{4}-\d\d-\d\d[t\ ] | (?<![\w:.])) (?:[01]?\d|2[0-3]):[0-5]\d (?::\d\d(?:[.,]\d{1,9})?)? (?![\d:])
+    | (?:time|timestamp|_at|\bts|\bdate)["']?\ ?[:=]\ ?["']?1\d{9}(?:\d{3}|\.\d{1,9})?\b     # since 1970
     """,
     re.VERBOSE,
 )
 
 
-def matches(trigger: TriggerSettings, payload: str) -> bool:
-    return re.search(trigger.match, payload, re.IGNORECASE) is not None
+async def matches(trigger: TriggerSettings, payload: str) -> bool:
+    """A pattern that takes too long counts as found, since a needless run is better than a lost alert."""
+    # A search finds the same without a leading `.*`, which makes it quadratic.
+    pattern = re.sub(r"\A\.\*\??(?!\+)", "", trigger.match)
+    try:
+        # Unlike `re`, this can be given a time limit, and lets other threads run.
+        found = await asyncio.to_thread(
+            regex.search, pattern, payload, regex.IGNORECASE, concurrent=True, timeout=MAX_MATCH_SECONDS
+        )
+    except TimeoutError:
+        log.warning("The pattern %r took too long, so the event starts a run. Simplify `match`.", trigger.match)
+        return True
+    return found is not None
 
 
 def fingerprint_of(payload: str) -> str:
-    steady = _VARYING.sub("#", " ".join(payload.lower().split()))
+    steady = _TIME.sub("#", " ".join(payload.lower().split()))
     return sha256(steady.encode(errors="replace")).hexdigest()

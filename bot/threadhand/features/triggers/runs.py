@@ -8,25 +8,27 @@ from dataclasses import dataclass, replace
 from hashlib import sha256
 
 from threadhand.conversations.actor import Actor
-from threadhand.conversations.messages import MessageInfo
-from threadhand.errors import Refusal
+from threadhand.conversations.messages import MessageExtras, MessageInfo
+from threadhand.errors import Problem, Refusal
 from threadhand.features.triggers import TriggerSettings
 from threadhand.features.triggers.matching import fingerprint_of
 from threadhand.features.triggers.store import Outcome, TriggerEvent, TriggerEvents
 from threadhand.host import Host, new_thread, top_level
-from threadhand.session.events import Person, ThreadNotice
+from threadhand.session.events import Person, SettingChanged, ThreadNotice
 from threadhand.session.log import Thread
 from threadhand.views.text import brief, count, escaped
+from threadhand_tools.text.secrets import mask
 
 log = logging.getLogger(__name__)
 
 HOUR = 3_600
 COUNTED_EXACTLY = 10
+MAX_SHOWN = 600
 
 
 @dataclass(frozen=True)
 class Firing:
-    """One post or one call of a webhook."""
+    """One event."""
 
     name: str
     trigger: TriggerSettings
@@ -37,6 +39,12 @@ class Firing:
     thread: Thread | None = None
     """The post's thread. None: the run opens one."""
     sent: float = 0
+    is_distinct: bool = False
+    """The sender has given the event a key of its own, so it repeats no other, whatever it says."""
+    context: str = ""
+    """The bot's own words about the event, which follow the trigger's prompt."""
+    place: str = ""
+    """Where it happened, for the thread's heading."""
 
     @property
     def digest(self) -> str:
@@ -64,18 +72,39 @@ class TriggerRuns:
             except Refusal as refusal:
                 return await self._turn_away(firing, replace(event, outcome="refused"), f"cannot run. {refusal}")
 
+    async def has_taken(self, firing: Firing) -> bool:
+        return await self._events.get(firing.digest) is not None
+
+    async def platform_of(self, trigger: TriggerSettings) -> str:
+        """The platform that has the trigger's channel. One that is down must not keep another from being asked."""
+        trouble = Problem(f"The bot cannot see the channel {trigger.channel}. Invite it there.")
+        for name, platform in self._host.platforms.items():
+            try:
+                if await platform.channel_info(Thread(name, trigger.channel)):
+                    return name
+            except Problem as problem:
+                trouble = problem
+        raise trouble
+
+    async def warn(self, name: str, trigger: TriggerSettings, why: str) -> None:
+        try:
+            await self._tell(name, trigger, await self.platform_of(trigger), f"failing {int(time.time() // HOUR)}", why)
+        except Problem:
+            log.warning("The trigger %s %s", name, why)
+
     async def _take(self, firing: Firing, event: TriggerEvent) -> Outcome:
         if seen := await self._events.get(event.digest):
             if seen.outcome == "started" and not await self._has_begun(seen):
                 await self._submit(firing, await self._owner(firing))
             return seen.outcome
-        if first := await self._run_repeated_by(event):
+        if not firing.is_distinct and (first := await self._run_repeated_by(event)):
             await self._events.add(replace(event, outcome="repeat", run=first.run))
-            await self._show_repeats(first)
+            await self._show_repeats(first, firing.payload)
             return "repeat"
         most = firing.trigger.max_per_hour
         if await self._events.count(firing.name, "started", since=event.at - HOUR) >= most:
-            why = f"has started {count(most, 'run')} in an hour (max_per_hour), so it is passing over new events."
+            rest = "new events must wait" if firing.trigger.on else "it is passing over new events"
+            why = f"has started {count(most, 'run')} in an hour (max_per_hour), so {rest}."
             return await self._turn_away(firing, replace(event, outcome="capped"), why)
         actor = await self._owner(firing)
         # Noted first: after a crash in between, the cap and the grouping must know of every run.
@@ -87,18 +116,26 @@ class TriggerRuns:
         owner = Person(firing.trigger.owner, firing.trigger.owner)
         if not self._host.platforms[firing.platform].is_own_id(owner.id):
             raise Refusal(f"Its owner, {owner.id}, is not the id of a person on {firing.platform.title()}.")
+        if (project := firing.trigger.project) and project not in self._host.settings.projects:
+            raise Refusal(f"Its project, {project}, is not in `projects`.")
         channel = Thread(firing.platform, firing.trigger.channel)
         return await self._host.actor_for(owner, channel, via="trigger")
 
     async def _submit(self, firing: Firing, actor: Actor) -> None:
         prompt, owner = firing.trigger.prompt, brief(actor.person.name, 40)
+        project, place = firing.trigger.project, firing.place and f" ({firing.place})"
+
+        async def on_its_project() -> MessageExtras:
+            return MessageExtras(before=[SettingChanged("project", project, actor.person)] if project else [])
+
         await self._host.submit(
             actor,
             firing.run_thread,
-            prompt,
+            f"{prompt}\n{firing.context}".rstrip("\n"),
+            fetch_extras=on_its_project,
             key=firing.key if firing.thread else firing.digest,
             quoted=firing.payload,
-            heading=f"⚡ The trigger {brief(firing.name, 60)}, for {owner}: {brief(prompt, 300)}",
+            heading=f"⚡ The trigger {brief(firing.name, 60)}, for {owner}: {brief(prompt, 300)}{place}",
             info=MessageInfo(firing.sent if firing.thread else 0),
         )
 
@@ -114,8 +151,9 @@ class TriggerRuns:
         state = (await self._host.journals.open(first.run)).state
         return first if event.at - first.at < HOUR or state.active else None
 
-    async def _show_repeats(self, first: TriggerEvent) -> None:
+    async def _show_repeats(self, first: TriggerEvent, payload: str) -> None:
         journal = await self._host.journals.open(first.run)
+        # A notice would open the thread of a run that may yet choose to post nothing.
         if not journal.state.requests or journal.state.requests[0].is_hidden:
             return
         repeats = await self._events.count(first.name, "repeat", since=first.at, run=first.run)
@@ -123,18 +161,23 @@ class TriggerRuns:
         times = count(repeats, "time")
         if repeats > COUNTED_EXACTLY:
             times = f"more than {10 ** (len(str(repeats - 1)) - 1):,} times"
-        notice = ThreadNotice(f"🔁 This came again {times}. No other run was started.", key="repeats")
-        await journal.record(lambda: [] if notice in journal.state.announcements.values() else [notice])
+        heading = f"🔁 This came again {times}. No other run was started."
+        text = escaped(brief(mask(payload, self._host.secrets), MAX_SHOWN))
+        notice = ThreadNotice(f"{heading} A repeat reads:\n> {text}", key="repeats")
+        shown = journal.state.announcements.values
+        await journal.record(lambda: [] if any(each.text.startswith(heading) for each in shown()) else [notice])
 
     async def _turn_away(self, firing: Firing, event: TriggerEvent, why: str) -> Outcome:
         """Tells the channel and the owner, at most once in each hour of the clock."""
         trigger = firing.trigger
-        log.warning("The trigger %s %s", firing.name, why)
-        notice = ThreadNotice(escaped(f"⚠️ The trigger {brief(firing.name, 60)} {why}"), pings=(trigger.owner,))
-        channel = top_level(firing.platform, trigger.channel, f"trigger {firing.name}")
-        key = f"{event.outcome} {int(event.at // HOUR)}"
-        await self._host.announce(channel, Person(trigger.owner, trigger.owner), key, notice)
+        await self._tell(firing.name, trigger, firing.platform, f"{event.outcome} {int(event.at // HOUR)}", why)
         if trigger.app:
             # Otherwise catching up would offer the post again. A webhook's sender is refused, and may try again.
             await self._events.add(event)
         return event.outcome
+
+    async def _tell(self, name: str, trigger: TriggerSettings, platform: str, key: str, why: str) -> None:
+        log.warning("The trigger %s %s", name, why)
+        notice = ThreadNotice(escaped(f"⚠️ The trigger {brief(name, 60)} {why}"), pings=(trigger.owner,))
+        channel = top_level(platform, trigger.channel, f"trigger {name}")
+        await self._host.announce(channel, Person(trigger.owner, trigger.owner), key, notice)

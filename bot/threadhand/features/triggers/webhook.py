@@ -69,26 +69,16 @@ class Webhooks:
         if not _is_authentic(request.headers, body, secret):
             return _answer(401, "Sign the body in X-Hub-Signature-256, or send the secret as a bearer token.")
         payload = body.decode("utf-8-sig", errors="replace")
-        if request.headers.get("X-GitHub-Event") == "ping" or not await asyncio.to_thread(matches, trigger, payload):
+        if request.headers.get("X-GitHub-Event") == "ping" or not await matches(trigger, payload):
             return _answer(200, "Received. This event starts no run.")
-        key = next(filter(None, map(request.headers.get, DELIVERY_HEADERS)), secrets.token_hex(16))
+        key = next(filter(None, map(request.headers.get, DELIVERY_HEADERS)), "")
         try:
-            firing = Firing(name, trigger, await self._platform_of(trigger), key, payload)
+            platform = await self._runs.platform_of(trigger)
+            firing = Firing(name, trigger, platform, key or secrets.token_hex(16), payload, is_distinct=bool(key))
             return _answer(*ANSWERS[await self._runs.take(firing)])
         except Problem as problem:
             log.error("The trigger %s could not take a webhook: %s", name, problem)
             return _answer(503, "The event could not be taken. Send it again later. The bot's log has the details.")
-
-    async def _platform_of(self, trigger: TriggerSettings) -> str:
-        """The platform that has the trigger's channel. One that is down must not keep another from being asked."""
-        trouble = Problem(f"The bot cannot see the channel {trigger.channel}. Invite it there.")
-        for name, platform in self._host.platforms.items():
-            try:
-                if await platform.channel_info(Thread(name, trigger.channel)):
-                    return name
-            except Problem as problem:
-                trouble = problem
-        raise trouble
 
 
 def _is_authentic(headers: Mapping[str, str], body: bytes, secret: str) -> bool:

@@ -1,0 +1,147 @@
+"""Triggers with `on`: events that another feature finds by polling, and the answers that go back to them."""
+
+import asyncio
+import json
+import logging
+import time
+from dataclasses import asdict, dataclass, field
+from hashlib import sha256
+
+from threadhand.errors import Problem
+from threadhand.features.triggers import TriggerSettings, TriggersSettings
+from threadhand.features.triggers.matching import matches
+from threadhand.features.triggers.runs import Firing, TriggerRuns
+from threadhand.host import Host
+from threadhand.outside_events import EventSource, OutsideEvent
+from threadhand.session.state import State
+from threadhand.settings.schema import Settings
+from threadhand_tools.workspace.project import without_credentials
+
+log = logging.getLogger(__name__)
+
+SETTINGS_CHECK_SECONDS = 10
+OVERLAP_SECONDS = 300
+"""The service's clock may be behind this machine's."""
+MAX_AGE_SECONDS = 6 * 86_400
+"""Less than the time for which a taken event is remembered."""
+MAX_WAIT_SECONDS = 30 * 86_400
+QUIET_FAILURES = 5
+IN_THE_CHAT = "My answer draws on more than this project, so it is in the team's chat."
+# What these tools tell the model comes from the project or the public web, so the project's readers may have it too.
+_PROJECT_TOOLS = {
+    *("read_file", "list_directory", "grep", "write_file", "edit_file", "apply_patch", "run_shell", "process"),
+    *("sync", "publish", "pull_request", "update_plan", "current_time", "screenshot", "web_search", "stay_silent"),
+}
+
+
+@dataclass
+class _Progress:
+    """Stored as JSON."""
+
+    first: float
+    """When the trigger was added. Nothing older starts a run."""
+    read_to: float
+    waiting: dict[str, tuple[str, float]] = field(default_factory=dict)
+    """For each run's session, the place that waits for its answer, and since when."""
+
+
+class PolledTriggers:
+    def __init__(self, host: Host, runs: TriggerRuns) -> None:
+        self._host, self._runs = host, runs
+
+    async def keep_polling(self) -> None:
+        """Each trigger has a task of its own, so that a service that hangs delays no other."""
+        tasks: dict[str, asyncio.Task[None]] = {}
+        async with asyncio.TaskGroup() as group:
+            while True:
+                for name, trigger in self._host.settings.of(TriggersSettings).triggers.items():
+                    if trigger.on and (name not in tasks or tasks[name].done()):
+                        tasks[name] = group.create_task(self._follow(name))
+                await asyncio.sleep(SETTINGS_CHECK_SECONDS)
+
+    async def _follow(self, name: str) -> None:
+        failures = 0
+        while (trigger := self._host.settings.of(TriggersSettings).triggers.get(name)) and trigger.on:
+            events = self._host.event_source(trigger.on)
+            try:
+                if not events:
+                    raise Problem("It needs `forge`, with the feature pull_requests on.")
+                await self._poll(name, trigger, events)
+                failures = 0
+            except Problem as problem:
+                failures += 1
+                if failures == QUIET_FAILURES:
+                    await self._runs.warn(name, trigger, f"cannot see its events, and will keep trying. {problem}")
+            await asyncio.sleep(events.poll_seconds if events else SETTINGS_CHECK_SECONDS)
+
+    async def _poll(self, name: str, trigger: TriggerSettings, events: EventSource) -> None:
+        source, properties = source_of(self._host.settings, trigger), self._host.store.properties
+        key, began = property_of(name, trigger, source), int(time.time())
+        stored = await properties.get(key)
+        progress = _Progress(**json.loads(stored)) if stored else _Progress(began, began)
+
+        async def save() -> None:
+            nonlocal stored
+            if (text := json.dumps(asdict(progress))) != stored:
+                await properties.replace(key, stored, text)
+                stored = text
+
+        await save()
+        after = max(progress.first, progress.read_to - OVERLAP_SECONDS, began - MAX_AGE_SECONDS)
+        for event in await events.since(str(trigger.on), source, after):
+            if not await matches(trigger, event.text):
+                continue
+            firing = await self._firing(name, trigger, event)
+            if not await self._runs.has_taken(firing):
+                progress.waiting.setdefault(firing.run_thread.session, (event.place, began))
+                await save()
+            if await self._runs.take(firing) != "started":
+                break  # Over the cap, or the owner has no access. It is offered again at the next poll.
+        else:
+            progress.read_to = began
+        for session, (place, since) in list(progress.waiting.items()):
+            answer = answer_of((await self._host.journals.open(session)).state)
+            if answer:
+                await events.answer(source, place, answer, session)
+            if answer is not None or began - since > MAX_WAIT_SECONDS:
+                del progress.waiting[session]
+        await save()
+
+    async def _firing(self, name: str, trigger: TriggerSettings, event: OutsideEvent) -> Firing:
+        cause = "A person who may write to the project names you in" if trigger.on == "mention" else "This is about"
+        context = f"({cause} {event.name}, quoted below. Your answer is posted there.)"
+        platform = await self._runs.platform_of(trigger)
+        return Firing(name, trigger, platform, event.key, event.text, is_distinct=True, context=context, place=event.name)
+
+
+def source_of(settings: Settings, trigger: TriggerSettings) -> str:
+    """The URL of the trigger's project. Raises `Problem` unless its channel may use that project."""
+    in_channel = settings.for_channel(trigger.channel)
+    named = in_channel.named_project(trigger.project)
+    if trigger.project and not named:
+        raise Problem(f"`projects` has no entry {trigger.project}. Correct the trigger's `project`.")
+    if named and named.channels is not None and trigger.channel not in named.channels:
+        raise Problem("Its project may not be used in its channel. Add the channel to the project's `channels`.")
+    return without_credentials((named.source if named else in_channel.project).strip())
+
+
+def answer_of(state: State) -> str | None:
+    """What to post where the run was asked for. Empty for nothing, and None while the run may still answer."""
+    if state.erased_at:
+        return ""
+    if not state.requests or not (ended := (request := state.requests[0]).ended):
+        return None
+    if ended.reason != "answered":
+        return "" if request.stopped_by or len(state.requests) > 1 else None
+    calls = [call for round in request.rounds for call in round.calls if call.result and call.result.outcome == "ok"]
+    has_posted = any((call.arguments or {}).get("action") in ("comment", "reply", "review") for call in calls)
+    if request.chose_silence or has_posted or not request.final_reply:
+        return ""
+    # No card stands before this post, so it must hold nothing that the project's readers could not see anyway.
+    is_of_the_project = len(request.messages) == 1 and all(call.name in _PROJECT_TOOLS for call in calls)
+    return request.final_reply.text if is_of_the_project else IN_THE_CHAT
+
+
+def property_of(name: str, trigger: TriggerSettings, source: str) -> str:
+    """The name under which the trigger's `_Progress` is stored."""
+    return f"polled-{sha256(f'{name} {trigger.on} {source}'.encode(errors='replace')).hexdigest()[:16]}"
