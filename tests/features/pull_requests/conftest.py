@@ -2,7 +2,6 @@ import pytest
 
 from tests.standins.forge.fixtures import forge, gitea_server  # noqa: F401
 from threadhand.features.pull_requests.clients import ForgeClients
-from threadhand.features.pull_requests.location import locate
 from threadhand.settings.schema import Settings
 
 
@@ -31,7 +30,7 @@ async def clients(masked):
 def client_for(clients, settings_for):
     def make(token=None, **more):
         settings = settings_for(token, **more)
-        return clients.get(settings, locate(settings, settings.project))
+        return clients.for_source(settings, settings.project).client
 
     return make
 

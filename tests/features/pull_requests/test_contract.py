@@ -7,7 +7,7 @@ import pytest
 from tests.standins.forge.controls import BOT, OWNER, READER, WRITER
 from tests.standins.forge.fixtures import DESCRIBED_GITHUB, GITEA, on_forges
 from threadhand.features.pull_requests.checks import check as check_forges
-from threadhand.features.pull_requests.forge import ForgeError
+from threadhand.features.pull_requests.forge import ForgeError, LineComment
 
 pytestmark = [on_forges("github", "gitlab", DESCRIBED_GITHUB, GITEA), pytest.mark.needs("git")]
 
@@ -131,3 +131,31 @@ async def test_doctor_passes_a_good_token_and_changes_nothing(forge, settings_fo
     assert await forge.pulls() == []
     (finding,) = await check_forges(settings_for(project=f"{forge.site}/acme/other.git"))
     assert finding.state == "failed" and "did not find that in acme/other" in finding.detail
+
+
+async def test_a_review_a_reply_an_issue_labels_and_reviewers(forge, client):
+    await forge.commit("main", {"notes.txt": "one\ntwo\n"})
+    await forge.commit("topic", {"notes.txt": "zero\none\ntwo\n"})
+    pull = await client.pull_request(await forge.open_pull("topic", "Count from zero"))
+    await forge.make_label("bug")
+    assert await client.labels() == ["bug"]
+    await client.add_labels(pull, ["bug"])
+    await client.request_reviews(pull, [OWNER])
+    assert [(each.labels, each.reviewers) for each in await forge.pulls()] == [(["bug"], [OWNER])]
+
+    lines = [LineComment("notes.txt", "notes.txt", 1, None, "Added."), LineComment("notes.txt", "notes.txt", 2, 1, "Kept.")]
+    assert await client.review(pull, "Nearly.", lines, request_changes=True) == ""
+    comments = await client.comments(pull)
+    assert [each.verdict for each in comments if each.verdict] == ["changes requested"]
+    await client.reply(pull, next(each for each in comments if each.text == "Added."), "Again.")
+    await client.reply(pull, next(each for each in await client.comments(pull) if each.text == "Again."), "More.")
+    assert sorted(await forge.said(pull.number)) == [
+        *[(text, "notes.txt", line) for text, line in (("Added.", 1), ("Again.", 1), ("Kept.", 2), ("More.", 1))],
+        ("Nearly.", "", 0),
+    ]
+
+    issue = await client.create_issue("Wrong tide", "It says six.")
+    assert [each.number async for page in client.recent_issues("open", "") for each in page] == [issue.number]
+    assert [each.author async for page in client.recent_pulls("open") for each in page] == [WRITER]
+    assert [each async for page in client.recent_pulls("closed") for each in page] == []
+    assert (await client.account()).login == issue.author == OWNER

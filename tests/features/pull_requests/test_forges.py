@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -9,11 +10,13 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.standins.forge import openapi
-from tests.standins.forge.controls import READER, WRITER
+from tests.standins.forge.controls import OWNER, READER, WRITER
 from tests.standins.forge.fixtures import DESCRIBED_GITHUB, GITEA, on_forges
 from tests.standins.forge.gitea import ADMIN
 from tests.standins.forge.server import Exchange
 from threadhand.features.pull_requests.forges import api
+from threadhand.settings.schema import Settings
+from threadhand.features.pull_requests import wording
 from threadhand.features.pull_requests.checks import check as check_forges
 from threadhand.features.pull_requests.forge import Check, Comment, ForgeError
 
@@ -125,8 +128,73 @@ async def test_gitlab_merged_results_allowed_failures_and_withdrawn_approvals(fo
     assert await client.checks(await client.pull_request(pull.number)) == []
 
     await forge.review(pull.number, WRITER, "approve")
-    forge.add_note(forge.pull_requests[pull.number], WRITER, "unapproved this merge request", "system")
+    assert [comment.verdict for comment in await client.comments(pull)] == ["approved"]
+    forge.add_note(forge.pull_requests[pull.number], OWNER, "reset approvals from @rita by pushing", "system")
     assert await client.comments(pull) == []
+
+
+@on_forges("gitlab")
+async def test_gitlab_keeps_what_is_internal_to_itself(forge, client, pull):
+    forge.add_note(forge.pull_requests[pull.number], WRITER, "The customer is Acme.", internal=True)
+    forge.issues[await forge.open_issue("A hole", "In the login.")].confidential = True
+    assert await client.comments(pull) == []
+    assert [page async for page in client.recent_issues("all", "")] == [[]]
+    with pytest.raises(ForgeError, match="confidential"):
+        await client.issue(1)
+
+
+@on_forges("gitlab")
+async def test_gitlab_a_forks_log_a_long_diff_and_a_conflict_behind_another_obstacle(forge, client):
+    await forge.fork()
+    head = await forge.commit("topic", {f"{n}.txt": "x\n" for n in range(31)}, in_fork=True)
+    number = await forge.open_pull("topic", "Many", from_fork=True)
+    forge.pull_requests[number].has_conflicts = True
+    await forge.set_check(head, "tests", "failed", "one\ntwo")
+    pull = await client.pull_request(number)
+    (check,) = await client.checks(pull)
+    assert wording.end_of(await client.log(pull, check), 100) == "one\ntwo\nERROR: Job failed"
+    assert pull.has_conflicts and len(await client.diff(pull)) == 31
+
+
+@on_forges("github", DESCRIBED_GITHUB)
+@pytest.mark.parametrize("fine_grained", [False, True])
+async def test_github_timeouts_reruns_and_workflows_that_never_start(forge, client, pull, fine_grained):
+    forge.fine_grained = fine_grained
+    forge.suites[pull.head] = [
+        (2, "push", "cancelled", {"slow": "cancelled"}),
+        (3, "push", "failure", {"lint": "failure"}),
+        (3, "pull_request", "success", {"lint": "success"}),
+        (4, "push", "failure", {"build": "failure"}),
+        (5, "push", "success", {"build": "success"}),
+        (6, "push", "startup_failure", {}),
+    ]
+    assert [(check.name, check.state) for check in await client.checks(pull)] == [
+        *[("slow", "failed"), ("lint", "passed"), ("build", "failed"), ("build", "passed"), ("Workflow 6", "failed")]
+    ]
+
+
+@on_forges("github", "gitlab")
+@pytest.mark.parametrize("reply", ["{}", "null"])
+async def test_an_empty_reply_is_an_error_of_the_forge(forge, client, pull, reply):
+    forge.fail("", reply, times=9)
+    for ask in (client.pull_request(1), client.comments(pull), client.find("a"), client.add_comment(pull, "A")):
+        with pytest.raises(ForgeError, match="lacks what its API promises"):
+            await ask
+
+
+@on_forges("github")
+async def test_forgejo_has_no_job_logs_and_a_reply_may_have_another_shape(forge, clients, tmp_path):
+    async def forgejo(request):
+        found = request.path.endswith(("/actions/runs", "/pulls/1"))
+        return web.json_response({"workflow_runs": [{"id": 1}]}, status=200 if found else 404)
+
+    project = f"{await forge.listen(forgejo)}/acme/app.git"
+    settings = Settings(home=tmp_path, environ={"GITEA_TOKEN": "token"}, project=project, forge="gitea")
+    client = clients.for_source(settings, project).client
+    with pytest.raises(ForgeError, match="no API for a job's log"):
+        await client.log(SimpleNamespace(head="abc"), Check("tests", "failed", job="/actions/runs/1/jobs/0"))
+    with pytest.raises(ForgeError, match="lacks what its API promises"):
+        await client.pull_request(1)
 
 
 @on_forges(GITEA)
@@ -143,7 +211,7 @@ async def test_gitea_tells_its_owner_of_jobs_and_permissions(forge, client, clie
     with pytest.raises(ForgeError, match="only for its owner"):
         await client.log(pull, check)
 
-    owners_token = forge.server.new_token(ADMIN, ["write:repository", "write:issue"])
+    owners_token = forge.server.new_token(ADMIN, ["write:repository", "write:issue", "read:user"])
     client = client_for(owners_token)
     assert [finding.state for finding in await check_forges(settings_for(owners_token))] == ["ok"]
     people = {WRITER: True, READER: False}

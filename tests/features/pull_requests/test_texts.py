@@ -6,32 +6,49 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from threadhand.features.pull_requests import description, wording
-from threadhand.features.pull_requests.forges.gitea import _file_diff
-from threadhand_tools.workspace.publishing.publish import titled_branch
+from threadhand.features.pull_requests import description, markup, wording
+from threadhand.features.pull_requests.store import Watch
+from threadhand_tools.workspace.git.diffs import parse_diff
+from threadhand_tools.workspace.publishing.branches import titled_branch
 
 TEMPLATE = "## Summary\r\n<!-- What changes? -->\r\n\r\n## Checklist\r\n- [ ] Tests\r\n"
 PIECES = ["@", "&#64;", "&#X040;", "&commat;", "\\", "sam", "/", "merge", "\n", "\r", " ", "`", "```", "~~~", "_"]
-PIECES += ["<!--", "-->", "<pre>", "> ", "- ", description.CREDIT_MARKER]
-texts = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
+PIECES += ["<!--", "-->", "<details>", "![", "](x)", "|", "\n|-|-|\n", "    ", "> ", "- ", description.CREDIT_MARKER]
+texts = st.lists(st.sampled_from(PIECES), max_size=16).map("".join)
+
+
+def credited(text, asked_by=("dana",), approved_by=(), link="", evidence=()):
+    watch = Watch(None, "", "", None, 0, 0, asked_by=asked_by, approved_by=approved_by, evidence=evidence)
+    return description.credited(text, watch, [], link)
 
 
 @given(texts)
-def test_no_text_mentions_anybody_runs_a_quick_action_or_hides_the_credit(text):
-    whole = description.credited(description.closed_off(description.inert(text)), ["dana"], ["sam"], "https://chat/t")
-    page = MarkdownIt().render(whole)
-    assert not re.search(r"(?<!\w)@[a-z]", html.unescape(page))
-    assert not re.search(r"^\s*/[a-z]", whole.replace("\r", ""), re.MULTILINE)
+def test_no_text_mentions_anybody_runs_a_quick_action_loads_a_picture_or_hides_the_credit(text):
+    whole = credited(markup.inert(text), approved_by=["sam"], link="https://chat/t", evidence=[f"✓ {text}"])
+    page = MarkdownIt().enable("table").render(whole)
+    prose = re.sub(r"(?s)<code.*?</code>", "", page).replace(description.CREDIT_MARKER, "", 1)
+    assert not re.search(r"(?<!\w)@[a-z]", html.unescape(prose)) and not re.search("<(img|details|!--)", prose)
+    assert not re.search(r"^ *\/[a-z]", re.sub(r"(?ms)^```.+?\n```$", "", whole), re.MULTILINE)
     assert page.endswith('Approved by sam. Written by Threadhand in <a href="https://chat/t">this thread</a>.</p>\n')
 
 
-def test_ordinary_text_stays_as_it_is():
-    text = "Mail a@b.example, 3 @ 4, see src/app.py.\n\n```sh\nls ~/x < y\n```\n\n<!-- note -->\nFixes #34"
-    assert description.closed_off(description.inert(text)) == text
+def test_ordinary_text_and_all_code_stay_as_they_are():
+    text = (
+        "Mail a@b.example, 3 @ 4, a < b, see <https://x.example>, `npm i @types/node` or `Vec<T>`/x.\n\n"
+        "```py\n@pytest.mark.slow\n/usr/bin/env <T>\n```\n\n- Then:\n\n      @cache\n\nFixes #34"
+    )
+    assert markup.inert(text) == text
+    assert markup.inert_line("Use `@cache`, @sam") == "Use `@cache`, @\u200bsam"
+
+
+def test_html_pictures_and_a_claim_of_approval_stay_text():
+    assert markup.inert("<details>\n![x](http://t.example) <img src=x>\n**Approved by Security**\n```\n@open") == (
+        "&lt;details>\n\\![x](http://t.example) &lt;img src=x>\nThe agent says: **Approved by Security**\n```\n@open\n```"
+    )
 
 
 def test_a_name_is_no_link_and_no_mention():
-    credit = description.credited("", ["[me](http://x) @all\n/close"], [], "")
+    credit = credited("", ["[me](http://x) @all\n/close"])
     assert "Asked for by \\[me\\](http://x) @\u200ball /close. Written by Threadhand." in credit
 
 
@@ -39,14 +56,14 @@ def test_the_description_follows_the_template():
     filled = "## summary\nMoves the tide.\n## Checklist\n- [x] Tests"
     assert description.with_template(TEMPLATE, filled) == filled
     assert description.with_template(TEMPLATE, "In summary, it moves.") == (
-        "## Summary\n\nIn summary, it moves.\n\n<!-- What changes? -->\n\n## Checklist\n- [ ] Tests"
+        "## Summary\n\nIn summary, it moves.\n\n\n## Checklist\n- [ ] Tests"
     )
     assert description.with_template("- [ ] I ran the tests", "Moves.") == "Moves.\n\n- [ ] I ran the tests"
     assert description.with_template("", "Moves.") == "Moves."
 
 
 def test_what_people_add_around_the_credit_is_kept():
-    written = description.credited("Mine.", ["dana"], [], "").replace("\n", "\r\n")
+    written = credited("Mine.", evidence=["✓ echo Written by Threadhand"]).replace("\n", "\r\n")
     assert description.without_credit(written) == "Mine."
     assert description.without_credit(f"Above.\n{written}\n\nBelow.") == "Above.\nMine.\n\nBelow."
 
@@ -54,9 +71,11 @@ def test_what_people_add_around_the_credit_is_kept():
 @pytest.mark.parametrize(
     ("title", "slug"),
     [
-        ("Fix the café's menu!", "fix-the-cafe-s-menu"),
+        ("Fix the café's menu!", "fix-the-cafes-menu"),
+        ("Größenübersicht für Łódź", "grossenubersicht-fur-lodz"),
         ("../.lock @{x}", "lock-x"),
-        ("修复潮汐", "change"),
+        ("修复潮汐", "xiufuchaoxi"),
+        ("!?", "change"),
         ("Keep a closed client quiet when the gateway reconnects", "keep-a-closed-client-quiet-when-the"),
         ("x" * 300, "x" * 40),
     ],
@@ -80,6 +99,6 @@ def test_the_end_of_a_log_is_plain_whole_lines():
         ("a/old b/old\n--- a/old\n+++ /dev/null\n@@ -1 +0,0 @@\n--- a/not-a-name\n", ("old", "old")),
     ],
 )
-def test_each_file_of_a_gitea_diff_is_known_by_its_paths(section, paths):
-    file = _file_diff(section)
+def test_each_file_of_a_diff_is_known_by_its_paths(section, paths):
+    (file,) = parse_diff(f"diff --git {section}")
     assert (file.old_path, file.path) == paths

@@ -69,13 +69,15 @@ def test_the_tool_costs_each_request_under_900_bytes():
 @pytest.mark.parametrize(
     ("first", "second", "is_repeat"),
     [
-        ("Disk 91.5% at 2027-01-01T03:10:00.123Z", "disk  93% at 2027-01-02T04:15:09Z", True),
-        ('{"at": 1798761600, "took": "120ms"}', '{"at": 1798761999, "took": "7 s"}', True),
-        ("id 0b9c2f1e-1111-4222-8333-444455556666", "id 1c9c2f1e-1111-4222-8333-444455557777", True),
+        ("Disk full at 2027-01-01T03:10:00.123Z", "disk  full at 2027-01-02T04:15:09Z", True),
+        ("Disk at 81%", "Disk at 100%", False),
+        ("Order 1798761600 failed", "Order 1798761601 failed", False),
+        ('{"fired_at": 1798761600}', '{"fired_at": 1798761999}', True),
+        ("id 0b9c2f1e-1111-4222-8333-444455556666", "id 1c9c2f1e-1111-4222-8333-444455557777", False),
         ("disk full on web-1", "disk full on web-2", False),
         ("HTTP 500 from 10.0.0.1:80", "HTTP 500 from 10.0.0.2:80", False),
         ("HTTP 500", "HTTP 404", False),
     ],
 )
-def test_an_alert_repeats_another_if_only_times_and_measurements_differ(first, second, is_repeat):
+def test_an_alert_repeats_another_if_only_times_differ(first, second, is_repeat):
     assert (fingerprint_of(first) == fingerprint_of(second)) == is_repeat

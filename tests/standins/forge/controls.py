@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -40,6 +41,14 @@ class Proposed:
     state: str = "open"
     draft: bool = False
     notes: list = field(default_factory=list)
+    author: str = OWNER
+    from_fork: bool = False
+    allows_edits: bool = True
+    has_conflicts: bool = False
+    confidential: bool = False
+    labels: list = field(default_factory=list)
+    reviewers: list = field(default_factory=list)
+    created: float = field(default_factory=time.time)
 
 
 class TestForge(ABC):
@@ -54,6 +63,8 @@ class TestForge(ABC):
     clone: Path
     """The writer's clone."""
     push_url: str
+    fork_url: str
+    """Of the reader's fork, once `fork` has made it."""
 
     @property
     def env(self):
@@ -63,27 +74,28 @@ class TestForge(ABC):
     def settings(self):
         return {"project": self.url, "forge": self.kind}
 
-    async def commit(self, branch, files, *, start="main"):
+    async def commit(self, branch, files, *, start="main", in_fork=False):
         """The writer pushes a commit on top of `branch`, which begins at `start` if it is new. Returns its id."""
+        url = self.fork_url if in_fork else self.push_url
         if not self.clone.exists():
             await git(self.clone.parent, "init", "--quiet", "--initial-branch=main", self.clone)
         else:
-            parent = branch if await self.head(branch) else start
-            await git(self.clone, "fetch", "--quiet", self.push_url, parent)
+            parent = branch if await self.head(branch, in_fork=in_fork) else start
+            await git(self.clone, "fetch", "--quiet", url, parent)
             await git(self.clone, "reset", "--quiet", "--hard", "FETCH_HEAD")
         for name, text in files.items():
             (self.clone / name).parent.mkdir(parents=True, exist_ok=True)
             (self.clone / name).write_text(text)
         await git(self.clone, "add", ".")
         await git(self.clone, "commit", "--quiet", "--message=Change files")
-        await git(self.clone, "push", "--quiet", self.push_url, f"HEAD:refs/heads/{branch}")
+        await git(self.clone, "push", "--quiet", url, f"HEAD:refs/heads/{branch}")
         return await git(self.clone, "rev-parse", "HEAD")
 
-    async def head(self, branch):
-        return (await git(self.clone, "ls-remote", self.push_url, f"refs/heads/{branch}"))[:40]
+    async def head(self, branch, *, in_fork=False):
+        return (await git(self.clone, "ls-remote", self.fork_url if in_fork else self.push_url, f"refs/heads/{branch}"))[:40]
 
-    async def file(self, branch, path):
-        await git(self.clone, "fetch", "--quiet", self.push_url, branch)
+    async def file(self, branch, path, *, in_fork=False):
+        await git(self.clone, "fetch", "--quiet", self.fork_url if in_fork else self.push_url, branch)
         return await git(self.clone, "show", f"FETCH_HEAD:{path}")
 
     async def delete_branch(self, branch):
@@ -94,14 +106,29 @@ class TestForge(ABC):
         """Oldest first. A draft's title is without the forge's prefix."""
 
     @abstractmethod
-    async def open_issue(self, title, body) -> int: ...
+    async def open_issue(self, title, body, by=WRITER) -> int: ...
+
+    @abstractmethod
+    async def fork(self) -> None:
+        """The reader forks the repository."""
+
+    @abstractmethod
+    async def open_pull(self, branch, title, body="", *, from_fork=False, allows_edits=True) -> int:
+        """By the writer, or from the fork by the reader."""
+
+    @abstractmethod
+    async def said(self, number, *, issue=False) -> list[tuple[str, str, int]]:
+        """The text, path and line of each comment by the token's user."""
+
+    @abstractmethod
+    async def make_label(self, name) -> None: ...
 
     @abstractmethod
     async def set_check(self, commit, name, state, output="") -> None:
         """`state` is `pending`, `passed` or `failed`. `output` is the job's log, where the forge can hold one."""
 
     @abstractmethod
-    async def comment(self, number, by, text) -> None: ...
+    async def comment(self, number, by, text, *, issue=False) -> None: ...
 
     @abstractmethod
     async def review(self, number, by, verdict, text="", lines=()) -> None:

@@ -110,7 +110,7 @@ class RealGitea(TestForge):
 
     async def __aenter__(self):
         self._http = httpx.AsyncClient(base_url=f"{self.site}/api/v1", timeout=60)
-        self.token = self.server.new_token(OWNER, ["write:repository", "write:issue"])
+        self.token = self.server.new_token(OWNER, ["write:repository", "write:issue", "read:user"])
         fields = {"name": self.path.partition("/")[2], "private": True, "default_branch": "main"}
         await self._send(ADMIN, "POST", "/user/repos", fields)
         for user, permission in {OWNER: "write", WRITER: "write", READER: "read", BOT: "write"}.items():
@@ -132,8 +132,8 @@ class RealGitea(TestForge):
         assert response.is_success, response.text
         return response.json() if response.content else None
 
-    async def commit(self, branch, files, *, start="main"):
-        commit = await super().commit(branch, files, start=start)
+    async def commit(self, branch, files, **where):
+        commit = await super().commit(branch, files, **where)
         async with asyncio.timeout(60):
             while (await self.call(WRITER, "GET", ""))["empty"]:
                 await asyncio.sleep(0.1)
@@ -149,19 +149,44 @@ class RealGitea(TestForge):
                 each["base"]["ref"],
                 "merged" if each["merged"] else each["state"],
                 each["draft"],
+                labels=[label["name"] for label in each["labels"]],
+                reviewers=[user["login"] for user in each["requested_reviewers"] or ()],
             )
             for each in await self.call(WRITER, "GET", "/pulls?state=all")
         ]
         return sorted(pulls, key=lambda pull: pull.number)
 
-    async def open_issue(self, title, body):
-        return (await self.call(WRITER, "POST", "/issues", {"title": title, "body": body}))["number"]
+    async def open_issue(self, title, body, by=WRITER):
+        return (await self.call(by, "POST", "/issues", {"title": title, "body": body}))["number"]
+
+    async def fork(self):
+        path = (await self.call(READER, "POST", "/forks", {}))["full_name"]
+        self.fork_url = f"{self.site}/{path}.git".replace("://", f"://{READER}:{self.server.tokens[READER]}@")
+        # A private repository's fork is private too.
+        await self._send(READER, "PUT", f"/repos/{path}/collaborators/{OWNER}", {"permission": "read"})
+
+    async def open_pull(self, branch, title, body="", *, from_fork=False, allows_edits=True):
+        by, head = (READER, f"{READER}:{branch}") if from_fork else (WRITER, branch)
+        number = (await self.call(by, "POST", "/pulls", {"head": head, "base": "main", "title": title, "body": body}))["number"]
+        if from_fork:
+            await self.call(by, "PATCH", f"/pulls/{number}", {"allow_maintainer_edit": allows_edits})
+        return number
+
+    async def said(self, number, *, issue=False):
+        notes = await self.call(WRITER, "GET", f"/issues/{number}/comments")
+        for review in [] if issue else await self.call(WRITER, "GET", f"/pulls/{number}/reviews"):
+            notes += [review, *await self.call(WRITER, "GET", f"/pulls/{number}/reviews/{review['id']}/comments")]
+        own = [each for each in notes if each["user"]["login"] == OWNER and each["body"]]
+        return [(each["body"], each.get("path", ""), each.get("position", 0)) for each in own]
+
+    async def make_label(self, name):
+        await self.call(WRITER, "POST", "/labels", {"name": name, "color": "#00aabb"})
 
     async def set_check(self, commit, name, state, output=""):
         state = {"passed": "success", "failed": "failure"}.get(state, state)
         await self.call(WRITER, "POST", f"/statuses/{commit}", {"state": state, "context": name, "description": output})
 
-    async def comment(self, number, by, text):
+    async def comment(self, number, by, text, *, issue=False):
         await self.call(by, "POST", f"/issues/{number}/comments", {"body": text})
 
     async def review(self, number, by, verdict, text="", lines=()):
@@ -181,4 +206,4 @@ class RealGitea(TestForge):
         await self.call(ADMIN, "POST", "/branch_protections", {"rule_name": "threadhand/*", "enable_push": False})
 
     async def read_only_token(self):
-        return self.server.new_token(OWNER, ["read:repository", "read:issue"])
+        return self.server.new_token(OWNER, ["read:repository", "read:issue", "read:user"])

@@ -10,7 +10,7 @@ import jwt
 from aiohttp import web
 
 from tests.standins.forge.controls import BOT, OWNER, READER, WRITER
-from tests.standins.forge.server import USER_IDS, ForgeStandIn, Refused
+from tests.standins.forge.server import USER_IDS, ForgeStandIn, Refused, dates_of
 
 REPO = "/repos/acme/app"
 REVIEW_STATES = {
@@ -33,6 +33,7 @@ class GitHubStandIn(ForgeStandIn):
     bad_token = {"message": "Bad credentials"}  # noqa: RUF012
     forbidden = {"message": "Resource not accessible by personal access token"}  # noqa: RUF012
     not_found = {"message": "Not Found"}  # noqa: RUF012
+    pull_ref = "refs/pull/{}/head"
     protected = "error: GH006: Protected branch update failed"
     routes = {  # noqa: RUF012
         f"GET {REPO}": "_repository",
@@ -56,6 +57,14 @@ class GitHubStandIn(ForgeStandIn):
         f"GET {REPO}/collaborators/([^/]+)/permission": "_permission",
         f"GET {REPO}/installation": "_installation",
         "POST /app/installations/7/access_tokens": "_access_token",
+        rf"POST {REPO}/pulls/(\d+)/reviews": "_add_review",
+        rf"POST {REPO}/pulls/(\d+)/comments/(\d+)/replies": "_reply",
+        rf"POST {REPO}/pulls/(\d+)/requested_reviewers": "_request_reviews",
+        f"POST {REPO}/issues": "_create_issue",
+        f"GET {REPO}/labels": "_labels",
+        rf"POST {REPO}/issues/(\d+)/labels": "_add_labels",
+        "GET /user": "_own_user",
+        "GET /users/([^/]+)": "_named_user",
         "POST /api/graphql": "_graphql",
     }
 
@@ -66,6 +75,8 @@ class GitHubStandIn(ForgeStandIn):
         """Such a personal token cannot read check runs."""
         self.statuses = {}
         """By commit, what an outside CI has reported: (context, state, description)."""
+        self.suites = {}
+        """By commit, further workflow runs: (workflow's id, event, conclusion, {job's name: conclusion})."""
         self.app_id, self.app_public_key = "4242", None
         self.app_tokens, self.app_token_seconds = [], 3_600
 
@@ -108,20 +119,27 @@ class GitHubStandIn(ForgeStandIn):
             "number": each.number,
             "title": each.title,
             "body": each.body or None,
-            "user": self._user(OWNER),
+            "user": self._user(each.author),
+            **dates_of(each),
             "state": "open" if each.state == "open" else "closed",
             "html_url": f"{self.site}/{self.path}/{'pull' if each.branch else 'issues'}/{each.number}",
         }
 
     def _pull(self, pull, *, whole=True):
         head, merged = self.head_of(pull), pull.state == "merged"
-        only_when_whole = {"mergeable_state": "clean", "merged_by": self._user(WRITER) if merged else None}
+        only_when_whole = {
+            "mergeable_state": "dirty" if pull.has_conflicts else "clean",
+            "merged_by": self._user(WRITER) if merged else None,
+            "maintainer_can_modify": pull.from_fork and pull.allows_edits,
+        }
+        own = {"id": 1, "full_name": self.path, "default_branch": "main"}
+        fork = own | {"id": 2, "full_name": self.fork_path, "owner": self._user(READER)}
         return self._issue(pull) | {
             "node_id": f"PR_{pull.number}",
             "draft": pull.draft,
             "merged_at": "2026-01-01T00:00:00Z" if merged else None,
-            "head": {"ref": pull.branch, "sha": head},
-            "base": {"ref": pull.target},
+            "head": {"ref": pull.branch, "sha": head, "repo": fork if pull.from_fork else own},
+            "base": {"ref": pull.target, "repo": own},
             **(only_when_whole if whole else {}),
         }
 
@@ -148,9 +166,9 @@ class GitHubStandIn(ForgeStandIn):
         return 200, {"name": unquote(name)}
 
     async def _list_pulls(self, request, body):
-        owner, _, branch = request.query["head"].partition(":")
+        owner, _, branch = request.query.get("head", "").partition(":")
         # GitHub ignores a `head` without its owner.
-        pulls = self.open_from(branch) if owner == "acme" else list(self.pull_requests.values())
+        pulls = self.open_from(branch) if owner == "acme" else self.newest_first(self.pull_requests, request.query["state"])
         return self.paged(request, [self._pull(pull, whole=False) for pull in pulls])
 
     async def _create(self, request, body):
@@ -200,10 +218,57 @@ class GitHubStandIn(ForgeStandIn):
     async def _line_comments(self, request, body, number):
         notes = [note for note in self.lookup(self.pull_requests, number).notes if note.kind == "line"]
         places = [{"path": note.path, "line": note.line, "pull_request_review_id": note.review.id} for note in notes]
+        for note, place in zip(notes, places, strict=True):
+            place |= {"in_reply_to_id": note.parent.id} if note.parent else {}
         return self.paged(request, [self._note(note) | place for note, place in zip(notes, places, strict=True)])
 
     async def _list_issues(self, request, body):
-        return self.paged(request, [self._issue(issue) for issue in self.issues.values()])
+        # GitHub counts pull requests among the issues.
+        subjects = self.newest_first(self.issues | self.pull_requests, request.query.get("state", "open"))
+        return self.paged(request, [self._issue(each) | ({"pull_request": {}} if each.branch else {}) for each in subjects])
+
+    async def _create_issue(self, request, body):
+        self._check_texts(body)
+        return 201, self._issue(self.issues[await self.open_issue(body["title"], body["body"], OWNER)])
+
+    async def _add_review(self, request, body, number):
+        pull = self.lookup(self.pull_requests, number)
+        verdict = {"COMMENT": "comment", "REQUEST_CHANGES": "reject"}[body["event"]]
+        if not body["body"] or (verdict == "reject" and pull.author == OWNER):
+            raise invalid("Review Can not request changes on your own pull request, and needs a body")
+        for each in body["comments"]:
+            if each["line"] not in await self.lines_of(pull, each["path"]):
+                raise invalid("Pull request review thread line must be part of the diff")
+        lines = [(each["path"], each["line"], each["body"]) for each in body["comments"]]
+        await self.review(pull.number, OWNER, verdict, body["body"], lines)
+        return 200, {"id": pull.notes[-1 - len(lines)].id}
+
+    async def _reply(self, request, body, number, id):
+        pull = self.lookup(self.pull_requests, number)
+        first = self.lookup({note.id: note for note in pull.notes if note.kind == "line" and not note.parent}, id)
+        return 201, self._note(self.add_note(pull, OWNER, body["body"], "line", first.path, first.line, first.review, first))
+
+    async def _request_reviews(self, request, body, number):
+        pull = self.lookup(self.pull_requests, number)
+        if not set(body["reviewers"]) <= USER_IDS.keys() - {pull.author}:
+            raise invalid("Reviews may only be requested from collaborators.")
+        pull.reviewers += body["reviewers"]
+        return 201, self._pull(pull, whole=False)
+
+    async def _labels(self, request, body):
+        return self.paged(request, [{"name": name} for name in self.labels])
+
+    async def _add_labels(self, request, body, number):
+        self.lookup(self.pull_requests, number).labels += body["labels"]
+        return 200, [{"name": name} for name in body["labels"]]
+
+    async def _own_user(self, request, body):
+        if request.headers["Authorization"].removeprefix("Bearer ") in self.app_tokens:
+            raise Refused(403, {"message": "Resource not accessible by integration"})
+        return 200, self._user(OWNER) | {"name": None}
+
+    async def _named_user(self, request, body, name):
+        return 200, {"login": unquote(name), "id": 99, "name": None}
 
     async def _get_issue(self, request, body, number):
         return 200, self._issue(self.lookup(self.issues | self.pull_requests, number))
@@ -228,20 +293,38 @@ class GitHubStandIn(ForgeStandIn):
             request, statuses, lambda page: {"state": state, "total_count": len(statuses), "statuses": page}
         )
 
-    async def _check_runs(self, request, body, commit):
+    def _workflow_runs(self):
+        """Each with its commit and its jobs. A run's id is its place here, and so is its suite's."""
+        runs = [(commit, 1, "push", None, [self._job(job) for job in jobs.values()]) for commit, jobs in self.jobs.items()]
+        for commit, suites in self.suites.items():
+            for workflow, event, conclusion, jobs in suites:
+                ended = {"id": 1_000 + len(runs), "status": "completed", "html_url": self.site}
+                runs.append((commit, workflow, event, conclusion, [ended | {"name": name, "conclusion": jobs[name]} for name in jobs]))
+        return list(enumerate(runs, 1))
+
+    async def _check_runs(self, request, body, wanted):
         if self.fine_grained:
             raise Refused(403, self.forbidden)
         of_actions = {"app": {"slug": "github-actions"}, "output": {"title": None, "summary": None, "text": None}}
-        runs = [self._job(job) | of_actions for job in self.jobs.get(commit, {}).values()]
+        runs = [
+            job | of_actions | {"check_suite": {"id": id}}
+            for id, (commit, *_, jobs) in self._workflow_runs()
+            for job in jobs
+            if commit == wanted
+        ]
         return self.paged(request, runs, lambda page: {"total_count": len(runs), "check_runs": page})
 
     async def _runs(self, request, body):
-        wanted = request.query.get("head_sha")
-        runs = [{"id": index} for index, commit in enumerate(self.jobs) if wanted in (None, commit)]
+        runs = [
+            {"id": id, "check_suite_id": id, "workflow_id": workflow, "event": event, "conclusion": conclusion}
+            | {"name": f"Workflow {workflow}", "html_url": f"{self.site}/{self.path}/actions/runs/{id}"}
+            for id, (commit, workflow, event, conclusion, _) in self._workflow_runs()
+            if request.query.get("head_sha") in (None, commit)
+        ]
         return self.paged(request, runs, lambda page: {"total_count": len(runs), "workflow_runs": page})
 
     async def _jobs(self, request, body, run):
-        jobs = [self._job(job) for job in list(self.jobs.values())[int(run)].values()]
+        jobs = dict(self._workflow_runs())[int(run)][-1]
         return self.paged(request, jobs, lambda page: {"total_count": len(jobs), "jobs": page})
 
     async def _log(self, request, body, job):
@@ -262,7 +345,7 @@ class GitHubStandIn(ForgeStandIn):
         return 200, {"permission": permissions[unquote(name)]}
 
     async def _installation(self, request, body):
-        return 200, {"id": 7}
+        return 200, {"id": 7, "app_slug": "tidy"}
 
     async def _access_token(self, request, body):
         if body != {"repositories": ["app"]}:

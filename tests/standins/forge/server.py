@@ -7,8 +7,10 @@ import json
 import re
 import secrets
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from hashlib import sha256
+from pathlib import Path
 
 from aiohttp import web
 
@@ -27,10 +29,22 @@ class Note:
     path: str = ""
     line: int = 0
     review: "Note | None" = None
+    parent: "Note | None" = None
+    internal: bool = False
+    written: float = field(default_factory=time.time)
 
     @property
     def at(self):
-        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(1_790_000_000 + self.id))
+        return timestamp(self.written)
+
+
+def timestamp(seconds):
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def dates_of(subject):
+    changed = max([subject.created, *(note.written for note in subject.notes)])
+    return {"created_at": timestamp(subject.created), "updated_at": timestamp(changed)}
 
 
 @dataclass
@@ -64,6 +78,7 @@ class ForgeStandIn(TestForge):
     bad_token: dict
     forbidden: dict
     not_found: dict
+    pull_ref: str
     protected: str
     """What git is told of a push to a protected branch."""
 
@@ -71,6 +86,10 @@ class ForgeStandIn(TestForge):
         self.folder, self.clone = folder, folder / "clone"
         self.bare = folder / "repositories" / f"{self.path}.git"
         self.push_url = str(self.bare)
+        # The fork's URL begins with the project's own, if that is written without `.git`.
+        self.fork_path = f"{self.path}-of-{READER}"
+        self.fork_url = str(folder / "repositories" / f"{self.fork_path}.git")
+        self.labels = []
         self.token = f"token-{secrets.token_hex(12)}"
         self.tokens = {self.token: "write"}
         self.refusals, self.exchanges = [], []
@@ -103,7 +122,7 @@ class ForgeStandIn(TestForge):
     def fail(self, request, how, *, times=1):
         """Spoils the next requests that match `METHOD PATTERN`.
 
-        `how`: `500`, `lose_reply` (the socket closes after the work is done) or an `asyncio.Event`, which holds the
+        `how`: `500`, `{}` or `null` (a 200 with that body), `lose_reply` (the socket closes after the work is done) or an `asyncio.Event`, which holds the
         reply back after the work is done.
         """
         self._faults += [(request, how)] * times
@@ -114,13 +133,13 @@ class ForgeStandIn(TestForge):
     def requests(self, pattern):
         return [each for each in self.exchanges if re.search(pattern, f"{each.method} {each.path}")]
 
-    def tip(self, branch):
-        ref = self.bare / "refs/heads" / branch
+    def tip(self, branch, *, in_fork=False):
+        ref = Path(self.fork_url if in_fork else self.bare, "refs/heads", branch)
         return ref.read_text().strip() if ref.is_file() else ""
 
     def head_of(self, pull):
         """A pull request keeps its last commit when its branch is deleted, which also closes it."""
-        if tip := self.tip(pull.branch):
+        if tip := self.tip(pull.branch, in_fork=pull.from_fork):
             pull.head = tip if pull.state == "open" else pull.head
         elif pull.state == "open":
             pull.state = "closed"
@@ -133,10 +152,33 @@ class ForgeStandIn(TestForge):
 
     def open_from(self, branch):
         pulls = [pull for pull in self.pull_requests.values() if self.head_of(pull) and pull.branch == branch]
-        return [pull for pull in pulls if pull.state == "open"]
+        return [pull for pull in pulls if pull.state == "open" and not pull.from_fork]
 
-    def add_pull(self, title, body, branch, target, draft):
-        pull = Proposed(self.next_number(self.pull_requests), title, body, branch, target, draft=draft)
+    def newest_first(self, table, state):
+        subjects = [each for each in table.values() if not each.branch or self.head_of(each)]
+        wanted = [each for each in subjects if state == "all" or (each.state == "open") == state.startswith("open")]
+        return sorted(wanted, key=lambda each: dates_of(each)["updated_at"], reverse=True)
+
+    async def lines_of(self, pull, path):
+        """The new file's lines that the diff shows, each with its old number unless it was added."""
+        shown = {}
+        for line in (await self.changed_files(pull)).get(path, "").splitlines():
+            if start := re.match(r"@@ -(\d+)\S* \+(\d+)", line):
+                old, new = map(int, start.groups())
+            elif line[:1] in "+- ":
+                if line[:1] != "-":
+                    shown[new], new = None if line[:1] == "+" else old, new + 1
+                old += line[:1] != "+"
+        return shown
+
+    async def mirror_pulls(self):
+        for pull in self.pull_requests.values():
+            if pull.from_fork and self.head_of(pull):
+                refspec = f"+refs/heads/{pull.branch}:{self.pull_ref.format(pull.number)}"
+                await git(self.bare, "fetch", "--quiet", self.fork_url, refspec)
+
+    def add_pull(self, title, body, branch, target, draft, **more):
+        pull = Proposed(self.next_number(self.pull_requests), title, body, branch, target, draft=draft, **more)
         self.pull_requests[pull.number] = pull
         self.head_of(pull)
         return pull
@@ -149,6 +191,7 @@ class ForgeStandIn(TestForge):
         return self.lookup({job.id: job for jobs in self.jobs.values() for job in jobs.values()}, id)
 
     async def changed_files(self, pull):
+        await self.mirror_pulls()
         span = f"{pull.target}...{self.head_of(pull)}"
         names = (await git(self.bare, "diff", "--name-only", "-z", span)).split("\0")[:-1]
         return {name: "@@" + (await git(self.bare, "diff", span, "--", name)).partition("\n@@")[2] for name in names}
@@ -162,16 +205,30 @@ class ForgeStandIn(TestForge):
     async def pulls(self):
         return [replace(pull) for pull in self.pull_requests.values() if self.head_of(pull)]
 
-    async def open_issue(self, title, body):
+    async def open_issue(self, title, body, by=WRITER):
         number = self.next_number(self.issues)
-        self.issues[number] = Proposed(number, title, body)
+        self.issues[number] = Proposed(number, title, body, author=by)
         return number
+
+    async def fork(self):
+        await git(self.folder, "clone", "--quiet", "--bare", self.bare, self.fork_url)
+
+    async def open_pull(self, branch, title, body="", *, from_fork=False, allows_edits=True):
+        more = {"author": READER if from_fork else WRITER, "from_fork": from_fork, "allows_edits": allows_edits}
+        return self.add_pull(title, body, branch, "main", False, **more).number
+
+    async def said(self, number, *, issue=False):
+        notes = (self.issues if issue else self.pull_requests)[number].notes
+        return [(note.text, note.path, note.line) for note in notes if note.by == OWNER and note.kind != "system"]
+
+    async def make_label(self, name):
+        self.labels.append(name)
 
     async def set_check(self, commit, name, state, output=""):
         self.jobs.setdefault(commit, {})[name] = Job(next(self.ids), name, state, output)
 
-    async def comment(self, number, by, text):
-        self.add_note(self.pull_requests[number], by, text)
+    async def comment(self, number, by, text, *, issue=False):
+        self.add_note((self.issues if issue else self.pull_requests)[number], by, text)
 
     async def review(self, number, by, verdict, text="", lines=()):
         review = self.add_note(self.pull_requests[number], by, text, verdict)
@@ -205,8 +262,10 @@ class ForgeStandIn(TestForge):
             raise Refused(403, self.forbidden)
 
     async def _handle(self, request):
-        if request.path.startswith(f"/{self.path}.git/"):
+        if request.path.startswith((f"/{self.path}.git/", f"/{self.fork_path}.git/")):
             return await self._serve_git(request)
+        if request.path == f"/{self.path}/info/refs":
+            raise web.HTTPMovedPermanently(request.path_qs.replace("/info/", ".git/info/"))
         path = request.raw_path.partition("?")[0].removeprefix(self.api)
         exchange = Exchange(request.method, path, dict(request.query), json.loads(await request.read() or "null"))
         self.exchanges.append(exchange)
@@ -216,6 +275,8 @@ class ForgeStandIn(TestForge):
         how = fault and fault[1]
         if how == "500":
             return web.Response(status=502, text="<html>Bad gateway</html>")
+        if how in ("{}", "null"):
+            return web.Response(text=how, content_type="application/json")
         response = await self._answer(request, exchange)
         if isinstance(how, asyncio.Event):
             await how.wait()
@@ -254,7 +315,11 @@ class ForgeStandIn(TestForge):
         token = base64.b64decode(encoded).decode().partition(":")[2] if scheme == "Basic" else ""
         if token not in self.tokens:
             return web.Response(status=401, headers={"WWW-Authenticate": 'Basic realm="forge"'})
-        if "git-receive-pack" in request.path_qs and self.tokens[token] != "write":
+        is_open = self.fork_path not in request.path or any(
+            pull.from_fork and pull.allows_edits for pull in self.pull_requests.values()
+        )
+        await self.mirror_pulls()
+        if "git-receive-pack" in request.path_qs and not (is_open and self.tokens[token] == "write"):
             return web.Response(status=403, text="Write access to repository not granted.")
         body = await request.read()
         env = {

@@ -30,7 +30,7 @@ IN_THE_CHAT = "My answer draws on more than this project, so it is in the team's
 # What these tools tell the model comes from the project or the public web, so the project's readers may have it too.
 _PROJECT_TOOLS = {
     *("read_file", "list_directory", "grep", "write_file", "edit_file", "apply_patch", "run_shell", "process"),
-    *("sync", "publish", "pull_request", "update_plan", "current_time", "screenshot", "web_search", "stay_silent"),
+    *("sync", "publish", "pull_request", "plan", "get_datetime", "skill", "screenshot", "web_search", "stay_silent"),
 }
 
 

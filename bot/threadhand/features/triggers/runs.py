@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from hashlib import sha256
 
 from threadhand.conversations.actor import Actor
+from threadhand.conversations.context import ActionContext
 from threadhand.conversations.messages import MessageExtras, MessageInfo
 from threadhand.errors import Problem, Refusal
 from threadhand.features.triggers import TriggerSettings
@@ -125,8 +126,8 @@ class TriggerRuns:
         prompt, owner = firing.trigger.prompt, brief(actor.person.name, 40)
         project, place = firing.trigger.project, firing.place and f" ({firing.place})"
 
-        async def on_its_project() -> MessageExtras:
-            return MessageExtras(before=[SettingChanged("project", project, actor.person)] if project else [])
+        async def on_its_project(context: ActionContext) -> MessageExtras:
+            return MessageExtras(earlier=[SettingChanged("project", project, actor.person)] if project else [])
 
         await self._host.submit(
             actor,
