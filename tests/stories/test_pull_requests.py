@@ -94,7 +94,7 @@ async def test_from_a_mention_through_two_fixes_and_a_kill_to_a_merge(team, forg
     await start(team, forge, forge_poll_seconds=0.5)
 
     body = "To seven, as @rita wished.\n/merge"
-    team.model.script(shell("echo the tide is at seven > notes.txt"), publish(body=body), "Published.")
+    team.model.script(shell("echo the tide is at seven > notes.txt"), publish(body=body), publish(body=body), "Published.")
     thread = await team.ask("move the tide")
     assert "Open a pull request into main" in await approve(team, thread, by=team.sam)
     (pull,) = await forge.pulls()
@@ -135,7 +135,7 @@ async def test_from_a_mention_through_two_fixes_and_a_kill_to_a_merge(team, forg
     assert [(each.title, each.state) for each in await forge.pulls()] == [("Move the tide", "merged")]
     await team.published(thread)
     assert [text for text in team.texts(thread) if "Checks:" in text] == [status.text] and "merged" in status.text
-    assert (len(team.model.requests), receipts(team, thread)) == (9, 3)
+    assert (len(team.model.requests), receipts(team, thread)) == (10, 3)
     assert forge.token not in team.bot.log + team.prompt and forge.token.encode() not in stored_bytes(team)
 
 
@@ -335,7 +335,7 @@ async def test_a_forge_that_refuses_is_explained_in_the_thread_and_the_job_is_fi
 
     async def age(store):
         watches = PullRequests(store.database)
-        await watches.save(replace(await watches.get(team.session(thread)), published_at=time.time() - 31 * 86_400))
+        await watches.save(replace((await watches.of_thread(team.session(thread)))["work"], published_at=time.time() - 31 * 86_400))
         return True
 
     await team.stored(age)

@@ -1,3 +1,4 @@
+import asyncio
 from dataclasses import replace
 
 from tests.store.conftest import connect, kind, server, store, url  # noqa: F401
@@ -20,7 +21,16 @@ async def test_a_poll_cannot_end_a_watch_that_a_publish_has_renewed(store):  # n
     (renewed,) = await watches.open_watches()
     assert await watches.save_if_unchanged(replace(renewed, is_open=False))
     assert await watches.open_watches() == []
-    assert (await watches.get(WATCH.thread.session)).number == 3
+    assert (await watches.of_thread(WATCH.thread.session))["work"].number == 3
+
+
+async def test_each_copy_has_its_own_watch(store):  # noqa: F811
+    watches = PullRequests(store.database)
+    await asyncio.gather(*(watches.save(replace(WATCH, folder=folder)) for folder in ("work", "work-web")))
+    first, second = await watches.open_watches()
+    await watches.save(replace(second, number=9))
+    assert await watches.save_if_unchanged(replace(first, is_open=False))
+    assert [(watch.folder, watch.number) for watch in await watches.open_watches()] == [(second.folder, 9)]
 
 
 async def test_a_comments_id_takes_the_place_of_its_text(store):  # noqa: F811

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.tools.workspace.conftest import git, guard, write
+from threadhand_tools.tool import ToolError
 from threadhand_tools.workspace.project import Project
 
 pytestmark = pytest.mark.needs("bwrap")
@@ -58,12 +59,14 @@ async def test_the_model_and_the_card_are_told_of_lfs_and_submodules_and_nothing
     assert await a.diff() == b""
 
     await a.sh("echo two > app.py; echo art | tee a.psd > new.psd; mv b.psd c.psd; echo x > lib/vendored/x")
-    plan = await a.plan("publish", title="Art")
+    with pytest.raises(ToolError, match="would be incomplete"):
+        await a.plan("publish", title="Art")
+    plan = await a.plan("publish", title="Art", leave_out=["a.psd", "new.psd", "lib/vendored/"])
     await plan.run()
 
     assert git(upstream.bare, "diff", "--name-status", "trunk", "threadhand/a") == "M\tapp.py\nR100\tb.psd\tc.psd"
     warnings = " ".join(plan.preview.warnings)
     assert "Git LFS, which the bot does not use: a.psd, new.psd." in warnings
-    assert "the files under lib/vendored." in warnings
+    assert "another repository: lib/vendored." in warnings
     assert b"new.psd" not in await a.diff(may_read=guard("new.psd"))
     assert not (tmp_path / "ran").exists()

@@ -4,7 +4,7 @@ import pytest
 
 from tests.tools.workspace.conftest import contents, git, guard, write
 from threadhand_tools.tool import ToolError
-from threadhand_tools.workspace.git.diffs import readable_patch
+from threadhand_tools.workspace.git.diffs import readable_diff
 from threadhand_tools.workspace.git.repository import Repository
 from threadhand_tools.workspace.guarded import without_guarded
 
@@ -21,10 +21,9 @@ async def test_a_nul_byte_hides_no_code_and_real_binaries_are_listed_with_their_
     (a.root / "old.png").unlink()
     after = await a.workspace.snapshot()
 
-    shown = await readable_patch(Repository(a.folders.private / "git"), before, after, most=100_000)
+    shown = await readable_diff(Repository(a.folders.private / "git"), before, after, most=100_000)
 
-    assert "+/* ␀ */ steal();\n" in shown.text
-    assert "+/* ␀ */ also();\n" in shown.text
+    assert [line for file in shown.files for line in file.lines("+")] == ["/* ␀ */ steal();", "/* ␀ */ also();"]
     assert shown.binaries == {"my logo.png": 2_005}
     assert "my logo.png (2,005 bytes)" in shown.warnings[0]
     assert "NUL" in shown.warnings[1]

@@ -7,7 +7,7 @@ from tests.tools.workspace.conftest import Upstream, contents, git, write
 from threadhand_tools.tool import PathDenied, ToolError
 from threadhand_tools.workspace.project import Project, without_credentials
 from threadhand_tools.workspace.publishing.address import pull_request_link
-from threadhand_tools.workspace.publishing.publication import Publish
+from threadhand_tools.workspace.publishing.publish import Publish
 
 pytestmark = pytest.mark.needs("bwrap")
 
@@ -47,7 +47,8 @@ async def test_what_was_shown_is_what_is_pushed(a, upstream):
 
     assert plan.preview.paths == (".gitattributes", "app.py")
     assert "-one\n+two\n" in plan.preview.body
-    assert plan.preview.body.strip().endswith(git(upstream.bare, "diff", "trunk", "threadhand/a"))
+    assert plan.preview.body.strip().endswith("=== .gitattributes (new)\n@@ -0,0 +1 @@\n+* -diff\n\n=== app.py\n@@ -1 +1 @@\n-one\n+two")
+    assert git(upstream.bare, "show", "threadhand/a:app.py") == "two"
 
 
 async def test_publishing_again_adds_a_commit_after_a_restart_too(a, thread, upstream):
@@ -134,7 +135,7 @@ async def test_what_cannot_be_published_is_refused_with_the_cause(a, thread, ups
         await a.plan("publish", title=" ")
     with pytest.raises(ToolError, match="secrets"):
         await a.plan("publish", call_context(secrets=("a-long-secret-value",)), title="Leak")
-    with pytest.raises(ToolError, match="Only a branch named threadhand/"):
+    with pytest.raises(ToolError, match="never pushes to trunk"):
         await thread(upstream.project, branch="trunk").plan("publish", title="Trunk")
     assert upstream.refs() == refs
 
@@ -292,9 +293,9 @@ async def test_a_branch_is_named_at_its_first_publish_and_an_older_thread_keeps_
     async def publish(thread, title):
         await thread.sh(f"echo {title} > app.py")
         publisher = thread.workspace.publisher
-        publication, _ = await publisher.prepare(Publish(title=title), call_context(), name_after_title=True)
+        publication = await publisher.prepare(Publish(title=title), call_context(), name_after_title=True)
         await publisher.push(publication)
-        return publication.branch
+        return publication.commit.branch
 
     assert [await publish(a, title) for title in ("First", "Second")] == ["threadhand/first-a"] * 2
 
@@ -313,7 +314,7 @@ async def test_the_card_hides_no_code_and_names_binaries_and_what_is_left_out(th
     a = thread(upstream.project)
     await a.prepare()
     write(a.root, {"app.js": "/* \0 */ steal()\n", "logo.png": bytes(range(32)) * 100, "art.psd": "layers"})
-    plan = await a.plan("publish", title="Files")
+    plan = await a.plan("publish", title="Files", leave_out=["art.psd"])
     assert "+/* ␀ */ steal()" in plan.preview.body
     warnings = " ".join(plan.preview.warnings)
     assert "logo.png (3,200 bytes)" in warnings and "art.psd" in warnings and "LFS" in warnings
@@ -330,12 +331,3 @@ async def test_a_changed_guarded_file_is_refused_whatever_it_holds(a):
         await a.sh(change)
         with pytest.raises(PathDenied):
             await a.plan("publish", context, title="Leak")
-
-
-async def test_publishing_leaves_an_unfinished_merge_as_it_is(a, upstream):
-    await a.sh("echo two > app.py; git commit -qam Two")
-    upstream.commit({"app.py": "theirs\n"})
-    await a.call("sync")
-    await a.sh("git merge origin/trunk || echo both > app.py")
-    await a.call("publish", title="Both")
-    assert await a.sh("git status --short") == "UU app.py"

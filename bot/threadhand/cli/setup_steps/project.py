@@ -1,6 +1,7 @@
 """The step that names the project, and turns pull requests on."""
 
 import asyncio
+import json
 import os
 from typing import get_args
 
@@ -12,6 +13,7 @@ from threadhand.features.pull_requests.location import guess_forge, parse_projec
 from threadhand.settings.editing import set_value
 from threadhand.settings.loading import load_settings
 from threadhand.settings.schema import Settings
+from threadhand_tools.workspace.git.mirror import is_git, located
 from threadhand_tools.workspace.project import is_url, without_credentials
 
 FORGES: tuple[Forge, ...] = get_args(Forge)
@@ -34,8 +36,20 @@ def choose_project(settings: Settings) -> None:
         settings = load_settings()
     named = settings.projects.get(settings.project)
     source = named.source if named else settings.project
+    _ask_for_check(settings)
     if is_url(source) and agrees("Should it open pull requests, and follow their checks and reviews?"):
         _connect_forge(settings, source)
+
+
+def _ask_for_check(settings: Settings) -> None:
+    named = settings.projects.get(settings.project)
+    if not is_git(located(named.source if named else settings.project)):
+        return
+    present = (named or settings).check_command
+    say("Before each publish, the bot can run the project's tests on exactly those files, and show the result.")
+    if command := ask(f"The command, such as `make test` (Enter {f'keeps `{present}`' if present else 'skips'}):"):
+        key = f"projects.{json.dumps(settings.project)}.check_command" if named else "check_command"
+        say(set_value(settings.home, key, command))
 
 
 def _site(forge: Forge, source: str) -> str:

@@ -14,7 +14,7 @@ _MENTION = re.compile(r"(?<![a-z0-9])(?:@|&commat;?|&#0*64;?|&#x0*40;?)(?![\s\u2
 _QUICK_ACTION = re.compile(r"^[^\S\n]*(?=/[a-z])", re.IGNORECASE | re.MULTILINE)
 _TAG_OR_IMAGE = re.compile(r"(\\.)|<(?!https?://[^\s<>`]{1,2000}>)(?=[a-z/!?])|!(?=\[)", re.IGNORECASE)
 _CODE_SPAN = re.compile(r"(?<![`\\])((`{1,3})[^`\n]{1,2000}\2)(?!`)")
-_CREDIT = re.compile(r"^([\W_]{0,20}?)(?=[*_]{0,3}(?:(?:approved|asked for) by|written by threadhand)\b)", re.I | re.M)
+_CREDIT = re.compile(r"^([^\w\n]{0,20}?)([*_]{0,3}(?:(?:approved|asked for) by|written by threadhand)\b)", re.I | re.M)
 _END = "The end."
 
 
@@ -77,7 +77,7 @@ def _blocks(text: str) -> list[Token]:
 
 def _prose(text: str) -> str:
     text = _TAG_OR_IMAGE.sub(lambda found: _escaped(found[0]), _without_mentions(text))
-    return _CREDIT.sub(r"\1The agent says: ", text)
+    return _CREDIT.sub(r"\1The agent says: \2", text)
 
 
 def _escaped(found: str) -> str:
