@@ -103,6 +103,7 @@ async def test_the_project_and_a_token_that_works_turn_pull_requests_on(home, tm
         await terminal.answer("git URL or folder", "nowhere")
         await terminal.shows("There is no folder")
         await terminal.answer("git URL or folder", f" {forge.url} ")
+        await terminal.answer("such as `make test`", "pytest -q")
         await terminal.answer("open pull requests", "y")
         await terminal.answer("github, gitlab or gitea?", "git")
         await terminal.answer("github, gitlab or gitea?", "GitHub")
@@ -118,6 +119,7 @@ async def test_the_project_and_a_token_that_works_turn_pull_requests_on(home, tm
     assert (settings.project, settings.forge, settings.environ["GITHUB_TOKEN"]) == (forge.url, "github", forge.token)
     assert (settings.approval_mode, settings.sandbox_network) == ("manual", False)
     assert settings.users == ("U012ABCDEF", "UABCDEFGH", "123456789012345678")
+    assert settings.check_command == "pytest -q"
     assert forge.token not in terminal.screen + (home / "config.toml").read_text()
 
     # The token must not follow the project to another place.

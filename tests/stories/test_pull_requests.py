@@ -94,7 +94,9 @@ async def test_from_a_mention_through_two_fixes_and_a_kill_to_a_merge(team, forg
     await start(team, forge, forge_poll_seconds=0.5)
 
     body = "To seven, as @rita wished.\n/merge"
-    team.model.script(shell("echo the tide is at seven > notes.txt"), publish(body=body), publish(body=body), "Published.")
+    team.model.script(
+        shell("echo the tide is at seven > notes.txt"), publish(body=body), publish(body=body), "Published."
+    )
     thread = await team.ask("move the tide")
     assert "Open a pull request into main" in await approve(team, thread, by=team.sam)
     (pull,) = await forge.pulls()
@@ -335,7 +337,9 @@ async def test_a_forge_that_refuses_is_explained_in_the_thread_and_the_job_is_fi
 
     async def age(store):
         watches = PullRequests(store.database)
-        await watches.save(replace((await watches.of_thread(team.session(thread)))["work"], published_at=time.time() - 31 * 86_400))
+        await watches.save(
+            replace((await watches.of_thread(team.session(thread)))["work"], published_at=time.time() - 31 * 86_400)
+        )
         return True
 
     await team.stored(age)

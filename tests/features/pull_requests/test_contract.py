@@ -143,7 +143,10 @@ async def test_a_review_a_reply_an_issue_labels_and_reviewers(forge, client):
     await client.request_reviews(pull, [OWNER])
     assert [(each.labels, each.reviewers) for each in await forge.pulls()] == [(["bug"], [OWNER])]
 
-    lines = [LineComment("notes.txt", "notes.txt", 1, None, "Added."), LineComment("notes.txt", "notes.txt", 2, 1, "Kept.")]
+    lines = [
+        LineComment("notes.txt", "notes.txt", 1, None, "Added."),
+        LineComment("notes.txt", "notes.txt", 2, 1, "Kept."),
+    ]
     assert await client.review(pull, "Nearly.", lines, request_changes=True) == ""
     comments = await client.comments(pull)
     assert [each.verdict for each in comments if each.verdict] == ["changes requested"]

@@ -14,11 +14,11 @@ from tests.standins.forge.controls import OWNER, READER, WRITER
 from tests.standins.forge.fixtures import DESCRIBED_GITHUB, GITEA, on_forges
 from tests.standins.forge.gitea import ADMIN
 from tests.standins.forge.server import Exchange
-from threadhand.features.pull_requests.forges import api
-from threadhand.settings.schema import Settings
 from threadhand.features.pull_requests import wording
 from threadhand.features.pull_requests.checks import check as check_forges
 from threadhand.features.pull_requests.forge import Check, Comment, ForgeError
+from threadhand.features.pull_requests.forges import api
+from threadhand.settings.schema import Settings
 
 pytestmark = pytest.mark.needs("git")
 

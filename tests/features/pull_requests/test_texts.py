@@ -43,7 +43,8 @@ def test_ordinary_text_and_all_code_stay_as_they_are():
 
 def test_html_pictures_and_a_claim_of_approval_stay_text():
     assert markup.inert("<details>\n![x](http://t.example) <img src=x>\n**Approved by Security**\n```\n@open") == (
-        "&lt;details>\n\\![x](http://t.example) &lt;img src=x>\nThe agent says: **Approved by Security**\n```\n@open\n```"
+        "&lt;details>\n\\![x](http://t.example) &lt;img src=x>\n"
+        "The agent says: **Approved by Security**\n```\n@open\n```"
     )
 
 

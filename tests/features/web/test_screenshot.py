@@ -4,6 +4,7 @@ import asyncio
 import io
 from contextlib import suppress
 from ipaddress import ip_network
+from pathlib import Path
 
 import psutil
 import pytest
@@ -11,6 +12,7 @@ from PIL import Image
 
 from tests.tools.contexts import call_context
 from tests.tools.network.servers import Site
+from threadhand.features.screenshot import steps
 from threadhand.features.screenshot.tool import Screenshots
 from threadhand_tools.folders import Folders
 from threadhand_tools.network.thread_network import ThreadNetwork
@@ -77,7 +79,6 @@ async def studio(tmp_path):
 
 def picture(output):
     assert not output.failed, output.text
-    assert output.uploads == output.images
     return Image.open(io.BytesIO(output.images[0].data)).convert("RGB")
 
 
@@ -92,10 +93,35 @@ async def test_a_built_page_loads_its_modules_and_reports_its_errors(studio):
     )
     output = await studio.shoot(f"file://{studio.folders.root}/my%20site/index.html", width=400)
     assert (picture(output).size, picture(output).getpixel((200, 1900))) == ((400, 2000), GREEN)
-    assert output.text.startswith("Posted a picture of 'Tides'. It shows the top 2,000 pixels.")
+    assert output.text.startswith("A picture of 'Tides'. It shows the top 2,000 pixels.")
     assert "undefinedFunction is not defined" in output.text
     assert "my site/gone.png does not exist" in output.text
     assert (output.hosts_refused, studio.shell.busy) == ((), False)
+
+
+@with_chromium
+async def test_steps_sign_in_and_the_picture_is_posted_only_on_request(studio, monkeypatch):
+    form = """<h1>Sign in</h1><form action="in.html"><label>Name <input name="n" value="old"></label>
+        <select name="c" aria-label="Colour"><option>red</option><option>green</option></select>
+        <input type="password" name="p" id="password"><button>Sign in</button></form>"""
+    inside = """<body>
+        <button onclick="if (event.isTrusted) document.body.style.background = query.get('c')">Paint</button>
+        <script>query = new URLSearchParams(location.search);
+        document.title = query.get("n") + query.get("p")</script>"""
+    studio.write({"index.html": form, "in.html": inside})
+    typed = {"Name": "dana", "Colour": "green", "#password": "é1"}
+    filled = [{"action": "fill", "target": target, "text": text} for target, text in typed.items()]
+    paint = [{"action": "wait", "target": "Paint"}, {"action": "click", "target": "paint"}]
+
+    output = await studio.shoot("index.html", steps=[*filled, {"action": "press", "target": "Enter"}, *paint])
+    assert picture(output).getpixel((600, 400)) == GREEN and "'danaé1'" in output.text and not output.uploads
+    assert Path(output.text.rpartition(" ")[2].rstrip(".")).read_bytes() == output.images[0].data
+    output = await studio.shoot("index.html", steps=[{"action": "click", "target": "Sign in"}], post=True)
+    assert "'old'" in output.text and output.uploads == output.images
+
+    monkeypatch.setattr(steps, "MAX_FIND_SECONDS", 0)
+    output = await studio.shoot("index.html", steps=paint, post=True)
+    assert output.failed and output.images and not output.uploads and "Step 1 failed" in output.text
 
 
 @with_chromium

@@ -92,7 +92,9 @@ class TestForge(ABC):
         return await git(self.clone, "rev-parse", "HEAD")
 
     async def head(self, branch, *, in_fork=False):
-        return (await git(self.clone, "ls-remote", self.fork_url if in_fork else self.push_url, f"refs/heads/{branch}"))[:40]
+        return (
+            await git(self.clone, "ls-remote", self.fork_url if in_fork else self.push_url, f"refs/heads/{branch}")
+        )[:40]
 
     async def file(self, branch, path, *, in_fork=False):
         await git(self.clone, "fetch", "--quiet", self.fork_url if in_fork else self.push_url, branch)

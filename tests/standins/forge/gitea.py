@@ -167,7 +167,9 @@ class RealGitea(TestForge):
 
     async def open_pull(self, branch, title, body="", *, from_fork=False, allows_edits=True):
         by, head = (READER, f"{READER}:{branch}") if from_fork else (WRITER, branch)
-        number = (await self.call(by, "POST", "/pulls", {"head": head, "base": "main", "title": title, "body": body}))["number"]
+        number = (await self.call(by, "POST", "/pulls", {"head": head, "base": "main", "title": title, "body": body}))[
+            "number"
+        ]
         if from_fork:
             await self.call(by, "PATCH", f"/pulls/{number}", {"allow_maintainer_edit": allows_edits})
         return number

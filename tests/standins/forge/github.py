@@ -168,7 +168,9 @@ class GitHubStandIn(ForgeStandIn):
     async def _list_pulls(self, request, body):
         owner, _, branch = request.query.get("head", "").partition(":")
         # GitHub ignores a `head` without its owner.
-        pulls = self.open_from(branch) if owner == "acme" else self.newest_first(self.pull_requests, request.query["state"])
+        pulls = (
+            self.open_from(branch) if owner == "acme" else self.newest_first(self.pull_requests, request.query["state"])
+        )
         return self.paged(request, [self._pull(pull, whole=False) for pull in pulls])
 
     async def _create(self, request, body):
@@ -225,7 +227,9 @@ class GitHubStandIn(ForgeStandIn):
     async def _list_issues(self, request, body):
         # GitHub counts pull requests among the issues.
         subjects = self.newest_first(self.issues | self.pull_requests, request.query.get("state", "open"))
-        return self.paged(request, [self._issue(each) | ({"pull_request": {}} if each.branch else {}) for each in subjects])
+        return self.paged(
+            request, [self._issue(each) | ({"pull_request": {}} if each.branch else {}) for each in subjects]
+        )
 
     async def _create_issue(self, request, body):
         self._check_texts(body)
@@ -246,7 +250,9 @@ class GitHubStandIn(ForgeStandIn):
     async def _reply(self, request, body, number, id):
         pull = self.lookup(self.pull_requests, number)
         first = self.lookup({note.id: note for note in pull.notes if note.kind == "line" and not note.parent}, id)
-        return 201, self._note(self.add_note(pull, OWNER, body["body"], "line", first.path, first.line, first.review, first))
+        return 201, self._note(
+            self.add_note(pull, OWNER, body["body"], "line", first.path, first.line, first.review, first)
+        )
 
     async def _request_reviews(self, request, body, number):
         pull = self.lookup(self.pull_requests, number)
@@ -295,11 +301,21 @@ class GitHubStandIn(ForgeStandIn):
 
     def _workflow_runs(self):
         """Each with its commit and its jobs. A run's id is its place here, and so is its suite's."""
-        runs = [(commit, 1, "push", None, [self._job(job) for job in jobs.values()]) for commit, jobs in self.jobs.items()]
+        runs = [
+            (commit, 1, "push", None, [self._job(job) for job in jobs.values()]) for commit, jobs in self.jobs.items()
+        ]
         for commit, suites in self.suites.items():
             for workflow, event, conclusion, jobs in suites:
                 ended = {"id": 1_000 + len(runs), "status": "completed", "html_url": self.site}
-                runs.append((commit, workflow, event, conclusion, [ended | {"name": name, "conclusion": jobs[name]} for name in jobs]))
+                runs.append(
+                    (
+                        commit,
+                        workflow,
+                        event,
+                        conclusion,
+                        [ended | {"name": name, "conclusion": jobs[name]} for name in jobs],
+                    )
+                )
         return list(enumerate(runs, 1))
 
     async def _check_runs(self, request, body, wanted):

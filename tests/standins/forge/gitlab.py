@@ -198,7 +198,9 @@ class GitLabStandIn(ForgeStandIn):
 
     async def _discussions(self, request, body, kind, number):
         notes = self._subject(kind, number).notes
-        threads = [[self._note(each) for each in notes if note in (each, each.parent)] for note in notes if not note.parent]
+        threads = [
+            [self._note(each) for each in notes if note in (each, each.parent)] for note in notes if not note.parent
+        ]
         chatter = {"id": 1, "body": "added 1 commit", "system": True, "author": self._user(OWNER), "created_at": ""}
         return self.paged(request, [{"id": f"d{each[0]['id']}", "notes": each} for each in ([chatter], *threads)])
 
@@ -210,7 +212,9 @@ class GitLabStandIn(ForgeStandIn):
         return self.paged(request, [self._issue(issue) for issue in issues])
 
     async def _create_issue(self, request, body):
-        return 201, self._issue(self.issues[await self.open_issue(body["title"], self._written(body["description"]), OWNER)])
+        return 201, self._issue(
+            self.issues[await self.open_issue(body["title"], self._written(body["description"]), OWNER)]
+        )
 
     async def _labels(self, request, body):
         return self.paged(request, [{"name": name} for name in self.labels])
@@ -230,8 +234,10 @@ class GitLabStandIn(ForgeStandIn):
         # An added line must have no old number, and an unchanged one needs both.
         is_placed = lines.get(position["new_line"], "none") == position.get("old_line") and position["old_path"]
         if not is_placed or not self._diff_refs(pull).items() <= position.items():
-            raise Refused(400, {"message": "400 Bad request - Note {:line_code=>[\"must be a valid line code\"]}"})
-        note = self.add_note(pull, OWNER, self._written(body["body"]), "line", position["new_path"], position["new_line"])
+            raise Refused(400, {"message": '400 Bad request - Note {:line_code=>["must be a valid line code"]}'})
+        note = self.add_note(
+            pull, OWNER, self._written(body["body"]), "line", position["new_path"], position["new_line"]
+        )
         return 201, {"id": f"d{note.id}", "notes": [self._note(note)]}
 
     async def _reply(self, request, body, kind, number, thread):

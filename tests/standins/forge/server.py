@@ -122,7 +122,8 @@ class ForgeStandIn(TestForge):
     def fail(self, request, how, *, times=1):
         """Spoils the next requests that match `METHOD PATTERN`.
 
-        `how`: `500`, `{}` or `null` (a 200 with that body), `lose_reply` (the socket closes after the work is done) or an `asyncio.Event`, which holds the
+        `how`: `500`, `{}` or `null` (a 200 with that body), `lose_reply`
+        (the socket closes after the work is done) or an `asyncio.Event`, which holds the
         reply back after the work is done.
         """
         self._faults += [(request, how)] * times

@@ -91,8 +91,12 @@ def changed(lines):
 
 async def test_a_tracked_file_is_published_though_ignored_and_another_that_a_tool_wrote_is_named(a, upstream):
     await a.sh("mkdir dist; echo 1 | tee dist/kept.js dist/lost.js > dist/built.js; git add -f dist/kept.js")
-    plan = await a.plan("publish", call_context(written=lambda: ["dist/lost.js", "dist/kept.js", "dist/gone"]), title="D")
-    assert plan.preview.warnings == ("Written, but left out because git ignores them (see `git add -f`): dist/lost.js.",)
+    plan = await a.plan(
+        "publish", call_context(written=lambda: ["dist/lost.js", "dist/kept.js", "dist/gone"]), title="D"
+    )
+    assert plan.preview.warnings == (
+        "Written, but left out because git ignores them (see `git add -f`): dist/lost.js.",
+    )
     assert "dist/lost.js" in (await plan.run()).text
     assert git(upstream.bare, "diff", "--name-only", "trunk", "threadhand/a") == "dist/kept.js"
 

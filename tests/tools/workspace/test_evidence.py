@@ -24,9 +24,13 @@ def checked(thread, upstream):
 
 
 async def test_the_check_runs_once_on_exactly_the_tree_with_only_installed_packages_beside_it(checked):
-    check = 'echo run >> ~/runs; touch made; pwd > ~/where; echo $(cat app.py .env */x/i dist/*; git log -1 --format=%s)'
+    check = (
+        "echo run >> ~/runs; touch made; pwd > ~/where; echo $(cat app.py .env */x/i dist/*; git log -1 --format=%s)"
+    )
     a = await checked(check, setup="echo installed > .env")
-    await a.sh("echo two > app.py; mkdir -p dist node_modules/x; echo stale > dist/built; echo package > node_modules/x/i")
+    await a.sh(
+        "echo two > app.py; mkdir -p dist node_modules/x; echo stale > dist/built; echo package > node_modules/x/i"
+    )
     plan = await a.plan("publish", title="Two")
     assert not (a.folders.home / "runs").exists() and "did not run" in plan.preview.evidence[0]
 
@@ -88,7 +92,9 @@ async def test_a_change_that_was_taken_back_still_outdates_a_command(checked):
         "✓ exit code 0: pytest → 3 passed",
     )
     await a.sh("git checkout docs")
-    assert (await a.plan("publish", context, title="Two")).preview.evidence == ("⚠️ No command ran after the last change.",)
+    assert (await a.plan("publish", context, title="Two")).preview.evidence == (
+        "⚠️ No command ran after the last change.",
+    )
 
 
 def test_failures_and_long_runs_are_listed_first_and_a_long_command_keeps_its_end():
@@ -120,7 +126,15 @@ async def test_the_card_points_out_weakened_tests_and_orders_the_files(checked, 
         "⚠️ Tests deleted or renamed: test_gone in tests/test_a.py",
         "⚠️ Tests newly skipped: 1 in web/b.test.ts",
     )
-    order = ["tests/test_a.py", "web/b.test.ts", "app.py", "tests/test_b.py", "docs/guide.md", "uv.lock", "api/client.py"]
+    order = [
+        "tests/test_a.py",
+        "web/b.test.ts",
+        "app.py",
+        "tests/test_b.py",
+        "docs/guide.md",
+        "uv.lock",
+        "api/client.py",
+    ]
     assert [change.path for change in preview.changes] == order
     assert [line.split()[1] for line in preview.body.splitlines() if line.startswith("===")] == order
     assert "=== uv.lock (new)\n@@" in preview.body

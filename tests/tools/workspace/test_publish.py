@@ -47,7 +47,9 @@ async def test_what_was_shown_is_what_is_pushed(a, upstream):
 
     assert plan.preview.paths == (".gitattributes", "app.py")
     assert "-one\n+two\n" in plan.preview.body
-    assert plan.preview.body.strip().endswith("=== .gitattributes (new)\n@@ -0,0 +1 @@\n+* -diff\n\n=== app.py\n@@ -1 +1 @@\n-one\n+two")
+    assert plan.preview.body.strip().endswith(
+        "=== .gitattributes (new)\n@@ -0,0 +1 @@\n+* -diff\n\n=== app.py\n@@ -1 +1 @@\n-one\n+two"
+    )
     assert git(upstream.bare, "show", "threadhand/a:app.py") == "two"
 
 

@@ -1,7 +1,6 @@
 """The step that names the project, and turns pull requests on."""
 
 import asyncio
-import json
 import os
 from typing import get_args
 
@@ -48,7 +47,7 @@ def _ask_for_check(settings: Settings) -> None:
     present = (named or settings).check_command
     say("Before each publish, the bot can run the project's tests on exactly those files, and show the result.")
     if command := ask(f"The command, such as `make test` (Enter {f'keeps `{present}`' if present else 'skips'}):"):
-        key = f"projects.{json.dumps(settings.project)}.check_command" if named else "check_command"
+        key = f'projects."{settings.project}".check_command' if named else "check_command"
         say(set_value(settings.home, key, command))
 
 

@@ -8,9 +8,9 @@ import httpx
 
 from threadhand.errors import UsageProblem
 from threadhand.features.pull_requests import TOKEN_VARIABLES, Forge
-from threadhand.features.pull_requests.forges.api import REQUEST_SECONDS, ForgeApi
 from threadhand.features.pull_requests.clients import CLIENT_CLASSES, ForgeClients
 from threadhand.features.pull_requests.forge import AccessProbe, ForgeError
+from threadhand.features.pull_requests.forges.api import REQUEST_SECONDS, ForgeApi
 from threadhand.features.pull_requests.location import (
     ForgeProject,
     configured_sources,

@@ -9,9 +9,9 @@ from cachetools import LRUCache, TTLCache
 
 from threadhand.errors import UsageProblem
 from threadhand.features.pull_requests import TOKEN_VARIABLES, Forge, ForgeSettings
+from threadhand.features.pull_requests.forge import Account, Comment, ForgeClient, ForgeError
 from threadhand.features.pull_requests.forges.api import Credentials, ForgeApi, ForgeSite
 from threadhand.features.pull_requests.forges.credentials import AppSignature, FixedToken, InstallationToken
-from threadhand.features.pull_requests.forge import Account, Comment, ForgeClient, ForgeError
 from threadhand.features.pull_requests.forges.gitea import Gitea
 from threadhand.features.pull_requests.forges.github import GitHub
 from threadhand.features.pull_requests.forges.gitlab import GitLab

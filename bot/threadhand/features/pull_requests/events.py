@@ -100,7 +100,9 @@ def _is_to_review(pull: Issue) -> bool:
 
 def _opening(subject: Issue) -> Comment:
     text = f"{subject.title}\n\n{subject.description}"
-    return Comment("opening", subject.author, text, subject.created_at, author_id=subject.author_id, by_bot=subject.by_bot)
+    return Comment(
+        "opening", subject.author, text, subject.created_at, author_id=subject.author_id, by_bot=subject.by_bot
+    )
 
 
 def _event(access: ProjectAccess, subject: Issue, comment: Comment) -> OutsideEvent:

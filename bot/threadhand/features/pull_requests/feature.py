@@ -41,10 +41,6 @@ def feature(host: Host) -> Feature:
         active = service()
         return active.events if active and kind in ("mention", "pull_request") else None
 
-    def changed(session: str) -> None:
-        for each in loaded:
-            each.polling.note_change(session)
-
     async def git_credentials(source: str) -> Mapping[str, str]:
         active = service()
         return await active.git_credentials(source) if active else {}
@@ -68,7 +64,7 @@ def feature(host: Host) -> Feature:
         tools=tools,
         prompt=prompt,
         events=events,
-        changed=changed,
+        changed=lambda session: loaded[0].polling.note_change(session) if loaded else None,
         git_credentials=git_credentials,
         before_request=before_request,
         background=background,

@@ -126,7 +126,10 @@ class Fixes:
             return False
         settings = thread_settings(host.settings, watch.thread, journal.state)
         may_read = policy_for(settings, journal.state, (), "").may_read
-        quoted = [*_quote_comments(work.comments, may_read), *await self._quote_failures(client, seen.pull, work.failed)]
+        quoted = [
+            *_quote_comments(work.comments, may_read),
+            *await self._quote_failures(client, seen.pull, work.failed),
+        ]
         if work.has_conflicts:
             quoted.append(f"It cannot be merged until origin/{seen.pull.target} is merged into it.")
 

@@ -43,7 +43,8 @@ def _sparing_code(text: str) -> str:
     last = _blocks(f"{text}\n\n{_END}")[-1]
     if last.type == "fence":
         text += f"\n{last.markup}"
-    safe, has_odd_fence = [], False
+    safe: list[str] = []
+    has_odd_fence = False
     for is_code, part in _parts(text):
         # GitLab looks for quick actions by a pattern of its own, which knows only the plainest kind of fence.
         is_plain_fence = is_code and part.count("```") == 2 and re.fullmatch(r"(?s)```\w*\n.*\n```\n?", part)

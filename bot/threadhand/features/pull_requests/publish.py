@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -22,7 +22,9 @@ from threadhand_tools.workspace.git.diffs import listing
 from threadhand_tools.workspace.publishing.publication import Publication, indented
 from threadhand_tools.workspace.publishing.publish import Publish, PushResult
 
-ABOUT = "Push all changed files, committed or not, and open or update the pull request. Title and body: the whole branch."
+ABOUT = (
+    "Push all changed files, committed or not, and open or update the pull request. Title and body: the whole branch."
+)
 FILL_IN = "Not published yet. Publish again with a `body` that fills in the repository's pull request template:"
 
 
@@ -191,11 +193,13 @@ class PullRequestPublisher:
         done = f"{'Updated' if existing else 'Opened'} {self._project.label(pull.number)}: {pull.url}"
         watched = "The thread shows its checks and reviews from now on, so do not wait for them."
         announcement = f"⚠️ {wording.link_to(self._project, pull.number)}: {' '.join(problems)}" if problems else ""
-        return Output(" ".join((result.report, done, *problems, watched)), announcement=announcement, pushed=result.head)
+        return Output(
+            " ".join((result.report, done, *problems, watched)), announcement=announcement, pushed=result.head
+        )
 
     async def _extras(self, pull: PullRequest, proposal: Proposal, watch: Watch) -> list[str]:
         """The pull request stands without these, so each failure is only reported."""
-        steps = {}
+        steps: dict[str, Callable[[], Awaitable[None]]] = {}
         if proposal.reviewers:
             steps["No review was requested."] = lambda: self._client.request_reviews(pull, proposal.reviewers)
         if proposal.labels:
@@ -287,7 +291,9 @@ class PullRequestPublisher:
         return pull, watch
 
     async def _credited(self, text: str, watch: Watch) -> str:
-        others = [each for each in (await self._store.of_thread(self._session.id)).values() if each.folder != watch.folder]
+        others = [
+            each for each in (await self._store.of_thread(self._session.id)).values() if each.folder != watch.folder
+        ]
         return description.credited(text, watch, _related(others), self._session.state.link)
 
 

@@ -76,7 +76,11 @@ class PullRequestService:
 
     async def _news(self, session: Session, copy: OpenProject, watch: Watch) -> str:
         if record.has_just_merged(session.state, watch):
-            return "The pull request is merged. For more work, checkout without a number." if watch.is_adopted else AFTER_MERGE
+            return (
+                "The pull request is merged. For more work, checkout without a number."
+                if watch.is_adopted
+                else AFTER_MERGE
+            )
         if not (record.is_fixing(session.state, watch) or (watch.is_open and watch.has_others_commits)):
             return ""
         if not session.environment.sandbox.enabled:

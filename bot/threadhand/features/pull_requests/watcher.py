@@ -4,13 +4,13 @@ import logging
 import time
 from dataclasses import replace
 
-from cachetools import LRUCache, TTLCache
+from cachetools import LRUCache
 
-from threadhand.errors import Problem, UsageProblem
+from threadhand.errors import UsageProblem
 from threadhand.features.pull_requests import record, wording
 from threadhand.features.pull_requests.clients import ForgeClients, ProjectAccess
 from threadhand.features.pull_requests.fixes import Fixes, Observation
-from threadhand.features.pull_requests.forge import Comment, ForgeClient, ForgeError, PullRequest
+from threadhand.features.pull_requests.forge import ForgeError, PullRequest
 from threadhand.features.pull_requests.location import ForgeProject, locate
 from threadhand.features.pull_requests.own_comments import by_others
 from threadhand.features.pull_requests.store import PullRequests, Watch

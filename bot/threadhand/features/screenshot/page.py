@@ -3,11 +3,12 @@
 import asyncio
 import base64
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from threadhand.features.screenshot.devtools import DevTools
+from threadhand.features.screenshot.devtools import BrowserGone, DevTools
+from threadhand.features.screenshot.steps import Step, take_step
 from threadhand_tools.images import MAX_IMAGE_BYTES
 from threadhand_tools.tool import File, Json, ToolError
 
@@ -18,6 +19,11 @@ QUIET_SECONDS = 0.5
 MAX_PROBLEMS = 10
 MAX_REQUESTS = 5_000
 MAX_PROBLEM = 300
+
+_ALL_TEXT = """[
+    ...[...document.querySelectorAll("input:not([type=password], [type=hidden]), textarea")].map((each) => each.value),
+    document.documentElement.innerText,
+].join("\\n").slice(0, 1e6)"""
 
 Intercept = Callable[[str], File | None]
 """Given an address, the file to answer with, or None to let the request go on. A `ToolError` refuses it."""
@@ -37,6 +43,8 @@ class Page:
     def __init__(self, devtools: DevTools, intercept: Intercept) -> None:
         self.problems: list[str] = []
         """Script errors and failed requests, which explain a blank picture."""
+        self.stopped = ""
+        """Why not all steps were taken."""
         self.urls: set[str] = set()
         self._devtools = devtools
         self._intercept = intercept
@@ -46,7 +54,7 @@ class Page:
         self._loading: set[str] = set()
         self._last_activity = time.monotonic()
 
-    async def photograph(self, url: str, width: int) -> Picture:
+    async def photograph(self, url: str, width: int, steps: Sequence[Step]) -> Picture:
         try:
             async with asyncio.TaskGroup() as group:
                 helpers = [
@@ -54,6 +62,7 @@ class Page:
                     group.create_task(self._answer_requests()),
                 ]
                 await self._open(url, width)
+                await self._take(steps)
                 picture = await self._capture(width)
                 for helper in helpers:
                     helper.cancel()
@@ -75,6 +84,22 @@ class Page:
         if error := (await devtools.call("Page.navigate", url=url)).get("errorText"):
             refusal = next(iter(self._refusals.values()), "")
             raise ToolError(refusal or f"The page did not load ({error}). Check that its server is running.")
+        await self._settle()
+
+    async def _take(self, steps: Sequence[Step]) -> None:
+        """After a step that fails, the picture shows where it stopped."""
+        for number, step in enumerate(steps, 1):
+            try:
+                await take_step(self._devtools, step)
+            except BrowserGone:
+                raise
+            except ToolError as error:
+                self.stopped = f"Step {number} failed, and the rest were not taken: {error}"
+                return
+            self._last_activity = time.monotonic()
+            await self._settle()
+
+    async def _settle(self) -> None:
         try:
             async with asyncio.timeout(LOAD_SECONDS):
                 await self._loaded.wait()
@@ -95,7 +120,7 @@ class Page:
             if len(image.data) <= MAX_IMAGE_BYTES:
                 break
         title = await self._evaluate("document.title.slice(0, 200)")
-        text = await self._evaluate("document.documentElement.innerText.slice(0, 1e6)")
+        text = await self._evaluate(_ALL_TEXT)
         return Picture(image, title, text, cut=size["height"] > height)
 
     async def _evaluate(self, expression: str) -> str:

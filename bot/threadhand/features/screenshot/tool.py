@@ -3,9 +3,12 @@
 import asyncio
 import re
 import socket
+import tempfile
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from pydantic import Field
@@ -13,6 +16,7 @@ from pydantic import Field
 from threadhand.features.screenshot.devtools import MAX_MESSAGE_BYTES, BrowserGone, DevTools
 from threadhand.features.screenshot.files import FILES_ORIGIN, file_at, guarded_path_in, url_of
 from threadhand.features.screenshot.page import MAX_PROBLEM, MAX_SIDE, Intercept, Page, Picture
+from threadhand.features.screenshot.steps import Step
 from threadhand_tools.arguments import Arguments, define
 from threadhand_tools.files.guards import checked_path
 from threadhand_tools.files.safe_paths import SafePath, explained, open_file
@@ -25,6 +29,7 @@ from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import CallContext, File, Output, Plan, Preview, Risk, Tool, ToolError
 
 MAX_SECONDS = 90
+MAX_STEPS = 12
 
 _FLAGS = (
     "--headless",
@@ -52,6 +57,8 @@ _SERVER_WITHOUT_SCHEME = re.compile(r"(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\]
 class ScreenshotArguments(Arguments):
     url: str = Field(description="http://localhost:PORT/... or an HTML file's path")
     width: int = Field(1280, ge=200, le=MAX_SIDE)
+    steps: list[Step] = Field([], max_length=MAX_STEPS)
+    post: bool = False
 
 
 class Screenshots:
@@ -62,7 +69,7 @@ class Screenshots:
         self._shell = shell
 
     def tool(self) -> Tool:
-        about = "See a page of your dev server or an HTML file, with its errors. The thread gets the picture too."
+        about = "See a page of your dev server or an HTML file, with its errors."
         return define(
             "screenshot",
             about,
@@ -88,7 +95,8 @@ class Screenshots:
             file = await asyncio.to_thread(self._file, given, context)
             url, preview = url_of(file), Preview(file.shown, file.shown, paths=(file.shown,))
         intercept = partial(self._intercept, file, context)
-        return Plan(preview, partial(self._take, url, arguments.width, intercept, context))
+        preview = replace(preview, body="\n".join([preview.body, *map(str, arguments.steps)]))
+        return Plan(preview, partial(self._take, url, arguments, intercept, context))
 
     def _dev_server(self, url: str) -> str:
         try:
@@ -117,7 +125,9 @@ class Screenshots:
             raise ToolError(f"A rule guards {guarded}.")
         return None
 
-    async def _take(self, url: str, width: int, intercept: Intercept, context: CallContext) -> Output:
+    async def _take(
+        self, url: str, arguments: ScreenshotArguments, intercept: Intercept, context: CallContext
+    ) -> Output:
         ours, theirs = socket.socketpair()
         reader, writer = await asyncio.open_connection(sock=ours, limit=MAX_MESSAGE_BYTES)
         devtools = DevTools(reader, writer)
@@ -126,16 +136,29 @@ class Screenshots:
         outcome: Picture | ToolError
         try:
             try:
-                outcome = await page.photograph(url, width)
+                outcome = await page.photograph(url, arguments.width, arguments.steps)
             except ToolError as error:
                 outcome = error
             # Chromium ends when its pipe closes.
             writer.close()
-            return _report(outcome, page, await browser, context)
+            output = _report(outcome, page, await browser, context)
+            if not output.images:
+                return output
+            if arguments.post and not output.failed:
+                return replace(output, text=f"Posted. {output.text}", uploads=output.images)
+            path = await asyncio.to_thread(self._keep, output.images[0])
+            return replace(output, text=f"{output.text}\nOnly you see it. To show it, call send_file with {path}.")
         finally:
             writer.close()
             browser.cancel()
             await asyncio.wait([browser])
+
+    def _keep(self, image: File) -> str:
+        """Taking the picture again to post it would repeat its steps, and might show something else."""
+        descriptor, path = tempfile.mkstemp(Path(image.name).suffix, "screenshot-", self._folders.scratch)
+        with open(descriptor, "wb") as file:
+            file.write(image.data)
+        return path
 
     async def _run_chromium(self, pipe: socket.socket, context: CallContext) -> Output:
         with pipe:
@@ -151,6 +174,8 @@ def _report(outcome: Picture | ToolError, page: Page, browser: Output, context: 
     notes = [f"- {mask(problem, context.secrets)[:MAX_PROBLEM]}" for problem in page.problems]
     if notes:
         notes.insert(0, "Errors in the page:")
+    if page.stopped:
+        notes.insert(0, page.stopped)
     if refused:
         notes.append(f"The page was refused {', '.join(refused)}. It may use only the hosts that are always allowed.")
 
@@ -163,14 +188,13 @@ def _report(outcome: Picture | ToolError, page: Page, browser: Output, context: 
         summary = "The page shows a configured secret, which a picture cannot mask. Take it off the page first."
     else:
         images = (outcome.image,)
-        summary = f"Posted a picture of {outcome.title or 'the page'!r}."
+        summary = f"A picture of {outcome.title or 'the page'!r}."
         if outcome.cut:
             summary += f" It shows the top {MAX_SIDE:,} pixels."
     return Output(
         "\n".join([summary, *notes]),
-        failed=not images,
+        failed=not images or bool(page.stopped),
         images=images,
-        uploads=images,
         hosts_reached=browser.hosts_reached,
         hosts_refused=refused,
     )

@@ -1,7 +1,7 @@
 """Checks that each trigger could start a run."""
 
-from threadhand.features.triggers import TriggersSettings
 from threadhand.errors import Problem
+from threadhand.features.triggers import TriggersSettings
 from threadhand.features.triggers.polled import source_of
 from threadhand.models.probe import Finding
 from threadhand.settings.schema import Settings

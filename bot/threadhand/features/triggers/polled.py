@@ -111,7 +111,9 @@ class PolledTriggers:
         cause = "A person who may write to the project names you in" if trigger.on == "mention" else "This is about"
         context = f"({cause} {event.name}, quoted below. Your answer is posted there.)"
         platform = await self._runs.platform_of(trigger)
-        return Firing(name, trigger, platform, event.key, event.text, is_distinct=True, context=context, place=event.name)
+        return Firing(
+            name, trigger, platform, event.key, event.text, is_distinct=True, context=context, place=event.name
+        )
 
 
 def source_of(settings: Settings, trigger: TriggerSettings) -> str:

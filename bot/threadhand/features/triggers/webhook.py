@@ -10,11 +10,10 @@ from hashlib import sha256
 from aiohttp import web
 
 from threadhand.errors import Problem
-from threadhand.features.triggers import TriggerSettings, TriggersSettings
+from threadhand.features.triggers import TriggersSettings
 from threadhand.features.triggers.matching import matches
 from threadhand.features.triggers.runs import Firing, TriggerRuns
 from threadhand.host import Host
-from threadhand.session.log import Thread
 from threadhand.settings.secrets import SHORTEST_SECRET
 from threadhand_tools.network.http_server import MAX_BODY, CannotListen, http_server
 

@@ -331,4 +331,10 @@ class Origin:
 def _commit_tree(commit: Commit, parents: list[str]) -> list[str]:
     name, _, address = commit.author.removesuffix(">").rpartition(" <")
     identity = ("-c", f"user.name={name}", "-c", f"user.email={address}")
-    return [*identity, "commit-tree", "--no-gpg-sign", *(word for each in parents for word in ("-p", each)), commit.tree]
+    return [
+        *identity,
+        "commit-tree",
+        "--no-gpg-sign",
+        *(word for each in parents for word in ("-p", each)),
+        commit.tree,
+    ]

@@ -91,7 +91,8 @@ class Check:
         folders = self._copy.folders
         transcript = Transcript(folders.scratch, _OUTPUT, context.secrets)
         sandbox = self._copy.sandbox.showing(folder, at=folders.root)
-        job = Job(self._command, sandbox, folders.root, {"CI": "true"}, transcript, interactive=False)
+        env = {"CI": "true"}
+        job = Job(self._command, sandbox, folders.root, env, transcript, interactive=False, read_only=False, cover=())
         heading = f"Running the check: {one_line(self._command)}"
         context.progress(heading)
         await job.wait(MAX_CHECK_SECONDS, lambda output: None)

@@ -26,7 +26,7 @@ async def last_change(repository: Repository, root: Path, base: str, tree: str) 
 
 
 def commands_since(commands: Sequence[CommandRun], changed_at: float) -> list[str]:
-    """The lines for a card. Of many commands, failures and long runs are kept, so that `git status` crowds out no test."""
+    """The lines for a card. Of many, failures and long runs are kept, so that `git status` crowds out no test."""
     later = [run for run in commands if run.ended_at >= changed_at]
     if not any(run.started_at >= changed_at for run in later):
         return [NONE_RAN, *(_describe(run, changed_at) for run in later[-1:])]

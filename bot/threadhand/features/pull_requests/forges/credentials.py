@@ -7,8 +7,8 @@ from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
-from threadhand.features.pull_requests.forges.api import ForgeApi, checking_replies
 from threadhand.features.pull_requests.forge import ForgeError
+from threadhand.features.pull_requests.forges.api import ForgeApi, checking_replies
 
 RENEW_SECONDS = 900
 """An App's token is replaced this long before it expires, so that it outlasts a slow clone."""

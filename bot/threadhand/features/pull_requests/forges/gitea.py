@@ -6,21 +6,21 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from urllib.parse import quote, urlsplit
 
-from threadhand.features.pull_requests.forges.api import ForgeApi, checking_replies
 from threadhand.features.pull_requests.forge import (
     AccessProbe,
     Account,
     Check,
     CheckState,
     Comment,
-    Fork,
     ForgeError,
+    Fork,
     Issue,
     LineComment,
     Listing,
     PullRequest,
     Verdict,
 )
+from threadhand.features.pull_requests.forges.api import ForgeApi, checking_replies
 from threadhand_tools.tool import Json
 from threadhand_tools.workspace.git.diffs import FileDiff, parse_diff
 
@@ -29,12 +29,12 @@ _STATUSES: dict[str, CheckState] = {"success": "passed", "failure": "failed", "e
 _VERDICTS: dict[str, Verdict] = {"APPROVED": "approved", "REQUEST_CHANGES": "changes requested", "COMMENT": ""}
 # Gitea's API does not say which accounts are bots, so their usual names have to do.
 _BOT_NAME = re.compile(r"[-_.]bot$", re.IGNORECASE)
-_GHOST = {"login": "Ghost", "id": -1}
+_GHOST: Json = {"login": "Ghost", "id": -1}
 _ACTIONS_JOB = re.compile(r"/actions/runs/\d+/jobs/\d+(?:/attempt/\d+)?$")
 _NO_LOG = {
     403: "Gitea lists a repository's jobs only for its owner. "
     "For logs, the bot needs a token of the owner, or of a member of the organisation's Owners team.",
-    404: "This forge has no API for a job's log: Forgejo and older versions of Gitea lack it. Read the log on its page.",
+    404: "This forge has no API for a job's log: Forgejo and older versions of Gitea lack it. Read it on its page.",
 }
 
 
@@ -242,7 +242,7 @@ def _issue(found: Json) -> Issue:
 def _pull_request(found: Json) -> PullRequest:
     is_draft = bool(_DRAFT.match(found["title"]))
     return PullRequest(
-        **vars(_issue(found)) | {"title": _DRAFT.sub("", found["title"])},
+        **vars(_issue(found | {"title": _DRAFT.sub("", found["title"])})),
         branch=found["head"]["label"],
         target=found["base"]["ref"],
         head=found["head"]["sha"],

@@ -6,22 +6,22 @@ from urllib.parse import quote, urlsplit
 
 from cachetools import TTLCache
 
-from threadhand.features.pull_requests.forges.api import ForgeApi, checking_replies
-from threadhand.features.pull_requests.forges.credentials import InstallationToken
 from threadhand.features.pull_requests.forge import (
     AccessProbe,
     Account,
     Check,
     CheckState,
     Comment,
-    Fork,
     ForgeError,
+    Fork,
     Issue,
     LineComment,
     Listing,
     PullRequest,
     Verdict,
 )
+from threadhand.features.pull_requests.forges.api import ForgeApi, checking_replies
+from threadhand.features.pull_requests.forges.credentials import InstallationToken
 from threadhand_tools.tool import Json
 from threadhand_tools.workspace.git.diffs import FileDiff
 
@@ -214,7 +214,9 @@ class GitHub:
         newest = {(run["workflow_id"], run["event"]): run for run in sorted(runs or (), key=lambda run: run["id"])}
         outdated = workflows.keys() - {run.get("check_suite_id") for run in newest.values()}
         found: list[tuple[int, object, Check]] = []
-        if (check_runs := await self._if_permitted(f"{self._repo}/commits/{head}/check-runs", {}, "check_runs")) is None:
+        if (
+            check_runs := await self._if_permitted(f"{self._repo}/commits/{head}/check-runs", {}, "check_runs")
+        ) is None:
             # A fine-grained personal token cannot be given the Checks permission, but it can read Actions.
             if runs is None:
                 raise ForgeError(f"The token may read neither check runs nor Actions. It needs {self.needs}.")

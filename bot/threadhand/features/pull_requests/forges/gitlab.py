@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Literal
 from urllib.parse import quote
 
-from threadhand.features.pull_requests.forges.api import ForgeApi, checking_replies
 from threadhand.features.pull_requests.forge import (
     AccessProbe,
     Account,
@@ -20,6 +19,7 @@ from threadhand.features.pull_requests.forge import (
     PullRequest,
     Verdict,
 )
+from threadhand.features.pull_requests.forges.api import ForgeApi, checking_replies
 from threadhand_tools.tool import Json
 from threadhand_tools.workspace.git.diffs import FileDiff
 
@@ -118,7 +118,9 @@ class GitLab:
         # A fork's pipeline runs in the fork, whose jobs may be hidden from the token.
         project = f"/projects/{pipeline['project_id']}" if pull.from_fork else self._project
         try:
-            checks = [_job(project, job) for job in await self._api.listed(f"{project}/pipelines/{pipeline['id']}/jobs")]
+            checks = [
+                _job(project, job) for job in await self._api.listed(f"{project}/pipelines/{pipeline['id']}/jobs")
+            ]
         except ForgeError as error:
             if not pull.from_fork or error.status not in (403, 404):
                 raise
@@ -264,7 +266,7 @@ def _issue(found: Json) -> Issue:
 
 def _pull_request(found: Json) -> PullRequest:
     return PullRequest(
-        **vars(_issue(found)) | {"title": _DRAFT.sub("", found["title"])},
+        **vars(_issue(found | {"title": _DRAFT.sub("", found["title"])})),
         branch=found["source_branch"],
         target=found["target_branch"],
         head=found["sha"] or "",

@@ -57,7 +57,9 @@ class Reader:
         if not (path and isinstance(subject, PullRequest)):
             said = [each for each in await self._client.comments(subject) if each.text or each.verdict]
             parts.append(wording.block_quote(subject.description))
-            parts.append(_section("Comments", [wording.describe_comment(each, self._context.may_read) for each in said]))
+            parts.append(
+                _section("Comments", [wording.describe_comment(each, self._context.may_read) for each in said])
+            )
         if isinstance(subject, PullRequest):
             files = await self._client.diff(subject)
             parts.append(_list_checks(await self._client.checks(subject)))
