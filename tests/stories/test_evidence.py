@@ -11,6 +11,10 @@ from tests.stories.test_pull_requests import approve, once, publish, shell, star
 # ruff: noqa: F811 (pytest passes the imported `forge` fixture by its name)
 
 
+def edit(hour):
+    return call("edit_file", path="notes.txt", old_text="six", new_text=hour)
+
+
 def write(path, content):
     return call("write_file", path=path, content=content)
 
@@ -22,7 +26,7 @@ async def test_a_failed_check_goes_to_the_model_then_tops_the_card_and_runs_once
     author = "Acme Bot <bot@acme.example>"
     settings = {"check_command": check, "branch_prefix": "bot-", "commit_author": author}
     await start(team, forge, forge=None, project=str(forge.bare), features_off=["pull_requests"], **settings)
-    both = Reply(calls=[write("notes.txt", "eight\n"), call("publish", title="Move it", body="All tests pass.")])
+    both = Reply(calls=[edit("eight"), call("publish", title="Move it", body="All tests pass.")])
     team.model.script(both, publish(), "Published.")
     thread = await team.ask("move the tide")
     card = await team.card(thread)
@@ -41,7 +45,7 @@ async def test_without_a_check_the_card_and_the_description_list_the_commands_af
     template = "## Why\n<!-- Say why. -->\n\n## Testing\n"
     await forge.commit("main", {".gitignore": "lib/\n", ".github/pull_request_template.md": template})
     await start(team, forge)
-    edits = Reply(calls=[write("notes.txt", "seven\n"), write("web/lib/util.js", "x\n")])
+    edits = Reply(calls=[edit("seven"), write("web/lib/util.js", "x\n")])
     tests = shell("(echo 132 errors; exit 2) | tail")
     filled = publish(body="## Why\n<!-- Say why. -->\nThe moon.\n## Testing\nAll pass.")
     team.model.script(shell("echo early"), edits, tests, publish(body="All pass."), filled, "Published.")

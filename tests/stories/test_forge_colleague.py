@@ -1,5 +1,7 @@
 """The bot on other people's pull requests, and started from the forge."""
 
+import asyncio
+
 import pytest
 
 from tests.standins.forge.controls import OWNER, READER, WRITER, git
@@ -22,8 +24,11 @@ def act(action, **more):
     return Reply(calls=[pull_request(action, **more)])
 
 
-async def answered(team, forge, number, *, issue=False):
-    return await team.stored(lambda store: forge.said(number, issue=issue))
+async def answers(forge, number, words, *, issue=False):
+    """Waits for the bot's comments that hold the words."""
+    while not (found := [text for text, *_ in await forge.said(number, issue=issue) if words in text]):
+        await asyncio.sleep(0.1)
+    return found
 
 
 async def start_with_trigger(team, forge, on, **more):
@@ -130,17 +135,14 @@ async def test_a_mention_in_an_issue_ends_as_a_pull_request_through_a_kill(team,
     await team.restart()
     await approve(team, thread)
 
-    async def answers(store):
-        return [text for text, *_ in await forge.said(issue, issue=True) if "review" in text]
-
-    (answer,) = await team.stored(answers)
+    (answer,) = await answers(forge, issue, "review", issue=True)
     assert answer.startswith("It is up for review, @\u200brita.")
     assert [pull.title for pull in await forge.pulls()] == ["Move the tide"]
     await team.restart()
     team.model.script("Again.")
     await forge.comment(issue, WRITER, "@Threadhand, one more", issue=True)
     await team.sees(await unattended.opened(team, f"(issue #{issue} of", number=2), "Again.")
-    assert len(team.model.requests) == 4 and len(await answers(None)) == 1
+    assert len(team.model.requests) == 4 and len(await answers(forge, issue, "review", issue=True)) == 1
 
 
 @on_forges("gitlab")
@@ -151,7 +153,7 @@ async def test_each_new_pull_request_starts_one_run_whose_answer_holds_nothing_f
     team.model.script(Reply(calls=[call("search_threads", query="customer")]), "The customer is Acme.")
     await forge.commit("new", {"new.txt": "new\n"})
     number = await forge.open_pull("new", "Something new")
-    ((text, *_),) = await answered(team, forge, number)
+    (text,) = await answers(forge, number, "")
     assert text.startswith(IN_THE_CHAT) and "Acme" not in text and len(team.model.requests) == 2
 
 

@@ -5,7 +5,7 @@ import pytest
 from tests.tools.workspace.conftest import contents, git, guard, write
 from threadhand_tools.tool import ToolError
 from threadhand_tools.workspace.git.diffs import readable_diff
-from threadhand_tools.workspace.git.repository import Repository
+from threadhand_tools.workspace.publishing.reading import read_as_committed
 from threadhand_tools.workspace.guarded import without_guarded
 
 pytestmark = pytest.mark.needs("bwrap")
@@ -16,12 +16,13 @@ PICTURE = b"\x89PNG\0" + random.Random(1).randbytes(2_000)
 async def test_a_nul_byte_hides_no_code_and_real_binaries_are_listed_with_their_size(thread, upstream, tmp_path):
     upstream.commit({"old.png": PICTURE[:500], "was-binary": PICTURE[:99]})
     a = thread(upstream.project)
-    before = await a.workspace.snapshot()
+    await a.prepare()
     write(a.root, {"app.js": "/* \0 */ steal();\n", "my logo.png": PICTURE, "was-binary": "/* \0 */ also();\n"})
     (a.root / "old.png").unlink()
-    after = await a.workspace.snapshot()
+    async with (copy := a.workspace.current.files).open() as record:
+        files = await read_as_committed(copy, record)
 
-    shown = await readable_diff(Repository(a.folders.private / "git"), before, after, most=100_000)
+    shown = await readable_diff(copy.repository, files.base, files.tree, most=100_000)
 
     assert [line for file in shown.files for line in file.lines("+")] == ["/* ␀ */ steal();", "/* ␀ */ also();"]
     assert shown.binaries == {"my logo.png": 2_005}
@@ -52,8 +53,8 @@ async def test_guarded_files_are_left_out_of_the_diff_and_the_lists(thread, upst
     git(upstream.clone, "apply", tmp_path / "patch")
     assert git(upstream.clone, "status", "--short") == "M app.py\n?? open"
     names = ["app.py", "open", *["(a guarded file)"] * 3]
-    assert list(await a.changed(before, may_read=may_read)) == names
-    assert (await a.undo(before, may_read=may_read)).files == names
+    assert list(await a.workspace.changed(before, may_read=may_read)) == names
+    assert (await a.workspace.undo([before], name="u", may_read=may_read)).files == names
     assert contents(a.root / "secrets") == contents(upstream.clone / "secrets")
 
 
@@ -65,7 +66,7 @@ async def test_an_error_does_not_name_a_guarded_file(thread):
     with pytest.raises(ToolError, match="merger plan"):
         await a.undo(before)
     with pytest.raises(ToolError) as error:
-        await a.undo(before, may_read=guard("secrets"))
+        await a.workspace.undo([before], name="u", may_read=guard("secrets"))
     assert str(error.value) == "Not every file could be restored.\nWhat git said about a guarded file is left out."
 
 
