@@ -5,8 +5,8 @@ import pytest
 from tests.tools.workspace.conftest import contents, git, guard, write
 from threadhand_tools.tool import ToolError
 from threadhand_tools.workspace.git.diffs import readable_diff
-from threadhand_tools.workspace.publishing.reading import read_as_committed
 from threadhand_tools.workspace.guarded import without_guarded
+from threadhand_tools.workspace.publishing.reading import read_as_committed
 
 pytestmark = pytest.mark.needs("bwrap")
 

@@ -1,0 +1,1 @@
+from tests.tools.workspace.conftest import home, thread, upstream  # noqa: F401
