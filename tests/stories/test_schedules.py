@@ -22,6 +22,7 @@ from tests.stories.unattended import (
 )
 from threadhand.features.schedules import runs, tool
 from threadhand.features.schedules.store import Schedules
+from threadhand.host import Host
 from threadhand.store.tables import sessions
 
 both = pytest.mark.only_on("slack", "discord")
@@ -75,18 +76,17 @@ async def test_every_weekday_at_9_post_the_open_prs(team):
     assert len(team.chat.shown(team.channel)) == 1
 
 
+async def own_reminder(team, place=None, **arguments):
+    thread = await team.turn("remind me", schedule(remind=True, **arguments), "Set.", place=place)
+    return thread, next(each for each in await all_schedules(team) if each.prompt == arguments["prompt"])
+
+
 @both
 async def test_remind_me_in_two_hours(team):
     await team.start()
-    thread, card, reminder = await approved(
-        team,
-        "remind me in two hours",
-        at=in_two_hours(),
-        prompt="Call *Sam* back @everyone",
-        remind=True,
-        channel="Here",
-    )
-    assert "Posts in: the thread that set it" in card and abs(reminder.due - time.time() - 7_200) < 120
+    asked = {"at": in_two_hours(), "prompt": "Call *Sam* back @everyone", "channel": "Here"}
+    thread, reminder = await own_reminder(team, **asked)
+    assert abs(reminder.due - time.time() - 7_200) < 120
     await team.kill()
     await make_due(team, reminder.id, ago=3_600)
     await team.start()
@@ -269,7 +269,7 @@ async def test_a_one_off_whose_thread_was_deleted_in_chat_is_reported_to_its_own
 async def test_a_reminder_that_its_thread_refuses_is_reported_to_its_owner(team, monkeypatch):
     monkeypatch.setattr(runs, "POSTING_SECONDS", 0.2)
     await team.start()
-    _, _, reminder = await approved(team, at=in_two_hours(), prompt="Call Sam.", remind=True)
+    _, reminder = await own_reminder(team, at=in_two_hours(), prompt="Call Sam.")
     team.chat.fail("post", "forbidden", times=1_000)
     await make_due(team, reminder.id)
     await until_schedule(team, reminder.id, lambda stored: stored is None)
@@ -292,14 +292,14 @@ async def test_the_command_stops_a_one_off_that_continues_its_thread(team):
 
 @once
 async def test_run_now_while_a_due_time_is_starting_makes_one_run(team, monkeypatch):
-    starting, asked, owner_as_actor = asyncio.Event(), asyncio.Event(), runs.owner_as_actor
+    starting, asked, actor_for = asyncio.Event(), asyncio.Event(), Host.actor_for
 
     async def slow_look_up(*arguments, **named):
         starting.set()
         await asked.wait()
-        return await owner_as_actor(*arguments, **named)
+        return await actor_for(*arguments, **named)
 
-    monkeypatch.setattr(runs, "owner_as_actor", slow_look_up)
+    monkeypatch.setattr(Host, "actor_for", slow_look_up)
     await team.start()
     _, _, daily = await approved(team, **DAILY)
     team.model.script("At six.", "At six, again.")
@@ -395,7 +395,7 @@ async def test_a_schedule_belongs_to_whoever_asked_for_it_and_keeps_the_threads_
 async def test_the_command_lists_pauses_runs_and_deletes(team):
     await team.start()
     direct = team.chat.direct(team.dana)
-    _, _, private = await approved(team, place=direct, cron="@daily", prompt="Take the pills.", remind=True)
+    _, private = await own_reminder(team, direct, cron="@daily", prompt="Take the pills.")
     _, _, daily = await approved(team, **DAILY)
 
     async def command(person, text=""):

@@ -115,8 +115,9 @@ class Policy:
             # Always allow on one card also approves those with `hosts_only`. A command gets a tunnel only from its own.
             ruling = Ruling("ask", "new host", ruling.warnings, ALL_CHOICES, hosts_only=not line)
         if known := [host for host in new_hosts if host_allowed(host, self.hosts)]:
-            warning = f"Downloads from {', '.join(known)} need no approval. This lets the command send anything there."
-            ruling = replace(ruling, warnings=(*ruling.warnings, warning))
+            # A warning would be news after Always allow, and bring the approved card back.
+            note = f"This lets the command send anything to {', '.join(known)}. Downloads need no approval."
+            ruling = replace(ruling, note=f"{note} {ruling.note}".strip())
         if len(known) == len(new_hosts):
             ruling = replace(ruling, choices=tuple(choice for choice in ruling.choices if choice != "always"))
         if self.has_outside_text:

@@ -100,7 +100,7 @@ def test_a_new_host_asks_in_every_mode_and_under_every_grant(mode):
 def test_a_command_that_names_a_host_asks_although_it_may_download_from_there():
     ruling = wanting("a.test", mode="auto", hosts=["a.test"])
     assert (ruling.action, ruling.hosts, "always" in ruling.choices) == ("ask", ("a.test",), False)
-    assert "send anything there" in ruling.warnings[0]
+    assert "send anything to a.test" in ruling.note
     assert "always" in wanting("a.test", "b.test", mode="auto", hosts=["a.test"]).choices
 
 
