@@ -103,7 +103,7 @@ def test_shared_grants_stay_in_their_channel():
 @pytest.mark.parametrize(
     ("values", "sandbox_problem", "cause"),
     [
-        ({}, "", "open network"),
+        ({"sandbox_network": True}, "", "open network"),
         ({"sandbox_network": "allowlist", "sandbox": "off"}, "", "no sandbox"),
         ({"sandbox_network": False}, "bubblewrap is missing", "no sandbox"),
     ],

@@ -16,6 +16,7 @@ from threadhand_tools.folders import Folders
 from threadhand_tools.mcp.registry import McpRegistry
 from threadhand_tools.network.thread_network import ThreadNetwork
 from threadhand_tools.operator import load_operator_tools
+from threadhand_tools.sandbox.packages.settings import mirror_secrets, package_settings
 from threadhand_tools.sandbox.sandbox import Sandbox, probe
 from threadhand_tools.shell.resources.limits import LowDiskAlarm, ResourceLimits
 from threadhand_tools.shell.summary import learn_versions
@@ -89,7 +90,7 @@ class SharedTools:
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        return (*self._configured, *self._tokens, *filter(is_distinctive, self.mcp.secrets))
+        return (*self._configured, *self._tokens, *mirror_secrets(), *filter(is_distinctive, self.mcp.secrets))
 
     def add_secret(self, value: str) -> None:
         """Masks a token that was made while the bot runs, and that expires within a day."""
@@ -139,5 +140,7 @@ class SharedTools:
         await self.mcp.aclose()
 
     async def _load(self) -> None:
+        # A token in a mirror's address must be masked from the first command on.
+        await asyncio.to_thread(package_settings, self._settings.environ, proxies=False)
         loading = asyncio.to_thread(load_operator_tools, self._settings.home / "tools")
         self.sandbox_problem, (self.operator_tools, self._operator_problems) = await asyncio.gather(probe(), loading)
