@@ -24,7 +24,12 @@ SOURCE = Path(threadhand.__file__).parent
 NOT_CORE = ("features/", "store/migrations/", "cli/setup")
 # Features' names that are also words of the core, such as the setting `projects` and a card's `preview`.
 SHARED_WORDS = {"projects", "hosts", "plan", "preview", "questions", "clock", "notes", "reminders"}
-STORED_WAYS_TO_ASK = {"session/events.py": {"forge", "schedule"}}
+# The same words with another meaning: the stored ways to ask, and the name of a model service's own tool.
+OTHER_MEANINGS = {
+    "session/events.py": {"forge", "schedule"},
+    "models/apis/anthropic.py": {"web_search"},
+    "models/apis/responses.py": {"web_search"},
+}
 
 
 def names_of_features():
@@ -56,7 +61,7 @@ def test_the_core_spells_no_name_of_a_feature():
         (file, word)
         for file, path in files.items()
         if not file.startswith(NOT_CORE)
-        for word in names.intersection(spelt_in(path.read_text())) - STORED_WAYS_TO_ASK.get(file, set())
+        for word in names.intersection(spelt_in(path.read_text())) - OTHER_MEANINGS.get(file, set())
     }
     assert found == set()
 

@@ -146,7 +146,7 @@ async def test_cost(server, start, provider, settings, cost):
 
 def test_cache_writes_cost_extra():
     tariff = Tariff(Endpoint("anthropic", ANTHROPIC, "claude-haiku-4-5"), None)
-    assert tariff.cost(Usage(1000, cache_write_tokens=1000)) == pytest.approx(1.25 * tariff.cost(Usage(1000)))
+    assert tariff.cost(Usage(1000, cache_write_tokens=1000), 0) == pytest.approx(1.25 * tariff.cost(Usage(1000), 0))
 
 
 def test_the_window_comes_from_the_setting_or_the_price_list(catalog):

@@ -13,11 +13,8 @@ async def test_help_lists_every_command_and_a_slip_suggests_the_right_one(team):
     await team.start()
     listing = (await team.chat.slash(team.dana, team.channel, "help")).text
     names = [line.split()[0] for line in listing.splitlines()[1:]]
-    assert (
-        set(command_table()) < set(names)
-        and names[23] == "hosts"
-        and {"hosts", "inbox", "notes", "schedules"} <= set(names)
-    )
+    assert {*command_table(), "hosts", "inbox", "notes", "schedules"} <= set(names)
+    assert names.index("reload") == 23  # The last that has room under /threadhand on Discord.
     assert not listing.endswith("more.")
     thread = await team.turn("hi", "Hi.")
     assert "Did you mean !status?" in (await team.whispered(thread, "!stauts")).text

@@ -19,7 +19,7 @@ async def test_the_checklist_follows_the_work_and_outlasts_a_restart(team):
     await team.model.request(2)
     status = await team.sees(thread, "☐ Test", button="Stop")
     assert "☑ Read the code\n▹ Fix *it* for @everyone\n☐ Test" in status.text.replace("\u200b", "")
-    team.model.script(Reply(calls=[plan("completed", "completed", "pending")]), "Fixed, but not tested.")
+    team.model.script(Reply(calls=[plan("completed", "completed", "pending")]), "Fixed.", "Fixed, but not tested.")
     await team.restart()
     receipt = await team.settled(thread)
     assert (receipt.text.count("☑"), receipt.text.count("☐ Test")) == (2, 1)
@@ -30,7 +30,7 @@ async def test_the_checklist_follows_the_work_and_outlasts_a_restart(team):
 async def test_steps_may_be_plain_text_but_not_endless(team):
     await team.start()
     calls = [call("plan", steps='["Look"]'), call("plan", steps=["Look"] * 31), call("plan", steps=[" "])]
-    thread = await team.turn("plan", Reply(calls=calls), "Planned.")
+    thread = await team.turn("plan", Reply(calls=calls), "Planned.", "Only planned.")
     assert team.results == ["The checklist is shown: 0 of 1 done.", *["Give from 1 to 30 steps."] * 2]
     assert "☐ Look" in (await team.settled(thread)).text
 
