@@ -101,3 +101,15 @@ async def test_a_guest_approves_only_if_listed(team, guest):
     await team.restart(approvers=[guest])
     await team.chat.click(guest, card, "Approve")
     await team.sees(direct, "Made.")
+
+
+@once
+@pytest.mark.parametrize("is_listed", [False, True])
+async def test_a_guest_gets_an_operators_tool_only_if_their_channel_lists_it(team, guest, is_listed):
+    (team.home / "tools").mkdir()
+    (team.home / "tools/payroll.py").write_text('def payroll():\n    "Lists the salaries."\n')
+    direct = team.chat.direct(guest)
+    await team.start(channels={direct.channel: {"tools": ["payroll"]}} if is_listed else {})
+    await team.turn("hi", "Hello.", place=direct, by=guest)
+    await team.turn("hi", "Hello.")
+    assert ["payroll" in request.tools for request in team.model.requests] == [is_listed, True]

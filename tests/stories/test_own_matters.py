@@ -31,18 +31,20 @@ async def test_ones_own_reminder_and_note_need_nobody_else(team):
 
 @both
 async def test_a_card_that_no_approver_can_see_says_so_at_once(team):
-    await team.start(approvers=[team.sam])
+    reviewed = team.chat.channel("reviewed", members=[team.dana, team.sam])
+    group = team.chat.group("reviewers", [team.sam])
+    await team.start(approvers=[team.sam], channels={reviewed.channel: {"approvers": [group]}})
     with_sam, without = (
         team.chat.channel(name, members=[team.dana, other]) for name, other in {"a": team.sam, "b": team.ada}.items()
     )
     threads = []
-    for place in (with_sam, without, team.chat.direct(team.dana)):
+    for place in (with_sam, reviewed, without, team.chat.direct(team.dana)):
         team.model.script(TOUCH)
         threads.append(await team.ask("go", place))
         await team.card(threads[-1])
-    await team.sees(threads[1], "Nobody who can see this thread may approve")
-    await team.sees(threads[2], "No approver can see this conversation")
-    assert not any("Nobody who" in text for text in team.texts(threads[0]))
+    await team.sees(threads[2], "Nobody who can see this thread may approve")
+    await team.sees(threads[3], "No approver can see this conversation")
+    assert not any("Nobody who" in text for thread in threads[:2] for text in team.texts(thread))
 
 
 @both

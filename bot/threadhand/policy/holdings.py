@@ -59,12 +59,12 @@ def authors_of(state: State) -> list[Person]:
         if not unpublished:
             break
         # A publish that was the request's last act holds all that the request had changed in that copy.
-        pushes = [(call, _folder_at(state, call.reply.saw)) for call in _acts(request)]
-        while pushes and _has_pushed(pushes[-1][0]):
-            unpublished.discard(pushes.pop()[1])
+        acts = [call for call in _calls(request) if call.started]
+        while acts and _has_pushed(acts[-1]):
+            unpublished.discard(_folder_at(state, acts.pop().reply.saw))
         if request is state.active or not unpublished.isdisjoint(_changed_folders(state, request)):
             found.append(request)
-        unpublished -= {folder for call, folder in pushes if _has_pushed(call)}
+        unpublished -= {_folder_at(state, call.reply.saw) for call in acts if _has_pushed(call)}
     return list({person.id: person for request in reversed(found) for person in authors_of_request(request)}.values())
 
 
@@ -82,10 +82,6 @@ def authors_of_request(request: Request) -> Iterator[Person]:
 
 def _calls(request: Request) -> Iterator[Call]:
     return (call for round in request.rounds for call in round.calls)
-
-
-def _acts(request: Request) -> Iterator[Call]:
-    return (call for call in _calls(request) if call.started)
 
 
 def _has_pushed(call: Call) -> bool:

@@ -7,7 +7,7 @@ from tests.stories.test_preview import LINK, expired, serving, visit
 @pytest.mark.slow
 @pytest.mark.needs("bwrap", "nsenter")
 async def test_a_preview_serves_while_the_chat_waits_at_its_prompt(user, model):
-    (user.home / "config.toml").write_text('approval_mode = "contained"\nsandbox_network = "allowlist"\n')
+    (user.home / "config.toml").write_text('approval_mode = "auto"\nsandbox_network = "allowlist"\n')
     model.script(*serving(3000, "mine"), "Have a look.")
     terminal = await user.terminal("chat")
     await terminal.answers(PROMPT, "Show me")

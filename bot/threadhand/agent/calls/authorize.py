@@ -240,6 +240,7 @@ def _one_line(summary: str) -> str:
 
 def _context(session: Session, call: Call, tool: Tool, policy: Policy) -> CallContext:
     secrets = session.secrets
+    authors = [] if tool.risk is Risk.READS else authors_of(session.root.state)
 
     def check_path(path: str) -> None:
         if reason := policy.denial_of(tool, path):
@@ -260,7 +261,7 @@ def _context(session: Session, call: Call, tool: Tool, policy: Policy) -> CallCo
     return CallContext(
         limits=limits_of(session),
         secrets=secrets,
-        requesters=tuple(person.name for person in authors_of(session.root.state)),
+        requesters=tuple(person.name for person in authors),
         progress=progress,
         may_read=policy.may_read,
         elicit=elicit,

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from threadhand.agent.limits import DAY
 from threadhand.chat.admins import notify_once, tell_directly
 from threadhand.errors import Problem
-from threadhand.features.reminders.cards import is_direct
 from threadhand.host import Host
 from threadhand.policy.permissions import admins_of
 from threadhand.session.events import ThreadNotice
@@ -79,7 +78,7 @@ class BudgetWarnings:
         """A group can be reached only in a thread. In a direct message it would see nothing, so the warning waits."""
         row = await self._host.store.sessions.get(self._last_changed)
         platform = self._host.platforms.get(row.thread.platform) if row else None
-        if not row or not platform or await is_direct(platform, row.thread):
+        if not row or not platform or await platform.is_direct(row.thread):
             return False
         pings = tuple(filter(platform.is_own_id, admins))
         await notify_once(self._host.journals, row.thread, ThreadNotice(text, key=key, pings=pings))

@@ -99,7 +99,7 @@ class CardReminders:
         if not is_due():
             return
         team = await host.journals.open(TEAM)
-        in_direct = await is_direct(platform, thread)
+        in_direct = await platform.is_direct(thread)
 
         def reminder() -> list[Event]:
             if not is_due():
@@ -141,7 +141,7 @@ async def nudge(context: ActionContext, argument: str) -> None:
         text = f"⏰ {escaped(brief(context.person.name, 40))} asks you to look: this waits for {WANTED[waits[0].kind]}."
         return [ThreadNotice(text, key=f"{prefix}{now}", pings=tuple(ids))]
 
-    if platform and await is_direct(platform, context.thread):
+    if platform and await platform.is_direct(context.thread):
         raise Refusal("Nobody else can see this conversation. To get somebody's approval, ask in a channel.")
     await context.record(events)
 
@@ -150,11 +150,6 @@ def _whom_to_remind(platform: Platform, thread: Thread, state: State, settings: 
     settings, admitted = thread_settings(settings, thread, state), team.admitted
     ids = (id for wait in waits_of(state) for id in ids_to_remind(wait, settings, thread.channel, state, admitted))
     return list(dict.fromkeys(filter(platform.is_own_id, ids)))
-
-
-async def is_direct(platform: Platform, thread: Thread) -> bool:
-    info = await platform.channel_info(thread)
-    return info is not None and info.kind == "direct"
 
 
 def _age(seconds: float) -> str:

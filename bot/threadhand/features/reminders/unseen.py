@@ -14,6 +14,8 @@ from threadhand.session.journal import TEAM
 
 log = logging.getLogger(__name__)
 
+GATHER_SECONDS = 1
+"""A busy session is read once in this time, and not at each of its entries."""
 IN_DIRECT = "⚠️ No approver can see this conversation. Reject the card, and ask in a channel where an approver is."
 IN_CHANNEL = (
     "⚠️ Nobody who can see this thread may approve that. Invite somebody who may, or ask in a new thread elsewhere. "
@@ -34,10 +36,12 @@ class UnseenCards:
 
     async def run(self) -> None:
         while await self._wake.wait():
+            await asyncio.sleep(GATHER_SECONDS)
             self._wake.clear()
-            while self._changed:
+            changed, self._changed = self._changed, set()
+            for session in changed:
                 try:
-                    await self._check(self._changed.pop())
+                    await self._check(session)
                 except Problem as problem:
                     log.warning("A card's approvers could not be checked: %s", problem)
 
