@@ -113,3 +113,11 @@ async def test_elicitation_is_a_form_that_a_restart_cancels(team):
     await team.settled(thread)
     assert team.results[0] == "Booked 3 nights for Dana."
     assert (second.text, second.buttons) == ("⏹️ Closed without an answer · Who is staying?", [])
+
+
+async def test_a_server_is_offered_only_in_the_channels_that_its_entry_names(team):
+    other = team.chat.channel("other")
+    await connect(team, {"lab": lab_entry(channels=[team.channel.channel])}, approval_mode="auto")
+    for place, result in [(team.channel, "hi"), (other, "There is no tool named 'lab__echo'")]:
+        await team.turn("echo", Reply(calls=[call("lab__echo", text="hi")]), "Tried.", place=place)
+        assert team.results[0].startswith(result)
