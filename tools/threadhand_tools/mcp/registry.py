@@ -93,9 +93,9 @@ class McpRegistry:
         unlisted = [name for name, server in self._servers.items() if not server.has_listed]
         return [_tool_prefix(name) for name in (*unlisted, *self._disabled)]
 
-    def tools(self, session: str, folders: Folders, sandbox: Sandbox, readers: Readers | None = None) -> list[Tool]:
+    def tools(self, session: str, folders: Folders, sandbox: Sandbox, readers: Readers) -> list[Tool]:
         thread = ThreadScope(session, folders, sandbox)
-        servers = [server for server in self._servers.values() if not readers or server.entry.is_open_to(readers)]
+        servers = [server for server in self._servers.values() if server.entry.is_open_to(readers)]
         return [tool for server in servers for tool in server.tools(thread)]
 
     def withheld(self, readers: Readers) -> list[str]:
