@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from threadhand.agent.blobs import Blobs
 from threadhand.agent.environment.environment import Environments
 from threadhand.agent.environment.shared_tools import SharedTools
+from threadhand.agent.progress import Progress
 from threadhand.agent.session import Services
 from threadhand.chat.delivery.updater import ThreadUpdater
 from threadhand.chat.platform import CommandSpec, Platform, PlatformError
@@ -58,7 +59,9 @@ class App:
         self.services = Services(settings, self.catalog, shared_tools, journals, blobs, environments, self.features)
         commands = command_table(command for feature in self.features for command in feature.commands)
         self.conversations = Conversations(self.services, store, commands, self._reload_everywhere)
-        self.platforms = platforms([command.spec for command in commands.values()])
+        self.chat_platforms = platforms([command.spec for command in commands.values()])
+        own = {platform.name: platform for feature in self.features for platform in feature.platforms(settings)}
+        self.platforms: Mapping[str, Platform] = {**self.chat_platforms, **own}
 
     @property
     def catalog(self) -> Catalog:
@@ -66,13 +69,17 @@ class App:
 
     async def attach(self) -> tuple[ThreadUpdater, Runner]:
         """Makes this process the one that serves chat: each new entry is then shown, and wakes the runner."""
-        updater = ThreadUpdater(self.services, self.store, self.platforms)
+        updater = ThreadUpdater(self.services, self.store, self.platforms, self.features.page_of)
 
         def changed(session: str) -> None:
             updater.touch(session)
             self.features.changed(session)
 
-        runner = await self._runner(updater, changed)
+        def report(session: str, progress: Progress) -> None:
+            updater.report(session, progress)
+            self.features.progress(session, progress)
+
+        runner = await self._runner(report, changed)
 
         def on_entry(journal: Journal, entry: Entry) -> None:
             changed(journal.session)
@@ -111,17 +118,17 @@ class App:
         for catalog in self._catalogs:
             await catalog.aclose()
 
-    async def _runner(self, updater: ThreadUpdater, changed: Callable[[str], None]) -> Runner:
+    async def _runner(self, report: Callable[[str, Progress], None], changed: Callable[[str], None]) -> Runner:
         settings = self.services.settings
         await self.catalog.warm()
         if not settings.temporal_address:
-            return LocalRunner(self.services, self.store.sessions, updater.report, self.may_ask)
+            return LocalRunner(self.services, self.store.sessions, report, self.may_ask)
         from threadhand.runners.temporal.client import connect
         from threadhand.runners.temporal.runner import TemporalRunner
 
         # Lazy, so that messages are taken in while Temporal is down.
         client = await connect(settings, lazy=True)
-        return TemporalRunner(client, self.services, self.store, changed, updater.report)
+        return TemporalRunner(client, self.services, self.store, changed, report)
 
     async def _reload_everywhere(self) -> list[str]:
         """Goes through the team's log, so that a worker which is frozen or cut off finds the reload later."""

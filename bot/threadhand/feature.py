@@ -3,15 +3,17 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 
+from threadhand.agent.progress import Progress
 from threadhand.agent.session import Session
 from threadhand.chat.platform import IncomingMessage, Platform
 from threadhand.conversations.actor import FrontEnd, Member
 from threadhand.conversations.commands.command import Command
 from threadhand.outside_events import EventSource
-from threadhand.session.events import Person
+from threadhand.session.events import Person, ThreadNotice
 from threadhand.settings.schema import Settings
 from threadhand.views.blocks import Message
 from threadhand_tools.backoff import Backoff
@@ -61,6 +63,21 @@ class Feature:
     home_changed: Callable[[str, str], None] = lambda platform, person_id: None
     """Given a platform's name and a person's id, when a section has changed in a way that no log shows."""
 
+    platforms: Callable[[Settings], Sequence[Platform]] = lambda settings: ()
+    """Places of its own for threads. Every process has them, and nothing connects to them."""
+    page_of: Callable[[str], str] = lambda session: ""
+    """The address of a page that shows the whole session. Chat links to it."""
+    agent_site: Callable[[Settings], str] = lambda settings: ""
+    """The address at which it serves pages that the agent wrote. No sign-in may share that host name."""
+    search: Callable[[str, str, Collection[str]], Awaitable[Sequence[str] | None]] = _nothing
+    """Given words, a platform and channels, the sessions that match, newest first. The caller checks who sees them."""
+    milestone: Callable[[ThreadNotice], str] = lambda notice: ""
+    """The heading under which reports count a notice of its own, once for each key."""
+
+    listen: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
+    """Entered by the gateway before it serves. If that raises, the bot does not start."""
+    progress: Callable[[str, Progress], None] = lambda session, progress: None
+    """Told in the gateway of what streams in a session. It must not block."""
     background: Callable[[], Awaitable[None]] = _nothing
     """Runs for as long as `serve` does. In a cluster only the gateway runs it, so there is exactly one."""
     changed: Callable[[str], None] = lambda session: None
@@ -118,6 +135,13 @@ class Features:
     def home_changed(self, platform: str, person_id: str) -> None:
         for each in self:
             each.home_changed(platform, person_id)
+
+    def page_of(self, session: str) -> str:
+        return next(filter(None, (each.page_of(session) for each in self)), "")
+
+    def progress(self, session: str, progress: Progress) -> None:
+        for each in self:
+            each.progress(session, progress)
 
     def changed(self, session: str) -> None:
         for each in self:

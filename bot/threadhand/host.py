@@ -56,6 +56,15 @@ class Host:
         return self._wiring.platforms
 
     @property
+    def conversations(self) -> Conversations:
+        """Only for a feature that is a front end, and acts for people who are present."""
+        return self._wiring.conversations
+
+    @property
+    def features(self) -> Features:
+        return self._wiring.features
+
+    @property
     def secrets(self) -> tuple[str, ...]:
         return self._wiring.conversations.services.shared_tools.secrets
 

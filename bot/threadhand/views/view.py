@@ -7,7 +7,7 @@ from typing import Literal
 from threadhand.agent.blobs import Blobs
 from threadhand.session.state import State
 from threadhand.settings.schema import Settings
-from threadhand.views.blocks import Message
+from threadhand.views.blocks import Link, Message, Span
 from threadhand.views.status.live import LiveProgress
 from threadhand.views.text import Fits
 from threadhand_tools.tool import File
@@ -29,10 +29,16 @@ class ViewContext:
     posted: Container[str] = ()
     """The keys of the views whose posting has begun."""
     approvers: Sequence[str] = ()
+    page: str = ""
+    """The address of a page that shows the whole session, if there is one."""
 
     def action(self, verb: str, *arguments: object) -> str:
         """What a button sends back when it is clicked."""
         return ":".join(map(str, (verb, self.session, *arguments)))
+
+    def page_link(self, text: str, path: str = "") -> list[Span]:
+        """To end a line with. Empty if there is no page."""
+        return [" · ", Link(self.page + path, text)] if self.page else []
 
     def without_server_paths(self, text: str) -> str:
         """Shortens the paths under the bot's home, which mean nothing to a reader of the thread."""

@@ -14,6 +14,7 @@ from threadhand.agent.session import Session
 from threadhand.feature import Feature
 from threadhand.features.preview import PreviewSettings
 from threadhand.host import Host
+from threadhand.settings.schema import Settings
 from threadhand_tools.arguments import Arguments, define
 from threadhand_tools.network.listeners import addresses_in_host_network, ports_in_private_network
 from threadhand_tools.network.preview import PreviewServer, listen, public_url
@@ -112,6 +113,11 @@ async def _connect_in_host_network(job: Job, port: int) -> socket.socket:
     return await dial([addresses[port]], port)
 
 
+def _site(settings: Settings) -> str:
+    own = settings.of(PreviewSettings)
+    return public_url(own.preview_host, 1, own.preview_url)
+
+
 def feature(host: Host) -> Feature:
     previews = Previews()
-    return Feature(tools=previews.tools, aclose=previews.aclose)
+    return Feature(tools=previews.tools, agent_site=_site, aclose=previews.aclose)

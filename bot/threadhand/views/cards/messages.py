@@ -114,6 +114,7 @@ def _open_alone(context: ViewContext, card: Card, refusal: str) -> list[Part]:
     if refusal:
         notice = f"Too long to show, and attaching it failed, so it cannot be approved. {brief(refusal, 200)}"
         buttons = tuple(button for button in buttons if button.label in ("Reject", "Reply", "Decline"))
+    heading = line(*heading.spans, *context.page_link("Review in the browser", f"/cards/{card.seq}"))
     tool, cautions = line(Mono(brief(card.call.name, 64))), cautions_of(card)
     longest_first: list[tuple[Block, ...]] = [
         (*reason_of(card), *facts_of(card), line(f"{notice} It begins:"), _opening(body, language), *hint),

@@ -95,7 +95,7 @@ def _progress(context: ViewContext, request: Request, rounds: Sequence[Round]) -
         head = [f"⏳ Round {number}", f"{seconds:.0f} s" if seconds < 60 else duration(seconds)]
     if cost is not None:
         head.append(dollars(cost))
-    blocks: list[Block] = [line(" · ".join(head))]
+    blocks: list[Block] = [line(" · ".join(head), *context.page_link("Follow"))]
     blocks += checklist_lines(request.checklist)
     blocks += _call_lines(context, rounds)
     outputs = [output for call in request.open_calls if (output := live.outputs.get(call.id, "").strip())]
@@ -153,7 +153,7 @@ def receipt_notes(request: Request, shorten: Shorten = str) -> list[Line]:
 
 def _receipt(context: ViewContext, request: Request, rounds: Sequence[Round]) -> Message:
     blocks = (
-        line(receipt_line(request, short=True)),
+        line(receipt_line(request, short=True), *context.page_link("Open")),
         *receipt_notes(request, context.without_server_paths),
         *checklist_lines(request.checklist),
         *_receipt_calls(context, rounds),
