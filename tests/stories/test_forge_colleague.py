@@ -10,7 +10,7 @@ from tests.standins.model import Reply, call
 from tests.stories import unattended
 from tests.stories.bots import Process
 from tests.stories.test_pull_requests import approve, once, opened, polled, publish, pull_request, shell, start
-from threadhand.features.pull_requests import watcher
+from threadhand.features.pull_requests import polling, watcher
 from threadhand.features.triggers import TriggerSettings
 from threadhand.features.triggers.polled import IN_THE_CHAT, property_of
 
@@ -171,7 +171,8 @@ async def test_the_weekday_schedule_posts_the_open_pull_requests(team, forge):
 
     lists = [pull_request("list"), pull_request("list", state="all", author=f"@{WRITER}", text="MOON")]
     team.model.script(Reply(calls=lists), "One is open.")
-    await unattended.make_due(team, 1)
+    (schedule,) = await unattended.all_schedules(team)
+    await unattended.make_due(team, schedule.id)
     await team.sees(await unattended.opened(team, "Post the open"), "One is open.")
     everything, found = team.results[-2:]
     assert "1 Move the tide (open, by rita" in everything and "Wrong tide" in everything and "moon" not in everything
@@ -216,3 +217,21 @@ async def test_a_conflict_is_shown_and_mended_like_a_failed_check(team, forge, m
     assert "theirs.txt" not in await approve(team, thread)
     await forge.file(branch, "theirs.txt")
     assert await git(forge.clone, "rev-parse", "FETCH_HEAD^2") == main
+
+
+@on_forges("github")
+async def test_a_poll_that_hangs_delays_no_other_and_a_resting_pull_request_wakes_at_a_comment(
+    team, forge, monkeypatch
+):
+    monkeypatch.setattr(polling, "BUSY_POLLS", 0)
+    monkeypatch.setattr(polling, "MAX_SKIPPED", 10**6)
+    await start(team, forge)
+    forge.fail("GET .*/pulls/1$", asyncio.Event())
+    await opened(team, forge)
+    thread, _ = await opened(team, forge)
+    await team.until(lambda: len(forge.requests("GET .*/pulls$")) > 8)
+
+    team.model.script("Noted.")
+    await forge.comment(2, WRITER, "Mind the moon.")
+    await team.sees(thread, "Noted.")
+    assert len(forge.requests("GET .*/pulls/1$")) == 1

@@ -496,3 +496,17 @@ async def test_a_request_begins_with_a_fetch_only_once_somebody_else_has_pushed(
     await polled(team, forge)
     await team.turn("one more thing", "Which?", place=thread)
     assert "Somebody else has pushed 1 commit(s)" in team.prompt
+
+
+@once
+@on_forges("github")
+async def test_a_known_reviewer_cannot_approve_the_fix_that_their_review_dictated(team, forge):
+    await start(team, forge, self_approval=False, forge_accounts={team.sam: WRITER.upper()})
+    team.model.script(shell("echo seven > notes.txt"), publish(), "Published.")
+    thread = await team.ask("move the tide")
+    await approve(team, thread, by=team.sam)
+    team.model.script(shell("echo eight > notes.txt"), publish(), "Fixed.")
+    await forge.review(1, WRITER, "reject", "Make it eight.")
+    card = await team.card(thread, "+eight")
+    assert "A second person" in (await team.chat.click(team.sam, card, "Approve")).text
+    await approve(team, thread, "+eight", by=team.ada)

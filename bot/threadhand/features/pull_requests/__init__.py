@@ -30,6 +30,8 @@ class ForgeSettings(Table):
     """How often an open pull request is checked."""
     max_fix_rounds: int = Field(3, ge=0)
     """How often failed checks and reviews may wake the agent for one pull request."""
+    forge_accounts: dict[str, str] = {}
+    """People's names on the forge, by their id in chat. Whoever's review dictated a fix then counts as its author."""
 
 
 DECLARATION = Declaration(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from cachetools import LRUCache
 
+from threadhand.conversations.actor import FrontEnd
 from threadhand.errors import Refusal
 from threadhand.features.pull_requests import ForgeSettings, record, wording
 from threadhand.features.pull_requests.forge import Check, Comment, ForgeClient, ForgeError, PullRequest
@@ -13,7 +14,7 @@ from threadhand.features.pull_requests.location import ForgeProject
 from threadhand.features.pull_requests.store import PullRequests, Watch
 from threadhand.host import Host
 from threadhand.policy.permissions import policy_for, thread_settings
-from threadhand.session.events import CommandQueued, Event, SettingChanged, Stopped
+from threadhand.session.events import CommandQueued, Event, Person, SettingChanged, Stopped
 from threadhand.session.journal import Journal
 from threadhand_tools.text.secrets import mask
 
@@ -130,6 +131,7 @@ class Fixes:
             *_quote_comments(work.comments, may_read),
             *await self._quote_failures(client, seen.pull, work.failed),
         ]
+        reviewers = await self._known_authors(actor.front_end, work.comments)
         if work.has_conflicts:
             quoted.append(f"It cannot be merged until origin/{seen.pull.target} is merged into it.")
 
@@ -141,7 +143,13 @@ class Fixes:
         topic = f"round:{len(record.past_fixes(journal.state, watch)) + 1}"
         await record.show(journal, watch, topic, f"🔧 {link} has {what}, so I am looking into it.")
         key, material = record.fix_key(watch, work.causes), "\n\n".join(quoted)
-        return await host.submit(actor, watch.thread, request, key=key, quoted=material)
+        return await host.submit(actor, watch.thread, request, key=key, quoted=material, coauthors=reviewers)
+
+    async def _known_authors(self, front_end: FrontEnd, comments: Sequence[Comment]) -> list[Person]:
+        logins = {comment.author.casefold() for comment in comments}
+        accounts = self._host.settings.of(ForgeSettings).forge_accounts.items()
+        ids = [id for id, login in accounts if login.removeprefix("@").casefold() in logins and front_end.is_own_id(id)]
+        return [Person(id, await front_end.name_of(id)) for id in ids]
 
     async def _quote_failures(self, client: ForgeClient, pull: PullRequest, failed: Sequence[Check]) -> list[str]:
         secrets = self._host.secrets

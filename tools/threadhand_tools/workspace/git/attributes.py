@@ -1,7 +1,6 @@
-"""Line endings, Git LFS and submodules: where a project asks more of git than to store bytes.
+"""Line endings and Git LFS: where a project asks more of git than to store bytes.
 
-Line endings are converted, which git does by itself. No filter is run and no submodule is fetched, because the
-project would choose the program or the URL.
+Line endings are converted, which git does by itself. No filter is run, because the project would choose the program.
 """
 
 import os
@@ -12,7 +11,7 @@ from tempfile import mkdtemp
 
 from threadhand_tools.workspace.disk import remove
 from threadhand_tools.workspace.git.diffs import listing
-from threadhand_tools.workspace.git.programs import Failed, output_of, outside
+from threadhand_tools.workspace.git.programs import output_of, outside
 from threadhand_tools.workspace.git.repository import (
     BYTES_AS_THEY_ARE,
     FILE_MODES,
@@ -29,17 +28,10 @@ _MAX_LFS_POINTER = 1_024
 
 
 async def missing_from_copy(repository: Repository, commit: str) -> str:
-    """Tells the model what a copy of `commit` lacks. Empty if the copy is whole."""
-    sentences = []
-    if empty := [entry.name for entry in await submodules(repository, commit)]:
-        sentences.append(
-            f"These submodules are empty here, and files written in them are not published: {listing(empty)}."
-        )
-    if patterns := await _lfs_patterns(repository, commit):
-        sentences.append(
-            f"Files in Git LFS hold only their pointers here, and new contents are not published: {listing(patterns)}."
-        )
-    return " ".join(sentences)
+    """Tells the model which files a copy of `commit` lacks the contents of."""
+    if not (patterns := await _lfs_patterns(repository, commit)):
+        return ""
+    return f"Files in Git LFS hold only their pointers here, and new contents are not published: {listing(patterns)}."
 
 
 async def converted(repository: Repository, base: str, tree: str) -> tuple[str, list[str]]:
@@ -67,20 +59,6 @@ async def write_out(repository: Repository, tree: str, folder: Path) -> None:
 
 async def submodules(repository: Repository, tree: str) -> list[TreeEntry]:
     return [entry for entry in await repository.entries(tree, options=("-r", "-d")) if entry.mode == SUBMODULE_MODE]
-
-
-async def declared_submodules(repository: Repository, tree: str) -> set[str]:
-    """The paths that the tree's `.gitmodules` names."""
-    try:
-        found = await repository.raw("config", "-z", "--blob", f"{tree}:.gitmodules", "--get-regexp", r"\.path$")
-    except Failed:
-        return set()
-    return {entry.partition("\n")[2] for entry in os.fsdecode(found).split("\0")[:-1]}
-
-
-async def written_submodules(repository: Repository, root: Path, tree: str) -> list[str]:
-    """The submodules in whose folders the workspace has files."""
-    return [entry.name for entry in await submodules(repository, tree) if _has_files(root, entry.path)]
 
 
 @asynccontextmanager
@@ -186,17 +164,6 @@ async def _lfs_patterns(repository: Repository, commit: str) -> list[str]:
     )
     lines = await output_of(outside("git", *search, env=repository.environment()), success=(0, 1))
     return list(dict.fromkeys(line.split()[0].decode(errors="replace") for line in lines.splitlines() if line.strip()))
-
-
-def _has_files(root: Path, path: str) -> bool:
-    folder = root.resolve() / path
-    try:
-        if folder.resolve() != folder:
-            return False  # A command has put a link there, which may lead out of the workspace.
-        with os.scandir(folder) as entries:
-            return any(entries)
-    except OSError:
-        return False
 
 
 def _joined(paths: Sequence[str]) -> bytes:

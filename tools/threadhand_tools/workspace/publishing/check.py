@@ -21,6 +21,7 @@ from threadhand_tools.workspace.disk import leased, remove
 from threadhand_tools.workspace.git.attributes import write_out
 from threadhand_tools.workspace.publishing.commands import one_line, with_last_line
 from threadhand_tools.workspace.publishing.reading import Committable
+from threadhand_tools.workspace.publishing.submodules import filled_submodules
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
 MAX_CHECK_SECONDS = 900
@@ -72,8 +73,15 @@ class Check:
             try:
                 await remove(folder)
                 await write_out(self._copy.repository, self._files.tree, folder)
-                await asyncio.to_thread(_link, self._copy.folders.root, [".git", *self._packages()], folder)
+                filled = await filled_submodules(self._copy.repository, self._files.tree)
+                for path in filled:
+                    (folder / path).rmdir()
+                await asyncio.to_thread(_link, self._copy.folders.root, [".git", *filled, *self._packages()], folder)
                 result, output = await self._run_in(folder, context)
+            except OSError as error:
+                raise ToolError(
+                    f"The check could not be prepared: {error}. Check the disk, and publish again."
+                ) from None
             finally:
                 await asyncio.shield(remove(folder))
             if await self._has_guarded_file(context):

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from threadhand_tools.workspace.git.attributes import converted, declared_submodules, submodules, written_submodules
+from threadhand_tools.workspace.git.attributes import converted, submodules
 from threadhand_tools.workspace.git.diffs import listing
 from threadhand_tools.workspace.git.mirror import is_git
 from threadhand_tools.workspace.git.programs import Failed
 from threadhand_tools.workspace.git.repository import SUBMODULE_MODE, Repository, TreeEntry
 from threadhand_tools.workspace.guarded import MayRead, shown_names
+from threadhand_tools.workspace.publishing.submodules import declared_urls, written_submodules
 from threadhand_tools.workspace.record import Record
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
@@ -65,7 +66,7 @@ async def read_as_committed(copy: WorkingCopy, record: Record) -> Committable:
     omitted = {
         **dict.fromkeys(_decoded(reading.skipped), TOO_LARGE),
         **dict.fromkeys(in_lfs, IN_LFS),
-        **dict.fromkeys(await written_submodules(repository, root, tree), IN_SUBMODULE),
+        **dict.fromkeys(await written_submodules(repository, root, tree, copy.sandbox), IN_SUBMODULE),
     }
     unmerged = _decoded(list(dict.fromkeys(_CONFLICTED_ENTRY.findall(index))))
     return Committable(base, tree, omitted, _decoded(reading.ignored), unmerged, _unfinished(root))
@@ -88,7 +89,7 @@ async def _with_submodules_of(repository: Repository, tree: str, tracked: str, b
     present, staged = await submodules(repository, tree), await submodules(repository, tracked)
     if present == staged:
         return tree
-    known = {entry.path for entry in await submodules(repository, base)} | await declared_submodules(repository, tree)
+    known = {entry.path for entry in await submodules(repository, base)} | set(await declared_urls(repository, tree))
     removed = [TreeEntry(entry.path, "000000", "0" * 40) for entry in present]
     kept = [entry for entry in staged if entry.mode == SUBMODULE_MODE and entry.path in known]
     return await repository.with_entries(tree, [*removed, *kept])

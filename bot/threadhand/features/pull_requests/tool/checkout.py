@@ -47,16 +47,16 @@ def plan_checkout(
         raise ToolError("A fork's code is checked out only in the sandbox, which is off. Use read for its diff.")
 
     async def run() -> Output:
-        # The setup command runs first, on the project's own files and with its secrets.
-        news = await session.environment.workspace.wait_for_setup(context.progress)
         head = await _head_of(access, copy.source, pull) if pull else None
         if pull and pull.from_fork:
             await copy.publisher.require_published(context.may_read)
-            # Before any of the fork's files arrive: a process that has a secret might load them.
+            # Before the fork's files arrive, since a process that has a secret might load them. And before the setup
+            # command, unless that has run, since it might leave a secret or private packages behind.
             foreign = SettingChanged("foreign_code", copy.folder, call.request.asker)
             await session.journal.record(lambda: [foreign])
             await session.environment.stop_processes()
             await session.refresh_environment()
+        news = await session.environment.workspace.wait_for_setup(context.progress)
         (now,) = (each for each in session.environment.workspace.projects if each.folder == copy.folder)
         await now.publisher.check_out(head, context.may_read)
         return Output(" ".join(filter(None, (news.note, await _report(access, name, pull)))), announcement=news.notice)
