@@ -22,6 +22,7 @@ from tests.bench import (
     speed,
     stalls,
     usage,
+    watching,
     workspaces,
 )
 from tests.bench.report import Report, Target
@@ -43,6 +44,7 @@ ALONE = (
     documents.documents,
     stalls.stalls,
     processes.processes,
+    watching.watching,
     pace.pace,
 )
 PARTS = {part.__name__: part for part in (*BESIDE_PEERS, *ALONE)}
