@@ -75,22 +75,24 @@ async def _snapshots(report, files):
         options = {"cache": scratch / "projects", "branch": "bench", "environ": environ, "credentials": no_credentials}
         workspace = Workspace(folders, sandbox, [Project(str(source))], **options)
         await workspace.wait_for_files(no_report)
-        ours, gits = [], []
-        for number in range(12):
+        # The paths that a file tool wrote are known. After a command, the whole copy is read.
+        ours, gits = {("src/0/0.txt",): [], (): []}, []
+        for number, only in enumerate([*ours] * 9):
             await asyncio.sleep(1)  # Git reads every file that is as new as its index, to the second.
             began = time.monotonic()
             change = await workspace.snapshot()
             async with workspace.tracking(change):
                 write(folders.root, {"src/0/0.txt": f"edit {number}\n"})
-            assert await workspace.changed(change, may_read=lambda path: True) == ("src/0/0.txt",)
-            ours.append(time.monotonic() - began)
+            assert await workspace.changed(change, may_read=lambda path: True, only=only) == ("src/0/0.txt",)
+            ours[only].append(time.monotonic() - began)
             began = time.monotonic()
             # After the first run has refreshed the index, git only reads, which is its best case.
             status = ["git", *(["--no-optional-locks"] if number else []), "status"]
             subprocess.run(status, cwd=folders.root, env=environ, check=True, capture_output=True)
             gits.append(time.monotonic() - began)
-    title = f"Snapshots of a one-line edit among {files:,} files ({median(ours):.2f} s): 3× `git status`"
-    report.at_most(title, median(ours) / median(gits), 3, "×")
+    by_tool, by_command = (median(seconds) / median(gits) for seconds in ours.values())
+    title = f"Snapshots of a one-line edit among {files:,} files: 3× `git status` ({by_command:.1f}× after a command)"
+    report.at_most(title, by_tool, 3, "×")
 
 
 async def _downloads(report):

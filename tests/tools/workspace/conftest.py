@@ -89,11 +89,11 @@ class Thread:
     async def diff(self, may_read=ANY_PATH):
         return await self.workspace.current.diff(may_read)
 
-    async def changed(self, since):
-        return await self.workspace.changed(since, may_read=ANY_PATH)
+    async def changed(self, since, may_read=ANY_PATH):
+        return await self.workspace.changed(since, may_read=may_read)
 
-    async def undo(self, *changes, name=""):
-        return await self.workspace.undo(changes, name=name or secrets.token_hex(4), may_read=ANY_PATH)
+    async def undo(self, *changes, name="", may_read=ANY_PATH):
+        return await self.workspace.undo(changes, name=name or secrets.token_hex(4), may_read=may_read)
 
     async def restore(self, since):
         return (await self.undo(since)).files

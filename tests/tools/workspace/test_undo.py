@@ -155,3 +155,28 @@ async def test_the_bots_home_stays_out_of_snapshots_whatever_the_folder_un_ignor
     a = thread(in_place=upstream.clone, bot=upstream.clone / "bot", sandboxed=False)
     change = await request(a, "echo other > bot/config.toml; touch new")
     assert await a.changed(change) == ("new",)
+
+
+@pytest.mark.parametrize(
+    ("written", "is_quick"),
+    [
+        (["app.py", "new/[a] *"], True),
+        (["app.py", ".env"], False),
+        (["app.py", "vendored/new"], False),
+        (["app.py", ":(top)x"], True),
+        (["app.py", ".gitignore"], False),
+        (["app.py", "/scratch/file"], False),
+    ],
+)
+async def test_the_end_of_a_change_reads_only_the_written_files_where_that_is_enough(
+    thread, upstream, written, is_quick
+):
+    git(upstream.clone, "clone", upstream.bare, "vendored")
+    upstream.commit({})
+    a = thread(upstream.project)
+    change = await a.workspace.snapshot()
+    write(a.root, {path: "new" for path in (*written, "unnamed") if not path.startswith("/")})
+    changed = await a.workspace.changed(change, may_read=lambda path: True, only=written)
+    assert ("app.py" in changed, "unnamed" not in changed, ".env" in changed) == (True, is_quick, False)
+    assert "vendored" not in changed
+    assert (await a.undo(change)).files == list(changed)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import time
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -81,15 +82,22 @@ class Changes:
         change.is_open = True
         await asyncio.to_thread(self.save, name, change)
 
-    async def end(self, record: Record, name: str) -> Change | None:
-        """What changes from now on is somebody else's doing. None if the request has not begun in this copy."""
+    async def end(self, record: Record, name: str, only: Collection[str] = ()) -> Change | None:
+        """What changes from now on is somebody else's doing. None if the request has not begun in this copy.
+
+        `only` names the request's files if they are all known, which saves a walk of the whole copy.
+        """
         if not (change := self.load(name)):
             return None
-        reading, git = await self.look(record)
-        if change.is_open:
-            change.after, change.git_after, change.is_open = reading.tree, git, False
+        if only and change.is_open and (tree := await self._copy.snapshots.take_paths(only)):
+            git = change.git_after
         else:
-            await self._note_others(change, reading.tree)
+            reading, git = await self.look(record)
+            tree = reading.tree
+        if change.is_open:
+            change.after, change.git_after, change.is_open = tree, git, False
+        else:
+            await self._note_others(change, tree)
         await asyncio.to_thread(self.save, name, change)
         return change
 

@@ -1,7 +1,7 @@
 """Reads a workspace into git trees that no command can see, and writes those back."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from threadhand_tools.sandbox.sandbox import Sandbox
@@ -25,6 +25,12 @@ class Snapshots:
             self._repository.configure()
         with _explained("The workspace could not be read."):
             return await self._worktree.read(commits)
+
+    async def take_paths(self, paths: Collection[str]) -> str:
+        """As `Worktree.read_paths`. After a failure, `take` finds the cause or gets past it."""
+        with suppress(Failed):
+            return await self._worktree.read_paths(paths)
+        return ""
 
     async def write(self, last_taken: str, tree: str) -> None:
         with _explained(_NOT_RESTORED):

@@ -15,7 +15,8 @@ from threadhand_tools.workspace.changes import Change, Changes, is_cache, readab
 from threadhand_tools.workspace.git.attributes import submodules
 from threadhand_tools.workspace.git.programs import Failed
 from threadhand_tools.workspace.git.repository import FILE_MODES, Repository, TreeEntry
-from threadhand_tools.workspace.git.worktree import Reading, is_among
+from threadhand_tools.workspace.git.status import is_among
+from threadhand_tools.workspace.git.worktree import Reading
 from threadhand_tools.workspace.record import Record
 from threadhand_tools.workspace.working_copy import WorkingCopy
 

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import re
 import secrets
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import count
@@ -183,15 +183,15 @@ class Workspace:
                     if not self._running_calls:
                         await self.current.changes.end(record, change)
 
-    async def changed(self, change: str, *, may_read: MayRead) -> tuple[str, ...]:
-        """Ends the change for now, and names its files."""
+    async def changed(self, change: str, *, may_read: MayRead, only: Collection[str] = ()) -> tuple[str, ...]:
+        """Ends the change for now, and names its files. `only` has the paths written, if only file tools wrote."""
         if change in self._untracked:
             raise ToolError("The workspace could not be read before one of the request's calls.")
         names: list[str] = []
         with guarding(may_read):
             for project in self._having([change]):
                 async with project.files.open() as record:
-                    if ended := await project.changes.end(record, change):
+                    if ended := await project.changes.end(record, change, only if len(self.projects) == 1 else ()):
                         names += self._named(project, await project.changes.paths(ended), may_read)
         return tuple(names)
 

@@ -3,6 +3,7 @@
 from threadhand.agent.progress import Progress
 from threadhand.agent.session import Session
 from threadhand.session.events import Event, ModelNote, ProjectOpened, ThreadNotice
+from threadhand.session.request import Request
 from threadhand.session.state import State
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import Risk, Tool
@@ -45,6 +46,14 @@ async def wait_for_files(session: Session) -> None:
         if copy_events(journal.state, workspace):
             await journal.record(lambda: copy_events(journal.state, workspace))
     await _record(session, news)
+
+
+async def changed_files(session: Session, request: Request) -> tuple[str, ...]:
+    """Takes the snapshot that ends the request's change."""
+    started = [call for round in request.rounds for call in round.calls if call.started]
+    written = [call.result.written if call.result else () for call in started]
+    only = {path for paths in written for path in paths} if all(written) else set()
+    return await session.environment.workspace.changed(request.snapshot, may_read=session.policy().may_read, only=only)
 
 
 def copy_events(state: State, workspace: Workspace, switch: tuple[OpenProject, str] | None = None) -> list[Event]:

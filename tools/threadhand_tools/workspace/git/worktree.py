@@ -7,6 +7,7 @@ import asyncio
 import json
 import os
 import stat
+import sys
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
@@ -19,9 +20,11 @@ from threadhand_tools.tool import ToolError
 from threadhand_tools.workspace.git.checkout import Checkout
 from threadhand_tools.workspace.git.programs import TooMuchOutput, installed, output_of
 from threadhand_tools.workspace.git.repository import EMPTY_TREE, Repository
+from threadhand_tools.workspace.git.status import Status, is_among, is_ignore_file, parse_status
 
 _EMPTY_BLOB = b"e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 _BATCH = 10_000
+_MAX_NAMED = 100
 
 # In these scripts $0 is git.
 _STATUS = """exec "$0" status --porcelain -z --no-renames -uall --ignored=matching --ignore-submodules=all -- "$@" """
@@ -30,6 +33,10 @@ _STATUS = """exec "$0" status --porcelain -z --no-renames -uall --ignored=matchi
 _ADD = """
 "$0" -c core.bigFileThreshold="$1" -c pack.compression=1 \\
     update-index --index-version 4 --add --remove --replace -z --stdin"""
+_ADD_NAMED = """
+if "$0" check-ignore --no-index -- "${@/#/./}" >&2; then exit 1; fi
+"$0" update-index --index-version 4 --add -- "$@"
+"""
 # With the index's tree as HEAD, the next status finds nothing staged, and so has nothing to compare or print.
 _COMMIT = """
 tree=$("$0" write-tree)
@@ -61,16 +68,6 @@ class Reading:
     """The files that are too large, or unreadable."""
     left_out: tuple[str, ...] = ()
     """Sentences on the other changes that `tree` lacks, such as files under a submodule."""
-
-
-@dataclass
-class _Status:
-    """How the folder differs from the index, and the index from the last reading."""
-
-    changed: list[bytes] = field(default_factory=list)
-    new: list[bytes] = field(default_factory=list)
-    ignored: list[bytes] = field(default_factory=list)
-    staged: list[bytes] = field(default_factory=list)
 
 
 @dataclass
@@ -111,6 +108,23 @@ class Worktree:
             raise self._too_large(f"reading it takes over {self._budget.seconds:g} s") from None
         except TooMuchOutput:
             raise self._too_large(f"it has over {self._budget.files:,} new files") from None
+
+    async def read_paths(self, paths: Collection[str]) -> str:
+        """The last reading's tree with these files as they are now, and no look at any other.
+
+        Empty if only `read` can tell. Raises `Failed` for a path that is ignored, or in a submodule or a file's way.
+        """
+        last, names = self._load(self._head()), list(map(os.fsencode, paths))
+        # Outside Linux, a path may be spelt in another letter case than the index has it.
+        if not last.tree or sys.platform != "linux" or len(names) > _MAX_NAMED or any(map(is_ignore_file, names)):
+            return ""
+        present, _, _ = await asyncio.to_thread(self._classify, [], names)
+        if len(present) < len(names) or any(map(os.path.isabs, names)):
+            return ""
+        last.tree, last.head = (await self._run(_ADD_NAMED + _COMMIT, *paths)).decode().split()
+        write_atomically(self._repository.stage_head, last.head, durable=False)
+        write_atomically(self._last_reading, json.dumps(asdict(last)), durable=False)
+        return last.tree
 
     async def write(self, last_read: str, tree: str) -> None:
         """Changes the files in which the two trees differ. Git refuses if one has changed since it was read."""
@@ -154,11 +168,11 @@ class Worktree:
             return _LastReading()
         return last if last.head == head else _LastReading()
 
-    async def _status(self) -> _Status:
+    async def _status(self) -> Status:
         opened: set[bytes] = set()
         excludes = [f":(exclude,literal){os.fsdecode(path)}" for path in self._hidden]
         while True:
-            status = await asyncio.to_thread(_parse_status, await self._run(_STATUS, *excludes))
+            status = await asyncio.to_thread(parse_status, await self._run(_STATUS, *excludes))
             if len(status.new) > self._budget.files:
                 raise self._too_large(f"it has over {self._budget.files:,} new files")
             replaced = await asyncio.to_thread(self._now_repositories, status.changed) if status.changed else []
@@ -171,10 +185,10 @@ class Worktree:
             entries = (b"100644 %s\t%s.threadhand" % (_EMPTY_BLOB, folder) for folder in nested)
             await self._run('"$0" update-index -z --index-info', stdin=_joined(entries))
 
-    async def _sort_out_ignored(self, commits: Sequence[str], status: _Status, last: _LastReading) -> set[bytes]:
+    async def _sort_out_ignored(self, commits: Sequence[str], status: Status, last: _LastReading) -> set[bytes]:
         """Notes in `last` which ignored files count, and gives those that no longer do."""
-        rules = [*commits, *map(os.fsdecode, filter(_is_ignore_file, status.ignored))]
-        has_new_rules = any(map(_is_ignore_file, (*status.changed, *status.new, *status.staged)))
+        rules = [*commits, *map(os.fsdecode, filter(is_ignore_file, status.ignored))]
+        has_new_rules = any(map(is_ignore_file, (*status.changed, *status.new, *status.staged)))
         doubtful = set(last.forced)
         if not last.tree or rules != last.rules or has_new_rules:
             doubtful = set(map(os.fsdecode, await self.ignored_files(*(f"--with-tree={c}" for c in commits[-1:]))))
@@ -268,29 +282,6 @@ class Worktree:
                 own_session=True,
             )
         return await output_of(command, stdin=stdin)
-
-
-def is_among(name: bytes, paths: Collection[bytes]) -> bool:
-    """Whether `paths` has the name, or a folder above it with a final slash."""
-    return name in paths or any(name[: end + 1] in paths for end, byte in enumerate(name) if byte == ord("/"))
-
-
-def _is_ignore_file(name: bytes) -> bool:
-    return os.path.basename(name) == b".gitignore"
-
-
-def _parse_status(listing: bytes) -> _Status:
-    status = _Status()
-    for line in _names(listing):
-        in_index, in_folder, name = line[:1], line[1:2], line[3:]
-        if in_index in b"?!":
-            (status.new if in_index == b"?" else status.ignored).append(name)
-            continue
-        if in_index != b" ":
-            status.staged.append(name)
-        if in_folder != b" ":
-            status.changed.append(name)
-    return status
 
 
 def _readable(path: bytes, status: os.stat_result) -> bool:
