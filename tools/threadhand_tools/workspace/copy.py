@@ -7,7 +7,7 @@ objects from the thread's history folder, which commands can read but not write.
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from threadhand_tools.folders import Folders
@@ -24,6 +24,7 @@ from threadhand_tools.workspace.git.repository import (
     Repository,
 )
 from threadhand_tools.workspace.outline import outline_of
+from threadhand_tools.workspace.publishing.submodules import fill_submodules
 from threadhand_tools.workspace.record import Record
 
 ALTERNATES = "objects/info/alternates"
@@ -36,6 +37,7 @@ async def build(
     branch: str,
     setup_command: str,
     *,
+    submodule_mirrors: Sequence[Mirror],
     may_share_downloads: bool,
     report: Callable[[str], None],
 ) -> None:
@@ -47,6 +49,8 @@ async def build(
     record = await _borrow(mirror, ref, folders.history / mirror.key, repository, report)
     report("Copying the project…")
     await _check_out(record, repository, work, branch)
+    if record.base and is_git(record.source):
+        record.add_note(await fill_submodules(repository, record, work, submodule_mirrors, report))
     record.setup_due, record.may_share_downloads = setup_command, may_share_downloads
     record.save(repository)
     building.rename(folders.private_to_root("built"))

@@ -20,6 +20,8 @@ class Project:
     commit_author: str = ""
     name: str = field(default="", compare=False)
     """As the settings list it, or else the repository's, followed by any ref that was chosen in chat."""
+    submodule_sources: tuple[str, ...] = ()
+    """The repositories from which a submodule may be filled."""
 
     @property
     def operators_ref(self) -> str:

@@ -153,6 +153,7 @@ class WorkingCopy:
                 ref,
                 self.branch,
                 project.setup_command,
+                submodule_mirrors=[self.mirror(located(each)) for each in project.submodule_sources],
                 may_share_downloads=may_share,
                 report=report,
             )

@@ -23,7 +23,7 @@ from threadhand_tools.shell.shell import Shell
 from threadhand_tools.tool import Tool
 from threadhand_tools.workspace.cleanup import erase
 from threadhand_tools.workspace.project import Project
-from threadhand_tools.workspace.source import repository_name
+from threadhand_tools.workspace.source import repository_key, repository_name
 from threadhand_tools.workspace.workspace import Workspace
 
 EDIT_TOOLS = ("edit_file", "apply_patch")
@@ -47,7 +47,16 @@ def project_of(settings: Settings, choice: str) -> Project | None:
         name = repository_name(project.source)
     else:
         return None
-    return replace(project, commit_author=settings.commit_author, name=f"{name} {ref}".strip())
+    # A project with rules of its own would shed them as another's submodule.
+    rules = settings.projects.values()
+    strict = {
+        repository_key(each.source)
+        for each in rules
+        if each.channels is not None or each.approvers is not None or not each.self_approval
+    }
+    fillable = tuple(each.source for each in rules if repository_key(each.source) not in strict)
+    name = f"{name} {ref}".strip()
+    return replace(project, commit_author=settings.commit_author, name=name, submodule_sources=fillable)
 
 
 def projects_in(settings: Settings, channel: str) -> list[str]:
