@@ -10,6 +10,7 @@ from threadhand.agent.asides import decide_on_messages
 from threadhand.agent.calls.authorize import result_of
 from threadhand.agent.calls.execution import snapshot_ahead
 from threadhand.agent.calls.scheduler import CallScheduler
+from threadhand.agent.calls.workspace_waits import changed_files
 from threadhand.agent.metering import OverBudget
 from threadhand.agent.processes import record_ends
 from threadhand.agent.prompt import context_of
@@ -124,7 +125,7 @@ async def _end(session: Session, request: Request, ended: Ended) -> None:
         await session.environment.stop_processes()
     if request.snapshot:
         try:
-            files = await session.environment.workspace.changed(request.snapshot, may_read=session.policy().may_read)
+            files = await changed_files(session, request)
             ended = replace(ended, files=tuple(mask(name, session.secrets) for name in files))
         except (ToolError, OSError) as error:
             log.warning("This request cannot be undone: %s", error)
