@@ -111,7 +111,9 @@ async def test_a_crash_leaves_no_half_copy(thread, upstream, home, reached):
     a = thread(upstream.project)
     a.folders.create()
     mirror = Mirror(home / "projects", str(upstream.bare), {"PATH": os.environ["PATH"]}, [], credentials=no_credentials)
-    await build(a.folders, mirror, "", "threadhand/a", "", may_share_downloads=False, report=no_report)
+    await build(
+        a.folders, mirror, "", "threadhand/a", "", submodule_mirrors=[], may_share_downloads=False, report=no_report
+    )
     built = a.folders.private / "built"
     if reached == "half built":
         (built / "work/app.py").unlink()

@@ -7,6 +7,7 @@ import pytest
 
 from tests.tools.workspace.conftest import contents, git, write
 from threadhand_tools.workspace.cleanup import pack_idle
+from threadhand_tools.workspace.record import PullHead
 
 pytestmark = pytest.mark.needs("bwrap")
 
@@ -131,6 +132,19 @@ async def test_redo_after_later_work_keeps_that_work_and_its_commits(thread, ups
     redone = await a.undo("undo")
     assert (redone.files, redone.left, len(redone.notes)) == (["first"], ["app.py"], 1)
     assert await a.sh("git log -1 --format=%s; cat app.py") == "Later\nthree"
+
+
+async def test_undoing_the_checkout_of_a_pull_request_stops_publishing_to_it(thread, upstream):
+    upstream.commit({"theirs": "new\n"}, "fix")
+    a = thread(upstream.project)
+    change = await a.workspace.snapshot()
+    await a.workspace.current.publisher.check_out(PullHead(7, "fix", "trunk", "refs/pull/7/head"), lambda path: True)
+    await a.changed(change)
+    files = a.workspace.current.files
+    assert (await a.undo(change, name="undo")).files == ["theirs"]
+    assert (files.record().pull, files.record().branch) == (None, "")
+    await a.undo("undo")
+    assert (files.record().pull.number, files.record().branch) == (7, "fix")
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -20,7 +20,7 @@ class Project:
     commit_author: str = ""
     name: str = field(default="", compare=False)
     """As the settings list it, or else the repository's, followed by any ref that was chosen in chat."""
-    submodule_sources: tuple[str, ...] = ()
+    submodule_sources: tuple[str, ...] = field(default=(), compare=False)
     """The repositories from which a submodule may be filled."""
 
     @property

@@ -20,7 +20,7 @@ from threadhand_tools.workspace.project import GitCredentials, Project
 from threadhand_tools.workspace.publishing.publish import Publisher
 from threadhand_tools.workspace.source import repository_key, repository_name
 from threadhand_tools.workspace.undo import Undone, take_back
-from threadhand_tools.workspace.working_copy import Report, WorkingCopy, no_report
+from threadhand_tools.workspace.working_copy import Report, WorkingCopy
 
 log = logging.getLogger(__name__)
 
@@ -84,9 +84,6 @@ class Workspace:
 
     def tools(self) -> list[Tool]:
         return self.current.tools()
-
-    async def fetch(self, *, report: Report = no_report) -> str:
-        return await self.current.fetch(report=report)
 
     async def overview(self, *, may_read: MayRead) -> Overview:
         """For the prompt. Copies nothing, fetches nothing and waits for no lock."""
