@@ -139,7 +139,7 @@ async def test_a_react_app_takes_one_click_for_its_preview_and_one_to_publish(
         run("pnpm exec vite build && rm -r dist"),
         run("pnpm exec vite --port 3000 --strictPort", timeout=1),
         run("until curl -so /dev/null localhost:3000; do sleep 0.2; done"),
-        Reply(calls=[call("screenshot", url="http://localhost:3000")]),
+        Reply(calls=[call("screenshot", url="http://localhost:3000", post=True)]),
         Reply(calls=[call("preview", port=3000)]),
         Reply(calls=[call("publish", title="Add a to-do app", body="With React.")]),
         "The app is published.",
