@@ -294,7 +294,7 @@ async def test_a_deleted_branch_is_reported_and_made_again(a, upstream):
 async def test_a_branch_is_named_at_its_first_publish_and_an_older_thread_keeps_its_own(a, thread, upstream):
     async def publish(thread, title):
         await thread.sh(f"echo {title} > app.py")
-        publisher = thread.workspace.publisher
+        publisher = thread.workspace.current.publisher
         publication = await publisher.prepare(Publish(title=title), call_context(), name_after_title=True)
         await publisher.push(publication)
         return publication.commit.branch
