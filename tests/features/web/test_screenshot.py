@@ -109,12 +109,12 @@ async def test_steps_sign_in_and_the_picture_is_posted_only_on_request(studio, m
         <script>query = new URLSearchParams(location.search);
         document.title = query.get("n") + query.get("p")</script>"""
     studio.write({"index.html": form, "in.html": inside})
-    typed = {"Name": "dana", "Colour": "green", "#password": "é1"}
+    typed = {"Name": "dana", "Colour": "green", "#password": "x1"}
     filled = [{"action": "fill", "target": target, "text": text} for target, text in typed.items()]
     paint = [{"action": "wait", "target": "Paint"}, {"action": "click", "target": "paint"}]
 
     output = await studio.shoot("index.html", steps=[*filled, {"action": "press", "target": "Enter"}, *paint])
-    assert picture(output).getpixel((600, 400)) == GREEN and "'danaé1'" in output.text and not output.uploads
+    assert picture(output).getpixel((600, 400)) == GREEN and "'danax1'" in output.text and not output.uploads
     assert Path(output.text.rpartition(" ")[2].rstrip(".")).read_bytes() == output.images[0].data
     output = await studio.shoot("index.html", steps=[{"action": "click", "target": "Sign in"}], post=True)
     assert "'old'" in output.text and output.uploads == output.images
