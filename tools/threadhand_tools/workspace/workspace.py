@@ -17,7 +17,6 @@ from threadhand_tools.workspace.guarded import MayRead, guarding, shown_names
 from threadhand_tools.workspace.open_project import OpenProject
 from threadhand_tools.workspace.overview import Overview
 from threadhand_tools.workspace.project import GitCredentials, Project
-from threadhand_tools.workspace.publishing.publish import Publisher
 from threadhand_tools.workspace.source import repository_key, repository_name
 from threadhand_tools.workspace.undo import Undone, take_back
 from threadhand_tools.workspace.working_copy import Report, WorkingCopy
@@ -77,10 +76,6 @@ class Workspace:
     @property
     def source(self) -> str:
         return self.current.source
-
-    @property
-    def publisher(self) -> Publisher:
-        return self.current.publisher
 
     def tools(self) -> list[Tool]:
         return self.current.tools()
