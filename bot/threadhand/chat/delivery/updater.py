@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from weakref import WeakKeyDictionary
@@ -62,7 +62,14 @@ class _Shown:
 
 
 class ThreadUpdater:
-    def __init__(self, services: Services, store: Store, platforms: Mapping[str, Platform]) -> None:
+    def __init__(
+        self,
+        services: Services,
+        store: Store,
+        platforms: Mapping[str, Platform],
+        page_of: Callable[[str], str] = lambda session: "",
+    ) -> None:
+        self._page_of = page_of
         self._services, self._store, self._platforms = services, store, platforms
         self._posts = {name: RateLimiter(platform.limits.posts) for name, platform in platforms.items()}
         self._edits = {name: RateLimiter(platform.limits.edits) for name, platform in platforms.items()}
@@ -167,8 +174,9 @@ class ThreadUpdater:
                 delivered.clear()
             listed = approvers_to_notify(settings, thread.channel, state, team.state.admitted)
             approvers = [id for id in listed if id == "*" or platform.is_own_id(id)]
+            page = self._page_of(session)
             context = ViewContext(
-                session, state, settings, watched.live, platform.fits, services.blobs, delivered, approvers
+                session, state, settings, watched.live, platform.fits, services.blobs, delivered, approvers, page
             )
             unsettled = shown.unsettled.views(context, queue.is_shown)
             self._count_as_live(watched, scope if any(view.pace == "live" for view in unsettled) else None)
