@@ -100,4 +100,4 @@ class Actor:
     @property
     def is_present(self) -> bool:
         """The person typed this, as opposed to the bot acting in their name."""
-        return self.via in ("chat", "terminal")
+        return self.via in ("chat", "terminal", "web")

@@ -10,6 +10,8 @@ from threadhand.errors import Refusal
 
 REMEMBERED = 10_000
 
+PACED = ("chat", "web")
+
 
 class Pace:
     """`sent` is the platform's time for a message, or 0 for now."""
@@ -20,10 +22,10 @@ class Pace:
     def check(self, actor: Actor, sent: float, most: int) -> None:
         times = self._sent[actor.person.id] = deque(self._sent.get(actor.person.id, ()), most)
         # `abs`, because catching up brings messages out of order.
-        if actor.via == "chat" and sum(abs((sent or time.time()) - other) < 60 for other in times) >= most:
+        if actor.via in PACED and sum(abs((sent or time.time()) - other) < 60 for other in times) >= most:
             raise Refusal(f"That is over {most} messages in a minute (max_messages_per_minute). Wait, then resend it.")
 
     def count(self, actor: Actor, sent: float, most: int) -> None:
         self.check(actor, sent, most)
-        if actor.via == "chat":
+        if actor.via in PACED:
             self._sent[actor.person.id].append(sent or time.time())

@@ -11,8 +11,8 @@ from threadhand.policy.rules import ALL_CHOICES, Choice, Rule
 from threadhand.session.messages import NO_USAGE, Blob, Native, ToolCall, ToolSchema, Usage
 from threadhand_tools.tool import Json, Preview, Pushed
 
-Via = Literal["chat", "terminal", "forge", "schedule", "trigger", "process"]
-"""The ways in which a request comes. All but the first two are stored, as `Said.via`."""
+Via = Literal["chat", "terminal", "web", "forge", "schedule", "trigger", "process"]
+"""The ways in which a request comes. All but the first three are stored, as `Said.via`."""
 UNATTENDED: tuple[Via, ...] = ("schedule", "trigger")
 
 

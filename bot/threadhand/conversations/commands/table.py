@@ -13,6 +13,7 @@ from threadhand.views.text import brief, fitted
 MAX_ACTION = 80
 HOW_TO_TYPE = {
     "chat": line("Mention me with a task. Type commands as ", Mono("!stop"), " or ", Mono("/threadhand stop"), "."),
+    "web": line("Type a task, or a command such as ", Mono("!status"), "."),
     "terminal": line("Type a task, or a command such as ", Mono("/status"), "."),
 }
 
