@@ -27,8 +27,7 @@ SHARED_WORDS = {"projects", "hosts", "plan", "preview", "questions", "clock", "n
 # The same words with another meaning: the stored ways to ask, and the name of a model service's own tool.
 OTHER_MEANINGS = {
     "session/events.py": {"forge", "schedule"},
-    "models/apis/anthropic.py": {"web_search"},
-    "models/apis/responses.py": {"web_search"},
+    "models/apis/search.py": {"web_search"},
 }
 
 

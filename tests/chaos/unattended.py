@@ -50,7 +50,7 @@ class Owner(Person):
         self.begun += 1
         self._place = await self._start(tag)
         self._diary.written.append(Written(tag, self._chat.name, self._place, is_down, ""))
-        self._earlier, self._tags = set(), {tag}
+        self._earlier, self._tags, self._last_sent = set(), {tag}, None
 
     async def _new_thread(self):
         while len(self.roots) < self.begun:
