@@ -7,7 +7,7 @@ import pytest
 from tests.standins.model import Reply, call
 from tests.stories.test_mcp import connect
 from tests.tools.mcp.servers import lab_entry
-from tests.tools.network.servers import Site
+from tests.tools.network.servers import Site, certificate
 from threadhand.reports.ledger import audit
 from threadhand.session.events import EVERY_CHANNEL, HostsGranted, Person, Revoked
 from threadhand.session.journal import TEAM, Journals
@@ -165,3 +165,65 @@ async def test_the_setup_command_reaches_listed_hosts_only_and_both_are_logged(t
     assert unlisted.requests == []
     assert f"{team.session(thread)} reached {site.host}." in caplog.text
     assert f"{team.session(thread)} was refused 127.0.0.2:{unlisted.port}." in caplog.text
+
+
+async def test_an_upload_to_an_allowed_host_is_refused_until_a_person_approves_that_command(team, site):
+    upload = f"tar -c . | curl -fsS -T - {site.host}/tide"
+    await team.start(allowed_hosts=[site.host], **CLOSED)
+    team.model.script(run(upload), run(upload, hosts=[site.host]), run(upload), "Sent.")
+    thread = await team.ask("send it")
+    card = await team.card(thread, "send anything there")
+    assert "downloads only" in team.results[0] and f'hosts=["{site.host}"]' in team.results[0]
+    assert (site.requests, "Always allow" in card.buttons) == ([], False)
+    await team.chat.click(team.dana, card, "Approve")
+    await team.settled(thread)
+    assert [request.method for request in site.requests] == ["PUT"]
+
+
+@pytest.mark.only_on("slack")
+async def test_always_allow_gives_downloads_and_upload_hosts_give_more(team, site):
+    upload = run(f"curl -fsS -d a {site.host}/tide")
+    await team.start(**CLOSED)
+    thread, _ = await grant(team, site, "this thread", team.dana)
+    await team.turn("send it", upload, "Refused.", place=thread)
+    assert "downloads only" in team.results[-1]
+    await team.restart(upload_hosts=[site.host])
+    await team.turn("again", upload, "Sent.", place=thread)
+    assert "high water" in team.results[-1]
+
+
+@pytest.mark.only_on("slack")
+async def test_with_no_settings_an_approved_command_reaches_no_service_of_the_host(team, site):
+    await team.start()
+    team.model.script(run(f"curl -d a {site.host}/tide; curl --noproxy '*' -d a {site.host}/tide"), "Tried.")
+    thread = await team.ask("run the tests")
+    await team.chat.click(team.dana, await team.card(thread), "Approve")
+    await team.settled(thread)
+    assert "Not allowed" in team.results[0]
+    assert site.requests == []
+
+
+@pytest.mark.only_on("slack")
+@pytest.mark.needs("openssl")
+async def test_a_credential_serves_its_channel_and_project_and_is_named_to_the_model(
+    team, project, tmp_path, monkeypatch
+):
+    secret, other = "a-secret-for-the-tide-tables", team.chat.channel("other")
+    context, authority = certificate(tmp_path, "docs.test")
+    for name, value in {"TABLES": secret, "TEST_LOGIN": "a-login-for-tests", "SSL_CERT_FILE": str(authority)}.items():
+        monkeypatch.setenv(name, value)
+    async with Site("127.0.0.2", context) as api:
+        host = f"127.0.0.2:{api.port}"
+        tables = {"host": host, "secret_env": "TABLES", "channels": [team.channel.channel], "projects": ["tides"]}
+        credentials = {"tables": tables, "unused": tables | {"host": "docs.test", "projects": ["web"]}}
+        projects = {name: {"source": str(project)} for name in ("tides", "web")}
+        await team.start(
+            credentials=credentials, project="tides", projects=projects, sandbox_env=["TEST_LOGIN"], **CLOSED
+        )
+        await team.turn("look it up", run(f"curl -sS https://{host}; env"), "Found.")
+        system = team.model.requests[-1].system
+        await team.turn("look it up", run(f"curl -sS https://{host}"), "Refused.", place=other)
+    assert [request.headers["Authorization"] for request in api.requests] == [f"Bearer {secret}"]
+    assert "credential tables" in system and "$TEST_LOGIN" in system and "unused" not in system
+    assert "credential tables" not in team.model.requests[-1].system and "Not allowed" in team.results[-1]
+    assert secret not in json.dumps([request.json for request in team.model.requests])

@@ -19,18 +19,18 @@ def read_or_empty(file: Path) -> str:
 def write_changed(folder: Path, files: Mapping[str, str | bytes]) -> None:
     """Replaces each file in one step, since another command may be reading it."""
     for name, content in files.items():
-        data, file = content.encode(errors="replace") if isinstance(content, str) else content, folder / name
-        if _bytes_of(file) != data:
-            file.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(file, durable=False) as draft:
+        data = content.encode(errors="replace") if isinstance(content, str) else content
+        if _bytes_of(f"{folder}/{name}") != data:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with replacing(folder / name, durable=False) as draft:
                 draft.write_bytes(data)
 
 
 def write_into_home(home: Path, files: Mapping[str, str], *, copies: Path) -> None:
     """Leaves alone a file that a command has made or changed. `copies` remembers what was written here."""
     for name, text in files.items():
-        data, earlier = text.encode(errors="replace"), _bytes_of(copies / name)
-        if data != earlier or (data and not os.path.lexists(home / name)):
+        data, earlier = text.encode(errors="replace"), _bytes_of(f"{copies}/{name}")
+        if data != earlier or (data and not os.path.lexists(f"{home}/{name}")):
             with suppress(OSError), _folder_of(home, name) as folder:
                 _replace_unchanged(folder, os.path.basename(name), earlier, data)
             write_changed(copies, {name: data})
@@ -45,9 +45,11 @@ def passwd_with_home(home: Path) -> str:
     return "".join(":".join(fields) + "\n" for fields in users)
 
 
-def _bytes_of(file: Path) -> bytes:
+def _bytes_of(path: str) -> bytes:
+    """Each command's start reads some twenty files, for which a `Path` would take longer than the read."""
     try:
-        return file.read_bytes()
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
     except OSError:
         return b""
 

@@ -3,6 +3,7 @@
 import subprocess
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 
 from threadhand_tools.folders import Folders
@@ -39,9 +40,8 @@ class Mounts:
 
     def add_system(self, paths: Iterable[Path]) -> None:
         """Read-only. A path that is missing, hidden or already visible is left out."""
-        for path in _outermost(frozenset(paths)):
-            source = path.resolve()
-            if source.exists() and not within(path, *self._own) and not within(source, *self._hidden):
+        for path in _outermost(frozenset(paths), self._own):
+            if (source := _real(path)) and not within(source, *self._hidden):
                 self._add(path, "--ro-bind", source)
 
     def add_own(self, read: Sequence[Path], write: Sequence[Path]) -> None:
@@ -65,7 +65,7 @@ class Mounts:
         self._cover_hidden()
         self._add_temporary()
         words: list[str | Path] = []
-        for path in sorted(self._options):
+        for path in sorted(self._options, key=attrgetter("parts")):
             words += [*self._options[path], path]
         for path in self._sealed:
             if path not in self._sources:
@@ -109,10 +109,24 @@ class Mounts:
                 self._sealed.append(_TMP)
 
 
+def _real(path: Path) -> Path | None:
+    """None if the path is missing. Following its links anew for each command would take a third of the start."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return _resolved(path, (status.st_dev, status.st_ino, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=1024)
+def _resolved(path: Path, identity: object) -> Path:
+    return path.resolve()
+
+
 @lru_cache(maxsize=32)
-def _outermost(paths: frozenset[Path]) -> list[Path]:
-    """The paths that lie in none of the others."""
-    return [path for path in paths if paths.isdisjoint(path.parents)]
+def _outermost(paths: frozenset[Path], own: tuple[Path, ...]) -> list[Path]:
+    """The paths that lie in none of the others, and in none of the thread's own folders."""
+    return [path for path in paths if paths.isdisjoint(path.parents) and not within(path, *own)]
 
 
 @lru_cache(maxsize=1)

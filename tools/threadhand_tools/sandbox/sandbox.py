@@ -151,7 +151,7 @@ class Sandbox:
             self._write_settings(settings, is_proxied=is_proxied)
             environment |= settings.variables_for(self._settings_folder)
             certificates = [] if is_proxied else settings.operator.certificates
-            read = [*read, *self._outside_own_folders([self._settings_folder, *certificates])]
+            read = [*read, self._settings_folder, *self._outside_own_folders(list(certificates))]
         environment |= self._given | {"HOME": str(self.folders.home), "SCRATCH": str(self.folders.scratch)}
         environment |= env or {}
         if not self.enabled:
@@ -224,12 +224,14 @@ class Sandbox:
 
     def _outside_own_folders(self, paths: Sequence[Path]) -> list[Path]:
         """Commands see their own folders already, and could turn a path in them into a link to anywhere."""
+        if not paths:
+            return []
         own = [path.resolve() for path in self.folders.writable]
         hidden = [path.resolve() for path in self.hidden]
         return [
             path
             for path in paths
-            if path.exists() and (within(path, self.folders.private, *hidden) or not within(path, *own))
+            if path.exists() and (within(path, *hidden) or not within(path, *own))
         ]
 
     def _base_environment(self) -> dict[str, str]:

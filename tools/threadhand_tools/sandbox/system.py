@@ -31,8 +31,8 @@ def program(name: str) -> str | None:
 
 
 def within(path: Path, *folders: Path) -> bool:
-    parts = path.parts
-    return any(parts[: len(folder.parts)] == folder.parts for folder in folders)
+    text = str(path) + "/"
+    return any(text.startswith(str(folder).rstrip("/") + "/") for folder in folders)
 
 
 @lru_cache(maxsize=1)
