@@ -172,7 +172,7 @@ async def test_an_upload_to_an_allowed_host_is_refused_until_a_person_approves_t
     await team.start(allowed_hosts=[site.host], **CLOSED)
     team.model.script(run(upload), run(upload, hosts=[site.host]), run(upload), "Sent.")
     thread = await team.ask("send it")
-    card = await team.card(thread, "send anything there")
+    card = await team.card(thread, "send anything to")
     assert "downloads only" in team.results[0] and f'hosts=["{site.host}"]' in team.results[0]
     assert (site.requests, "Always allow" in card.buttons) == ([], False)
     await team.chat.click(team.dana, card, "Approve")

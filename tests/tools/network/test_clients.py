@@ -17,6 +17,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.needs("bwrap", "nsenter", "openssl")
 
 NODE_22 = NODE_TOOLS / "node22/bin"
 GO = CACHE / "threadhand/toolchains/bin"
+GRADLE = CACHE / "threadhand/gradle/bin"
 PYTHON = Path(sys.executable).parent
 
 IN_MODULES = "&& cat node_modules/tide/level"
@@ -30,6 +31,8 @@ JAVA = (
     "class Get { public static void main(String[] url) throws Exception {"
     "new java.net.URI(url[0]).toURL().openStream().transferTo(System.out); }}"
 )
+BUILD = """repositories { maven { url = System.getenv("URL") + "/maven" } }
+println configurations.detachedConfiguration(dependencies.create("test:tide:1@pom")).singleFile.text.find("high")"""
 FETCH = "node -e 'fetch(process.argv[1]).then(got => got.text()).then(console.log)' $URL/level"
 AXIOS = f"""NODE_PATH={NODE_TOOLS}/axios/node_modules node -e 'require("axios").get(process.argv[1])
     .then(got => console.log(got.data), error => console.log(error.message))' $URL/level"""
@@ -93,6 +96,11 @@ CLIENTS = {
         },
         needs=["mvn"],
     ),
+    "Gradle": client(
+        f"echo '{BUILD}' > build.gradle && gradle -q --no-daemon help | grep ^high",
+        path=[GRADLE],
+        needs=["javac"],
+    ),
     "Java": client(f"echo '{JAVA}' > Get.java && java Get.java $URL/level", needs=["javac"]),
     "Chromium": client(
         "chromium --headless --no-sandbox --disable-gpu --disable-background-networking --disable-component-update "
@@ -132,7 +140,11 @@ def thread(make, mirror, tls, tmp_path, monkeypatch):  # noqa: F811
         environ = {"HOME": str(home), "PATH": os.environ["PATH"], "SSL_CERT_FILE": str(tls[1])}
         network = ThreadNetwork(allowed_hosts=allowed_hosts, private_networks=[ip_network("127.0.0.1")], lookup=lookup)
         bench = make(
-            name, private_network=network, environ=environ, variables={"URL": mirror.url}, read=[GO.parent, NODE_TOOLS]
+            name,
+            private_network=network,
+            environ=environ,
+            variables={"URL": mirror.url},
+            read=[GO.parent, GRADLE.parent, NODE_TOOLS],
         )
         (bench.folders.root / "package.json").write_text("{}")
         return bench
@@ -144,8 +156,8 @@ def thread(make, mirror, tls, tmp_path, monkeypatch):  # noqa: F811
     ("line", "files", "path"), [pytest.param(*each[:3], marks=each[3], id=name) for name, each in CLIENTS.items()]
 )
 async def test_a_client_is_refused_by_name_and_downloads_once_the_host_is_allowed(thread, mirror, line, files, path):
-    # Yarn 1 tries again for 12 seconds, whatever it is told.
-    if not line.startswith("yarn"):
+    # Yarn 1 tries again for 12 seconds, whatever it is told, and Gradle is slow to start.
+    if not line.startswith("yarn") and "gradle" not in line:
         refused = await thread("a", files, path, []).run(line)
         assert mirror.host in refused.hosts_refused, refused.text
         assert mirror.requests == []

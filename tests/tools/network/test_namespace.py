@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import resource
 import socket
 import sys
 
@@ -98,6 +99,16 @@ async def test_the_network_stays_while_a_command_runs(rig, monkeypatch):
     await rig.run("true")
     await asyncio.sleep(0.01)
     assert (await rig.run("curl -s localhost:3000"))[0] == "still here"
+
+
+async def test_the_usual_limit_on_open_files_is_raised(rig):
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1_024, before[1]))
+    try:
+        await rig.run("true")
+        assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] == min(before[1], thread_network.WANTED_OPEN_FILES)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
 
 
 async def test_a_closed_access_starts_no_command(rig):

@@ -100,6 +100,16 @@ async def test_the_dev_server_sees_its_own_cookies_and_no_previews_secret(open_p
     assert not [request for request in seen if "threadhand" in f"{request.path}{request.headers}"]
 
 
+async def test_the_dev_server_gets_no_cookie_of_another_service_on_the_same_host(open_preview, browser, dev_server):
+    port, seen = dev_server
+    await status(browser, f"http://127.0.0.1:{port}/?header=Set-Cookie:admin=signed-in")
+    link, url, _ = open_preview()
+    await status(browser, link)
+    await status(browser, f"{url}/?header=Set-Cookie:cart=3")
+    await status(browser, link)
+    assert [request.headers.get("Cookie") for request in seen[1:]] == [None, None, "cart=3"]
+
+
 async def test_another_previews_page_cannot_use_the_browsers_cookie(open_preview, browser):
     (link, url, _), (_, other, _) = open_preview(), open_preview()
     await status(browser, link)

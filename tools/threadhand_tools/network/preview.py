@@ -8,6 +8,8 @@ from contextlib import suppress
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
+from cachetools import LRUCache
+
 from threadhand_tools.network.exchange import (
     CLOSE,
     AnswerEdit,
@@ -25,6 +27,7 @@ from threadhand_tools.network.streams import Stream
 from threadhand_tools.tool import ToolError
 
 MAX_CONNECTIONS = 128
+MAX_FOREIGN_COOKIES = 500
 LINK_PATH = b"/threadhand-preview/"
 COOKIE_PREFIX = b"threadhand_preview_"
 
@@ -73,6 +76,7 @@ class PreviewServer:
         self._connect = connect
         self._link_path = LINK_PATH + secrets.token_hex(16).encode()
         self._cookie = b"%s%d=%s" % (COOKIE_PREFIX, listener.getsockname()[1], secrets.token_hex(16).encode())
+        self._foreign_cookies: LRUCache[bytes, None] = LRUCache(MAX_FOREIGN_COOKIES)
         self.link = url + self._link_path.decode()
 
     async def run(self) -> None:
@@ -105,6 +109,9 @@ class PreviewServer:
         if not secrets.compare_digest(exchange.target.partition(b"?")[0], self._link_path):
             await exchange.answer(HTTPStatus.FORBIDDEN, _NO_LINK)
             return
+        # Browsers send a host's cookies to each of its ports. Those that come before any page did are another's.
+        if self._cookie not in (brought := _cookies(exchange.headers)):
+            self._foreign_cookies.update(dict.fromkeys(brought))
         cookie = self._cookie + b"; Path=/; HttpOnly; SameSite=Lax"
         if self._url.startswith(b"https:"):
             cookie += b"; Secure"
@@ -140,7 +147,8 @@ class PreviewServer:
         if header(headers, b"origin"):
             edited.append((b"Origin", b"http://" + self._dev_host))
         # The browser also sends the cookies of every other preview on this host name.
-        if cookies := [cookie for cookie in _cookies(headers) if not cookie.startswith(COOKIE_PREFIX)]:
+        others = (cookie for cookie in _cookies(headers) if not cookie.startswith(COOKIE_PREFIX))
+        if cookies := [cookie for cookie in others if cookie not in self._foreign_cookies]:
             edited.append((b"Cookie", b"; ".join(cookies)))
         return edited
 

@@ -7,6 +7,7 @@ import secrets
 import socket
 from collections.abc import Collection, Coroutine, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
 from ipaddress import IPv4Address
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 MAX_CONNECTIONS = 256
 MAX_NAMED_LISTENERS = 64
 UNUSED_SECONDS = 600
+WANTED_OPEN_FILES = 16_384
 CURE = "Allow the bot's user to make and enter user namespaces (see docs/network.md), or change sandbox_network."
 _COMMAND_ADDRESSES = IPv4Address("127.1.0.0")
 _NAME_ADDRESSES = IPv4Address("127.200.0.1")
@@ -139,6 +141,7 @@ class ThreadNetwork:
         return f"Commands have no network, because a private one cannot start ({self.problem}). See doctor."
 
     async def _start(self) -> Namespace:
+        _raise_file_limit()
         namespace, tcp, udp = await Namespace.create()
         with ExitStack() as on_failure:
             for resource_ in (namespace, tcp, udp):
@@ -146,7 +149,9 @@ class ThreadNetwork:
             if not ThreadNetwork._can_be_entered:
                 await namespace.try_entering()
                 ThreadNetwork._can_be_entered = True
-            udp.bind((resolver.ADDRESS, resolver.PORT))
+            # Where a security profile forbids the low port, programs that heed the proxy variables still work.
+            with suppress(PermissionError):
+                udp.bind((resolver.ADDRESS, resolver.PORT))
             self._serving = [self._listen(tcp, "0.0.0.0", PROXY_PORT, None)]
             self._serving.append(self._spawn(resolver.serve_names(udp, self._resolve), closing=udp))
             on_failure.pop_all()
@@ -229,9 +234,15 @@ class ThreadNetwork:
         with suppress(OSError):
             access = self._commands.get(client.getsockname()[0]) or await self._owner_of(client.getpeername()[1], "tcp")
             if access:
-                access.connections.add(task)
-                task.add_done_callback(access.connections.discard)
-                await self._proxy.handle(client, access.caller, origin)
+                caller = access.caller
+            elif access := next(reversed(self._commands.values()), None):
+                # With no known owner, the connection gets no command's approval. The audit must still show its hosts.
+                caller = replace(access.caller, approved=())
+            else:
+                return
+            access.connections.add(task)
+            task.add_done_callback(access.connections.discard)
+            await self._proxy.handle(client, caller, origin)
 
     async def _resolve(self, name: str, asker_port: int) -> str | None:
         approved = [host for access in self._commands.values() for host in access.caller.approved]
@@ -247,6 +258,8 @@ class ThreadNetwork:
                 # Binding fails where a server of the thread's has the port at every address.
                 with suppress(OSError), ExitStack() as on_failure:
                     listener = on_failure.enter_context(await self._new_socket(socket.AF_INET))
+                    if self._names.get(name) != address:
+                        return None  # The thread's last command has ended meanwhile.
                     self._named_listeners[origin] = self._listen(listener, address, origin.port, origin)
                     on_failure.pop_all()
         return address
@@ -263,6 +276,13 @@ class ThreadNetwork:
         for access in [own] if own else self._commands.values():
             access.caller.record.failed(reason)
         answer_at_once(client, HTTPStatus.SERVICE_UNAVAILABLE, reason)
+
+
+def _raise_file_limit() -> None:
+    """The usual soft limit of 1,024 would leave room for the installs of only a few threads at once."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft < (wanted := min(hard, WANTED_OPEN_FILES)):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _reached_directly(patterns: Sequence[str]) -> list[str]:

@@ -228,11 +228,7 @@ class Sandbox:
             return []
         own = [path.resolve() for path in self.folders.writable]
         hidden = [path.resolve() for path in self.hidden]
-        return [
-            path
-            for path in paths
-            if path.exists() and (within(path, *hidden) or not within(path, *own))
-        ]
+        return [path for path in paths if path.exists() and (within(path, *hidden) or not within(path, *own))]
 
     def _base_environment(self) -> dict[str, str]:
         environment = _DEFAULTS | {name: os.environ[name] for name in _INHERITED if name in os.environ}

@@ -13,14 +13,16 @@ import warnings
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import certifi
-from cryptography import x509
-from cryptography.hazmat.primitives.serialization import NoEncryption, pkcs12
 
-from threadhand_tools.network.proxy.authority import authority
 from threadhand_tools.sandbox.generated import read_or_empty
 from threadhand_tools.sandbox.packages.operator import Operator
+
+# `cryptography` is slow to import, and a run may have no command.
+if TYPE_CHECKING:
+    from cryptography import x509
 
 SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
 BUNDLE = "authorities.pem"
@@ -60,6 +62,10 @@ class Authorities:
 
     @cached_property
     def files(self) -> dict[str, str | bytes]:
+        from cryptography.hazmat.primitives.serialization import NoEncryption, pkcs12
+
+        from threadhand_tools.network.proxy.authority import authority
+
         own = _certificates_in(authority().pem)
         every = own | self._certificates
         # Node and Chromium add these to their own lists, and read them at each start.
@@ -83,8 +89,10 @@ def _cached_text(path: str, changed_at: int) -> str:
     return read_or_empty(Path(path))
 
 
-def _certificates_in(text: str) -> dict[bytes, x509.Certificate]:
+def _certificates_in(text: str) -> "dict[bytes, x509.Certificate]":
     """By their DER form. A broken one is left out, since some clients would refuse the whole list for it."""
+    from cryptography import x509
+
     certificates = {}
     # A few public authorities have a serial number that `cryptography` warns of.
     with warnings.catch_warnings(action="ignore"):

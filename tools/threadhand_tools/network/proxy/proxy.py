@@ -22,7 +22,6 @@ from threadhand_tools.network.exchange import (
 from threadhand_tools.network.hosts import LOOPBACK_NAMES, host_allowed
 from threadhand_tools.network.permissions import Credential, HostPermissions, PermissionSource
 from threadhand_tools.network.proxy import credentials, downloads
-from threadhand_tools.network.proxy.authority import authority
 from threadhand_tools.network.proxy.upstream import BadRequest, Origin, Server, Trust, Upstream, origin_of
 from threadhand_tools.network.record import HostRecord
 from threadhand_tools.network.routes import AddressRefused, HostUnreachable
@@ -133,6 +132,8 @@ class _Connection:
         self._server = None
 
     async def _open(self, origin: Origin, stream: Stream) -> None:
+        from threadhand_tools.network.proxy.authority import authority  # `cryptography` is slow to import.
+
         self._record.opened(origin.label)
         async with asyncio.timeout(HEAD_SECONDS):
             stream.unread = await stream.receive()
