@@ -103,6 +103,8 @@ def _network(session: Session, settings: Settings) -> str:
         return "The network is open."
     if settings.sandbox_network is False:
         return "There is no network."
+    if session.holdings.outside_text:
+        return "No host is open to this run. Ask for each in run_shell's hosts."
     own = host_permissions(settings, session.thread.channel, session.holdings, granted=())
     sentences = [f"Hosts to download from: {_named(own.downloads) or 'none'}."]
     if own.uploads:
