@@ -11,7 +11,7 @@ CSV = "name,city\nJosé,Málaga\nAnn,Leeds\n"
 FORMS = {
     "BOM and CRLF": (lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"), ""),
     "mixed endings": (lambda text: text.replace("a\n", "a\r\n").encode(), ""),
-    "Windows-1252": (lambda text: text.replace("\n", "\r\n").encode("cp1252"), " Encoding: Windows-125"),
+    "Windows-1252": (lambda text: text.replace("\n", "\r\n").encode("cp1252"), " Encoding: Windows-1252"),
     "UTF-16": (lambda text: ("\ufeff" + text.replace("\n", "\r\n")).encode("utf-16-le"), " Encoding: UTF-16."),
     "UTF-16, big-endian": (lambda text: ("\ufeff" + text).encode("utf-16-be"), " Encoding: UTF-16."),
 }
@@ -54,7 +54,7 @@ async def test_one_changed_line_changes_one_line(desk, form, tool):
         ("big5", "BIG5", "Chen,台北市", "高雄"),
         ("euc_kr", "EUC-KR", "Kim,서울", "부산"),
         ("cp1251", "Windows-1251", "Иван,Москва", "Казань"),
-        ("cp1250", "Windows-1250", "Łukasz,Łódź", "Gdańsk"),
+        ("cp1252", "Windows-1252", "Muñoz,Logroño", "Málaga"),
         ("cp1252", "Windows-1252", "Groß,5 €", "£6"),
     ],
 )
@@ -82,6 +82,19 @@ async def test_a_character_with_two_spellings_keeps_its_own(desk, tool):
     assert file.read_bytes() == line + b"Bo,Leeds\r\n"
 
 
+@pytest.mark.parametrize("text", ["item,price\ntea,£3.50\ncake,£12\njam,£4", "name,city\nHélène,Sète"])
+async def test_windows_1252_is_not_taken_for_its_neighbours(desk, text):
+    (desk.root / "f").write_bytes(text.encode("cp1252"))
+    assert f"{text.splitlines()[-1]}\n[End of file. Encoding: Windows-1252" in await desk.text("read_file", path="f")
+
+
+async def test_a_last_line_keeps_its_spelling_when_a_line_is_added_after_it(desk):
+    before = b"Ann,Leeds\n\xfb\xfc" + "橋さん,東京都に住んでいます".encode("cp932")
+    (file := desk.root / "f.csv").write_bytes(before)
+    await desk.call("apply_patch", patch="*** Update File: f.csv\n 髙橋さん,東京都に住んでいます\n+Bo,York\n")
+    assert file.read_bytes() == before + b"\nBo,York"
+
+
 async def test_utf_16_that_is_cut_short_is_read_and_not_edited(desk):
     (desk.root / "f").write_bytes(CSV.encode("utf-16")[:-1])
     assert "2\tJosé,Málaga\n" in await desk.text("read_file", path="f")
@@ -103,7 +116,7 @@ async def test_a_late_accent_decides_the_encoding_of_every_page(desk):
 
 async def test_a_character_that_the_encoding_lacks_is_refused(desk):
     (desk.root / "f").write_bytes(CSV.encode("cp1252"))
-    with pytest.raises(ToolError, match=r"seems to be Windows-125., which has no '→'.*iconv -f Windows-125"):
+    with pytest.raises(ToolError, match=r"seems to be Windows-1252, which has no '→'.*iconv -f Windows-1252"):
         await desk.plan("edit_file", path="f", old_text="Ann", new_text="→")
 
 

@@ -126,9 +126,9 @@ class _Reader:
         if with_lf:
             notes.append("Lines end with a lone CR, which edits keep. To grep and commands this is one line.")
         if is_guess(lines.stored_as):
-            other = "another" if lines.stored_as == "cp1252" else "Windows-1252 or another"
+            other = "Windows-1250" if lines.stored_as == "cp1252" else "Windows-1252"
             notes.append(
-                f"Encoding: {name_of(lines.stored_as)}, a guess. If letters look odd, try {other} with `iconv`."
+                f"Encoding: {name_of(lines.stored_as)}, a guess. If letters look odd, try `iconv` from {other}."
             )
         elif lines.stored_as != UTF_8:
             notes.append(f"Encoding: {name_of(lines.stored_as)}.")

@@ -21,6 +21,8 @@ _NEVER_GUESSED = [
     *(f"iso8859-{part}" for part in (3, 4, 10, 14, 16)),
     *("macroman", "maccyrillic", "macgreek", "maciceland", "maclatin2", "macturkish"),
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    # These are still saved, but far less often than Windows-1252, whose £, ñ and è chardet takes for their Ł, ń and č.
+    *("windows-1250", "iso-8859-2", "windows-1257", "iso-8859-13"),
 ]
 
 
@@ -104,11 +106,11 @@ def encode(name: str, text: str, encoding: str, before: bytes) -> bytes:
             return text.encode(encoding, errors="surrogateescape")
         # Shift_JIS and Big5 spell some characters in two ways, so encoding a line again could change it.
         kept: defaultdict[str, deque[bytes]] = defaultdict(deque)
-        for raw in before.splitlines(keepends=True):
+        for raw in before.splitlines():
             kept[raw.decode(encoding, errors="surrogateescape")].append(raw)
         return b"".join(
-            kept[line].popleft() if kept.get(line) else line.encode(encoding, errors="surrogateescape")
-            for line in re.findall(r"[^\r\n]*(?:\r\n?|\n|\Z)", text)
+            kept[piece].popleft() if kept.get(piece) else piece.encode(encoding, errors="surrogateescape")
+            for piece in re.split(r"([\r\n]+)", text)
         )
     except UnicodeEncodeError as error:
         known_as, verb = name_of(encoding), "seems to be" if is_guess(encoding) else "is"
