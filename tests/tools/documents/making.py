@@ -66,7 +66,7 @@ def _office(main, files):
     return zipped({"[Content_Types].xml": types, "_rels/.rels": relationships(("officeDocument", main)), **files})
 
 
-def workbook(sheets, styles=""):
+def workbook(sheets, styles="", strings=""):
     """Each sheet is a list of rows, or else its XML."""
 
     def cell(address, value):
@@ -84,7 +84,10 @@ def workbook(sheets, styles=""):
     paths = [f"worksheets/sheet{at}.xml" for at in range(1, len(sheets) + 1)]
     files = {
         "xl/workbook.xml": f"<workbook {SHEET}><sheets>{listed}</sheets></workbook>",
-        "xl/_rels/workbook.xml.rels": relationships(*(("worksheet", path) for path in paths), ("styles", "styles.xml")),
+        "xl/_rels/workbook.xml.rels": relationships(
+            *(("worksheet", path) for path in paths), ("styles", "styles.xml"), ("sharedStrings", "sharedStrings.xml")
+        ),
+        "xl/sharedStrings.xml": f"<sst {SHEET}>{strings}</sst>",
         "xl/styles.xml": f"<styleSheet {SHEET}>{styles}</styleSheet>",
     }
     for path, sheet in zip(paths, sheets.values(), strict=True):

@@ -54,6 +54,9 @@ async def test_an_opendocument_workbook(read):
         ("0.0 &quot;kg&quot;", "2.55", "2.55 kg"),
         ("_(&quot;$&quot;* #,##0.00_);_(&quot;$&quot;* \\(#,##0.00\\)", "-12.5", "-12.5 $"),
         ("0&quot;%&quot;", "7", "7 %"),
+        ("0 &quot;Dr&quot;;0 &quot;Cr&quot;", "-5", "-5 Cr"),
+        ("0 &quot;Dr&quot;;0 &quot;Cr&quot;", "5", "5 Dr"),
+        ("000-00-0000", "5011234", "005011234"),
     ],
 )
 async def test_a_format_adds_its_unit_and_never_changes_the_value(read, code, stored, text):
@@ -67,6 +70,57 @@ async def test_a_format_adds_its_unit_and_never_changes_the_value(read, code, st
 async def test_a_formula_without_a_value_below_the_last_cell_is_kept(read):
     sheet = '<sheetData><row r="1"><c r="A1"><v>1</v></c></row><row r="2"><c r="B2"><f>A1*2</f></c></row></sheetData>'
     assert "=A1*2 [no saved value]" in (await read("f.xlsx", workbook({"S": sheet}))).lines[-1]
+
+
+async def test_a_formula_without_a_value_above_the_first_cell_is_kept(read):
+    sheet = '<sheetData><row r="1"><c r="A1"><f>B2*2</f></c></row><row r="2"><c r="B2"><v>1</v></c></row></sheetData>'
+    assert "=B2*2 [no saved value]" in "".join((await read("f.xlsx", workbook({"S": sheet}))).lines)
+
+
+async def test_what_is_raised_or_struck_out_in_a_cell(read):
+    styles = '<fonts><font><strike val="0"/></font><font><strike/></font></fonts>'
+    styles += '<cellXfs><xf fontId="0"/><xf fontId="1"/></cellXfs>'
+    strings = '<si><r><t>10</t></r><r><rPr><vertAlign val="superscript"/></rPr><t>6</t></r></si>'
+    strings += "<si><r><rPr><strike/></rPr><t>100</t></r><r><t>900</t></r></si>"
+    cells = '<c t="s"><v>0</v></c><c t="s"><v>1</v></c><c s="1"><v>5</v></c><c s="0"><v>6</v></c>'
+    book = workbook({"S": f'<sheetData><row r="1">{cells}</row></sheetData>'}, styles, strings)
+    assert (await read("f.xlsx", book)).lines[-1] == "| 1 | 10^6 | ~~100~~900 | ~~5~~ | 6 |"
+
+
+async def test_a_stray_cell_in_the_last_row(read):
+    rows = '<row r="2"><c r="A2"><v>1</v></c></row><row r="9" hidden="1"><c r="B9"><v>2</v></c></row>'
+    rows += '<row r="1048576"><c r="AZ1048576"><v>3</v></c></row>'
+    sheet = f'<dimension ref="A2:AZ1048576"/><sheetData>{rows}</sheetData>'
+    title, _, *lines = (await read("f.xlsx", workbook({"S": sheet}))).lines
+    assert title == "[Sheet 1: S, A2:AZ1048576, 1,048,575 × 52 cells]"
+    assert [line.replace(" ", "").strip("|") for line in lines] == ["2|1", "9(hidden)||2", f"1048576{'|' * 52}3"]
+
+
+async def test_a_word_form(read):
+    def field(settings):
+        start = f'<w:r><w:fldChar w:fldCharType="begin"><w:ffData>{settings}</w:ffData></w:fldChar></w:r>'
+        return start + '<w:r><w:instrText>FORM</w:instrText></w:r><w:r><w:fldChar w:fldCharType="end"/></w:r>'
+
+    def row(text):
+        return f"<w:tr><w:tc><w:p>{run(text)}</w:p></w:tc></w:tr>"
+
+    entries = '<w:listEntry w:val="Basic"/><w:listEntry w:val="Gold"/>'
+    paragraphs = [
+        field('<w:checkBox><w:default w:val="0"/><w:checked/></w:checkBox>'),
+        field('<w:checkBox><w:default w:val="1"/><w:checked w:val="0"/></w:checkBox>'),
+        field(f'<w:ddList><w:result w:val="1"/>{entries}</w:ddList>'),
+        f"<w:r><w:ruby><w:rt>{run('とう')}</w:rt><w:rubyBase>{run('東')}</w:rubyBase></w:ruby></w:r>",
+        '<w:r><w:pict><v:textpath xmlns:v="urn:schemas-microsoft-com:vml" string="Sale"/></w:pict></w:r>',
+        '<w:r><w:drawing><x:chart xmlns:x="urn:chartex" r:id="r1"/></w:drawing></w:r>',
+        '<w:r><w:object><w:control r:id="r1"/></w:object></w:r>',
+    ]
+    table = f"<w:tbl>{row('Rent')}<w:sdt><w:sdtPr/><w:sdtContent>{row('Fee')}</w:sdtContent></w:sdt></w:tbl>"
+    body = "".join(f"<w:p>{each}</w:p>" for each in paragraphs) + table
+    form = await read("f.docx", word(body, ("chartEx", "c.xml", "<x/>")))
+    assert [line.strip() for line in form.lines[:7]] == [
+        *("[☑]", "[☐]", "[Gold]", "東(とう)", "[Sale]", "[Chart: word/c.xml]", "[Form field, left out: word/c.xml]")
+    ]
+    assert "Fee" in form.lines[-1]
 
 
 async def test_a_sheet_behind_one_of_80000_rows_is_named_first_and_reached(read):
@@ -117,6 +171,20 @@ async def test_an_opendocument_text(read):
         "The fee is [Deleted by Ann: 100][Inserted by Ann: 900] [Comment by Bo: Too much?] euros a month.",
         "Up to 10^6 litres of H_2O, ~~never on Sundays~~[Hidden: secret aside] a_b*c \\[x] \\<y>",
     )
+
+
+async def test_an_opendocument_form(read):
+    names = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "text", "form")
+    )
+    content = f"""<office:document-content {names} xmlns:draw="urn:oasis:names:tc:opendocument:xmlns:drawing:1.0">
+    <office:body><office:text><office:forms><form:form>
+    <form:checkbox form:id="a" form:current-state="checked"/><form:text form:id="b" form:current-value="Ann"/>
+    </form:form></office:forms>
+    <text:p>Agreed <draw:control draw:control="a"/> by <draw:control draw:control="b"/></text:p>
+    </office:text></office:body></office:document-content>"""
+    form = zipped({"mimetype": "application/vnd.oasis.opendocument.text", "content.xml": content})
+    assert (await read("f.odt", form)).lines == ["Agreed [☑] by [Ann]"]
 
 
 async def test_rtf(read):

@@ -36,6 +36,20 @@ async def lines_of(html):
         ("<iframe src=map></iframe><svg><text>Q1</text></svg>", ["[Embedded page: https://a.test/b/map][Drawing: Q1]"]),
         ("<math><mfrac><mn>1</mn><mn>2</mn></mfrac><msup><mi>x</mi><mn>2</mn></msup></math>", ["$(1/2)x^2$"]),
         ("<ruby>東<rt>とう</rt>京<rp>(</rp><rt>きょう</rt><rp>)</rp></ruby>", ["東(とう)京(きょう)"]),
+        ('<span style="text-decoration: line-through">$100</span> $80', ["~~$100~~ $80"]),
+        ("<embed src=/a.pdf><p>After", ["[Embedded file: https://a.test/a.pdf]", "After"]),
+        ("<svg><foreignObject><p>Node</p></foreignObject></svg>", ["[Drawing: Node]"]),
+        ("<center>1</center><center>2</center><progress value=7 max=10>", ["1", "2", "[7 of 10]"]),
+        ("<p><template shadowrootmode=open>Shown</template><template>Not</template>", ["Shown"]),
+        (
+            "<table><tr><td>SSO<td><svg aria-label=No></svg><td><i class=tick aria-label=Yes></i>"
+            "<tr><td>a<td style=visibility:hidden>b<td>c</table>",
+            ["| SSO | [Drawing: No] | [Yes] |", "| --- | --- | --- |", "| a |  | c |"],
+        ),
+        (
+            "<table><form><tr><td rowspan=2>a<td>1</tr><tr><td>2</tr></form></table>",
+            ["| a | 1 |", "| --- | --- |", "| [merged with the cell above] | 2 |"],
+        ),
         ("<header>One</header><nav>Two</nav>", ["One", "Two"]),
         ("<div>" * 1_000 + "Deep" + "</div>" * 1_000 + "After", ["Deep", "After"]),
     ],

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import urljoin
 
 from bs4 import BeautifulSoup, Tag
+from bs4.element import NavigableString
 from markdownify import MarkdownConverter
 
 from threadhand_tools.documents.formats import marks
@@ -17,9 +18,14 @@ MAX_DEPTH = 5_000
 MAX_SPAN = 1_000
 _NOT_CONTENT = {"script", "style", "template", "title", "datalist", "rp"}
 _INVISIBLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
+_GONE = re.compile(r"display\s*:\s*none", re.I)
+_STRUCK = re.compile(r"text-decoration(-line)?\s*:[^;]*line-through", re.I)
 _SHIFTED = re.compile(r"vertical-align\s*:\s*(super|sub)\b", re.I)
 _EMBEDDED = {"iframe": "Embedded page", "embed": "Embedded file", "object": "Embedded file", "audio": "Sound"}
-_BLOCKS = ("address", "aside", "details", "fieldset", "figure", "footer", "form", "header", "legend", "main", "nav")
+_BLOCKS = (
+    *("address", "aside", "center", "details", "dialog", "fieldset", "figure", "footer", "form", "header", "hgroup"),
+    *("legend", "main", "nav", "summary"),
+)
 # markdownify takes three calls for each level of elements.
 sys.setrecursionlimit(3 * MAX_DEPTH + 100)
 
@@ -60,7 +66,9 @@ def _children(element: Tag, *names: str) -> list[Tag]:
 
 
 def _is_hidden(element: Tag) -> bool:
-    return element.get("hidden") not in (None, "until-found") or bool(_INVISIBLE.search(str(element.get("style", ""))))
+    """A cell that is invisible still takes up its column."""
+    style = _GONE if element.name in ("td", "th") else _INVISIBLE
+    return element.get("hidden") not in (None, "until-found") or bool(style.search(str(element.get("style", ""))))
 
 
 class _Converter(MarkdownConverter):
@@ -73,24 +81,32 @@ class _Converter(MarkdownConverter):
         self.has_hidden_text = False
 
     def process_tag(self, node: Any, parent_tags: Any = None) -> str:
-        if node.name in _NOT_CONTENT:
+        if node.name in _NOT_CONTENT and not node.has_attr("shadowrootmode"):
             return ""
         if node.attrs and _is_hidden(node):
             self.has_hidden_text |= bool(node.get_text(strip=True))
             return ""
+        style = str(node.get("style", ""))
+        if _INVISIBLE.search(style):
+            self.has_hidden_text |= bool(node.get_text(strip=True))
+            node.clear()
         for name in ("href", "src", "data"):
             if name in node.attrs:
                 node[name] = _absolute(self._address, str(node[name]))
         if (text := _in_place_of(node)) is not None:
-            return text
+            if node.name != "embed":
+                return text
+            # lxml waits for an end tag that <embed> never has, and so puts what follows inside it.
+            node.insert(0, text)
+        _spell_out_style(node, style)
         if node.name == "ol":
             self._number_items(node)
         elif node.name == "table":
             _prepare_table(node)
-        elif node.name in _BLOCKS or node.name == "summary":
+        elif node.name in _BLOCKS:
             node.name = "div"
         text = str(super().process_tag(node, parent_tags))  # type: ignore[misc]  # Its stubs omit this method.
-        shift = _SHIFTED.search(str(node.get("style", "")))
+        shift = _SHIFTED.search(style)
         if node.name in ("sup", "sub") or shift:
             return marks.shifted(text, up=node.name == "sup" or bool(shift and shift[1].lower() == "super"))
         return text
@@ -136,6 +152,17 @@ class _Converter(MarkdownConverter):
         return f"~~{text}~~"
 
 
+def _spell_out_style(element: Tag, style: str) -> None:
+    """Writes in what only a style sheet draws: the tick in a table of prices, or the line through an old price."""
+    label = element.get("aria-label") or element.get("title")
+    if label and element.name in ("i", "span") and not element.find(True) and not element.get_text(strip=True):
+        element.name, element.string = "span", f"[{label}]"
+    elif _STRUCK.search(style) and element.name not in ("del", "s", "strike"):
+        for words in element.find_all(string=True):
+            if type(words) is NavigableString and words.strip() and words.parent and words.parent.name != "del":
+                words.wrap(Tag(name="del"))
+
+
 def _in_place_of(element: Tag) -> str | None:
     """The text for an element that a browser draws otherwise than as its contents."""
     if element.name in _EMBEDDED:
@@ -143,10 +170,13 @@ def _in_place_of(element: Tag) -> str | None:
     kind = str(element.get("type", "")).lower()
     match element.name:
         case "svg":
-            labels = [each.get_text(" ", strip=True) for each in element.find_all(["title", "text"])]
+            texts = (each.get_text(" ", strip=True) for each in element.find_all(["title", "text", "foreignobject"]))
+            labels = list(filter(None, texts)) or element.get_attribute_list("aria-label")
             return f"[Drawing: {'; '.join(labels)}]" if labels else ""
         case "canvas":
             return f"[Drawn by a script, left out. {element.get_text(' ', strip=True)}".strip() + "]"
+        case "progress" | "meter" if element.has_attr("value"):
+            return f"[{element['value']} of {element.get('max', '1')}]"
         case "math":
             tex = element.find("annotation", encoding="application/x-tex")
             return f"${element.get('alttext') or (tex.get_text() if tex else _formula(element))}$"
@@ -186,6 +216,9 @@ def _numeral(number: int, kind: str) -> str:
 
 def _prepare_table(table: Tag) -> None:
     """Gives each row a cell in each column, as Markdown has no spans. A table that holds tables is only layout."""
+    for wrapper in table.find_all("form"):
+        if wrapper.parent and wrapper.parent.name in ("table", "thead", "tbody", "tfoot", "tr"):
+            wrapper.unwrap()
     groups = [
         _children(group, "tr") for group in (*_children(table, "thead"), table, *_children(table, "tbody", "tfoot"))
     ]

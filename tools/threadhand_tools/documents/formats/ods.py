@@ -18,11 +18,13 @@ _DRAWN = (f"{_DRAW}frame", f"{_DRAW}custom-shape")
 
 class OdsDetails:
     note = (
-        "Values are as stored, not rounded as shown. A formula shows its saved value. Colours and links are left out."
+        "Values are as stored, not rounded as shown. A formula shows its saved value. "
+        "Colours, links, units other than currencies, and the striking out or raising of text are left out."
     )
 
     def __init__(self, package: Package) -> None:
         self._package = package
+        self.row_indexes: dict[str, list[int]] = {}
         # All sheets are in one file, which is streamed once: `of` is called for each sheet in turn.
         wanted = (f"{_TABLE}table", f"{_TABLE}table-column", f"{_TABLE}table-row", f"{_TABLE}shapes")
         self._elements = etree.iterparse(package.open("content.xml"), tag=wanted, resolve_entities=False)

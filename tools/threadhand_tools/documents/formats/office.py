@@ -67,7 +67,8 @@ def _zipped(data: bytes) -> Iterator[Part]:
         return sheets.read(data, sheets.NoDetails())
     root = etree.QName(package.xml(main)).localname
     if root == "workbook":
-        return sheets.read(data, XlsxDetails(package, main))
+        details = XlsxDetails(package, main)
+        return sheets.read(package.saved() if details.row_indexes else data, details)
     if root == "document":
         return word.read(package, main)
     if root == "presentation":

@@ -22,6 +22,7 @@ def read(package: Package) -> Iterator[Part]:
     }
     _mark_changes(content)
     _mark_spans(content, styles)
+    _mark_controls(content)
     if content.find("{*}body/{*}presentation") is not None:
         slides = [_mark_slide(package, page, styles) for page in content.iter(f"{_DRAW}page")]
         yield from numbered(anydoc.to_markdown_bytes(package.saved(), "odp") if slides else "", slides)
@@ -97,6 +98,23 @@ def _mark_changes(content: Element) -> None:
         start = marks.change(kind, change.findtext(".//{*}creator", ""))
         _replace(place, {"change": f"{start}{words_in(change)}]", "change-start": start}.get(local_name(place), "]"))
         if local_name(place.getparent()) in ("text", "section", "table-cell", "list-item"):
+            place.tag = f"{_TEXT}p"
+
+
+def _mark_controls(content: Element) -> None:
+    """A form's fields keep their values in a list at the document's start, and the text only points at them."""
+    fields = {attribute(each, "id"): each for each in content.iterfind(".//{*}form/*")}
+    for place in list(content.iter(f"{_DRAW}control")):
+        if (field := fields.get(attribute(place, "control"))) is None or local_name(field) == "password":
+            continue
+        if local_name(field) in ("checkbox", "radio"):
+            is_set = attribute(field, "current-state") == "checked" or attribute(field, "current-selected") == "true"
+            words = ["☑" if is_set else "☐", attribute(field, "label")]
+        else:
+            chosen = [attribute(each, "label") for each in field if attribute(each, "current-selected") == "true"]
+            words = chosen or [attribute(field, "current-value") or attribute(field, "label")]
+        _replace(place, f"[{' '.join(words).strip()}]")
+        if local_name(place.getparent()) == "text":
             place.tag = f"{_TEXT}p"
 
 

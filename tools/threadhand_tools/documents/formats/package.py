@@ -30,6 +30,7 @@ class Package:
         # Paths in a package are compared without regard to case.
         self._names = {name.lower().replace("\\", "/"): name for name in self._zip.namelist()}
         self._parsed: dict[str, Element] = {}
+        self._replaced: dict[str, bytes] = {}
 
     def __contains__(self, path: str) -> bool:
         return path.lower() in self._names
@@ -42,6 +43,13 @@ class Package:
 
     def read(self, path: str) -> bytes:
         return self.open(path).read()
+
+    def size(self, path: str) -> int:
+        return self._zip.getinfo(self._names[path.lower()]).file_size
+
+    def replace(self, path: str, content: bytes) -> None:
+        """Only `saved` has the new content."""
+        self._replaced[self._names[path.lower()]] = content
 
     def xml(self, path: str) -> Element:
         """The root of a file, or an empty element if there is none. `saved` includes what is changed in it."""
@@ -70,7 +78,9 @@ class Package:
         """The package with its changes. Pictures and films are emptied, as anydoc would hold them all in memory."""
         with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=0) as copy:
             for name in self._names.values():
-                if name in self._parsed:
+                if name in self._replaced:
+                    copy.writestr(name, self._replaced[name])
+                elif name in self._parsed:
                     copy.writestr(name, etree.tostring(self._parsed[name], encoding="utf-8"))
                 else:
                     is_media = "/media/" in name or name.startswith("Pictures/")

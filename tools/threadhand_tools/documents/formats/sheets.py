@@ -5,7 +5,7 @@ python-calamine reads the values of every format. What lies around them comes fr
 
 import datetime
 import io
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Protocol
@@ -15,6 +15,7 @@ from python_calamine import CalamineSheet, CalamineWorkbook, CellError, SheetMet
 from threadhand_tools.documents.parts import Part
 
 _ROWS_IN_A_PART = 200
+_IN_PLACE = range(1 << 32)
 
 
 @dataclass
@@ -39,6 +40,8 @@ class SheetDetails:
 
 class Details(Protocol):
     note: str
+    row_indexes: dict[str, list[int]]
+    """For each sheet whose gaps were closed before calamine got it: where each of its rows really is."""
 
     def of(self, sheet: str) -> SheetDetails: ...
 
@@ -46,8 +49,11 @@ class Details(Protocol):
 class NoDetails:
     note = (
         "Values are as stored: 0.25 may be shown as 25%. From this format, hidden rows and columns are included but "
-        "not marked, and currencies, comments, charts and pictures are left out."
+        "not marked, and currencies, comments, charts, pictures and the striking out or raising of text are left out."
     )
+
+    def __init__(self) -> None:
+        self.row_indexes: dict[str, list[int]] = {}
 
     def of(self, sheet: str) -> SheetDetails:
         return SheetDetails()
@@ -62,14 +68,15 @@ def read(data: bytes, details: Details) -> Iterator[Part]:
         )
         for at, about in enumerate(workbook.sheets_metadata)
     ]
-    titles = [_title(number, about, cells) for number, (about, cells) in enumerate(sheets, 1)]
+    indexes = {about.name: details.row_indexes.get(about.name, _IN_PLACE) for about, _ in sheets}
+    titles = [_title(number, about, cells, indexes[about.name]) for number, (about, cells) in enumerate(sheets, 1)]
     if len(sheets) > 1:
         yield Part("\n".join([f"[{len(sheets)} sheets. page=N starts at one.]", *titles]))
     for number, (title, (about, cells)) in enumerate(zip(titles, sheets, strict=True), 1):
         around = details.of(about.name)
         is_empty = cells is None or cells.start is None
         yield Part(f"[{title}]", number, around.pictures, needs_pictures=is_empty, note=details.note)
-        lines = _lines(cells, around)
+        lines = _lines(cells, around, indexes[about.name])
         while some := list(islice(lines, _ROWS_IN_A_PART)):
             yield Part("\n".join(some))
 
@@ -78,17 +85,16 @@ def column_name(index: int) -> str:
     return (column_name(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)
 
 
-def _title(number: int, about: SheetMetadata, cells: CalamineSheet | None) -> str:
+def _title(number: int, about: SheetMetadata, cells: CalamineSheet | None, indexes: Sequence[int]) -> str:
     size = "a chart" if cells is None else "no cells"
     if cells is not None and cells.start and cells.end:
         (top, left), (bottom, right) = cells.start, cells.end
-        size = (
-            f"{column_name(left)}{top + 1}:{column_name(right)}{bottom + 1}, {cells.height:,} × {cells.width:,} cells"
-        )
+        top, bottom = indexes[top] + 1, indexes[bottom] + 1
+        size = f"{column_name(left)}{top}:{column_name(right)}{bottom}, {bottom - top + 1:,} × {cells.width:,} cells"
     return f"Sheet {number}: {about.name}{'' if about.visible == SheetVisibleEnum.Visible else ' (hidden)'}, {size}"
 
 
-def _lines(cells: CalamineSheet | None, around: SheetDetails) -> Iterator[str]:
+def _lines(cells: CalamineSheet | None, around: SheetDetails, indexes: Sequence[int]) -> Iterator[str]:
     upcoming = next(around.rows, None)
     top, left = (cells and cells.start) or (0, 0)
     if cells is not None and cells.start:
@@ -97,8 +103,9 @@ def _lines(cells: CalamineSheet | None, around: SheetDetails) -> Iterator[str]:
     # calamine gives the empty rows above the first cell, but not the empty columns before it.
     rows: Iterable[list[Any]] = cells.iter_rows(preserve_errors=True) if cells is not None and cells.start else ()
     commented = {row for row, _ in around.comments}
-    for index, values in islice(enumerate(rows), top, None):
+    for index, values in islice(zip(indexes, rows, strict=False), top, None):
         while upcoming and upcoming.index < index:
+            yield from _beside(upcoming, range(0))
             upcoming = next(around.rows, None)
         row = upcoming if upcoming and upcoming.index == index else Row(index)
         texts = list(map(_text, values))

@@ -11,7 +11,8 @@ from threadhand_tools.documents.parts import Part
 
 PICTURES_NOTE = "Pictures are named by their paths in the file, which is a zip. page=1 shows the first few."
 _CHANGES = {"ins": "Inserted", "del": "Deleted", "moveTo": "Moved here", "moveFrom": "Moved away"}
-_OBJECTS = {"blip": "Picture", "imagedata": "Picture", "OLEObject": "Embedded file"}
+_OBJECTS = {"blip": "Picture", "imagedata": "Picture", "OLEObject": "Embedded file", "chart": "Chart"}
+_OBJECTS |= {"control": "Form field, left out"}
 _SHIFTS = {"superscript": marks.RAISE, "subscript": marks.LOWER}
 
 
@@ -23,12 +24,12 @@ def read(package: Package, main: str) -> Iterator[Part]:
     margins = []
     for kind in ("header", "footer"):
         for path in package.related(main, kind):
-            marker.mark(path)
             margins += [
-                f"[Watermark: {each.get('string')}]"
+                f"[Watermark: {each.attrib.pop('string')}]"
                 for each in package.xml(path).iter("{*}textpath")
                 if each.get("string")
             ]
+            marker.mark(path)
             if text := text_in(package.xml(path)):
                 margins.append(f"[{kind.title()}: {text}]")
     body = anydoc.to_markdown_bytes(package.saved(), "docx")
@@ -40,6 +41,17 @@ def read(package: Package, main: str) -> Iterator[Part]:
         needs_pictures=not has_text,
         note=PICTURES_NOTE if pictures else "",
     )
+
+
+def _choice_in(field: Element) -> str:
+    """A form's check box or list keeps its state in its settings, and has no text."""
+    if (box := field.find("{*}checkBox")) is not None:
+        states = box.findall("{*}checked") or box.findall("{*}default")
+        return "☑" if states and attribute(states[0], "val") not in ("0", "false", "off") else "☐"
+    entries = [attribute(each, "val") for each in field.iterfind("{*}ddList/{*}listEntry")]
+    chosen = field.findall("{*}ddList/{*}result") or field.findall("{*}ddList/{*}default")
+    at = int(attribute(chosen[0], "val") or 0) if chosen else 0
+    return entries[at] if 0 <= at < len(entries) else ""
 
 
 class _Marker:
@@ -65,6 +77,12 @@ class _Marker:
             choice = fallback.getprevious()
             if choice is not None and choice.find(".//{*}blip") is not None and not text_in(fallback):
                 fallback.clear()
+        # anydoc drops a table's row that lies in a content control, and a word that has a reading above it.
+        etree.strip_elements(root, f"{w}sdtPr", f"{w}sdtEndPr", f"{w}customXmlPr")
+        etree.strip_tags(root, f"{w}sdt", f"{w}sdtContent", f"{w}customXml")
+        for ruby in list(root.iter(f"{w}ruby")):
+            base, reading = ("".join(map(text_in, ruby.iterfind(w + name))) for name in ("rubyBase", "rt"))
+            ruby.getparent().replace(ruby, self._text(f"{base}({reading})"))
         for run in list(root.iter(f"{w}r")):
             self._mark_run(run)
         self._mark_objects(root, path)
@@ -115,6 +133,10 @@ class _Marker:
                 run.addnext(self._run(f" [{_OBJECTS[local_name(element)]}: {found.target}]"))
                 if found.kind == "image" and found.target in self._package:
                     self.pictures.append(found.target)
+        for drawn in list(root.iter(f"{self._w}ffData", "{*}textpath")):
+            run = next(drawn.iterancestors(f"{self._w}r"), None)
+            if run is not None and (text := drawn.get("string") or _choice_in(drawn)):
+                run.addprevious(self._run(f" [{text}] "))
         for chunk in list(root.iter(f"{self._w}altChunk")):
             chunk.addnext(paragraph := etree.Element(f"{self._w}p"))
             if found := targets.get(reference(chunk)):

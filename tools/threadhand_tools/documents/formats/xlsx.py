@@ -1,5 +1,6 @@
 """What an Excel workbook shows besides its values: hidden rows and columns, units, comments, text boxes and charts."""
 
+import io
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -7,13 +8,26 @@ from functools import cache, partial
 from lxml import etree
 
 from threadhand_tools.documents.formats import marks
-from threadhand_tools.documents.formats.package import Element, Package, is_on, local_name, reference, text_in
+from threadhand_tools.documents.formats.package import (
+    Element,
+    Package,
+    attribute,
+    is_on,
+    local_name,
+    reference,
+    text_in,
+)
 from threadhand_tools.documents.formats.sheets import Row, SheetDetails
 
 MAX_COLUMNS = 16_384
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"} | dict.fromkeys(("5", "6", "7", "8", "42", "44"), '0"currency"')
 _LITERAL = re.compile(r'\[\$([^\]-]*)[^\]]*\]|"([^"]*)"|\\(.)|([$£€¥₹])|\[[^\]]*\]|[_*].')
 _HEADER_CODE = re.compile(r'&(?:"[^"]*"|K[\w+-]{6}|\d+|[A-Z])')
+_DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,7})"')
+_ROW = re.compile(rb"<(?:\w+:)?row[\s/>]")
+_ROW_NUMBER = re.compile(rb'(<(?:\w+:)?(?:row|c)\s[^>]*?\br="[A-Z]*)(\d+)')
+_OBJECTS = {"oleObject": "Embedded file", "package": "Embedded file", "ctrlProp": "Check box or other control"}
+_SHIFTS = {"superscript": marks.RAISE, "subscript": marks.LOWER}
 Dress = Callable[[str], str]
 
 
@@ -32,6 +46,19 @@ class XlsxDetails:
         }
         formats = (_dress_for(codes.get(each.get("numFmtId"), "")) for each in styles.iterfind("{*}cellXfs/*"))
         self._formats = {str(index): dress for index, dress in enumerate(formats) if dress}
+        fonts = {str(at) for at, font in enumerate(styles.iterfind("{*}fonts/*")) if _is_struck(font)}
+        self._struck = {str(at) for at, xf in enumerate(styles.iterfind("{*}cellXfs/*")) if xf.get("fontId") in fonts}
+        self._marked = {
+            index: text
+            for path in package.related(main, "sharedStrings")
+            if path in package
+            for index, text in _marked_strings(package.read(path))
+        }
+        self.row_indexes = {
+            sheet: indexes
+            for sheet, found in self._paths.items()
+            if found and found.target in package and (indexes := _close_gaps(package, found.target))
+        }
 
     def of(self, sheet: str) -> SheetDetails:
         details, package = SheetDetails(), self._package
@@ -50,6 +77,13 @@ class XlsxDetails:
             details.pictures += [each for each in package.related(path, "image") if each in package]
             details.remarks += [f"[Text box: {text}]" for text in map(text_in, package.xml(path).iter("{*}sp")) if text]
             details.remarks += [_chart(package.xml(each)) for each in package.related(path, "chart", "chartEx")]
+            details.remarks += [
+                f"[Diagram: {text_in(package.xml(each))}]" for each in package.related(path, "diagramData")
+            ]
+        related = package.relationships(found.target).values()
+        details.remarks += [
+            f"[{_OBJECTS[each.kind]}, left out: {each.target}]" for each in related if each.kind in _OBJECTS
+        ]
         details.remarks += [f"[Picture: {path}]" for path in details.pictures]
         details.rows = self._rows(found.target, details)
         return details
@@ -80,6 +114,12 @@ class XlsxDetails:
         for position, cell in enumerate(row if formats else ()):
             if (dress := formats.get(cell.get("s"))) and cell.get("t", "n") == "n":
                 cells[_column_of(cell.get("r", ""), position)] = dress
+        for position, cell in enumerate(row if self._marked or self._struck else ()):
+            column = _column_of(cell.get("r", ""), position)
+            if cell.get("t") == "s" and (marked := self._marked.get(cell.findtext("{*}v"))):
+                cells[column] = partial(_instead, marked)
+            elif cell.get("s") in self._struck:
+                cells[column] = partial(_struck_out, cells.get(column, str))
         for formula in row.iter("{*}f"):
             cell = formula.getparent()
             saved = cell.findtext("{*}v")
@@ -87,6 +127,50 @@ class XlsxDetails:
                 text = f"={formula.text or '…'} [no saved value]"
                 cells[_column_of(cell.get("r", ""), row.index(cell))] = partial(_instead, text)
         return cells
+
+
+def _close_gaps(package: Package, path: str) -> list[int]:
+    """calamine holds every cell up to the last, so that one stray cell in the last row would take gigabytes.
+
+    In a sheet that is mostly empty, this moves the rows together, and returns where each was.
+    """
+    size = _DIMENSION.search(package.open(path).read(4_096))
+    if not size or (_column_index(size[1].decode()) + 1) * int(size[2]) < max(package.size(path), 1_000_000):
+        return []
+    xml = package.read(path)
+    numbers: dict[bytes, int] = {}
+    closed = _ROW_NUMBER.sub(lambda at: b"%s%d" % (at[1], numbers.setdefault(at[2], len(numbers) + 1)), xml)
+    if len(numbers) != len(_ROW.findall(xml)):
+        return []  # A row without a number follows the one before it, and would now be misplaced.
+    package.replace(path, closed)
+    return [int(number) - 1 for number in numbers]
+
+
+def _marked_strings(xml: bytes) -> Iterator[tuple[str, str]]:
+    """The shared strings with a part that is raised, lowered or struck out, by index. calamine gives 10⁶ as 106."""
+    if not re.search(rb"vertAlign|strike(?: ?/| val=)", xml):
+        return
+    for index, (_, string) in enumerate(etree.iterparse(io.BytesIO(xml), tag="{*}si", resolve_entities=False)):
+        runs = string.findall("{*}r")
+        text = "".join(map(_marked_run, runs))
+        if text != "".join(run.findtext("{*}t", "") for run in runs):
+            yield str(index), marks.finish(text)
+        string.clear()
+
+
+def _marked_run(run: Element) -> str:
+    text, font = str(run.findtext("{*}t", "")), run.find("{*}rPr")
+    if shift := _SHIFTS.get(attribute(run.find("{*}rPr/{*}vertAlign"), "val")):
+        text = shift + text + marks.LEVEL
+    return _struck_out(str, text) if font is not None and _is_struck(font) else text
+
+
+def _is_struck(font: Element) -> bool:
+    return any(is_on(each.get("val", "1")) for each in font.iterfind("{*}strike"))
+
+
+def _struck_out(dress: Dress, value: str) -> str:
+    return f"~~{dress(value)}~~" if value else ""
 
 
 def _instead(text: str, value: str) -> str:
@@ -104,16 +188,23 @@ def _column_index(letters: str) -> int:
 
 
 def _dress_for(code: str) -> Dress | None:
+    """A format's second section is for negative numbers, and may give them another word, such as Cr for Dr."""
+    first, second, *_ = [*map(_dress_for_section, code.split(";")), None]
+    if first and second:
+        return lambda value: (second if value.startswith("-") else first)(value)
+    return first or (second and (lambda value: second(value) if value.startswith("-") else value))
+
+
+def _dress_for_section(section: str) -> Dress | None:
     """What a number format says that the number does not: a percentage, a currency or a unit, or leading zeros."""
-    section = code.partition(";")[0]
     pattern = _LITERAL.sub("", section).strip()
     unit = "".join("".join(groups) for groups in _LITERAL.findall(section)).strip(" ()-+")
     if not re.search("[0#]", pattern) or re.search("[ymdhs]", pattern, re.IGNORECASE):
         return None
     if "%" in pattern:
         return _if_number(lambda value: f"{float(value) * 100:.13g}%")
-    if re.fullmatch("0{2,}", pattern) and not unit:
-        return _if_number(lambda value: value.zfill(len(pattern)))
+    if re.fullmatch("0[0 -]*0", pattern) and not unit:
+        return _if_number(lambda value: value.zfill(pattern.count("0")))
     if re.search(r",(?![0#?])", pattern):
         # A comma at the end shows thousands or millions, so only a currency still applies to the stored value.
         unit = "".join(re.findall("[$£€¥₹]", unit))
