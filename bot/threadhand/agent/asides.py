@@ -41,7 +41,8 @@ async def decide_on_messages(session: Session, request: Request) -> None:
         return [result_of(session, call, "cancelled", NOT_RUN) for call in waiting]
 
     def is_current() -> bool:
-        return bool(request.undecided) and request.open_calls == waiting and not request.stopped_by
+        has_moved_on = request.open_calls != waiting or request.stopped_by or state.last_redaction > saw
+        return bool(request.undecided) and not has_moved_on
 
     results = [call.result or result_of(session, call, "cancelled", NOT_RUN) for call in request.rounds[-1].calls]
     prompt = Prompt(context.system, context.tools, state.history.messages_with(list(map(for_model, results))))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from threadhand.policy.permissions import MODES, is_looser
-from threadhand.session.events import ChannelKey
+from threadhand.session.events import EVERY_CHANNEL, ChannelKey
 from threadhand.settings.schema import ChannelSettings, Settings
 
 _NOT_CONFIGURED = ChannelSettings()
@@ -25,7 +25,7 @@ def obstacle(settings: Settings, channel: str, key: ChannelKey, value: str) -> s
         return f"config.toml sets this channel's {key}, so only the operator can change it."
     if key == "project":
         named = settings.projects.get(value)
-        if not named or (named.channels is not None and channel not in named.channels):
+        if not named or (named.channels is not None and {channel, EVERY_CHANNEL}.isdisjoint(named.channels)):
             return f"The operator has listed no project {value} for this channel."
     if key == "model" and value not in (settings.model, *settings.models):
         return f"The operator has listed no model {value}."

@@ -95,13 +95,19 @@ class ActionContext:
 
         def events() -> list[Event]:
             decided = decide()
-            if any(isinstance(event, Decided | Asked) for event in decided):
+            if any(map(self._must_wait_for_messages, decided)):
                 self.require_no_undecided_message()
             return [*pending, *decided]
 
         stored = await self.journal.record(events)
         self.pending_message = None
         return stored
+
+    def _must_wait_for_messages(self, event: Event) -> bool:
+        """A form belongs to a running call, and the model reads no message until that call has ended."""
+        if isinstance(event, Decided):
+            return self.state.cards[event.card].asked.kind != "form"
+        return isinstance(event, Asked)
 
     @property
     def has_undecided_message(self) -> bool:

@@ -144,6 +144,8 @@ class Request:
     undecided: list[int] = field(default_factory=list)
     """The messages that came while a card waited, until the model has shown whether they steer. Meanwhile the card
     is open, but nothing starts and no decision is taken."""
+    questions: set[str] = field(default_factory=set)
+    """The ids of the messages that left a card open. An edit of one may still steer."""
     answer_returned_at: int = 0
     """The round whose answer went back to the model, if one did."""
     rounds: list[Round] = field(default_factory=list)
@@ -271,9 +273,10 @@ class Request:
         return bool(self.dropped_calls or self.open_steps) or any(call.decider == NOBODY for call in calls)
 
     def steer(self, seq: int, said: Said) -> None:
-        # What the bot sends in somebody's name is never a mere question.
+        # Outside text is never a mere question: the model has read it, so it must stay among the request's messages.
+        # Nor is what the bot sends in somebody's name.
         has_card = any(card.asked.kind == "approval" for card in self.open_cards)
-        self.undecided = [*self.undecided, seq] if has_card and not said.via else []
+        self.undecided = [*self.undecided, seq] if has_card and not (said.via or said.quoted) else []
         self.messages[seq] = said
         self.requesters[said.author.id] = said.author
 
@@ -281,7 +284,7 @@ class Request:
         """Whoever only asked a question has not steered."""
         for seq in [seq for seq in self.undecided if seq <= saw]:
             self.undecided.remove(seq)
-            del self.messages[seq]
+            self.questions.add(self.messages.pop(seq).message_id)
         self.requesters = {said.author.id: said.author for said in self.messages.values()}
 
     def elapsed(self, now: float = 0) -> float:

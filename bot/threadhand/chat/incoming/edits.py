@@ -30,8 +30,10 @@ def meaning_of(edit: IncomingMessage, state: State) -> Literal["new", "request",
             return "request" if calls_the_bot else "correction"
         case "answer":
             return "request" if state.active else "correction"
-    is_under_way = state.active and any(said.message_id == edit.id for said in state.active.messages.values())
-    return "request" if is_under_way else "correction"
+    if not (request := state.active):
+        return "correction"
+    under_way = request.questions.union(said.message_id for said in request.messages.values())
+    return "request" if edit.id in under_way else "correction"
 
 
 def as_further_message(edit: IncomingMessage) -> IncomingMessage:

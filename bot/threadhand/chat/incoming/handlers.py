@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
 
@@ -13,19 +14,22 @@ from threadhand.chat.incoming.hand_over import QUOTED_CHARACTERS, VERB, HandOver
 from threadhand.chat.incoming.private_replies import explained
 from threadhand.chat.incoming.router import WELCOME, MessageRouter
 from threadhand.chat.incoming.to_events import background, time_zone_of
-from threadhand.chat.platform import IncomingMessage, Listener, Member, Platform
+from threadhand.chat.platform import IncomingMessage, Listener, Member, Platform, PlatformError, TryLater
 from threadhand.conversations.actor import Actor
 from threadhand.conversations.api import Conversations
-from threadhand.conversations.cards.buttons import parse_action
+from threadhand.conversations.cards.buttons import OPEN_FORMS, START_WORK, parse_action
 from threadhand.conversations.commands.choices import project_names
 from threadhand.conversations.commands.parsing import parse_slash
 from threadhand.conversations.context import ActionContext
 from threadhand.conversations.messages import MessageExtras, MessageInfo
+from threadhand.errors import Refusal
 from threadhand.session.events import Person
 from threadhand.session.log import Thread
 from threadhand.views.blocks import Bold, Message, Response, line, say
 from threadhand.views.text import brief, cut
 from threadhand_tools.text.secrets import mask
+
+UNREAD = "Nothing was done: I cannot yet read what was written here while I was away. Click again in a moment."
 
 
 class ChatHooks(Protocol):
@@ -107,13 +111,23 @@ class ChatHandlers(Listener):
         self, member: Member, where: Thread, action: str, picked: Sequence[str], form: Mapping[str, str] | None
     ) -> Response:
         conversations = self._conversations
-        _, session, _ = parse_action(action)
+        verb, session, _ = parse_action(action)
         # A picker outside any thread names the session in the picked value.
         row = await conversations.store.sessions.get(session or next(iter(picked), ""))
         if not row or row.thread.platform != self._platform.name:
             return say("I no longer know the conversation that this belongs to.")
         actor = await chat_actor(conversations.services, self._platform, member, row.thread, acted_in=where)
+        if verb in START_WORK and (form is not None or verb not in OPEN_FORMS):
+            await self._take_in_earlier_messages(row.thread)
         return await conversations.decide(actor, row.thread, action, picked=picked, form=form)
+
+    async def _take_in_earlier_messages(self, thread: Thread) -> None:
+        """A message that is still on its way into the log, or came while the bot was away, may withdraw the call."""
+        try:
+            with suppress(PlatformError):
+                await self._router.catch_up(thread)
+        except TryLater:
+            raise Refusal(UNREAD) from None
 
     async def _offer_to_take_over(self, member: Member, message: IncomingMessage) -> Response:
         context = await self._context(member, message.thread)
