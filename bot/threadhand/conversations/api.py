@@ -16,7 +16,7 @@ from threadhand.agent.session import Services
 from threadhand.conversations.access import CODE, NoAccess, NotAnApprover, claim_platform, who_may_approve
 from threadhand.conversations.actor import Actor
 from threadhand.conversations.cards import buttons
-from threadhand.conversations.cards.readers import note_readers
+from threadhand.conversations.cards.readers import note_readers, require_open_to_readers
 from threadhand.conversations.commands.command import Command
 from threadhand.conversations.commands.parsing import TypedCommand, parse_typed
 from threadhand.conversations.commands.table import run_command, thread_picker
@@ -198,6 +198,16 @@ class Conversations:
                 raise
             await context.store_pending_message()
             return answer
+
+    async def read(self, actor: Actor, thread: Thread) -> ActionContext:
+        """For a front end that shows a whole session. It makes the checks that Details does."""
+        context = await self.context(actor, thread)
+        if not (actor.roles.user or actor.roles.approver):
+            raise NoAccess(context)
+        await _check_visibility(actor, thread)
+        await context.enter()
+        await require_open_to_readers(context)
+        return context
 
     async def suggest(self, actor: Actor, thread: Thread, name: str, typed: str) -> list[str]:
         """The values of a command's argument that hold what has been typed."""
