@@ -58,13 +58,13 @@ async def test_a_failure_goes_to_the_model_first_and_then_tops_the_card(checked)
     assert (await a.plan("publish", title="Two")).preview.evidence[0].endswith("→ fine")
 
 
-async def test_a_check_shows_no_guarded_file_and_never_runs_without_the_sandbox(checked):
-    a = await checked("cat docs/*; false")
+async def test_a_check_sees_no_guarded_file_and_never_runs_without_the_sandbox(checked):
+    a = await checked('{ cat app.py docs/*; git show HEAD:docs/guide.md; } > "$SCRATCH/seen"; true')
     await a.sh("echo two > app.py")
     context = call_context(may_read=guard("docs"), guarded_paths=("docs/**",))
-    with pytest.raises(ToolError, match="output is left out") as failure:
-        await (await a.plan("publish", context, title="Two")).first()
-    assert "guide" not in f"{failure.value}{(await a.plan('publish', context, title='Two')).preview}"
+    await (await a.plan("publish", context, title="Two")).first()
+    assert (a.folders.scratch / "seen").read_text() == "two\n" and await a.sh("git show HEAD:docs/guide.md") == "guide"
+    assert "less those that a rule guards" in (await a.plan("publish", context, title="Two")).preview.evidence[0]
 
     b = await checked("true", name="b", sandboxed=False)
     await b.sh("echo two > app.py")

@@ -7,6 +7,7 @@ ignores cannot make the check pass, and nothing that the check writes is publish
 import asyncio
 import json
 import os
+import shutil
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -14,6 +15,7 @@ from hashlib import sha256
 from pathlib import Path, PurePath
 
 from threadhand_tools.atomic import write_atomically
+from threadhand_tools.sandbox.guarded import guarded_files
 from threadhand_tools.shell.job import Job
 from threadhand_tools.shell.transcript import Transcript
 from threadhand_tools.tool import CallContext, ToolError, ToolLimits
@@ -27,7 +29,6 @@ from threadhand_tools.workspace.working_copy import WorkingCopy
 MAX_CHECK_SECONDS = 900
 PACKAGE_FOLDERS = ("node_modules", ".pnpm-store", ".venv", "venv")
 _OUTPUT = ToolLimits(result_lines=150, result_bytes=12_000)
-_WITHHELD = "Its output is left out, because it could show a file that a rule guards. Run the command to see it."
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class CheckResult:
     failure: str
     """Such as `exit code 2`. Empty if the check passed."""
     last_line: str
+    is_whole: bool = True
+    """False if guarded files of the tree were kept from the check."""
 
 
 class Check:
@@ -58,10 +61,9 @@ class Check:
         if not self.result:
             reason = "the files keep changing" if self._copy.sandbox.enabled else "it needs the sandbox"
             return [f"⚠️ The check did not run, because {reason}: {command}"]
-        if self.result.failure:
-            outcome = f"❌ The check failed on exactly these files ({self.result.failure})"
-        else:
-            outcome = "✅ The check passed on exactly these files"
+        files = "exactly these files" if self.result.is_whole else "these files, less those that a rule guards"
+        failure = self.result.failure
+        outcome = f"❌ The check failed on {files} ({failure})" if failure else f"✅ The check passed on {files}"
         return [with_last_line(f"{outcome}: {command}", self.result.last_line)]
 
     async def run(self, context: CallContext) -> None:
@@ -84,30 +86,34 @@ class Check:
                 ) from None
             finally:
                 await asyncio.shield(remove(folder))
-            if await self._has_guarded_file(context):
-                result, output = CheckResult(result.failure, ""), _WITHHELD
             self._stored.parent.mkdir(exist_ok=True)
             write_atomically(self._stored, json.dumps(asdict(result)), durable=True)
         if result.failure:
             raise ToolError(
                 f"Not published: the project's check `{self._command}` failed ({result.failure}). It ran on the files "
-                f"that git would commit, with no ignored file but installed packages.\n{output}\n"
+                f"that git would commit, less guarded ones, with no ignored file but installed packages.\n{output}\n"
                 "Mend that and publish again. If you publish the same files again, the card shows the failure."
             )
 
     async def _run_in(self, folder: Path, context: CallContext) -> tuple[CheckResult, str]:
         folders = self._copy.folders
+        # The check runs the agent's code without a card, so it must not see what a command would have to ask for.
+        guarded = await asyncio.to_thread(guarded_files, folders, context) if context.guarded_paths else []
+        own = [path.relative_to(folders.root) for path in guarded if path.is_relative_to(folders.root)]
+        removed = [path for path in own if await asyncio.to_thread(_remove_from, folder, path)]
+        cover = [path for path in guarded if not path.is_relative_to(folders.root)]
         transcript = Transcript(folders.scratch, _OUTPUT, context.secrets)
         sandbox = self._copy.sandbox.showing(folder, at=folders.root)
         env = {"CI": "true"}
-        job = Job(self._command, sandbox, folders.root, env, transcript, interactive=False, read_only=False, cover=())
+        job = Job(self._command, sandbox, folders.root, env, transcript, interactive=False, read_only=False, cover=cover)
         heading = f"Running the check: {one_line(self._command)}"
         context.progress(heading)
         await job.wait(MAX_CHECK_SECONDS, lambda output: None)
         code = None if job.stopped else job.code
         await job.stop(f"it took over {MAX_CHECK_SECONDS // 60} minutes")
         failure = job.stopped if code is None else f"exit code {code}" if code else ""
-        return CheckResult(failure, transcript.last_line), f"{transcript.take()}\n{job.take_report().note}".strip()
+        result = CheckResult(failure, transcript.last_line, is_whole=all(path.name == ".git" for path in removed))
+        return result, f"{transcript.take()}\n{job.take_report().note}".strip()
 
     def _packages(self) -> list[str]:
         return [
@@ -116,15 +122,20 @@ class Check:
             if PurePath(path).name in PACKAGE_FOLDERS or (path in self._installed and "__pycache__" not in path)
         ]
 
-    async def _has_guarded_file(self, context: CallContext) -> bool:
-        if not context.guarded_paths:
-            return False
-        entries = await self._copy.repository.entries(self._files.tree, options=("-r",))
-        paths = [*(entry.name for entry in entries), *self._packages()]
-        return not await asyncio.to_thread(all, map(context.may_read, paths))
-
     def _load(self) -> CheckResult | None:
         return CheckResult(**json.loads(self._stored.read_bytes())) if self._stored.exists() else None
+
+
+def _remove_from(folder: Path, path: Path) -> bool:
+    """False if the folder has no such path, or only behind a symlink."""
+    target = folder.resolve() / path
+    if not target.exists() or target.resolve() != target:
+        return False
+    if target.is_dir():
+        shutil.rmtree(target)
+    else:
+        target.unlink()
+    return True
 
 
 def _link(root: Path, paths: Sequence[str], folder: Path) -> None:
