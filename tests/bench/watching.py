@@ -30,7 +30,6 @@ async def watching(sizes):
         async def watch_all(store):
             for number in range(1, count + 1):
                 forge.add_pull("A change", "", "topic", "main", False)
-                # With no session to show them in, the status messages are stored but not posted.
                 thread, yesterday = Thread("slack", team.channel.channel, f"1.{number}"), time.time() - 86_400
                 watch = Watch(thread, forge.url, "topic", Person(team.dana, "dana"), yesterday, 0, number, head)
                 await PullRequests(store.database).save(watch)

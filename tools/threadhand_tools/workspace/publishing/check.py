@@ -105,7 +105,9 @@ class Check:
         transcript = Transcript(folders.scratch, _OUTPUT, context.secrets)
         sandbox = self._copy.sandbox.showing(folder, at=folders.root)
         env = {"CI": "true"}
-        job = Job(self._command, sandbox, folders.root, env, transcript, interactive=False, read_only=False, cover=cover)
+        job = Job(
+            self._command, sandbox, folders.root, env, transcript, interactive=False, read_only=False, cover=cover
+        )
         heading = f"Running the check: {one_line(self._command)}"
         context.progress(heading)
         await job.wait(MAX_CHECK_SECONDS, lambda output: None)
