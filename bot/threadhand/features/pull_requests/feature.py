@@ -9,11 +9,18 @@ from threadhand.feature import Feature
 from threadhand.features.pull_requests import ForgeSettings
 from threadhand.features.pull_requests.location import uses_forge
 from threadhand.host import Host
+from threadhand.session.events import ThreadNotice
 from threadhand.outside_events import EventSource
 from threadhand_tools.tool import Tool
 
 if TYPE_CHECKING:
     from threadhand.features.pull_requests.service import PullRequestService
+
+
+def _milestone(notice: ThreadNotice) -> str:
+    from threadhand.features.pull_requests.record import milestone_of
+
+    return milestone_of(notice)
 
 
 def feature(host: Host) -> Feature:
@@ -64,6 +71,7 @@ def feature(host: Host) -> Feature:
         tools=tools,
         prompt=prompt,
         events=events,
+        milestone=_milestone,
         changed=lambda session: loaded[0].polling.note_change(session) if loaded else None,
         git_credentials=git_credentials,
         before_request=before_request,

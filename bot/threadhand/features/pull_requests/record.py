@@ -20,6 +20,12 @@ def key_of(watch: Watch, topic: str) -> str:
     return f"{_PREFIX}{project}:{watch.number}:{topic}"
 
 
+def milestone_of(notice: ThreadNotice) -> str:
+    """A pull request gets its status message when it is opened."""
+    topic = notice.key.split(":", 3)[-1] if notice.key.startswith(_PREFIX) else ""
+    return {"status": "opened", "merged": "merged"}.get(topic, "")
+
+
 def fix_key(watch: Watch, causes: Sequence[str]) -> str:
     return key_of(watch, "fix:") + ",".join(causes)
 
