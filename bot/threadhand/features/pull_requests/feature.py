@@ -9,8 +9,8 @@ from threadhand.feature import Feature
 from threadhand.features.pull_requests import ForgeSettings
 from threadhand.features.pull_requests.location import uses_forge
 from threadhand.host import Host
-from threadhand.session.events import ThreadNotice
 from threadhand.outside_events import EventSource
+from threadhand.session.events import ThreadNotice
 from threadhand_tools.tool import Tool
 
 if TYPE_CHECKING:
