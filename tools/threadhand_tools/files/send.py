@@ -56,17 +56,56 @@ async def plan_send(folders: Folders, arguments: SendArguments, context: CallCon
         return Plan(Preview(place.shown, paths=target.names), look_and_run, always_asks=True)
     files = await asyncio.to_thread(_files_in, folders, place, context)
     if files is None:
-        return Plan(Preview(place.shown, paths=target.names), partial(run, None))
-    names = [file.printable for file, _ in files]
+        names, asks = await _packed_in(folders, place, context)
+        summary = f"{place.shown}, an archive that may hold the project's files" if asks else place.shown
+    else:
+        names = [file.printable for file, _ in files]
+        asks = bool(files) if place.in_workspace else await asyncio.to_thread(_names_a_project_file, folders, names)
+        summary = f"{place.shown} as a zip of {len(names):,} file{'' if len(names) == 1 else 's'}"
     unlisted = [f"and {len(names) - MAX_LISTED:,} more"] if len(names) > MAX_LISTED else []
     preview = Preview(
-        f"{place.shown} as a zip of {len(names):,} file{'' if len(names) == 1 else 's'}",
+        summary,
         mask("\n".join(names[:MAX_LISTED] + unlisted), context.secrets),
         paths=target.names,
-        fingerprint=hashlib.sha256("\n".join(names).encode()).hexdigest(),
+        fingerprint=hashlib.sha256("\n".join(names).encode(errors="replace")).hexdigest(),
     )
     # A zip hands source code to everybody who can read the thread, who may have no access to the repository.
-    return Plan(preview, partial(run, files), always_asks=place.in_workspace and bool(files))
+    return Plan(preview, partial(run, files), always_asks=asks)
+
+
+async def _packed_in(folders: Folders, place: SafePath, context: CallContext) -> tuple[list[str], bool]:
+    """An archive's entries, and whether it may hold the project. The run reports a file that it cannot send."""
+
+    def read(size: int) -> bytes:
+        with explained(place.shown), open_file(place) as file:
+            return file.read(size)
+
+    try:
+        start = await asyncio.to_thread(read, 4096)
+        if start.startswith(_GIT_HISTORY):
+            return [], not context.guarded_paths
+        if document_kind(place.name, start) != "archive":
+            return [], False
+        data = await asyncio.to_thread(read, context.limits.upload_bytes + 1)
+        _refuse_over(place, len(data), context.limits.upload_bytes)
+        archive = await list_archive(place.shown, data)
+    except ToolError:
+        return [], False
+    names = [name for name, _ in archive.entries]
+    if context.guarded_paths and (archive.problem or not all(is_visible_entry(place, n, context) for n in names)):
+        return [], False  # The run refuses it, and a card would show the guarded names.
+    return names, bool(archive.problem) or await asyncio.to_thread(_names_a_project_file, folders, names)
+
+
+def _names_a_project_file(folders: Folders, names: list[str]) -> bool:
+    """Whether one has the name of a file in the workspace. A command may have packed any subfolder, from anywhere."""
+    wanted = {name.rpartition("/")[2] for name in names}
+    for copy in folders.copies:
+        for _, subfolders, files in os.walk(copy):
+            if not wanted.isdisjoint(files):
+                return True
+            subfolders[:] = [each for each in subfolders if each not in IGNORED_FOLDERS]
+    return False
 
 
 def _files_in(folders: Folders, place: SafePath, context: CallContext) -> list[Member] | None:
