@@ -191,6 +191,10 @@ class Conversations:
                 if key in context.state.message_keys:
                     return None
                 context.pending_message = key_only(actor.person, key, info)
+            if actor.member.guest and typed.needs_thread and not typed.is_stop:
+                # A command can be a thread's first message, and its answer may describe projects and servers.
+                await context.enter()
+                await note_readers(context)
             try:
                 answer = await run_command(context, typed, prefix)
             except Refusal:

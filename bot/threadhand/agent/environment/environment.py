@@ -1,7 +1,7 @@
 """One session's workspace, processes and tools."""
 
 import asyncio
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -91,11 +91,13 @@ def _projects_by_folder(settings: Settings, state: State) -> dict[str, Project]:
     return {folder: project_of(settings, choice) or Project() for folder, choice in choices.items()}
 
 
-def _folders(thread: Thread, settings: Settings, copies: Iterable[str], shared_tools: SharedTools) -> Folders:
+def _folders(thread: Thread, settings: Settings, state: State, shared_tools: SharedTools) -> Folders:
     folders = folders_of(settings.home, thread)
     if not thread.folder:
-        root, *others = map(folders.root.with_name, copies)
+        root, *others = map(folders.root.with_name, _projects_by_folder(settings, state))
         folders = replace(folders, root=root, others=tuple(others))
+    if holdings_of(state).has_outsiders and thread.channel not in settings.channels:
+        return folders  # What features add is the operator's own, and guests get only what names them.
     return shared_tools.features.folders(settings, folders)
 
 
@@ -105,7 +107,7 @@ def _recipe(thread: Thread, settings: Settings, state: State, shared_tools: Shar
     passed_on += sorted(settings_variables(settings.environ).items())
     values = [*(getattr(settings, name) for name in _SANDBOX_SETTINGS), mcp_readers(thread, holdings_of(state))]
     projects = _projects_by_folder(settings, state)
-    return values, passed_on, shared_tools.sandbox_problem, projects, _folders(thread, settings, projects, shared_tools)
+    return values, passed_on, shared_tools.sandbox_problem, projects, _folders(thread, settings, state, shared_tools)
 
 
 class Environment:
@@ -113,7 +115,7 @@ class Environment:
         self._session, self._base, self._shared_tools = thread.session, base_of(settings.home, thread), shared_tools
         self.recipe = _recipe(thread, settings, state, shared_tools)
         projects = _projects_by_folder(settings, state)
-        self.folders = _folders(thread, settings, projects, shared_tools)
+        self.folders = _folders(thread, settings, state, shared_tools)
         self.sandbox_problem = shared_tools.sandbox_problem if settings.sandbox == "auto" else ""
         self._channel, self._readers = thread.channel, mcp_readers(thread, holdings_of(state))
         self.snapshot_lock = asyncio.Lock()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from threadhand.agent.session import Session
+from threadhand.conversations.cards.readers import require_open_to_readers
 from threadhand.conversations.commands.command import Command
 from threadhand.conversations.context import ActionContext
 from threadhand.feature import Feature
@@ -111,6 +112,7 @@ def _load(skill: Skill, place: SafePath, context: CallContext) -> str:
 
 
 async def _list(context: ActionContext, argument: str) -> Message:
+    await require_open_to_readers(context)
     catalog = await _catalog(await context.services.session(context.thread, lambda progress: None))
     if not catalog.skills and not catalog.problems:
         return say(

@@ -100,7 +100,7 @@ class TriggerRuns:
             return seen.outcome
         if not firing.is_distinct and (first := await self._run_repeated_by(event)):
             await self._events.add(replace(event, outcome="repeat", run=first.run))
-            await self._show_repeats(first, firing.payload)
+            await self._show_repeats(first, firing)
             return "repeat"
         most = firing.trigger.max_per_hour
         if await self._events.count(firing.name, "started", since=event.at - HOUR) >= most:
@@ -152,7 +152,7 @@ class TriggerRuns:
         state = (await self._host.journals.open(first.run)).state
         return first if event.at - first.at < HOUR or state.active else None
 
-    async def _show_repeats(self, first: TriggerEvent, payload: str) -> None:
+    async def _show_repeats(self, first: TriggerEvent, firing: Firing) -> None:
         journal = await self._host.journals.open(first.run)
         # A notice would open the thread of a run that may yet choose to post nothing.
         if not journal.state.requests or journal.state.requests[0].is_hidden:
@@ -163,8 +163,9 @@ class TriggerRuns:
         if repeats > COUNTED_EXACTLY:
             times = f"more than {10 ** (len(str(repeats - 1)) - 1):,} times"
         heading = f"🔁 This came again {times}. No other run was started."
-        text = escaped(brief(mask(payload, self._host.secrets), MAX_SHOWN))
-        notice = ThreadNotice(f"{heading} A repeat reads:\n> {text}", key="repeats")
+        text = escaped(brief(mask(firing.payload, self._host.secrets), MAX_SHOWN))
+        post = (firing.key,) if firing.thread else ()
+        notice = ThreadNotice(f"{heading} A repeat reads:\n> {text}", key="repeats", quotes=post)
         shown = journal.state.announcements.values
         await journal.record(lambda: [] if any(each.text.startswith(heading) for each in shown()) else [notice])
 
