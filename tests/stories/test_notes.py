@@ -97,7 +97,8 @@ async def test_a_private_threads_note_stays_in_it(team):
     await keep(team, "ours", None, private)
     assert (await told(team), await told(team, private)) == ([], ["ours"])
     await keep(team, "the channel's", None)
-    assert "Change it in the channel" in (await team.whispered(private, "!notes edit 2 A secret.")).text
+    await team.turn("change it", remember("A secret.", action="replace", id=2), "No.", place=private)
+    assert "Change it in the channel" in team.results[-1]
 
 
 async def test_notes_are_fixed_for_a_request_even_through_a_restart(team):
