@@ -111,6 +111,8 @@ def _for_readers(settings: Settings, channel: str, holdings: Holdings) -> Settin
             changes |= {"project": "", "setup_command": ""}
         named = {name: each for name, each in settings.credentials.items() if channel in (each.channels or ())}
         changes |= {"sandbox_env": own.sandbox_env or (), "credentials": named}
+        if channel not in settings.channels:
+            changes |= {"sandbox_read": (), "private_networks": ()}
     return settings.model_copy(update=changes) if changes else settings
 
 

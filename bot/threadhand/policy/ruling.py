@@ -19,7 +19,7 @@ BY_GRANT = "always allowed"
 BY_BLANKET = "allowed for this request"
 ANY_HOST = "*"
 READ_ONLY = "read-only command"
-OUTSIDE_TEXT = "Text from outside started this run, so every host needs approval."
+OUTSIDE_TEXT = "Text from outside started this run or a process that still runs, so every host needs approval."
 _SHELL_TOOLS = ("run_shell", "process")
 _ONCE: tuple[Choice, ...] = tuple(choice for choice in ALL_CHOICES if choice != "always")
 

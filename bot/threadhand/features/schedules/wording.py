@@ -92,7 +92,7 @@ def note_for_model(schedule: Schedule, now: float) -> ModelNote:
 
 def reminder(schedule: Schedule, now: float) -> ThreadNotice:
     text = escaped(f"⏰ Reminder{_lateness(schedule, now)}: {schedule.prompt}")
-    return ThreadNotice(text, pings=(schedule.owner.id,))
+    return ThreadNotice(text, pings=(schedule.owner.id,), quotes=(schedule.owner.id,))
 
 
 def skipped(times: int, *, waits: bool) -> ThreadNotice:
@@ -102,12 +102,13 @@ def skipped(times: int, *, waits: bool) -> ThreadNotice:
 
 def posted_here(schedule: Schedule, answer: str) -> ModelNote:
     quoted = "\n".join(f"> {each}" for each in cut(answer, MAX_RECALLED).splitlines())
-    return ModelNote(f"The schedule {schedule.id} ({brief(schedule.prompt, 200)}) has posted this here:\n{quoted}")
+    text = f"The schedule {schedule.id} ({brief(schedule.prompt, 200)}) has posted this here:\n{quoted}"
+    return ModelNote(text, quotes=(schedule.owner.id,))
 
 
 def failure(schedule: Schedule, reason: str) -> ThreadNotice:
     text = escaped(f"⚠️ The schedule {schedule.id} ({brief(schedule.prompt, 80)}) failed. {brief(reason, 400)}")
-    return ThreadNotice(text, pings=(schedule.owner.id,))
+    return ThreadNotice(text, pings=(schedule.owner.id,), quotes=(schedule.owner.id,))
 
 
 def paused(schedule: Schedule) -> ThreadNotice:
