@@ -152,7 +152,7 @@ async def test_a_react_app_takes_one_click_for_its_preview_and_one_to_publish(
     assert [request for request in registry.requests if request.path.startswith("/react/-/")]
     picture = Image.open(io.BytesIO(await team.file(thread, ".png"))).convert("RGB")
     assert Counter(picture.resize((20, 20), Image.NEAREST).get_flattened_data()).most_common(1)[0][0] == GREEN
-    assert team.results[-1].startswith("Posted a picture of 'To do'.")
+    assert team.results[-1].startswith("Posted. A picture of 'To do'.")
     assert "Errors" not in team.results[-1]
     await team.chat.click(team.dana, card, "Approve")
 
