@@ -59,6 +59,9 @@ def request_events(state: State, said: Said) -> list[Event]:
         raise Refusal("This conversation is being erased. Send that again in a moment.")
     cards = state.active.open_cards if state.active else []
     question = next((card for card in cards if card.asked.kind == "question"), None)
+    # The model reads an answer only once every card is decided, which is too late for "no, use staging".
+    if any(card.asked.kind == "approval" for card in cards):
+        return [said]
     # Neither a message that the bot sends in somebody's name nor one that they hand over is their answer.
     if question and said.in_thread and not said.quoted:
         return [replace(said, kind="answer"), Decided(question.seq, said.author, "reply", said.text)]
