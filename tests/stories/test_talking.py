@@ -347,3 +347,17 @@ async def test_a_running_calls_form_can_be_filled_in_while_a_message_waits_for_t
     await team.decide(form, "Fill in", {"Guest": "Dana", "Nights": "3"})
     await team.sees(thread, "One card waits.")
     assert team.results[0] == "Booked 3 nights for Dana."
+
+
+@pytest.mark.only_on("slack")
+async def test_a_correction_is_not_taken_for_an_answer_while_an_approval_waits_too(team):
+    await team.start()
+    calls = [call("ask_user", question="Which region?"), call("run_shell", command="touch prod")]
+    team.model.script(Reply(calls=calls), "Staging, then.")
+    thread = await team.ask("deploy")
+    stale = copy.deepcopy(await team.card(thread, "touch prod"))
+    await team.chat.say(team.dana, thread, "no, use staging")
+    await team.heard(thread, "no, use staging")
+    await team.chat.click(team.dana, stale, "Approve")
+    await team.sees(thread, "Staging, then.")
+    assert not (team.workspace(thread) / "prod").exists()
