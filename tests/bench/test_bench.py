@@ -14,6 +14,7 @@ from tests.bench import (
     speed,
     stalls,
     usage,
+    web,
     workspaces,
 )
 from tests.bench.sizes import SMALL
@@ -34,6 +35,7 @@ async def test_threadhand_reads_every_file_without_its_peers(part):
         (growth.latency, 4),
         pytest.param(workspaces.workspaces, 8, marks=pytest.mark.needs("pnpm")),
         pytest.param(network.network, 7, marks=pytest.mark.needs("curl", "nsenter", "pnpm")),
+        pytest.param(web.console, 6, marks=pytest.mark.needs("chromium")),
         (growth.idle, 2),
         (growth.soak, 1),
         (aging.age, 4),

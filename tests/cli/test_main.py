@@ -103,6 +103,7 @@ async def test_with_chat_tokens_it_serves(model):
 @pytest.mark.needs("bwrap", "git")
 async def test_a_first_start_leads_through_setup_into_chat(model):
     async with in_terminal(env={"TERM": "dumb", "THREADHAND_SANDBOX_NETWORK": "false"}) as terminal:
+        await terminal.answer("a demo in your browser?")
         await terminal.answer("Which service?", "12")
         await terminal.answer("Its address", model.base_url)
         await terminal.answer("not shown", model.key)

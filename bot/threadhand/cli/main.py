@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from threadhand.cli.manage import manage
-from threadhand.cli.output import complain, is_interactive, say
+from threadhand.cli.output import agrees, complain, is_interactive, say
 from threadhand.errors import Problem, UsageProblem
 
 app = typer.Typer(
@@ -91,6 +91,7 @@ def _start_without_command(context: typer.Context, session: str | None) -> None:
     if not has_model(settings) and is_interactive():
         from threadhand.cli.setup import guide, wants_to_start
 
+        _offer_demo()
         guide()
         settings = load_settings(_flags(context))
         if not (has_model(settings) and wants_to_start(settings)):
@@ -103,6 +104,19 @@ def _start_without_command(context: typer.Context, session: str | None) -> None:
         from threadhand.cli.setup import what_to_set
 
         _play_demo(then=f"Now connect a real model.\n{what_to_set(settings)}")
+
+
+def _offer_demo() -> None:
+    import asyncio
+    import signal
+
+    if agrees("First see a demo in your browser? It needs no key."):
+        from threadhand.cli.demo import demo
+
+        asyncio.run(demo(in_browser=True))
+        # The demo ends at Ctrl-C, and leaves a second one to kill the process.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        say("", "Now the set-up.")
 
 
 @app.command()
@@ -209,17 +223,36 @@ def selftest(
 
 
 @app.command()
-def demo() -> None:
+def web(
+    context: typer.Context,
+    model: Model = None,
+    provider: Provider = None,
+    base_url: BaseUrl = None,
+    approval_mode: ApprovalMode = None,
+    max_rounds: MaxRounds = None,
+    sandbox_network: SandboxNetwork = None,
+    sign_out: Annotated[bool, typer.Option("--sign-out", help="End everybody's sign-ins, and start nothing.")] = False,
+) -> None:
+    """Open the web console, with no chat platform."""
+    import asyncio
+
+    from threadhand.cli import web
+
+    asyncio.run(web.sign_everybody_out() if sign_out else web.console(_flags(context)))
+
+
+@app.command()
+def demo(in_browser: Annotated[bool, typer.Option("--web", help="In the web console.")] = False) -> None:
     """Watch a scripted model drive the real agent."""
-    _play_demo(then="To connect a real model: threadhand setup")
+    _play_demo(then="To connect a real model: threadhand setup", in_browser=in_browser)
 
 
-def _play_demo(*, then: str) -> None:
+def _play_demo(*, then: str, in_browser: bool = False) -> None:
     import asyncio
 
     from threadhand.cli.demo import demo
 
-    code = asyncio.run(demo())
+    code = asyncio.run(demo(in_browser=in_browser))
     say("", then)
     raise typer.Exit(code)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 
 from threadhand.adapters.configured import SLACK_TOKENS, configured_platforms
@@ -63,24 +63,35 @@ async def serve_until(
             return configured_platforms(settings, specs) | {platform.name: platform for platform in platforms}
 
         app = await stack.enter_async_context(open_app(settings, flags, platforms=served))
+        await run_gateway(app, stopping)
+
+
+async def run_gateway(app: App, stopping: asyncio.Event, *, ready: Callable[[], Awaitable[None]] | None = None) -> None:
+    """Serves until `stopping` is set. Call it inside `sole_gateway`. `ready` runs once requests are taken."""
+    settings = app.services.settings
+    async with AsyncExitStack() as stack:
         mask_logs(lambda: app.services.shared_tools.secrets)
         await stack.enter_async_context(gateway_home(settings.home, app.store, stopping))
         updater, runner = await app.attach()
         await stack.enter_async_context(
             health_endpoint(
                 settings,
-                app.platforms,
+                app.chat_platforms,
                 app.store,
                 stopping,
                 journals=app.services.journals,
                 failing_features=app.features.failing,
             )
         )
+        for feature in app.features:
+            await stack.enter_async_context(feature.listen())
         await warn_of_problems(app)
         await _offer_admin_code(app)
         tune_garbage_collector()
         await runner.start(app.platforms)
         await updater.catch_up()
+        if ready:
+            await ready()
 
         connections = asyncio.create_task(_connect_all(app))
         stopped = asyncio.create_task(stopping.wait())
@@ -113,19 +124,20 @@ def _check_tokens(settings: Settings) -> None:
     elif missing and not has_discord:
         raise UsageProblem(
             "No chat platform is set up. Run threadhand setup, or set SLACK_BOT_TOKEN with SLACK_APP_TOKEN, "
-            "or DISCORD_TOKEN."
+            "or DISCORD_TOKEN. For the web console alone, run threadhand web."
         )
 
 
 async def _offer_admin_code(app: App) -> None:
     settings, team = app.services.settings, await app.services.journals.open(TEAM)
-    for name, code in open_admin_codes(settings, team.state, app.platforms).items():
+    for name, code in open_admin_codes(settings, team.state, app.chat_platforms).items():
         log.info("%s has no admin yet. To become one, send the bot there this one-time code: %s", name.title(), code)
 
 
 async def _connect_all(app: App) -> str:
     """Returns when the last platform has refused for good, with its reason."""
-    left = len(app.platforms)
+    if not (left := len(app.chat_platforms)):
+        await asyncio.Future()  # Only the web console is served.
 
     async def connect(platform: Platform) -> str:
         nonlocal left
@@ -136,7 +148,7 @@ async def _connect_all(app: App) -> str:
         return reason
 
     async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(connect(platform)) for platform in app.platforms.values()]
+        tasks = [group.create_task(connect(platform)) for platform in app.chat_platforms.values()]
     return "".join(task.result() for task in tasks)
 
 

@@ -34,6 +34,7 @@ class SplitTest(unittest.TestCase):
 RUN_TESTS = ToolCall("", "run_shell", json.dumps({"command": "python3 -B -m unittest"}))
 READS = tuple(ToolCall("", "read_file", json.dumps({"path": name})) for name in FILES)
 EDIT = ToolCall("", "edit_file", json.dumps({"path": "bill.py", "old_text": FAULT, "new_text": FIX}))
+PUBLISH = ToolCall("", "publish", json.dumps({"title": "Hand out the cents that a split leaves over"}))
 
 Step = tuple[str, tuple[ToolCall, ...]]
 
@@ -43,6 +44,7 @@ class ScriptedModel:
     """Also the list of models, in which it stands alone."""
 
     seconds_per_word: float
+    publishes: bool = False
     name: str = "scripted-demo"
     context_window: int | None = None
 
@@ -57,7 +59,10 @@ class ScriptedModel:
 
     async def complete(self, prompt: Prompt, report: Report) -> Completion:
         rounds = [message.results for message in prompt.messages if isinstance(message, ToolResults)]
-        text, calls = _next_step([results[0] for results in rounds])
+        firsts = [results[0] for results in rounds]
+        text, calls = _next_step(firsts[:4])
+        if self.publishes and not calls:
+            text, calls = _publishing_step(firsts, text, is_over=not isinstance(prompt.messages[-1], ToolResults))
         text = f"[scripted] {text}"
         for word in re.findall(r"\S+\s*", text):
             report(Progress("text", word))
@@ -87,6 +92,19 @@ def _next_step(results: list[ToolResult]) -> Step:
     if _was_edited(results[2]):
         what = "now has your version of the change"
     return f"`split` in `bill.py` {what}. {_verdict(results[-1])}", ()
+
+
+def _publishing_step(results: list[ToolResult], summary: str, *, is_over: bool) -> Step:
+    """What follows the fix where there is a repository to publish to."""
+    if is_over:
+        return "My script ends here. Start a new thread to see it again, or connect a real model.", ()
+    if len(results) < 4 or "The tests pass" not in summary:
+        return summary, ()
+    if len(results) == 4:
+        return f"{summary} I'll publish it as a branch.", (PUBLISH,)
+    if _was_not_run(pushed := results[-1]) or pushed.failed:
+        return f"{_why_not(pushed) if _was_not_run(pushed) else 'The push failed.'} Nothing was published.", ()
+    return "The fix is on a branch of its own, ready for a pull request.", ()
 
 
 def _verdict(tests: ToolResult) -> str:

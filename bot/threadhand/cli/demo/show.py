@@ -29,7 +29,11 @@ class Approver:
         return "y"
 
 
-async def demo() -> int:
+async def demo(*, in_browser: bool = False) -> int:
+    if in_browser:
+        from threadhand.cli.demo.browser import demo_in_browser
+
+        return await demo_in_browser()
     attended = has_terminal()
     screen = _screen()
     screen.note("Threadhand demo", "bold")

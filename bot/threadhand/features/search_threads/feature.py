@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 from pydantic import Field
@@ -46,7 +46,11 @@ def feature(host: Host) -> Feature:
             define("search_threads", "Search your earlier threads.", SearchArguments, Risk.READS, plan, local=False)
         ]
 
-    return Feature(tools=tools)
+    async def search(query: str, platform: str, channels: Collection[str]) -> list[str]:
+        words = words_of(query[:1_000])[:MAX_WORDS]
+        return await find_sessions(host.store.database, words, platform, channels, limit=MAX_CHECKED) if words else []
+
+    return Feature(search=search, tools=tools)
 
 
 async def _plan(host: Host, session: Session, given: SearchArguments, context: CallContext) -> Plan:

@@ -1,0 +1,114 @@
+"""Untrusted Markdown and code as HTML. These are the only functions whose result a template does not escape."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from html import escape
+from pathlib import PurePosixPath
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from markupsafe import Markup
+from pygments.lexer import Lexer
+from pygments.lexers import find_lexer_class_by_name, find_lexer_class_for_filename
+from pygments.token import Comment, Generic, Keyword, Name, Number, String, _TokenType
+from pygments.util import ClassNotFound
+
+from threadhand.views.text import visible
+
+MAX_MARKDOWN = 200_000
+MAX_HIGHLIGHTED = 60_000
+MAX_HIGHLIGHTED_LINE = 1_000
+"""Some lexers take quadratic time on one long line."""
+_PLAIN = re.compile(r"[^\W\d_][^\n\r\0\\`*_\[<&~|]*")
+_CLASSES = (
+    (Comment, "c"),
+    (String, "s"),
+    (Number, "n"),
+    (Keyword, "k"),
+    (Name.Tag, "f"),
+    (Name.Function, "f"),
+    (Name.Class, "f"),
+    (Name.Builtin, "n"),
+    (Generic.Inserted, "i"),
+    (Generic.Deleted, "d"),
+)
+
+
+def is_web_link(url: str) -> bool:
+    return url.lower().startswith(("http://", "https://"))
+
+
+class _Parser(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return is_web_link(url)
+
+
+def _fence(text: str, language: str, attributes: str) -> str:
+    return f'<pre tabindex="0"><code>{code(text.removesuffix(chr(10)), language)}</code></pre>'
+
+
+# A picture would be fetched with no click, and its address could carry data out.
+_parser = _Parser("js-default", {"highlight": _fence, "breaks": True}).disable("image")
+
+
+def _adjust(tokens: Sequence[Token]) -> None:
+    for token in tokens:
+        if token.type == "link_open":
+            token.attrs |= {"rel": "noreferrer", "target": "_blank", "title": token.attrs["href"]}
+        elif token.type == "table_open":
+            token.attrs["tabindex"] = 0
+        elif token.type in ("heading_open", "heading_close"):
+            token.tag = "h3" if token.tag <= "h2" else "h4"
+        # The content policy forbids the style with which a cell is aligned.
+        if style := token.attrs.pop("style", None):
+            token.attrs["class"] = str(style).replace("text-align:", "align-")
+        _adjust(token.children or ())
+
+
+def markdown(text: str) -> Markup:
+    if len(text) > MAX_MARKDOWN:
+        return Markup('<pre tabindex="0">{}</pre>').format(text)
+    if _PLAIN.fullmatch(text):
+        return Markup("<p>{}</p>").format(text)
+    tokens = _parser.parse(text)
+    _adjust(tokens)
+    return Markup(_parser.renderer.render(tokens, _parser.options, {}))
+
+
+@lru_cache(maxsize=256)
+def _lexer(language: str, file_name: str) -> Lexer | None:
+    try:
+        found = find_lexer_class_for_filename(file_name) if file_name else find_lexer_class_by_name(language)
+    except ClassNotFound:
+        return None
+    return found(stripnl=False, ensurenl=True) if found else None
+
+
+@lru_cache(maxsize=256)
+def _class_of(kind: _TokenType) -> str:
+    return next((name for family, name in _CLASSES if kind[: len(family)] == family), "")
+
+
+def highlighted(lines: Sequence[str], *, language: str = "", path: str = "") -> list[Markup]:
+    """Invisible characters are named, as on a card."""
+    text = visible("\n".join(lines)) + "\n"
+    file = PurePosixPath(path)
+    is_small = len(text) <= MAX_HIGHLIGHTED and max(map(len, lines), default=0) <= MAX_HIGHLIGHTED_LINE
+    lexer = _lexer(language[:30], f"x{file.suffix}" if file.suffix else file.name) if is_small else None
+    tokens = list(lexer.get_tokens(text)) if lexer else []
+    # What is shown may be approved, so a lexer that changes the text is not used.
+    if "".join(value for _, value in tokens) != text:
+        return [Markup(each) for each in escape(text).split("\n")[:-1]]
+    pieces = []
+    for kind, value in tokens:
+        if name := _class_of(kind):
+            opening = f'<span class="t{name}">'
+            pieces.append(opening + escape(value).replace("\n", f"</span>\n{opening}") + "</span>")
+        else:
+            pieces.append(escape(value))
+    return [Markup(each) for each in "".join(pieces).split("\n")[:-1]]
+
+
+def code(text: str, language: str = "") -> Markup:
+    return Markup("\n".join(highlighted(text.split("\n"), language=language)))
