@@ -125,6 +125,7 @@ async def _undo_since(session: Session, seq: int, since: int) -> Undone:
     undone = await _take_back(session, seq, [request.snapshot for request in requests if request.snapshot])
     if untracked := sum(request.irreversible for request in requests):
         undone.notes.append(f"The changes of {untracked} request(s) since then were not tracked, so they stay.")
+        undone.lacks_more = True
     return undone
 
 

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.tools.workspace.conftest import contents, git, write
+from threadhand_tools.tool import ToolError
 from threadhand_tools.workspace.cleanup import pack_idle
 from threadhand_tools.workspace.record import PullHead
 
@@ -102,7 +103,30 @@ async def test_the_terminal_restores_an_ignored_file_that_git_tracks_and_says_th
     undone = await terminal.undo(await request(terminal, "echo two > dist/a.js; git commit -qam Two"))
     assert (undone.files, (terminal.root / "dist/a.js").read_text()) == (["dist/a.js"], "one\n")
     assert "history has not changed" in undone.notes[0]
-    assert "gone" in (await terminal.undo(await request(terminal, "rm -rf .git"))).notes[0]
+    undone = await terminal.undo(await request(terminal, "rm -rf .git"))
+    assert "gone" in undone.notes[0] and not undone.is_whole
+
+
+async def test_an_ignored_file_that_an_older_one_has_replaced_is_named(terminal):
+    await request(terminal, "echo mine > .env; echo example > example; sleep 0.05")
+    assert (await terminal.undo(await request(terminal, "sleep 0.05; cp -p example .env"))).unsaved == [".env"]
+
+
+@pytest.mark.parametrize("stuck", ["docs/new", "docs/guide.md"])
+async def test_an_undo_that_cannot_write_a_file_fails_whole_so_a_later_redo_lacks_nothing(thread, upstream, stuck):
+    a = thread(copies={"work": upstream.project, "work-b": upstream.project})
+    change = await request(a, f"touch first; cd ../work-b; echo two | tee app.py {stuck}; chmod 555 docs")
+    copies = (a.root, a.root.with_name("work-b"))
+    made = list(map(contents, copies))
+
+    with pytest.raises(ToolError, match=f"(?s){stuck}.*as they were"):
+        await a.undo(change)
+
+    assert list(map(contents, copies)) == made
+    (copies[1] / "docs").chmod(0o755)
+    assert len((await a.undo(change, name="undo")).files) == 3
+    await a.undo("undo")
+    assert list(map(contents, copies)) == made
 
 
 async def test_a_private_file_stays_private(terminal):

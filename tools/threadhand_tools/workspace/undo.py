@@ -23,6 +23,7 @@ from threadhand_tools.workspace.working_copy import WorkingCopy
 MAX_SEARCH_SECONDS = 10
 """For changes inside ignored folders. A folder that is not searched by then is named as changed."""
 _ABSENT = "000000"
+_DAMAGED = "The git repository is damaged or gone, and no snapshot holds it, so its branch did not go back."
 
 
 @dataclass
@@ -37,10 +38,12 @@ class Undone:
     """The paths that differ from before, but that no snapshot holds."""
     notes: list[str] = field(default_factory=list)
     """Sentences on what else the undo did not reach."""
+    lacks_more: bool = False
+    """One of `notes` tells of a change that stays."""
 
     @property
     def is_whole(self) -> bool:
-        return not self.left and not self.unsaved
+        return not (self.left or self.unsaved or self.lacks_more)
 
 
 async def take_back(copy: WorkingCopy, record: Record, changes: Sequence[Change], name: str) -> Undone:
@@ -72,7 +75,8 @@ async def take_back(copy: WorkingCopy, record: Record, changes: Sequence[Change]
     untouched = set(map(readable, undo.left))
     files = [path for path in await repository.differing(undo.before, undo.after) if path not in untouched]
     by_others = {readable(path) for change in changes for path in change.by_others} - {*files, *untouched}
-    return Undone(files, sorted(untouched), sorted(by_others), await _unsaved(repository, root, now, changes[0]), notes)
+    unsaved = await _unsaved(copy, root, now, changes[0])
+    return Undone(files, sorted(untouched), sorted(by_others), unsaved, notes, lacks_more=_DAMAGED in notes)
 
 
 async def _plan(repository: Repository, root: Path, now: Reading, changes: Sequence[Change]) -> tuple[str, list[str]]:
@@ -131,34 +135,36 @@ def _git_state_after(changes: Sequence[Change], now: str, *, has_files: bool) ->
 
 async def _move_git(copy: WorkingCopy, changes: Sequence[Change], undo: Change, now: str) -> list[str]:
     """If a merge stayed in the history after its files were undone, publishing would revert other people's commits."""
-    damaged = ["The git repository is damaged or gone, and no snapshot holds it, so its branch did not go back."]
     if undo.git_after and not copy.in_place:
         try:
             await copy.checkout.return_to(undo.git_after)
             await copy.checkout.track(await copy.snapshots.ignored_files())
         except Failed:
-            return damaged
+            return [_DAMAGED]
         return []
     if changes[0].git_before and not now:
-        return damaged
+        return [_DAMAGED]
     has_moved = any(each.git_after and each.git_before != each.git_after for each in changes)
     return ["Git's history has not changed: the branch stays at its present commit."] if has_moved else []
 
 
-async def _unsaved(repository: Repository, root: Path, now: Reading, first: Change) -> list[str]:
+async def _unsaved(copy: WorkingCopy, root: Path, now: Reading, first: Change) -> list[str]:
     if first.is_undo:
         return []
-    before = {*first.unsaved, *(f"{entry.path}/" for entry in await submodules(repository, first.before))}
+    before = {*first.unsaved, *(f"{entry.path}/" for entry in await submodules(copy.repository, first.before))}
     paths = sorted(path for path in {*before, *map(os.fsdecode, (*now.ignored, *now.skipped))} if not is_cache(path))
     deadline = time.monotonic() + MAX_SEARCH_SECONDS
+
+    def is_newer(status: os.stat_result) -> bool:
+        # `mv` and `cp -p` keep an old mtime. A copy's ctimes say nothing, since unpacking it renews them all.
+        return max(status.st_mtime_ns, status.st_ctime_ns if copy.in_place else 0) >= first.began
 
     def has_changed(path: Path) -> bool:
         try:
             status = path.lstat()
             inside = _walk(path) if stat.S_ISDIR(status.st_mode) else ()
-            return status.st_mtime_ns >= first.began or any(
-                time.monotonic() > deadline or entry.stat(follow_symlinks=False).st_mtime_ns >= first.began
-                for entry in inside
+            return is_newer(status) or any(
+                time.monotonic() > deadline or is_newer(entry.stat(follow_symlinks=False)) for entry in inside
             )
         except OSError:
             return True

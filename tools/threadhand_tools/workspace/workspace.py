@@ -197,20 +197,34 @@ class Workspace:
     async def undo(self, changes: Sequence[str], *, name: str, may_read: MayRead) -> Undone:
         """Takes back `changes`, which come oldest first. The undo is a change called `name`: undo that to redo.
 
-        Repeated with the same `name` after a crash, it reports all that both tries did.
+        Repeated with the same `name` after a crash, it reports all that both tries did. One that fails puts back
+        what it has written, since no later redo would know of that part.
         """
         whole = Undone()
         with guarding(may_read):
             for project in self._having(changes):
-                async with project.files.open() as record:
-                    own = [change for change in map(project.changes.load, changes) if change]
-                    undone = await take_back(project.files, record, own, name)
+                try:
+                    undone = await _take_back(project, changes, name)
+                except ToolError as error:
+                    raise ToolError(f"{error}\n{await self._put_back(name)}") from None
                 whole.files += self._named(project, undone.files, may_read)
                 whole.left += self._named(project, undone.left, may_read)
                 whole.by_others += self._named(project, undone.by_others, may_read)
                 whole.unsaved += self._named(project, undone.unsaved, may_read)
                 whole.notes += [self._about(project, note) for note in undone.notes]
+                whole.lacks_more |= undone.lacks_more
         return whole
+
+    async def _put_back(self, undo: str) -> str:
+        outcome = "The files are as they were. Mend the cause, and try again."
+        for project in [each for each in self.projects if each.changes.has(undo)]:
+            try:
+                is_whole = (await _take_back(project, [undo], f"{undo}-back")).is_whole
+            except ToolError:
+                is_whole = False
+            if not is_whole:
+                outcome = "Some files may have changed already. `diff` shows how they are now."
+        return outcome
 
     async def _begin(self, change: str) -> None:
         for project in self.projects:
@@ -260,6 +274,12 @@ class Workspace:
             if folder not in taken and repository_key(stray.source) == repository_key(project.source):
                 return folder
             folder = f"{name}-{next(numbers)}"
+
+
+async def _take_back(project: OpenProject, changes: Sequence[str], name: str) -> Undone:
+    async with project.files.open() as record:
+        own = [change for change in map(project.changes.load, changes) if change]
+        return await take_back(project.files, record, own, name)
 
 
 def _is_on(project: OpenProject, ref: str) -> bool:

@@ -37,6 +37,11 @@ _ADD_NAMED = """
 if "$0" check-ignore --no-index -- "${@/#/./}" >&2; then exit 1; fi
 "$0" update-index --index-version 4 --add -- "$@"
 """
+# Git only warns of a file that it cannot delete, as in a read-only folder.
+_WRITE = """
+if said=$(LC_ALL=C "$0" read-tree -m -u "$1" "$2" 2>&1) && [[ $said != *"unable to unlink"* ]]; then exit; fi
+echo "$said" >&2; exit 1
+"""
 # With the index's tree as HEAD, the next status finds nothing staged, and so has nothing to compare or print.
 _COMMIT = """
 tree=$("$0" write-tree)
@@ -128,7 +133,7 @@ class Worktree:
 
     async def write(self, last_read: str, tree: str) -> None:
         """Changes the files in which the two trees differ. Git refuses if one has changed since it was read."""
-        await self._run('"$0" read-tree -m -u "$1" "$2"', last_read, tree)
+        await self._run(_WRITE, last_read, tree)
 
     async def fill(self) -> bool:
         """Writes out the last state that was read or written. False if that has no file."""
