@@ -86,3 +86,23 @@ async def test_two_projects_keep_their_own_pull_requests_which_link_to_each_othe
         assert [(each.title, library.path in each.body) for each in await forge.pulls()] == [("Move the tide", True)]
         await library.merge(1)
         await team.sees(thread, "was merged into")
+
+
+@once
+@on_forges("github")
+async def test_a_listed_command_has_its_folder_and_the_end_of_its_process(team, forge):
+    projects = {name: {"source": str(forge.bare), "ref": name} for name in ("main", "other")}
+    await git(forge.bare, "branch", "other", "main")
+    await start(team, forge, forge=None, project="main", projects=projects, features_off=["pull_requests"])
+    slow = "until [ -e ~/go ]; do sleep 0.05; done; echo 9 failed; exit 1"
+    there, back = (Reply(calls=[call("use_project", name=name)]) for name in ("other", "main"))
+    team.model.script(Reply(calls=[write("web/a", "x\n")]), there, shell("echo passed"), back)
+    team.model.script(Reply(calls=[call("run_shell", command=slow, cwd="web", timeout=1, notify=True)]), "Waiting.")
+    thread = await team.ask("move the tide")
+    await team.sees(thread, "Waiting.")
+    team.model.script(publish())
+    (team.workspace(thread).parent / "home/go").touch()
+
+    card = (await team.card(thread)).text.replace("&amp;", "&")
+    assert "✓ exit code 0: cd ../work-other--other && echo passed" in card
+    assert "✗ exit code 1: cd web && until" in card and "→ 9 failed" in card

@@ -8,6 +8,8 @@ import pytest
 from tests.tools.contexts import call_context
 from tests.tools.workspace.conftest import guard, write
 from threadhand_tools.tool import CommandRun, ToolError
+from threadhand_tools.workspace.git.diffs import FileDiff
+from threadhand_tools.workspace.publishing.attention import weakened_tests
 from threadhand_tools.workspace.publishing.commands import commands_since
 
 pytestmark = pytest.mark.needs("bwrap")
@@ -148,3 +150,17 @@ async def test_the_card_has_no_unchanged_line_of_a_guarded_file(checked, upstrea
     write(a.root, {"prod.yml": f"{secret}replicas: 2\n"})
     body = (await a.plan("publish", call_context(may_read=guard("prod.yml")), title="Scale")).preview.body
     assert body.endswith("=== prod.yml\n@@ -5,4 +5,4 @@\n-replicas: 1\n+replicas: 2\n")
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        [("tests/test_a.py", "tests/old_a.py", "")],
+        [("test_a.py", "test_a.py.off", "")],
+        [("tests/test_a.py", "tests/test_a.py", "-def test_x():"), ("tests/old.py", "tests/old.py", "+def test_x():")],
+        [("test_a.py", "test_a.py", "-@pytest.mark.skipif(WINDOWS)\n+@pytest.mark.skip")],
+        [("conftest.py", "conftest.py", "+collect_ignore = ['test_a.py']")],
+    ],
+)
+def test_the_quiet_ways_to_stop_a_test_are_pointed_out(changes):
+    assert weakened_tests([FileDiff(*change) for change in changes], ())
