@@ -77,7 +77,7 @@ async def test_json_gives_every_kind_of_event_and_nothing_else(user, model):
     assert (events["tool_result"]["outcome"], events["tool_result"]["failed_at"]) == ("rejected", "approval")
     last = [event for event in ran.events if event.get("reply") == events["token"]["reply"]]
     assert "".join(event["text"] for event in last if event["type"] == "token") == "No luck"
-    assert ran.events[-1] == events["done"] | {"answer": "No luck", "reason": "answered", "exit_code": 0}
+    assert ran.events[-1] == events["done"] | {"answer": "No luck", "reason": "answered", "exit_code": 4}
 
 
 async def test_at_a_limit_the_printed_command_continues(user, model):

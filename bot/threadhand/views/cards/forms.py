@@ -61,7 +61,10 @@ def values_of(schema: Json, before: Json, typed: Mapping[str, str]) -> Json:
 def _names(schema: Json, values: Json) -> list[str] | None:
     every = list(dict.fromkeys([*schema.get("properties", {}), *values]))
     needed = [name for name in every if name in values or name in schema.get("required", ())]
-    return next((names for names in (every, needed) if 0 < len(names) <= MAX_FIELDS), None)
+    if not every or len(needed) > MAX_FIELDS or (not needed and len(every) > MAX_FIELDS):
+        return None
+    spare = [name for name in every if name not in needed][: MAX_FIELDS - len(needed)]
+    return [name for name in every if name in needed or name in spare]
 
 
 def _property(schema: Json, name: str) -> Json:

@@ -11,18 +11,6 @@ from threadhand_tools.network.hosts import host_label, split_host
 from threadhand_tools.sandbox.packages.operator import URL
 from threadhand_tools.sandbox.packages.settings import PackageSettings, package_settings
 
-_CRATES = "https://index.crates.io"
-_MAVEN_CENTRAL = "https://repo.maven.apache.org"
-_GRADLE_PLUGINS = "https://plugins.gradle.org"
-_SECOND_HOSTS = {
-    "pypi.org": ("files.pythonhosted.org",),
-    "index.crates.io": ("static.crates.io",),
-    "proxy.golang.org": ("sum.golang.org",),
-    "plugins.gradle.org": ("plugins-artifacts.gradle.org",),
-    "registry.yarnpkg.com": ("registry.npmjs.org",),
-}
-"""These public registries send their files or checksums from another host, which no manager knows beforehand."""
-
 
 def package_hosts(environ: Mapping[str, str]) -> dict[str, list[str]]:
     """Each host, with the managers that use it. It blocks while the managers are asked, and downloads nothing."""
@@ -40,8 +28,6 @@ def package_hosts(environ: Mapping[str, str]) -> dict[str, list[str]]:
     pip_extra = [variables.get(name, "") for name in ("PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS")]
     uv_own = [json.dumps(settings.uv, default=str), *(variables[name] for name in variables if name.startswith("UV_"))]
     scopes = [url for key, url in (settings.npm | settings.pnpm).items() if key.startswith("@")]
-    has_crates_mirror = "replace-with" in settings.cargo.get("source", {}).get("crates-io", {})
-    has_central_mirror = re.search(r"<mirrorOf>[^<]*(\*|(?<!!)central)", settings.maven)
     answers = {
         "pip": pip and [variables.get("PIP_INDEX_URL") or _default_index(pip), *pip_extra],
         "uv": uv and [*uv_own, "" if _replaces_uv_default(settings) else _default_index(uv)],
@@ -50,9 +36,8 @@ def package_hosts(environ: Mapping[str, str]) -> dict[str, list[str]]:
         "yarn": operator.which("yarn")
         and [json.dumps(settings.yarn), *([] if "npmRegistryServer" in settings.yarn else [yarn]), yarn_classic],
         "go": [settings.go.get("GOPROXY", "")],
-        "cargo": operator.which("cargo") and [json.dumps(settings.cargo), "" if has_crates_mirror else _CRATES],
-        "mvn": operator.which("mvn") and [settings.maven, "" if has_central_mirror else _MAVEN_CENTRAL],
-        "gradle": operator.which("gradle") and [_MAVEN_CENTRAL, _GRADLE_PLUGINS],
+        "cargo": operator.which("cargo") and [json.dumps(settings.cargo)],
+        "mvn": operator.which("mvn") and [settings.maven],
     }
     hosts: dict[str, list[str]] = {}
     for manager, texts in answers.items():
@@ -76,5 +61,5 @@ def _hosts_in(texts: Iterable[str]) -> list[str]:
     for url in URL.findall(" ".join(texts)):
         with suppress(ValueError):
             name, port = split_host(urlsplit(url).netloc.rpartition("@")[2])
-            hosts += [host_label(name, port or 443), *_SECOND_HOSTS.get(name, ())]
+            hosts.append(host_label(name, port or 443))
     return list(dict.fromkeys(hosts))
