@@ -23,6 +23,7 @@ from tests.bench import (
     stalls,
     usage,
     watching,
+    web,
     workspaces,
 )
 from tests.bench.report import Report, Target
@@ -45,6 +46,7 @@ ALONE = (
     stalls.stalls,
     processes.processes,
     watching.watching,
+    web.console,
     pace.pace,
 )
 PARTS = {part.__name__: part for part in (*BESIDE_PEERS, *ALONE)}

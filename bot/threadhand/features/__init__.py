@@ -21,4 +21,5 @@ FEATURES = (
     "inbox",
     "reminders",
     "erasure",
+    "web",
 )
