@@ -18,7 +18,7 @@ from threadhand_tools.workspace.git.repository import Repository
 from threadhand_tools.workspace.guarded import MayRead
 from threadhand_tools.workspace.outline import Outline, listing_of, outline_of
 from threadhand_tools.workspace.project import is_url
-from threadhand_tools.workspace.record import Record
+from threadhand_tools.workspace.record import FORK_MARK, Record
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ class OverviewReader:
         if not (outline := Outline.load(repository, "")):
             outline = await outline_of(repository, record.base, branch=record.target)
             outline.save(repository)
-        if record.pull and record.pull.fork:
+        if (folders.private / FORK_MARK).exists():
             return outline  # A stranger's instructions and skills must not enter the prompt.
         is_packed_or_deleted = not folders.root.exists() or folders.root_recreated.exists()
         return outline if is_packed_or_deleted else await asyncio.to_thread(outline.with_texts_of, FolderTree(folders))

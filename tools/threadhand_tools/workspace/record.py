@@ -9,6 +9,8 @@ from threadhand_tools.atomic import write_atomically
 from threadhand_tools.tool import Json
 from threadhand_tools.workspace.git.repository import Repository
 
+FORK_MARK = "held-a-fork"
+"""A file in the thread's private folder. It stays, since a fork's code may leave files in any of its copies."""
 _UPSTREAM = ("pull", "target", "own_target", "base", "tip", "branch", "published", "pushed")
 _RETIRED = ("undo_key", "undo_files")
 """Fields of older records."""

@@ -20,7 +20,7 @@ from threadhand_tools.workspace.publishing.message import commit_message
 from threadhand_tools.workspace.publishing.publication import Publication, left_out_of, preview_of
 from threadhand_tools.workspace.publishing.reading import read_as_committed
 from threadhand_tools.workspace.publishing.refusals import refuse_incomplete, refuse_unfinished
-from threadhand_tools.workspace.record import PullHead, Record
+from threadhand_tools.workspace.record import FORK_MARK, PullHead, Record
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
 ABOUT = "Push all changed files, committed or not, to this thread's branch for a pull request."
@@ -119,6 +119,8 @@ class Publisher:
                 head = await origin.fetch_pull(pull)
                 # Files equal to `head` are left from a checkout that a crash cut short.
                 await self._require_kept(record, head)
+                if pull and pull.fork:
+                    (copy.folders.private / FORK_MARK).touch()
                 await origin.switch_to(pull, head, copy.branch)
                 await copy.read(record)
 
