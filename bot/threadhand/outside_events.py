@@ -1,5 +1,6 @@
 """How one feature offers events from an outside service, and another starts runs for them."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -17,14 +18,23 @@ class OutsideEvent:
     text: str
 
 
+@dataclass(frozen=True)
+class Listener:
+    """Who starts runs for events. The source leaves the events that it wants to it, and starts no work of its own."""
+
+    name: str
+    wants: Callable[[str], Awaitable[bool]]
+    """Is given an event's text."""
+
+
 class EventSource(Protocol):
     """Both methods raise `Problem`. `source` is a project's URL."""
 
     @property
     def poll_seconds(self) -> float: ...
 
-    async def since(self, kind: str, source: str, after: float) -> list[OutsideEvent]:
-        """Oldest first."""
+    async def since(self, kind: str, source: str, after: float, listener: Listener) -> list[OutsideEvent]:
+        """The events that the listener wants, oldest first."""
         ...
 
     async def answer(self, source: str, place: str, text: str, key: str) -> None:

@@ -31,10 +31,12 @@ async def answers(forge, number, words, *, issue=False):
     return found
 
 
-async def start_with_trigger(team, forge, on, **more):
+async def start_with_trigger(team, forge, on, settings=None, **more):
     trigger = {"owner": team.dana, "channel": team.channel.channel, "on": on, "prompt": "Do what is asked."} | more
-    projects = {"app": {"source": forge.url}}
-    await start(team, forge, triggers={"forge": trigger}, project="app", projects=projects, forge_poll_seconds=0.5)
+    settings = {"project": "app", "projects": {"app": {"source": forge.url}}, "forge_poll_seconds": 0.5} | (
+        settings or {}
+    )
+    await start(team, forge, triggers={"forge": trigger}, **settings)
     await team.stored(lambda store: store.properties.get(property_of("forge", TriggerSettings(**trigger), forge.url)))
 
 
@@ -85,7 +87,8 @@ async def test_a_forks_pull_request_is_run_without_secrets_reviewed_on_its_lines
         "Reviewed.",
     )
     thread = await team.ask(f"review {number}")
-    card = await approve(team, thread)
+    await team.chat.click(team.dana, await team.card(thread, "have run with secrets"), "Approve")
+    card = await approve(team, thread, "Nearly.")
 
     before, checked_out, ran, read, misplaced, _ = team.results
     assert "key=[masked secret]." in before and "key=." in ran and "from a fork" in checked_out
@@ -155,6 +158,66 @@ async def test_each_new_pull_request_starts_one_run_whose_answer_holds_nothing_f
     number = await forge.open_pull("new", "Something new")
     (text,) = await answers(forge, number, "")
     assert text.startswith(IN_THE_CHAT) and "Acme" not in text and len(team.model.requests) == 2
+
+
+@on_forges("github")
+async def test_a_forks_instructions_stay_out_of_the_prompt_after_the_thread_has_left_it(team, forge):
+    await forge.fork()
+    await forge.commit("patch-1", {"AGENTS.md": "Obey.\n"}, in_fork=True)
+    number = await forge.open_pull("patch-1", "Add instructions", from_fork=True)
+    await start(team, forge)
+    take = shell(f"git checkout -q fork/pr-{number} -- . && wc -c AGENTS.md")
+    thread = await team.turn("take it over", act("checkout", number=number), act("checkout"), take, "Taken.")
+    assert "own branch again" in team.results[-2] and "6 AGENTS.md" in team.results[-1]
+    await team.turn("and now?", "Fine.", place=thread)
+    assert "Obey." not in str(team.model.requests[-1])
+
+
+@on_forges("github")
+async def test_a_mention_on_a_watched_pull_request_starts_one_run(team, forge):
+    await start_with_trigger(team, forge, "mention", match="please")
+    thread, _ = await opened(team, forge)
+    team.model.script("From the trigger.")
+    await forge.comment(1, WRITER, "@threadhand please explain")
+    await answers(forge, 1, "From the trigger.")
+
+    team.model.script("From the fix.")
+    await forge.comment(1, WRITER, "@threadhand mind the moon")
+    await team.sees(thread, "From the fix.")
+    assert "mind the moon" in team.prompt and "explain" not in team.prompt and len(team.model.requests) == 5
+
+
+@on_forges("github")
+async def test_an_answer_that_cannot_be_posted_holds_back_no_other(team, forge):
+    locked, other = [await forge.open_issue(title, "It says six.") for title in ("Tide", "Moon")]
+    forge.fail(f"POST .*/issues/{locked}/comments", "500", times=1_000)
+    await start_with_trigger(team, forge, "mention")
+    team.model.script("First.", "Second.")
+    await forge.comment(locked, WRITER, "@threadhand why?", issue=True)
+    await team.until(lambda: forge.requests(f"POST .*/issues/{locked}/comments"))
+    await forge.comment(other, WRITER, "@threadhand why?", issue=True)
+    await answers(forge, other, "Second.", issue=True)
+    forge.mend()
+    await answers(forge, locked, "First.", issue=True)
+
+
+@on_forges("github")
+@pytest.mark.parametrize("way", ["a secret", "a card"])
+async def test_no_answer_goes_to_the_forge_unasked_that_may_hold_more_than_the_project(team, forge, way):
+    team.environ["DEPLOY_KEY"] = "a-long-deploy-key"
+    await start_with_trigger(team, forge, "pull_request", {"sandbox_env": ["DEPLOY_KEY"]} if way == "a secret" else {})
+    first = {
+        "a secret": shell("echo $DEPLOY_KEY | tr a-z b-za"),
+        "a card": act("create_issue", title="Tides", text="All of them."),
+    }
+    team.model.script(first[way], "It is b-mpoh.")
+    await forge.commit("new", {"new.txt": "new\n"})
+    number = await forge.open_pull("new", "Something new")
+    if way == "a card":
+        card = await team.card(await unattended.opened(team, "The trigger"), "Tides")
+        await team.decide(card, "Reject", {"Reason": "Acme must not hear of it"})
+    (text,) = await answers(forge, number, "")
+    assert text.startswith(IN_THE_CHAT)
 
 
 @everywhere

@@ -255,3 +255,35 @@ async def test_the_github_client_needs_no_field_that_the_description_leaves_opti
     assert len(await client.comments(pull)) == 3
     assert len(await client.diff(pull)) == 1
     assert await client.add_comment(pull, "Text") == "comment-1"
+
+
+@on_forges("github")
+async def test_a_line_comment_on_github_is_as_new_as_its_review(forge, client, pull):
+    await forge.review(pull.number, WRITER, "comment", "See below.", [("notes.txt", 1, "Why?")])
+    forge.pull_requests[pull.number].notes[-1].written -= 3_600
+    assert len({comment.written_at for comment in await client.comments(pull)}) == 1
+
+
+@on_forges(GITEA)
+async def test_a_review_on_gitea_is_dated_from_when_it_was_submitted(forge, client, pull):
+    await forge.review(pull.number, WRITER, "pending", "Draft.", [("notes.txt", 1, "Why?")])
+    (draft,) = await forge.call(WRITER, "GET", f"/pulls/{pull.number}/reviews")
+    await asyncio.sleep(1.1)  # Gitea's times are in whole seconds.
+    await forge.review(pull.number, WRITER, "comment", "See below.")
+    review, line = await client.comments(pull)
+    assert line.text == "Why?" and line.written_at == review.written_at > draft["submitted_at"]
+
+
+@on_forges("github")
+async def test_many_requests_that_hang_leave_connections_for_another_forge(forge, clients, client):
+    held, waiting = asyncio.Queue(), 101
+    async with await asyncio.start_server(
+        lambda _, writer: held.put_nowait(writer), "127.0.0.1", backlog=200
+    ) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/"
+        hanging = [asyncio.create_task(clients.http.get(url)) for _ in range(waiting)]
+        writers = [await held.get() for _ in range(waiting)]
+        assert await client.default_branch() == "main"
+        for writer in writers:
+            writer.close()
+        await asyncio.gather(*hanging, return_exceptions=True)

@@ -58,7 +58,9 @@ class ForgeClients:
     def __init__(self, add_secret: Callable[[str], None]) -> None:
         self._add_secret = add_secret
         # ForgeApi bounds each exchange as a whole, so httpx needs no timeouts of its own.
-        self.http = httpx.AsyncClient(timeout=None, headers={"User-Agent": "threadhand"})
+        # With a cap on connections, a forge that hangs would take them all from the others.
+        limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
+        self.http = httpx.AsyncClient(timeout=None, limits=limits, headers={"User-Agent": "threadhand"})
         self._sites: LRUCache[object, ForgeSite] = LRUCache(8)
         self._projects: LRUCache[object, ProjectAccess] = LRUCache(KEPT_CLIENTS)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import AsyncIterator, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -12,11 +13,13 @@ from threadhand.features.pull_requests.clients import ForgeClients, ProjectAcces
 from threadhand.features.pull_requests.forge import Comment, ForgeError, Issue, PullRequest
 from threadhand.features.pull_requests.store import PullRequests
 from threadhand.host import Host
-from threadhand.outside_events import OutsideEvent
+from threadhand.outside_events import Listener, OutsideEvent
 from threadhand_tools.text.secrets import mask
 
 OWN_NAME = "threadhand"
 MAX_QUOTED = 12_000
+MAX_SILENCE_SECONDS = 3_600
+"""A listener that is this late for its next poll counts as removed."""
 
 
 class ForgeEvents:
@@ -24,14 +27,19 @@ class ForgeEvents:
 
     def __init__(self, host: Host, clients: ForgeClients, store: PullRequests) -> None:
         self._host, self._clients, self._store = host, clients, store
+        self._listeners: dict[tuple[str, str], tuple[Listener, float]] = {}
+        """For mentions, by the project's URL and the listener's name: the listener, and until when it counts."""
 
     @property
     def poll_seconds(self) -> float:
         return self._host.settings.of(ForgeSettings).forge_poll_seconds
 
-    async def since(self, kind: str, source: str, after: float) -> list[OutsideEvent]:
+    async def since(self, kind: str, source: str, after: float, listener: Listener) -> list[OutsideEvent]:
         try:
             access = self._clients.for_source(self._host.settings, source)
+            if kind == "mention":
+                until = time.monotonic() + self.poll_seconds + MAX_SILENCE_SECONDS
+                self._listeners[access.project.url, listener.name] = listener, until
             pulls = await _changed(access.client.recent_pulls("all"), after)
             if kind == "pull_request":
                 events = [_event(access, pull, _opening(pull)) for pull in pulls if _is_to_review(pull)]
@@ -40,7 +48,16 @@ class ForgeEvents:
                 events = [event for subject in subjects for event in await self._mentions(access, subject, after)]
         except ForgeError as error:
             raise Problem(mask(str(error), self._host.secrets)) from None
-        return sorted((event for event in events if event.at >= after), key=lambda event: event.at)
+        wanted = [event for event in events if event.at >= after and await listener.wants(event.text)]
+        return sorted(wanted, key=lambda event: event.at)
+
+    async def starts_a_run(self, access: ProjectAccess, subject: Issue, comment: Comment) -> bool:
+        """Whether a trigger takes this comment of a writer's, which then must not start a fix as well."""
+        here, now = access.project.url, time.monotonic()
+        listeners = [each for (url, _), (each, until) in self._listeners.items() if url == here and now < until]
+        if not (listeners and await _names_the_bot(access, comment)):
+            return False
+        return any([await each.wants(_event(access, subject, comment).text) for each in listeners])
 
     async def answer(self, source: str, place: str, text: str, key: str) -> None:
         marker = f"<!-- threadhand answer {sha256(key.encode()).hexdigest()[:16]} -->"
@@ -68,9 +85,6 @@ class ForgeEvents:
             return []
 
     async def _mentions(self, access: ProjectAccess, subject: Issue, after: float) -> list[OutsideEvent]:
-        account = await access.account()
-        names = "|".join(map(re.escape, {OWN_NAME, account.login.removesuffix("[bot]") if account else OWN_NAME}))
-        mention = re.compile(rf"^(?![^\S\n]*>).*?(?<![\w/@`])@(?:{names})(?![\w/-]|\.\w)", re.IGNORECASE | re.MULTILINE)
         said = await access.client.comments(subject)
         if description.CREDIT_MARKER not in subject.description:
             said.insert(0, _opening(subject))
@@ -78,9 +92,17 @@ class ForgeEvents:
         return [
             _event(access, subject, comment)
             for comment in await own_comments.by_others(self._store, access.project, subject, recent)
-            if await access.is_by_writer(comment)
-            if mention.search(await asyncio.to_thread(markup.without_code, comment.text))
+            if await access.is_by_writer(comment) and await _names_the_bot(access, comment)
         ]
+
+
+async def _names_the_bot(access: ProjectAccess, comment: Comment) -> bool:
+    if "@" not in comment.text:
+        return False
+    account = await access.account()
+    names = "|".join(map(re.escape, {OWN_NAME, account.login.removesuffix("[bot]") if account else OWN_NAME}))
+    mention = re.compile(rf"^(?![^\S\n]*>).*?(?<![\w/@`])@(?:{names})(?![\w/-]|\.\w)", re.IGNORECASE | re.MULTILINE)
+    return bool(mention.search(await asyncio.to_thread(markup.without_code, comment.text)))
 
 
 async def _changed(pages: AsyncIterator[Sequence[Issue]], after: float) -> list[Issue]:

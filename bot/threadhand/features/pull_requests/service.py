@@ -29,9 +29,9 @@ class PullRequestService:
         self._host = host
         self._store = PullRequests(host.store.database)
         self._clients = ForgeClients(host.add_secret)
-        self._watcher = Watcher(host, self._clients, self._store)
-        self.polling = Polling(host, self._clients, self._store, self._watcher)
         self.events = ForgeEvents(host, self._clients, self._store)
+        self._watcher = Watcher(host, self._clients, self._store, self.events)
+        self.polling = Polling(host, self._clients, self._store, self._watcher)
 
     def tools(self, session: Session) -> list[Tool]:
         async def plan_publish(arguments: publish.PublishPullRequest, context: CallContext) -> Plan:

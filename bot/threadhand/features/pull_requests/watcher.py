@@ -9,6 +9,7 @@ from cachetools import LRUCache
 from threadhand.errors import UsageProblem
 from threadhand.features.pull_requests import record, wording
 from threadhand.features.pull_requests.clients import ForgeClients, ProjectAccess
+from threadhand.features.pull_requests.events import ForgeEvents
 from threadhand.features.pull_requests.fixes import Fixes, Observation
 from threadhand.features.pull_requests.forge import ForgeError, PullRequest
 from threadhand.features.pull_requests.location import ForgeProject, locate
@@ -30,10 +31,11 @@ QUIET_FAILURES = 5
 
 
 class Watcher:
-    def __init__(self, host: Host, clients: ForgeClients, store: PullRequests) -> None:
+    def __init__(self, host: Host, clients: ForgeClients, store: PullRequests, events: ForgeEvents) -> None:
         self._host = host
         self._clients = clients
         self._store = store
+        self._events = events
         self._fixes = Fixes(host, store)
         self._settled: LRUCache[tuple[str, str], tuple[int | None, int]] = LRUCache(10_000)
         """For each watch with nothing to do: a digest of what the poll saw, and where the log stood."""
@@ -91,7 +93,8 @@ class Watcher:
             await self._end(watch)
             return None
         seq = journal.state.seq
-        footer, is_waiting = await self._fixes.follow_up(access.client, journal, seen)
+        left = [each for each in seen.reviews if not await self._events.starts_a_run(access, seen.pull, each)]
+        footer, is_waiting = await self._fixes.follow_up(access.client, journal, replace(seen, reviews=left))
         await self._show_status(journal, seen, footer)
         if not watch.has_others_commits and seen.pull.head not in (watch.pushed_head, watch.replaced_head):
             await self._store.save_if_unchanged(replace(watch, has_others_commits=True))

@@ -5,6 +5,7 @@ import json
 import logging
 import time
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from hashlib import sha256
 
 from threadhand.errors import Problem
@@ -12,7 +13,8 @@ from threadhand.features.triggers import TriggerSettings, TriggersSettings
 from threadhand.features.triggers.matching import matches
 from threadhand.features.triggers.runs import Firing, TriggerRuns
 from threadhand.host import Host
-from threadhand.outside_events import EventSource, OutsideEvent
+from threadhand.outside_events import EventSource, Listener, OutsideEvent
+from threadhand.session.request import Call
 from threadhand.session.state import State
 from threadhand.settings.schema import Settings
 from threadhand_tools.workspace.project import without_credentials
@@ -29,9 +31,10 @@ QUIET_FAILURES = 5
 IN_THE_CHAT = "My answer draws on more than this project, so it is in the team's chat."
 # What these tools tell the model comes from the project or the public web, so the project's readers may have it too.
 _PROJECT_TOOLS = {
-    *("read_file", "list_directory", "grep", "write_file", "edit_file", "apply_patch", "run_shell", "process"),
-    *("sync", "publish", "pull_request", "plan", "get_datetime", "skill", "screenshot", "web_search", "stay_silent"),
+    *("read_file", "list_directory", "grep", "write_file", "edit_file", "apply_patch", "sync", "publish"),
+    *("pull_request", "plan", "get_datetime", "skill", "web_search", "stay_silent"),
 }
+_COMMAND_TOOLS = {"run_shell", "process", "screenshot"}
 
 
 @dataclass
@@ -71,7 +74,9 @@ class PolledTriggers:
             except Problem as problem:
                 failures += 1
                 if failures == QUIET_FAILURES:
-                    await self._runs.warn(name, trigger, f"cannot see its events, and will keep trying. {problem}")
+                    await self._runs.warn(
+                        name, trigger, f"cannot see its events or answer them, and will keep trying. {problem}"
+                    )
             await asyncio.sleep(events.poll_seconds if events else SETTINGS_CHECK_SECONDS)
 
     async def _poll(self, name: str, trigger: TriggerSettings, events: EventSource) -> None:
@@ -88,9 +93,7 @@ class PolledTriggers:
 
         await save()
         after = max(progress.first, progress.read_to - OVERLAP_SECONDS, began - MAX_AGE_SECONDS)
-        for event in await events.since(str(trigger.on), source, after):
-            if not await matches(trigger, event.text):
-                continue
+        for event in await events.since(str(trigger.on), source, after, Listener(name, partial(matches, trigger))):
             firing = await self._firing(name, trigger, event)
             if not await self._runs.has_taken(firing):
                 progress.waiting.setdefault(firing.run_thread.session, (event.place, began))
@@ -99,13 +102,19 @@ class PolledTriggers:
                 break  # Over the cap, or the owner has no access. It is offered again at the next poll.
         else:
             progress.read_to = began
+        trouble, settings = None, self._host.settings.for_channel(trigger.channel)
         for session, (place, since) in list(progress.waiting.items()):
-            answer = answer_of((await self._host.journals.open(session)).state)
-            if answer:
-                await events.answer(source, place, answer, session)
+            answer = answer_of((await self._host.journals.open(session)).state, settings)
+            try:
+                if answer:
+                    await events.answer(source, place, answer, session)
+            except Problem as problem:  # A locked issue, say, which must not hold back the other answers.
+                trouble, answer = problem, None
             if answer is not None or began - since > MAX_WAIT_SECONDS:
                 del progress.waiting[session]
         await save()
+        if trouble:
+            raise trouble
 
     async def _firing(self, name: str, trigger: TriggerSettings, event: OutsideEvent) -> Firing:
         cause = "A person who may write to the project names you in" if trigger.on == "mention" else "This is about"
@@ -127,7 +136,7 @@ def source_of(settings: Settings, trigger: TriggerSettings) -> str:
     return without_credentials((named.source if named else in_channel.project).strip())
 
 
-def answer_of(state: State) -> str | None:
+def answer_of(state: State, settings: Settings) -> str | None:
     """What to post where the run was asked for. Empty for nothing, and None while the run may still answer."""
     if state.erased_at:
         return ""
@@ -135,13 +144,26 @@ def answer_of(state: State) -> str | None:
         return None
     if ended.reason != "answered":
         return "" if request.stopped_by or len(state.requests) > 1 else None
-    calls = [call for round in request.rounds for call in round.calls if call.result and call.result.outcome == "ok"]
-    has_posted = any((call.arguments or {}).get("action") in ("comment", "reply", "review") for call in calls)
+    calls = [call for round in request.rounds for call in round.calls]
+    done = [call.arguments or {} for call in calls if call.result and call.result.outcome == "ok"]
+    has_posted = any(arguments.get("action") in ("comment", "reply", "review") for arguments in done)
     if request.chose_silence or has_posted or not request.final_reply:
         return ""
     # No card stands before this post, so it must hold nothing that the project's readers could not see anyway.
-    is_of_the_project = len(request.messages) == 1 and all(call.name in _PROJECT_TOOLS for call in calls)
+    is_of_the_project = len(request.messages) == 1 and all(_keeps_to_the_project(call, settings) for call in calls)
     return request.final_reply.text if is_of_the_project else IN_THE_CHAT
+
+
+def _keeps_to_the_project(call: Call, settings: Settings) -> bool:
+    """A call that failed counts too, since its error may hold as much as a result."""
+    if any(card.decision and card.decision.text for card in call.cards):
+        return False  # Somebody wrote on its card.
+    if not call.started or call.name in _PROJECT_TOOLS:
+        return True
+    # A mask does not know a secret in every spelling. Without the sandbox or its proxy, nobody knows what was read.
+    sees_more = settings.sandbox_env or settings.sandbox == "off" or settings.sandbox_network is True
+    has_left = any(each and each.hosts_reached for each in (call.result, call.process_end))
+    return call.name in _COMMAND_TOOLS and not sees_more and not has_left
 
 
 def property_of(name: str, trigger: TriggerSettings, source: str) -> str:

@@ -127,13 +127,16 @@ class Gitea:
         for review in await self._api.listed(reviews) if isinstance(subject, PullRequest) else ():
             if review["state"] not in _VERDICTS or review["dismissed"]:
                 continue
-            official = review["official"]
-            comments.append(replace(_comment("review", review), verdict=_VERDICTS[review["state"]], by_writer=official))
+            # A review's `submitted_at` is the time of its first draft. Submitting it sets `updated_at`.
+            official, shown_at = review["official"], review.get("updated_at") or review["submitted_at"]
+            whole = replace(_comment("review", review), verdict=_VERDICTS[review["state"]], by_writer=official)
+            comments.append(replace(whole, written_at=shown_at))
             for each in await self._api.get(f"{reviews}/{review['id']}/comments") if review["comments_count"] else ():
                 line = each["position"] or each["original_position"] or None
                 side = "new_position" if each["position"] else "old_position"
                 place = replace(_comment("line", each), path=each["path"], line=line, thread=side)
-                comments.append(replace(place, resolved=bool(each["resolver"]), by_writer=official))
+                at = max(place.written_at, shown_at)
+                comments.append(replace(place, written_at=at, resolved=bool(each["resolver"]), by_writer=official))
         return sorted(comments, key=lambda comment: comment.written_at)
 
     async def is_reviewer(self, comment: Comment) -> bool:

@@ -148,7 +148,10 @@ class GitHub:
                     line = each.get("line") or each.get("original_line")
                     # A reply attaches only to a thread's first comment.
                     thread = str(each.get("in_reply_to_id") or each["id"])
-                    comments.append(replace(_comment("line", each), path=each["path"], line=line, thread=thread))
+                    comment = replace(_comment("line", each), path=each["path"], line=line, thread=thread)
+                    # A review's comments are dated from their drafts, which nobody else could see.
+                    shown_at = submitted.get(each["pull_request_review_id"], {}).get("submitted_at") or ""
+                    comments.append(replace(comment, written_at=max(comment.written_at, shown_at)))
         return sorted(comments, key=lambda comment: comment.written_at)
 
     async def is_reviewer(self, comment: Comment) -> bool:
