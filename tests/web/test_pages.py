@@ -66,6 +66,7 @@ async def test_a_card_raised_in_slack_is_reviewed_and_approved_in_the_browser(si
     team.model.script(Reply(calls=[call("publish", title="Wrap the hour at midnight")]), "Published.")
     await press(page, "Send 1 note")
     await sees(page, "Answered by sam: tides.py:3: Name the 24.")
+    await expect(page.get_by_role("img", name="answered")).to_be_visible()
     await page.get_by_role("link", name="Review all of it").click()
     assert "tides.py:3: Name the 24." in team.results[-1]
     await press(page, "Approve")

@@ -104,8 +104,10 @@ async def send(viewer: Viewer, request: web.Request) -> web.Response:
         raise web.HTTPNotFound(text=NOT_FOUND)
     if not _TOKEN.fullmatch(key):
         raise web.HTTPBadRequest(text=DAMAGED)
+    done = web.json_response({"go": f"/threads/{thread.session}"} if form.get("new") else {})
     if not form.files and (typed := parse_typed(text, "!", conversations.commands)):
-        return await _answer(viewer, await conversations.command(actor, thread, typed, prefix="!"))
+        response = await conversations.command(actor, thread, typed, prefix="!")
+        return await _answer(viewer, response) if response else done
     if not (text or form.files):
         raise Refusal("Write a message, or attach a file.")
     await conversations.check_request(actor, thread, text)
@@ -123,7 +125,7 @@ async def send(viewer: Viewer, request: web.Request) -> web.Response:
 
             info = MessageInfo(opens_thread=True, direct=True, timezone=form.get("timezone")[:64])
             await conversations.submit(actor, thread, text, key=key, info=info, fetch_extras=fetch_extras)
-    return web.json_response({"go": f"/threads/{thread.session}"} if form.get("new") else {})
+    return done
 
 
 @contextmanager

@@ -61,15 +61,16 @@ async def servers(viewer: Viewer, request: web.Request) -> web.Response:
     shared_tools, member = viewer.host.conversations.services.shared_tools, viewer.actor.member
     has_outsiders = member.guest or await viewer.console.platform.readers(viewer.home) != "members"
     withheld = shared_tools.mcp.withheld(Readers((viewer.home.channel, member.person.id), has_outsiders))
-    is_admin = viewer.roles.admin
+    is_admin, every = viewer.roles.admin, shared_tools.mcp.servers()
+    causes = tuple(each.cause for each in every if each.cause)
     return await rendering.page(
         viewer,
         "servers.html",
         servers=[
             each
-            for each in shared_tools.mcp.servers()
+            for each in every
             if is_admin or (each.name not in withheld and each.state != "disabled")
         ],
-        problems=list(shared_tools.problems) if is_admin else [],
+        problems=[each for each in shared_tools.problems if is_admin and not each.endswith(causes)],
         can_connect="connect" in viewer.host.conversations.commands,
     )

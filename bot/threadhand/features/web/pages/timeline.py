@@ -27,7 +27,7 @@ from threadhand_tools.text.secrets import mask
 MAX_ITEMS = 2_500
 MAX_INLINE_DIFF_LINES = 80
 MAX_INLINE_BODY = 50_000
-MARKS = {"✓": "ok", "✗": "failed", "⊘": "refused", "▸": "running", "⏸": "waiting"}
+MARKS = {"✓": "ok", "✗": "failed", "⊘": "refused", "▸": "running", "○": "waiting", "↵": "answered"}
 
 Values = dict[str, Any]
 
@@ -106,11 +106,15 @@ class Timeline:
     def _call(self, call: Call) -> Values:
         mark, name, *about = call_line(call, self.context.live, self.context.without_server_paths).spans
         words = "".join(map(str, about)).strip()
-        is_running = not call.result and str(mark).strip() == "▸"
+        sign = str(mark).strip().replace("⏸", "○")
+        # A call that got a reply in place of an approval has not run.
+        if call.decision and call.decision.verdict == "reply" and call.card and call.card.asked.kind == "approval":
+            sign = "↵"
+        is_running = not call.result and sign == "▸"
         return {
             "id": call.id,
-            "mark": str(mark).strip().replace("⏸", "○"),
-            "state": MARKS.get(str(mark).strip(), "unknown"),
+            "mark": sign,
+            "state": MARKS.get(sign, "unknown"),
             "name": getattr(name, "text", ""),
             # The seconds of a running call would stand still.
             "about": words.rpartition(" · ")[0] if is_running and words.endswith(" s") else words,

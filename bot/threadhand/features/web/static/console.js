@@ -100,6 +100,7 @@ document.addEventListener("submit", async (event) => {
 
 async function follow(answer, form) {
   if (answer.key) localStorage.signInKey = answer.key;
+  if (form.getAttribute("action") === "/sign-out") sessionStorage.clear();
   if (answer.go) return location.assign(answer.go);
   if (answer.html) showDialog(parse(answer.html));
   else if (dialog.contains(form)) dialog.close();
