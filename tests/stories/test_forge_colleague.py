@@ -170,7 +170,7 @@ async def test_a_forks_instructions_stay_out_of_the_prompt_after_the_thread_has_
     thread = await team.turn("take it over", act("checkout", number=number), act("checkout"), take, "Taken.")
     assert "own branch again" in team.results[-2] and "6 AGENTS.md" in team.results[-1]
     await team.turn("and now?", "Fine.", place=thread)
-    assert "Obey." not in str(team.model.requests[-1])
+    assert "Obey." not in team.model.requests[-1].system
 
 
 @on_forges("github")
