@@ -77,3 +77,18 @@ async def test_an_error_does_not_name_a_guarded_file(thread):
 def test_each_way_in_which_git_names_a_path_is_recognised(line):
     assert "keys" not in without_guarded(f"Failed.\n{line}", guard("my keys"))
     assert without_guarded(line, guard("other")) == line
+
+
+async def test_each_file_is_shown_in_its_encoding_unless_that_would_hide_ascii(thread, upstream):
+    a = thread(upstream.project)
+    await a.prepare()
+    russian, japanese = "Чай стоит 150 рублей", "田中さんは東京都に住んでいます"
+    files = {"a": russian.encode("cp1251"), "b": f"{japanese}\n".encode("cp932") + b'"\x95\\"', "c": "Zoë".encode()}
+    write(a.root, files)
+    async with (copy := a.workspace.current.files).open() as record:
+        read = await read_as_committed(copy, record)
+
+    shown = await readable_diff(copy.repository, read.base, read.tree, most=100_000)
+
+    first, second, third = (file.lines("+") for file in shown.files)
+    assert (first, second[1], third) == ([russian], '"\\x95\\"', ["Zoë"])

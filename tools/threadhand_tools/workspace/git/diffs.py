@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from threadhand_tools.text.encoding import UTF_8, encoding_of, has_undecodable
 from threadhand_tools.workspace.git.repository import FILE_MODES, LINK_MODE, EntryChange, Repository, TreeEntry
 from threadhand_tools.workspace.guarded import MayRead
 
@@ -89,7 +90,7 @@ class ReadableDiff:
 async def readable_diff(repository: Repository, before: str, after: str, *, most: int) -> ReadableDiff:
     """For a person to read. Binary files come last, with no contents."""
     patch, binaries = await _patch(repository, before, after, most=most)
-    text = patch.decode(errors="replace")
+    text = await asyncio.to_thread(lambda: "".join(map(_decoded, re.split(b"(?m)^(?=diff --git )", patch))))
     return ReadableDiff(await asyncio.to_thread(parse_diff, text.replace("\0", "␀")), binaries, has_nul="\0" in text)
 
 
@@ -117,6 +118,24 @@ async def applicable_patch(
 def listing(names: Sequence[str], *, most: int = MAX_NAMED) -> str:
     rest = len(names) - most
     return ", ".join(names[:most]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def _decoded(section: bytes) -> str:
+    """One file's part of a patch, in that file's encoding."""
+    if not has_undecodable(section, UTF_8):
+        return section.decode()
+    lines = section.split(b"\n")
+    encoding = encoding_of(b"\n".join(line for line in lines if has_undecodable(line, UTF_8)))
+    return "\n".join(_decoded_line(line, encoding) for line in lines)
+
+
+def _decoded_line(line: bytes, encoding: str) -> str:
+    """A guess must not swallow an ASCII character, such as a quote, that a compiler would obey."""
+    if has_undecodable(line, UTF_8) and not has_undecodable(line, encoding):
+        text = line.decode(encoding)
+        if text.encode("ascii", "ignore") == line.decode("ascii", "ignore").encode():
+            return text
+    return line.decode(errors="backslashreplace")
 
 
 def _file_diff(section: str) -> FileDiff:
