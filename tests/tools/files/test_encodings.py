@@ -150,3 +150,21 @@ async def test_lines_that_end_with_a_lone_cr(desk, tool):
     assert "\n-Ann,Leeds\n+Zoë,Leeds\n" in plan.preview.body
     await plan.run()
     assert (desk.root / "f.csv").read_bytes() == CSV.replace("Ann", "Zoë").replace("\n", "\r").encode("cp1252")
+
+
+async def test_a_file_that_cannot_be_windows_1252_may_be_windows_1250(desk):
+    text = "jméno;město;poznámka\nŠťastný;Plzeň;chuť a síť\nDvořák;Třebíč;žádná\n"
+    (file := desk.root / "f").write_bytes(text.encode("cp1250"))
+    assert "Třebíč;žádná\n[End of file. Encoding: Windows-1250" in await desk.text("read_file", path="f")
+    await desk.call("edit_file", path="f", old_text="Dvořák", new_text="Černý")
+    assert file.read_bytes() == text.replace("Dvořák", "Černý").encode("cp1250")
+
+
+async def test_an_edit_does_not_mix_utf_8_into_an_unknown_encoding(desk):
+    (file := desk.root / "f").write_bytes(
+        before := "name,city\nJosé,Málaga\nZoë,Besançon\nMüller,Düsseldorf\n".encode("mac_roman")
+    )
+    with pytest.raises(ToolError, match="encoding is unknown, so 'é' cannot be written"):
+        await desk.plan("edit_file", path="f", old_text="city", new_text="cité")
+    await desk.call("edit_file", path="f", old_text="city", new_text="town")
+    assert file.read_bytes() == before.replace(b"city", b"town")

@@ -21,9 +21,9 @@ _NEVER_GUESSED = [
     *(f"iso8859-{part}" for part in (3, 4, 10, 14, 16)),
     *("macroman", "maccyrillic", "macgreek", "maciceland", "maclatin2", "macturkish"),
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
-    # These are still saved, but far less often than Windows-1252, whose £, ñ and è chardet takes for their Ł, ń and č.
-    *("windows-1250", "iso-8859-2", "windows-1257", "iso-8859-13"),
 ]
+# These are still saved, but far less often than Windows-1252, whose £, ñ and è chardet takes for their Ł, ń and č.
+_LIKE_WINDOWS_1252 = ["windows-1250", "iso-8859-2", "windows-1257", "iso-8859-13"]
 
 
 def encoding_of(data: bytes, label: str | None = None) -> str:
@@ -35,7 +35,8 @@ def encoding_of(data: bytes, label: str | None = None) -> str:
     # The two encodings that are left out have no codec in Python, and no page has text in them.
     if (labelled := webencodings.lookup(label or "")) and labelled.name not in ("replacement", "x-user-defined"):
         return _SUPERSETS.get(labelled.codec_info.name, labelled.codec_info.name)
-    found = UnicodeDammit(data or b" ", user_encodings=[UTF_8], exclude_encodings=_NEVER_GUESSED, is_html=True)
+    excluded = _NEVER_GUESSED if has_undecodable(data, "cp1252") else _NEVER_GUESSED + _LIKE_WINDOWS_1252
+    found = UnicodeDammit(data or b" ", user_encodings=[UTF_8], exclude_encodings=excluded, is_html=True)
     return codecs.lookup(found.original_encoding or UTF_8).name
 
 
@@ -101,6 +102,13 @@ def decode(name: str, data: bytes, encoding: str) -> str:
 
 def encode(name: str, text: str, encoding: str, before: bytes) -> bytes:
     """`text` as the new content of a file that held `before`. Each line that stays keeps its bytes."""
+    if encoding == UTF_8 and not before.startswith(codecs.BOM_UTF8) and has_undecodable(before, encoding):
+        added = set(text) - set(decode(name, before, encoding))
+        if letter := min((each for each in added if not each.isascii()), default=""):
+            raise ToolError(
+                f"{name} is not valid UTF-8 and its encoding is unknown, so {letter!r} cannot be written to it. "
+                "Do without that character, or first convert the file with `iconv` in run_shell."
+            )
     try:
         if not is_guess(encoding):
             return text.encode(encoding, errors="surrogateescape")
