@@ -220,3 +220,21 @@ async def test_an_outlook_message(read):
 async def test_a_sound_file_of_another_format_is_not_called_damaged(read):
     with pytest.raises(ToolError, match="is of a format that cannot be converted here"):
         await read("drawing.odt", zipped({"mimetype": "application/vnd.oasis.opendocument.graphics"}))
+
+
+async def test_a_figure_that_word_raises_by_its_position(read):
+    def at(text, height):
+        return run(text, f'<w:position w:val="{height}"/>')
+
+    paragraphs = [
+        run("10") + at("1", 8) + at("2", "4pt") + run(" H") + at("2", -6) + run("O"),
+        at("A whole ", 8) + at("line", 8),
+        run("Lined ") + at("up", 1),
+    ]
+    document = await read("f.docx", word("".join(f"<w:p>{each}</w:p>" for each in paragraphs)))
+    assert document.lines == ["10^12 H_2O", "A whole line", "Lined up"]
+
+
+@pytest.mark.parametrize("name", ["report.docx", "contract.odt"])
+async def test_highlighting_is_named_as_left_out(read, name):
+    assert "highlighting are left out" in (await read(name)).footer

@@ -114,3 +114,8 @@ async def test_a_page_with_a_secret_is_not_drawn(desk, read):
     desk.use(secrets=("sk-0123456789abcdef",))
     page = await read("f.pdf", pdf(text_at(50, 700, "Key: sk-0123456789abcdef")), page=1)
     assert (page.lines[1], page.images, "holds a secret" in page.footer) == (f"Key: {MASK}", (), True)
+
+
+async def test_a_page_past_the_only_one(read):
+    with pytest.raises(ToolError, match="is read as a single page"):
+        await read("f.pdf", pdf(text_at(50, 700, "Total 5")), page=7)

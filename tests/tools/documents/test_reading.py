@@ -125,3 +125,9 @@ async def test_an_archive_is_listed_and_not_unpacked(desk):
 async def test_other_tools_point_to_read_file(desk):
     with pytest.raises(ToolError, match=r"is a PDF, not text\. Use read_file"):
         await desk.plan("edit_file", path=attach(desk, "report.pdf"), old_text="a", new_text="b")
+
+
+async def test_a_secret_is_masked_although_part_of_it_is_bold(desk):
+    desk.use(secrets=("tok-9f8e7d6c5b4a3210",))
+    desk.put("f.rtf", r"{\rtf1 Use tok-9f8e7d{\b 6c5b4a3210} today.}")
+    assert f"Use {MASK} today." in await desk.text("read_file", path="f.rtf")

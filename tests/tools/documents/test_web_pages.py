@@ -14,6 +14,7 @@ async def lines_of(html):
     ("html", "lines"),
     [
         ("10<sup>6</sup> H<sub>2</sub>O x<sup>n+1</sup> Acme<sup>®</sup>", ["10^6 H_2O x^(n+1) Acme®"]),
+        ("<code>a <del>b </del>c</code><pre><s>d</s>\ne</pre>", ["`a ~~b~~ c`", "```", "~~d~~", "e", "```"]),
         ("<del>100</del> <ins>900</ins>", ["~~100~~ [Inserted: 900]"]),
         (
             "<table><tr><th>A<th>B<th>C<tr><td rowspan=2>a<td>1<td rowspan=2>z"

@@ -21,6 +21,7 @@ MAX_BYTES = 50_000_000
 MAX_CACHED_CHARACTERS = 60_000_000
 _CHUNK_CHARACTERS = 64_000
 _MARKDOWN_ESCAPE = re.compile(r"\\([^\w\s]|_)")
+_MARKDOWN_EMPHASIS = re.compile(r"(?<!\\)[*`]")
 
 
 class Unreadable(ToolError):
@@ -114,8 +115,8 @@ class Document:
     def _wrapped(self, text: str) -> tuple[str, int]:
         # `splitlines` ends a line at every character that a model or a chat may take for a line break.
         lines = text.splitlines()
-        if self._secrets and "\\" in text:
-            lines = [_masked_despite_escapes(line, self._secrets) for line in lines]
+        if self._secrets and any(sign in text for sign in "\\*`"):
+            lines = [_masked_despite_markdown(line, self._secrets) for line in lines]
         if max(map(len, lines)) > self._width:
             lines = [piece for line in lines for piece in _wrap(line, self._width)]
         return "\n".join(lines), len(lines)
@@ -183,11 +184,13 @@ def _pieces(text: str) -> Iterator[str]:
         start = end
 
 
-def _masked_despite_escapes(line: str, secrets: tuple[str, ...]) -> str:
-    """Markdown puts a backslash before some of a secret's characters, which hides it from `mask`."""
-    unescaped = _MARKDOWN_ESCAPE.sub(r"\1", line)
-    masked = mask(unescaped, secrets)
-    return line if masked == unescaped else masked
+def _masked_despite_markdown(line: str, secrets: tuple[str, ...]) -> str:
+    """A backslash before one of a secret's characters, or the stars around a bold part of it, hide it from `mask`."""
+    plain = _MARKDOWN_ESCAPE.sub(r"\1", _MARKDOWN_EMPHASIS.sub("", line))
+    for form in (plain, _MARKDOWN_ESCAPE.sub(r"\1", line)):
+        if form != line and (masked := mask(form, secrets)) != form:
+            return masked
+    return line
 
 
 def _wrap(line: str, width: int) -> Iterator[str]:

@@ -79,7 +79,7 @@ async def _page(source: Source, document: Document, number: int) -> Page | None:
     if document.problem:
         raise ToolError(f"Page {number} cannot be reached: {source.name} {document.problem}")
     if len(document.pages) < 2:
-        raise ToolError(f"{source.name} is not divided into pages. Use offset.")
+        raise ToolError(f"{source.name} is read as a single page. Leave out page, and use offset to go on.")
     raise ToolError(f"The last page, slide or sheet of {source.name} is number {len(document.pages)}.")
 
 

@@ -148,8 +148,11 @@ class _Converter(MarkdownConverter):
     def convert_button(self, el: Tag, text: str, parent_tags: Any) -> str:
         return f" {text} "
 
-    def convert_strike(self, el: Tag, text: str, parent_tags: Any) -> str:
-        return f"~~{text}~~"
+    def convert_del(self, el: Tag, text: str, parent_tags: Any) -> str:
+        """In code, markdownify's own leaves the text unmarked."""
+        return text.replace(bare, f"~~{bare}~~") if (bare := text.strip()) else text
+
+    convert_s = convert_strike = convert_del
 
 
 def _spell_out_style(element: Tag, style: str) -> None:

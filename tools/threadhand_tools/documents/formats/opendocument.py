@@ -8,7 +8,7 @@ from lxml import etree
 from threadhand_tools.documents.formats import marks
 from threadhand_tools.documents.formats.package import Element, Package, attribute, enclose, local_name
 from threadhand_tools.documents.formats.slides import Slide, numbered
-from threadhand_tools.documents.formats.word import PICTURES_NOTE
+from threadhand_tools.documents.formats.word import NOTE, PICTURES_NOTE
 from threadhand_tools.documents.parts import Part
 
 _TEXT = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}"
@@ -42,7 +42,7 @@ def read(package: Package) -> Iterator[Part]:
     ]
     body = marks.finish(anydoc.to_markdown_bytes(package.saved(), "odt"))
     text = "\n\n".join([*dict.fromkeys(margins), body])
-    yield Part(text, 1, pictures, needs_pictures=not has_text, note=PICTURES_NOTE if pictures else "")
+    yield Part(text, 1, pictures, needs_pictures=not has_text, note=PICTURES_NOTE if pictures else NOTE)
 
 
 def words_in(element: Element) -> str:

@@ -4,7 +4,7 @@ import re
 
 from threadhand_tools.documents.formats import marks
 
-NOTE = "Headers, text boxes and pictures are left out."
+NOTE = "Headers, text boxes, colours and pictures are left out."
 # Word and LibreOffice put each run of text in a group of its own, which starts with its formatting.
 _RUN = re.compile(rb"(?<!\\)\{((?:\\[a-z]++(?:-?\d++)?[ \r\n]*+)++)((?:[^{}\\]|\\.)++)\}", re.DOTALL)
 _STYLES = {

@@ -1,6 +1,8 @@
 """A Word document. anydoc converts it, once marks are written in for what it would drop or flatten."""
 
+import re
 from collections.abc import Iterator
+from itertools import islice
 
 import anydoc
 from lxml import etree
@@ -9,11 +11,15 @@ from threadhand_tools.documents.formats import marks
 from threadhand_tools.documents.formats.package import Element, Package, attribute, local_name, reference, text_in
 from threadhand_tools.documents.parts import Part
 
-PICTURES_NOTE = "Pictures are named by their paths in the file, which is a zip. page=1 shows the first few."
+NOTE = "Colours and highlighting are left out."
+PICTURES_NOTE = f"{NOTE} Pictures are named by their paths in the file, which is a zip. page=1 shows the first few."
 _CHANGES = {"ins": "Inserted", "del": "Deleted", "moveTo": "Moved here", "moveFrom": "Moved away"}
 _OBJECTS = {"blip": "Picture", "imagedata": "Picture", "OLEObject": "Embedded file", "chart": "Chart"}
 _OBJECTS |= {"control": "Form field, left out"}
 _SHIFTS = {"superscript": marks.RAISE, "subscript": marks.LOWER}
+_MIN_SHIFT_POINTS = 2
+"""Text that is moved by less is only being lined up."""
+_MAX_SHIFTED_RUNS = 20
 
 
 def read(package: Package, main: str) -> Iterator[Part]:
@@ -39,7 +45,7 @@ def read(package: Package, main: str) -> Iterator[Part]:
         page=1,
         pictures=pictures,
         needs_pictures=not has_text,
-        note=PICTURES_NOTE if pictures else "",
+        note=PICTURES_NOTE if pictures else NOTE,
     )
 
 
@@ -104,12 +110,27 @@ class _Marker:
                 run.replace(child, self._text(text))
         if not (texts := run.findall(f"{self._w}t")):
             return
-        if shift := _SHIFTS.get(attribute(self._format(run, "vertAlign"), "val")):
+        if shift := _SHIFTS.get(attribute(self._format(run, "vertAlign"), "val")) or self._moved(run):
             texts[0].text = shift + texts[0].text
             texts[-1].text += marks.LEVEL
         if (hidden := self._format(run, "vanish")) is not None and attribute(hidden, "val") not in ("0", "false"):
             texts[0].text = marks.unescapable("[Hidden: ") + texts[0].text
             texts[-1].text += marks.CLOSE
+
+    def _moved(self, run: Element) -> str:
+        """The mark for a run that is above or below the text before it. A whole line is often moved for layout."""
+        if not (height := self._height(run)):
+            return ""
+        for earlier in islice(run.itersiblings(f"{self._w}r", preceding=True), _MAX_SHIFTED_RUNS):
+            rise = height - self._height(earlier)
+            if earlier.find(f"{self._w}t") is not None and rise * height > 0 and abs(rise) >= _MIN_SHIFT_POINTS:
+                return marks.RAISE if rise > 0 else marks.LOWER
+        return ""
+
+    def _height(self, run: Element) -> float:
+        """In points. A number without a unit is in half points."""
+        found = re.fullmatch(r"(-?\d+(?:\.\d+)?)(pt)?", attribute(self._format(run, "position"), "val"))
+        return float(found[1]) / (1 if found[2] else 2) if found else 0
 
     def _text_for(self, child: Element, font: str) -> str | None:
         match local_name(child):
