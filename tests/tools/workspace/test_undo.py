@@ -103,6 +103,9 @@ async def test_the_terminal_restores_an_ignored_file_that_git_tracks_and_says_th
     undone = await terminal.undo(await request(terminal, "echo two > dist/a.js; git commit -qam Two"))
     assert (undone.files, (terminal.root / "dist/a.js").read_text()) == (["dist/a.js"], "one\n")
     assert "history has not changed" in undone.notes[0]
+
+
+async def test_an_undo_that_cannot_bring_the_repository_back_is_not_whole(terminal):
     undone = await terminal.undo(await request(terminal, "rm -rf .git"))
     assert "gone" in undone.notes[0] and not undone.is_whole
 
