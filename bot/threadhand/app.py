@@ -14,6 +14,7 @@ from threadhand.agent.session import Services
 from threadhand.chat.delivery.updater import ThreadUpdater
 from threadhand.chat.platform import CommandSpec, Platform, PlatformError
 from threadhand.conversations.api import Conversations
+from threadhand.conversations.cards.readers import note_readers
 from threadhand.conversations.commands.table import command_table
 from threadhand.declarations import declarations
 from threadhand.errors import Refusal, UsageProblem
@@ -56,7 +57,8 @@ class App:
         self.features = _load_features(settings, self._host)
         shared_tools = SharedTools(settings, self.features)
         blobs, environments = Blobs(settings.home / "blobs"), Environments(shared_tools)
-        self.services = Services(settings, self.catalog, shared_tools, journals, blobs, environments, self.features)
+        parts = (shared_tools, journals, blobs, environments, self.features)
+        self.services = Services(settings, self.catalog, *parts, store.ledger.add, self._is_own_id)
         commands = command_table(command for feature in self.features for command in feature.commands)
         self.conversations = Conversations(self.services, store, commands, self._reload_everywhere)
         self.chat_platforms = platforms([command.spec for command in commands.values()])
@@ -90,12 +92,18 @@ class App:
         return updater, runner
 
     async def may_ask(self, person: Person, thread: Thread) -> bool:
-        """Whether the end of a process may start a request in this person's name."""
+        """Whether the end of a process may start a request in this person's name. Notes who would read it."""
         try:
-            await self._host.actor_for(person, thread, via="process")
+            actor = await self._host.actor_for(person, thread, via="process")
+            context = await self.conversations.context(actor, thread)
+            await context.enter()
+            await note_readers(context)
         except (Refusal, PlatformError):
             return False
         return True
+
+    def _is_own_id(self, platform: str, id: str) -> bool:
+        return platform in self.platforms and self.platforms[platform].is_own_id(id)
 
     async def reload(self) -> list[str]:
         """Reads the settings and tools again, and says what changed. Bad settings raise, and change nothing."""

@@ -16,7 +16,7 @@ from tests.bench.sizes import FULL
 from tests.standins.model import Reply, call
 from tests.stories.test_prompt import TEAMWORK_FEATURES, prompt_bytes
 from tests.tools.workspace.conftest import write
-from tests.tools.workspace.packages import package_registry
+from tests.tools.workspace.packages import ADDRESS, package_registry
 from threadhand_tools.folders import Folders
 from threadhand_tools.sandbox.sandbox import Sandbox
 from threadhand_tools.workspace.project import Project, no_credentials
@@ -106,7 +106,7 @@ async def _downloads(report):
             }
             for manager, example in registry.examples.items()
         }
-        await team.start(channels=settings, projects=projects, approval_mode="auto")
+        await team.start(channels=settings, projects=projects, approval_mode="auto", private_networks=[ADDRESS])
         for manager, example in registry.examples.items():
             downloads = []
             for _ in range(2):

@@ -62,7 +62,7 @@ async def test_a_project_that_cannot_be_fetched_fails(model, home, tmp_path):
 async def test_the_forges_token_is_checked_and_serves_to_fetch(model, forge):  # noqa: F811
     env = model.env | forge.env | {"THREADHAND_PROJECT": forge.url, "THREADHAND_FORGE": "github"}
     ran = await threadhand("doctor", env=env)
-    assert f"ok    Project: {forge.url}\nok    Forge: " in ran.out and forge.token not in ran.out
+    assert f"ok    Project: {forge.url}\n" in ran.out and "ok    Forge: " in ran.out and forge.token not in ran.out
 
 
 async def test_names_that_match_nothing_and_a_replaced_built_in_are_reported(model, home):

@@ -26,6 +26,8 @@ packages:
 snapshots:
   tides@1.0.0: {{}}
 """
+ADDRESS = "127.0.0.2"
+"""In a sandbox, 127.0.0.1 is the sandbox itself. This address goes through the proxy."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,8 @@ async def package_registry():
     runner = web.AppRunner(app)
     await runner.setup()
     try:
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        url = f"http://127.0.0.1:{runner.addresses[0][1]}"
+        await web.TCPSite(runner, ADDRESS, 0).start()
+        url = f"http://{ADDRESS}:{runner.addresses[0][1]}"
         registry.examples = {"pip": _pip_example(url), "pnpm": _pnpm_example(url, packages[TARBALL])}
         yield registry
     finally:
@@ -71,7 +73,7 @@ async def package_registry():
 
 def _pip_example(url):
     no_other_index = "PIP_CONFIG_FILE=/dev/null PIP_EXTRA_INDEX_URL= PIP_DISABLE_PIP_VERSION_CHECK=1"
-    install = f".venv/bin/pip install --index-url {url}/simple --trusted-host 127.0.0.1 -r requirements.txt"
+    install = f".venv/bin/pip install --index-url {url}/simple --trusted-host {ADDRESS} -r requirements.txt"
     return Example(
         {"requirements.txt": "tides==1.0\n"},
         f"python3 -m venv .venv && {no_other_index} {install}",

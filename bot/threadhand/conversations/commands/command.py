@@ -8,6 +8,8 @@ from threadhand.conversations.context import ActionContext
 from threadhand.views.blocks import Message
 
 WORD = r"\S*"
+MANY_LINES = "(?s:.*)"
+"""A command with this in its syntax gets its argument as it was typed, with the line breaks."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
-from threadhand.conversations.commands.command import Command
+from threadhand.conversations.commands.command import MANY_LINES, Command
 
 PUNCTUATION = ".,;:!?…。！？"
 POLITE_WORDS = ("please", "pls", "now", "now please")
@@ -61,7 +61,9 @@ def _typed(text: str, commands: Mapping[str, Command]) -> TypedCommand:
     name, argument = name.lower().rstrip(PUNCTUATION), " ".join(words)
     if not (command := commands.get(name)):
         return TypedCommand(name, argument, commands)
-    if ".*" not in command.syntax:
+    if MANY_LINES in command.syntax:
+        argument = "".join(text.split(maxsplit=1)[1:]).strip()
+    elif ".*" not in command.syntax:
         argument = argument.rstrip(PUNCTUATION + " ")
         argument = "" if argument.lower() in POLITE_WORDS else argument
     return TypedCommand(name, argument, commands)
