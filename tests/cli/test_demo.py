@@ -51,6 +51,7 @@ async def test_after_an_edited_test_command_it_claims_no_pass(user):
     await terminal.answers("cwd", "")
     await terminal.answers("timeout", "")
     await terminal.answers("writes", "")
+    await terminal.answers("notify (optional)", "")
     await terminal.sees("I cannot say whether")
 
     assert await terminal.exit_code() == 0
