@@ -5,7 +5,7 @@ import json
 import statistics
 import tempfile
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 import aiohttp
@@ -28,7 +28,9 @@ from threadhand_tools.network.http_server import http_server
 from threadhand_tools.tool import FileChange, Preview
 
 PERSON = ev.Person("bench", "bench")
-PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
+NOTE_PAINT = """window.painted = new Promise(done => addEventListener("load", () => {
+    requestAnimationFrame(() => setTimeout(() => done(performance.now())));
+}))"""
 NOTE_ARRIVALS = """() => {
     window.arrivals = [];
     new MutationObserver(() => arrivals.push(Date.now())).observe(document.querySelector("#reply"), {childList: true});
@@ -37,7 +39,7 @@ NOTE_ARRIVALS = """() => {
 
 async def console(sizes):
     """The web console"""
-    calls, files, pages, seconds = (1_000, 200, 200, 30) if sizes is FULL else (20, 5, 3, 0.5)
+    calls, files, pages, seconds = (1_000, 200, 200, 26) if sizes is FULL else (100, 5, 3, 0.5)
     report, model, port = Report(), _Model(), free_port()
     origin = f"http://localhost:{port}"
     async with AsyncExitStack() as stack:
@@ -56,12 +58,18 @@ async def console(sizes):
             await asyncio.sleep(0.1)
         browser = await stack.enter_async_context(connected(stack.enter_context(running_chromium())))
         page = await browser.signed_in(f"{origin}/sign-in#{link}")
+        await page.add_init_script(NOTE_PAINT)
+        report.table.append(("Page", "CPU of the bot and the browser, first time", "Again (median)"))
 
         for claim, path, selector, count in (
             (f"A thread of {calls:,} calls shows", long, ".item.call", calls),
             (f"A diff of {files} files shows", large, ".changed", files),
         ):
-            times = [await _time_to_show(page, origin + path) for _ in range(sizes.repeats + 1)]
+            runs = [await _time_to_show(page, origin + path) for _ in range(sizes.repeats + 1)]
+            times, cpu = zip(*runs, strict=True)
+            report.table.append((claim, *(f"{each * 1_000:.0f} ms" for each in (cpu[0], statistics.median(cpu[1:])))))
+            while await page.locator("#earlier .pending").count():
+                await page.evaluate("scrollTo(0, 0)")
             assert await page.locator(selector).count() == count
             report.under_ms(f"{claim}, the first time after a start", times[0], 500)
             report.under_ms(f"{claim} again (median)", statistics.median(times[1:]), 500)
@@ -87,8 +95,19 @@ async def console(sizes):
 
 async def _time_to_show(page, address):
     await page.goto("about:blank")
+    before = _cpu_seconds()
     await page.goto(address)
-    return await page.evaluate(PAINTED) / 1_000
+    seconds = await page.evaluate("painted") / 1_000
+    return seconds, sum(used - before.get(pid, 0) for pid, used in _cpu_seconds().items())
+
+
+def _cpu_seconds():
+    """By process. Playwright's own driver is among them."""
+    found = {}
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            found[child.pid] = sum(child.cpu_times()[:2])
+    return found
 
 
 class _Model:

@@ -10,17 +10,17 @@ from threadhand.session.events import ThreadNotice
 from threadhand.session.journal import Journals
 
 
-async def all_pages(client, path, label, pattern):
+async def all_pages(client, path, onward, pattern):
     pages = []
     while True:
         pages.append(re.findall(pattern, page := await client.text(path)))
-        if not (link := re.search(rf'href="([^"]+)">{label}<', page)):
+        if not (link := re.search(rf'="([^"]+)">{onward}<', page)):
             return pages
-        path = path.partition("?")[0] + link[1] if link[1].startswith("?") else link[1]
+        path = link[1]
 
 
 async def test_a_thread_the_inbox_and_the_audit_are_paged(site, team, monkeypatch):
-    for module, name in ((timeline, "MAX_ITEMS"), (audit, "PAGE"), (inbox, "PAGE")):
+    for module, name in ((timeline, "ITEMS_AT_ONCE"), (audit, "PAGE"), (inbox, "PAGE")):
         monkeypatch.setattr(module, name, 2)
     await team.start()
     words = [f"word{number}" for number in range(5)]
@@ -30,7 +30,7 @@ async def test_a_thread_the_inbox_and_the_audit_are_paged(site, team, monkeypatc
         await team.turn(title, "Yes.")
     client = await site.client()
 
-    pages = await all_pages(client, site.path(thread), "Show what came earlier", r'class="about">\W?(word\d)')
+    pages = await all_pages(client, site.path(thread), "Loading…", r'class="about">\W?(word\d)')
     assert len(pages) > 2 and [word for page in reversed(pages) for word in page] == words
     pages = await all_pages(client, "/audit", "Older", r"<pre[^>]*>.*?(word\d)")
     assert pages == [["word4", "word3"], ["word2", "word1"], ["word0"]]

@@ -35,6 +35,7 @@ PAGES: dict[str, ViewerHandler] = {
     "/": inbox.page,
     "/threads/new": thread.new,
     "/threads/{session}": thread.page,
+    "/threads/{session}/earlier": thread.earlier_items,
     "/threads/{session}/events": stream.events,
     "/threads/{session}/calls/{call}": thread.call,
     "/threads/{session}/files/{file}": thread.file,

@@ -13,7 +13,7 @@ from threadhand.features.web.viewer import Viewer
 from threadhand.views.cards.card import buttons_of, reason_of
 from threadhand_tools.text.secrets import mask
 
-FIRST_ROWS = 300
+FIRST_ROWS = 80
 _parsed: TTLCache[bytes, list[diffs.Section]] = TTLCache(4, ttl=300)
 """A page fetches each of its files by itself, and would otherwise have the whole diff parsed for each."""
 

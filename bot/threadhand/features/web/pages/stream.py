@@ -30,7 +30,7 @@ async def events(viewer: Viewer, request: web.Request) -> web.StreamResponse:
     headers = {**rendering.HEADERS, "Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
     response = web.StreamResponse(headers=headers)
     await response.prepare(request)
-    stream = _Stream(viewer, response, row, context, number_in(request, "seq"))
+    stream = _Stream(viewer, response, row, context, number_in(request, "seq"), number_in(request, "start"))
     with followers.following(session) as follower, suppress(ConnectionError):
         try:
             await stream.run(follower)
@@ -43,15 +43,17 @@ async def events(viewer: Viewer, request: web.Request) -> web.StreamResponse:
 
 class _Stream:
     def __init__(
-        self, viewer: Viewer, response: web.StreamResponse, row: SessionRow, context: ActionContext, seq: int
+        self, viewer: Viewer, response: web.StreamResponse, row: SessionRow, context: ActionContext, seq: int, start: int
     ) -> None:
+        """The page shows the log as it was at `seq`, and follows its items from `start` on."""
+        self._start = start
         self._viewer, self._response, self._row, self._context = viewer, response, row, context
         self._followers, self._checked_at = viewer.console.followers, time.monotonic()
         self._seq, self._began = seq, set[str]()
         self._text = self._note = ""
         self._versions: dict[str, str] = {}
         if seq == context.state.seq:
-            self._versions = {item.key: item.version for item in self._timeline().items()[0]}
+            self._versions = {item.key: item.version for item in self._timeline().since(start)}
 
     def _timeline(self) -> Timeline:
         return Timeline.of(self._context, self._followers.streaming(self._row.id))
@@ -78,14 +80,14 @@ class _Stream:
         if (self._seq, self._began) == (self._context.state.seq, began):
             return
         timeline, self._seq, self._began = self._timeline(), self._context.state.seq, began
-        (items, _), status, before = timeline.items(), timeline.status(), self._versions
+        items, status, before = timeline.since(self._start), timeline.status(), self._versions
         self._versions = {item.key: item.version for item in items}
         changed = await drawn([item for item in items if before.get(item.key) != item.version], self._context.secrets)
         about = await heading(self._viewer, self._row, self._context)
         html = await rendering.fragment(
             self._viewer, "update.html", items=changed, status=status, session=self._row.id, **about
         )
-        await self.send("items", {"seq": self._seq, "order": list(self._versions), "html": html})
+        await self.send("items", {"seq": self._seq, "erasures": timeline.erasures, "order": list(self._versions), "html": html})
 
     async def _send_reply(self) -> None:
         text, note = streamed(self._context.state, self._followers.streaming(self._row.id))

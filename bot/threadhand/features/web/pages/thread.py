@@ -1,4 +1,4 @@
-"""A thread's page, the page for a new one, and what a thread's page fetches later: a call's details and files."""
+"""A thread's page, the page for a new one, and what a thread's page fetches later: earlier items, calls and files."""
 
 import json
 import secrets
@@ -58,9 +58,10 @@ async def heading(viewer: Viewer, row: SessionRow, context: ActionContext) -> Va
 
 async def page(viewer: Viewer, request: web.Request) -> web.Response:
     row, context = await viewer.read(request.match_info["session"])
-    about, before = await heading(viewer, row, context), number_in(request, "before")
+    about = await heading(viewer, row, context)
     timeline = Timeline.of(context, viewer.console.followers.streaming(row.id))
-    (items, earlier), seq, status = timeline.items(before), context.state.seq, timeline.status()
+    (items, earlier), seq, status = timeline.page(), context.state.seq, timeline.status()
+    erasures = timeline.erasures
     return await rendering.page(
         viewer,
         "thread.html",
@@ -71,9 +72,16 @@ async def page(viewer: Viewer, request: web.Request) -> web.Response:
         items=await drawn(items, context.secrets),
         status=status,
         earlier=earlier,
-        is_live=not before,
+        erasures=erasures,
         chat_link="" if row.thread.platform == WEB else context.actor.front_end.address(row.thread),
     )
+
+
+async def earlier_items(viewer: Viewer, request: web.Request) -> web.Response:
+    row, context = await viewer.read(request.match_info["session"])
+    items, earlier = Timeline.of(context, viewer.console.followers.streaming(row.id)).page(number_in(request, "before"))
+    values = await drawn(items, context.secrets)
+    return await rendering.page(viewer, "earlier.html", session=row.id, items=values, earlier=earlier)
 
 
 async def call(viewer: Viewer, request: web.Request) -> web.Response:

@@ -24,7 +24,7 @@ from threadhand.views.text import brief, count, dollars, duration
 from threadhand.views.view import View, ViewContext
 from threadhand_tools.text.secrets import mask
 
-MAX_ITEMS = 2_500
+ITEMS_AT_ONCE = 120
 MAX_INLINE_DIFF_LINES = 80
 MAX_INLINE_BODY = 50_000
 MARKS = {"✓": "ok", "✗": "failed", "⊘": "refused", "▸": "running", "○": "waiting", "↵": "answered"}
@@ -51,24 +51,38 @@ class Timeline:
         posted = {f"c{card.seq}" for card in context.state.active.open_cards} if context.state.active else ()
         return cls(replace(context.view_context, live=live, posted=posted))
 
-    def items(self, before: int = 0) -> tuple[list[Item], int]:
-        """The newest items ahead of a `seq`, and the `before` for the earlier ones, if there are any."""
-        state, start = self.context.state, 0
-        found: list[Item] = []
+    def page(self, before: int = 0) -> tuple[list[Item], int]:
+        """The newest items ahead of a `seq`, and the `seq` that they start at. That is 0 if none come earlier."""
+        state, start, size = self.context.state, 0, 0
         for request in reversed(state.requests):
-            if len(found) > MAX_ITEMS:
+            if size > ITEMS_AT_ONCE:
                 break
             if not before or request.seq < before:
-                found += [item for item in self._of_request(request) if not before or item.seq < before]
+                size += 1 + len(request.rounds)
                 start = 0 if request is state.requests[0] else request.seq
-        for seq, notice in state.announcements.items():
-            if start <= seq and (not before or seq < before):
-                found.append(self._item(seq, f"n{seq}", hash(notice.text), "notice", partial(dict, notice=notice)))
-        found.sort(key=lambda item: item.seq)
-        if len(found) <= MAX_ITEMS:
-            return found, start
-        start = found[-MAX_ITEMS].seq
+        found = [item for item in self.since(start, before) if not before or item.seq < before]
+        if len(found) > ITEMS_AT_ONCE and found[-ITEMS_AT_ONCE].seq > found[0].seq:
+            start = found[-ITEMS_AT_ONCE].seq
         return [item for item in found if item.seq >= start], start
+
+    def since(self, start: int, before: int = 0) -> list[Item]:
+        """`before` only spares the work on requests that begin later."""
+        state = self.context.state
+        found: list[Item] = []
+        for request in reversed(state.requests):
+            if request.ended and request.pauses[-1].seq < start:
+                break
+            if not before or request.seq < before:
+                found += self._of_request(request)
+        for seq, notice in state.announcements.items():
+            if seq >= start:
+                found.append(self._item(seq, f"n{seq}", hash(notice.text), "notice", partial(dict, notice=notice)))
+        return sorted((item for item in found if item.seq >= start), key=lambda item: item.seq)
+
+    @property
+    def erasures(self) -> str:
+        """Changes when text is erased. A page then drops the earlier items, which its stream does not cover."""
+        return f"{self.context.state.last_redaction} {self.context.state.erased_at}"
 
     def _item(self, seq: int, key: str, version: object, kind: str, values: Callable[[], Values]) -> Item:
         return Item(seq, key, f"{self.context.state.last_redaction} {version}", kind, values)

@@ -176,7 +176,10 @@ async function load(place, path) {
   try {
     const content = parse(await (await request(path)).text());
     const parent = place.parentElement;
+    const isAbove = parent?.id === "earlier";
+    const top = isAbove && items.getBoundingClientRect().top;
     place.replaceWith(content);
+    if (isAbove) scrollBy(0, items.getBoundingClientRect().top - top);
     if (parent) prepare(parent);
   } catch (error) {
     const again = make("button", { type: "button", textContent: "Try again", onclick: () => load(place, path) });
@@ -267,7 +270,8 @@ function replace(old, fresh) {
   (same ?? $("main")).focus({ preventScroll: true });
 }
 
-function showItems({ seq, order, html }) {
+function showItems({ seq, erasures, order, html }) {
+  if ($("#earlier") && erasures !== items.dataset.erasures) return location.reload();
   const added = new Map();
   for (const fresh of [...parse(html).children]) {
     const old = document.getElementById(fresh.id);
@@ -298,7 +302,7 @@ function connect() {
   clearTimeout(retryTimer);
   if (document.hidden) return;
   const banner = $("#connection");
-  source = new EventSource(`${items.dataset.stream}?seq=${items.dataset.seq}`);
+  source = new EventSource(`${items.dataset.stream}&seq=${items.dataset.seq}`);
   const on = (name, handle) => source.addEventListener(name, ({ data }) => keepingPlace(() => handle(JSON.parse(data))));
   source.onopen = () => showReply({ text: "", note: "" });
   on("ready", () => {
@@ -316,7 +320,7 @@ function connect() {
     source.close();
     banner.textContent = "The connection is lost. Reconnecting…";
     // A stream does not tell why it failed.
-    const error = await request(`${location.pathname}?before=1`).then(() => null, (error) => error);
+    const error = await request(`${location.pathname}/earlier?before=1`).then(() => null, (error) => error);
     if (error?.status < 500) end(error.message);
     else retryTimer = setTimeout(connect, Math.min(250 * 2 ** failures++, 5000));
   };
@@ -346,8 +350,8 @@ if ($("#sign-in")) {
   offerSignIn($("#sign-in"));
   addEventListener("hashchange", () => offerSignIn($("#sign-in")));
 }
-if (items?.dataset.stream) {
-  if (!location.hash) scrollToEnd();
+if (items) {
+  if (!document.getElementById(location.hash.slice(1))) scrollToEnd();
   $("#newest").onclick = scrollToEnd;
   addEventListener("scroll", () => ($("#newest").hidden = isAtEnd()), { passive: true });
   document.addEventListener("visibilitychange", connect);
