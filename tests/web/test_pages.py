@@ -32,7 +32,7 @@ async def choose(page, menu, label):
 async def test_a_card_raised_in_slack_is_reviewed_and_approved_in_the_browser(site, team, browser, upstream):
     upstream.commit({"tides.py": CODE})
     await team.start(project=str(upstream.bare), approval_mode="contained", sandbox_network=False, price=PRICE)
-    more = [write(f"ports/port_{number}.py", f'NAME = "Port {number}"\n' * 40) for number in range(24)]
+    more = [write(f"ports/port_{number}.py", f'ABOUT = "{"A port. " * 35}"\n' * 2) for number in range(24)]
     changed = CODE.replace("TABLE[hour]", "TABLE[hour % 24]")
     team.model.script(
         Reply(calls=[call("edit_file", path="tides.py", old_text=CODE, new_text=changed), *more]),
