@@ -43,7 +43,13 @@ async def events(viewer: Viewer, request: web.Request) -> web.StreamResponse:
 
 class _Stream:
     def __init__(
-        self, viewer: Viewer, response: web.StreamResponse, row: SessionRow, context: ActionContext, seq: int, start: int
+        self,
+        viewer: Viewer,
+        response: web.StreamResponse,
+        row: SessionRow,
+        context: ActionContext,
+        seq: int,
+        start: int,
     ) -> None:
         """The page shows the log as it was at `seq`, and follows its items from `start` on."""
         self._start = start
@@ -87,7 +93,9 @@ class _Stream:
         html = await rendering.fragment(
             self._viewer, "update.html", items=changed, status=status, session=self._row.id, **about
         )
-        await self.send("items", {"seq": self._seq, "erasures": timeline.erasures, "order": list(self._versions), "html": html})
+        await self.send(
+            "items", {"seq": self._seq, "erasures": timeline.erasures, "order": list(self._versions), "html": html}
+        )
 
     async def _send_reply(self) -> None:
         text, note = streamed(self._context.state, self._followers.streaming(self._row.id))
