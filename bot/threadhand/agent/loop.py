@@ -20,6 +20,7 @@ from threadhand.agent.session import Session
 from threadhand.errors import Problem
 from threadhand.session.events import Ended, Event, Finished, ModelNote, Recovered, Snapshotted
 from threadhand.session.request import Call, Request
+from threadhand_tools.network.record import HostReport
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import ToolError
 
@@ -131,29 +132,36 @@ async def _end(session: Session, request: Request, ended: Ended) -> None:
             log.warning("This request cannot be undone: %s", error)
             await session.journal.record(lambda: [] if request.ended else [Snapshotted("")])
     why = f"{request.stopped_by.name} stopped the run." if request.stopped_by else ended.detail
+    hosts = {call.id: session.environment.shell.take_hosts(call.id) for call in request.open_calls}
 
     def close() -> list[Event]:
         if (len(request.rounds), len(request.pauses)) != (rounds, pauses):
             return []
         if request.stopped_by and ended.reason != "stopped":
             return []  # Stop came while the request was ending. `advance` goes round again, and carries it out.
-        events: list[Event] = [_cancelled(session, call, why) for call in request.open_calls]
+        events: list[Event] = [
+            _cancelled(session, call, why, hosts.get(call.id, HostReport())) for call in request.open_calls
+        ]
         if ended.reason == "stopped":
             events.append(ModelNote(f"{why} Do not go on with it unless you are asked to."))
         return [*events, ended]
 
     has_ended = await session.journal.record(close)
+    if has_ended and ended.reason == "stopped":
+        await record_ends(session)  # Their hosts belong in the audit, even if no round follows.
     if has_ended and request.is_hidden and session.state.requests == [request] and not session.state.announcements:
         # The thread's only run chose to post nothing, so nobody will come back to its files.
         await session.environment.erase()
 
 
-def _cancelled(session: Session, call: Call, why: str) -> Finished:
+def _cancelled(session: Session, call: Call, why: str, hosts: HostReport) -> Finished:
     if not call.started:
         return result_of(session, call, "cancelled", f"Not run: {why}")
     output = session.newest_output.pop(call.id, "")
     text = f"{why} This was cut short, and may have taken effect in part."
-    return result_of(session, call, "cancelled", f"{text} Its last output:\n{output}" if output else text)
+    result = result_of(session, call, "cancelled", f"{text} Its last output:\n{output}" if output else text)
+    reached, refused = (tuple(mask(host, session.secrets) for host in each) for each in (hosts.reached, hosts.refused))
+    return replace(result, hosts_reached=reached, hosts_refused=refused)
 
 
 def _waiting_for(session: Session) -> list[str]:

@@ -1,5 +1,9 @@
 """What a running session is made of."""
 
+import json
+import logging
+import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
@@ -24,16 +28,19 @@ from threadhand.policy.permissions import (
 )
 from threadhand.policy.projects import mcp_readers, reason_closed, settings_for
 from threadhand.policy.ruling import Policy
-from threadhand.session.events import PromptPartSet, ReadersSet
+from threadhand.session.events import NOBODY, PromptPartSet, ReadersSet
 from threadhand.session.journal import TEAM, Journal, Journals
-from threadhand.session.log import Thread
+from threadhand.session.log import LedgerLine, Thread
 from threadhand.session.state import State
 from threadhand.settings.schema import Settings
 from threadhand_tools.network.permissions import HostPermissions
+from threadhand_tools.network.record import HostReport
 from threadhand_tools.silence import silence_tool
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import Tool
 from threadhand_tools.workspace.overview import Overview
+
+log = logging.getLogger(__name__)
 
 UNKNOWN_READERS = (
     "I cannot tell just now whether guests can read this conversation, so I have done nothing. Retry in a minute. "
@@ -64,6 +71,10 @@ class Services:
     blobs: Blobs
     environments: Environments
     features: SessionHooks
+    audit: Callable[[str, LedgerLine], Awaitable[None]]
+    """Adds a line to a session's ledger, for what no entry of its log says."""
+    is_own_id: Callable[[str, str], bool]
+    """Whether the platform of this name can have somebody with this id."""
     _overlaid: tuple[Settings, int, Settings] | None = field(default=None, init=False)
 
     @property
@@ -187,6 +198,32 @@ class Session:
             network.permission_source = partial(
                 _hosts_allowed_now, self.services, self.thread, self.journal, ref(self.environment)
             )
+            network.audit = partial(_audit_hosts, self.services, self.root.journal)
+
+
+async def _audit_hosts(
+    services: Services, journal: Journal, setting: str, command: str, has_succeeded: bool, hosts: HostReport
+) -> None:
+    state, hide = journal.state, partial(mask, secrets=services.shared_tools.secrets)
+    asker = state.latest.asker if state.latest else NOBODY
+    line = LedgerLine(
+        "call",
+        state.seq,
+        time.time(),
+        asker.id,
+        asker.name,
+        tool=setting,
+        arguments=json.dumps({"command": hide(command)}, ensure_ascii=False),
+        outcome="ok" if has_succeeded else "failed",
+        basis="the settings",
+        hosts_reached=hide(" ".join(hosts.reached)),
+        hosts_refused=hide(" ".join(hosts.refused)),
+        project=state.context.project if state.context else "",
+    )
+    try:
+        await services.audit(journal.session, line)
+    except Problem as problem:
+        log.warning("The hosts of %s are missing from the audit: %s", setting, problem)
 
 
 async def _hosts_allowed_now(
@@ -196,9 +233,15 @@ async def _hosts_allowed_now(
 
     def in_force(*, with_grants: bool) -> HostPermissions:
         holdings, alive = holdings_of(journal.state), environment()
-        # The operator's setup command gets what its own project is allowed, while no command of the model's runs.
-        if alive and alive.workspace.setting_up and not alive.shell.busy:
-            holdings = replace(holdings, earlier=(), outside_text=0)
+        if not (alive and alive.workspace.setting_up and not alive.shell.busy):
+            return allowed(holdings, with_grants=with_grants)
+        # The operator's setup command gets its own project's downloads, while no command of the model's runs.
+        # It sees the other projects and a home that the model could write, so a credential must be for them all.
+        holdings = replace(holdings, outside_text=0)
+        own = allowed(replace(holdings, earlier=()), with_grants=with_grants)
+        return replace(own, credentials=allowed(holdings, with_grants=False).credentials)
+
+    def allowed(holdings: Holdings, *, with_grants: bool) -> HostPermissions:
         settings = settings_for(services.settings, thread, holdings)
         if not with_grants:
             return NO_HOSTS if holdings.outside_text else host_permissions(settings, thread.channel, holdings, ())

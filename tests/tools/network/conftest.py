@@ -37,7 +37,7 @@ class Rig:
         self.network.permission_source = source
 
     def join(self, hosts=()):
-        return self.network.join(hosts, lambda: self.trusted)
+        return self.network.join(hosts, lambda: self.trusted, only_downloads=False)
 
     async def _lookup(self, name):
         self.looked_up.append(name)

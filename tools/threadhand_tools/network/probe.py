@@ -47,7 +47,7 @@ async def _try_chain() -> str:
         port = server.sockets[0].getsockname()[1]
         host = f"probe.invalid:{port}"
         try:
-            access = await network.join([host], ssl.create_default_context)
+            access = await network.join([host], ssl.create_default_context, only_downloads=False)
             if network.problem:
                 return network.problem
             isolation = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL")

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -24,8 +24,12 @@ class HostReport:
     """For the end of the tool's result. Clients hide why a proxy refused them: pip says that no version matches."""
 
 
+HostAudit = Callable[[str, str, bool, HostReport], Awaitable[None]]
+"""Records the hosts of a command that is no call's own: its setting's name, its line, and whether it succeeded."""
+
+
 class HostRecord:
-    """Also logs each host once, since no result reports those of a stopped command, a setup command or a server."""
+    """Also logs each host once, since no result reports those of a server or of a process that nobody reads."""
 
     def __init__(self, session: str) -> None:
         self._session = session

@@ -23,7 +23,7 @@ from threadhand_tools.network.namespace import Namespace, SocketMaker
 from threadhand_tools.network.permissions import HostPermissions, PermissionSource
 from threadhand_tools.network.proxy.proxy import Caller, Proxy
 from threadhand_tools.network.proxy.upstream import Origin, Trust, Upstream
-from threadhand_tools.network.record import HostRecord
+from threadhand_tools.network.record import HostAudit, HostRecord
 from threadhand_tools.network.routes import Lookup, system_lookup
 from threadhand_tools.network.sockets import connect_unconnected, serve
 from threadhand_tools.tool import ToolError
@@ -63,6 +63,7 @@ class ThreadNetwork:
         self.allowed_hosts = allowed_hosts
         self.permission_source: PermissionSource | None = None
         """Where it is set, it is asked in place of `allowed_hosts`: when a command starts, and for each connection."""
+        self.audit: HostAudit | None = None
         self.problem = ""
         """Why the network could not start for the last command."""
         upstream = Upstream(private_networks, environ, lookup)
@@ -97,10 +98,10 @@ class ThreadNetwork:
             raise ToolError(f"{self._why_no_network()} Leave hosts out.")
         return tuple(hosts)
 
-    async def join(self, hosts: Sequence[str], trust: Trust) -> NetworkAccess:
+    async def join(self, hosts: Sequence[str], trust: Trust, *, only_downloads: bool) -> NetworkAccess:
         """`hosts` were approved for this command. Where the network cannot start, the command gets none."""
         direct = _reached_directly([*(await self.permissions()).hosts, *hosts])
-        caller = Caller(tuple(hosts), HostRecord(self._session), trust)
+        caller = Caller(tuple(hosts), HostRecord(self._session), trust, only_downloads)
         async with self._changing:
             address = self._unused_address()
             access = partial(NetworkAccess, address=address, caller=caller, direct=direct)
@@ -237,7 +238,8 @@ class ThreadNetwork:
                 caller = access.caller
             elif access := next(reversed(self._commands.values()), None):
                 # With no known owner, the connection gets no command's approval. The audit must still show its hosts.
-                caller = replace(access.caller, approved=())
+                only_downloads = any(each.caller.only_downloads for each in self._commands.values())
+                caller = replace(access.caller, approved=(), only_downloads=only_downloads)
             else:
                 return
             access.connections.add(task)

@@ -111,6 +111,7 @@ class Sandbox:
         self.folders = folders
         self._read = read
         self._shown: dict[Path, Path] = {}
+        self._only_downloads = False
         self._reveal = reveal
         self._given = {**variables, **env}
         # The operator's settings are found through the bot's own HOME and PATH, whatever commands are given.
@@ -183,12 +184,20 @@ class Sandbox:
         other._shown = {at: folder}
         return other
 
+    def only_downloading(self) -> "Sandbox":
+        """The same sandbox, except that its commands get no credential and may send to no host."""
+        other = copy.copy(self)
+        other._only_downloads = True
+        return other
+
     async def join_network(self, hosts: Sequence[str] = ()) -> NetworkAccess | None:
         """One command's place in the thread's private network, if there is one. The caller closes it."""
         if not self.private_network:
             return None
         return await self.private_network.join(
-            hosts, lambda: trust_of(self._package_settings().operator).for_real_servers
+            hosts,
+            lambda: trust_of(self._package_settings().operator).for_real_servers,
+            only_downloads=self._only_downloads,
         )
 
     @asynccontextmanager

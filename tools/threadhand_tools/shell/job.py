@@ -157,6 +157,13 @@ class Job:
         self._disk_note = ""
         return replace(report, note=note)
 
+    async def audit(self, setting: str) -> HostReport:
+        """`take_report` for an operator's command that has ended, whose hosts no call's result takes to the audit."""
+        report, network = self.take_report(), self._sandbox.private_network
+        if network and network.audit and (report.reached or report.refused):
+            await network.audit(setting, self.line, self.code == 0, report)
+        return report
+
     def _ask_to_stop(self, reason: str) -> None:
         if self._ended is None and not self.stopped:
             self.stopped = reason

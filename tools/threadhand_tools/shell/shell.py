@@ -17,6 +17,7 @@ from pydantic import Field
 
 from threadhand_tools.arguments import Arguments, define
 from threadhand_tools.folders import Folders
+from threadhand_tools.network.record import HostReport
 from threadhand_tools.sandbox.guarded import guarded_files
 from threadhand_tools.sandbox.sandbox import Sandbox
 from threadhand_tools.sandbox.system import within
@@ -67,6 +68,8 @@ class Shell:
         self._idle_seconds = idle_seconds
         self._jobs: set[Job] = set()
         self._handed_back: dict[str, Job] = {}
+        self._unreported: dict[str, Job] = {}
+        """By call: the commands that have not given a result."""
         self._starting = asyncio.Lock()
         self._calls = 0
         self._idle: asyncio.Task[None] | None = None
@@ -82,6 +85,11 @@ class Shell:
     def process(self, name: str) -> Job | None:
         """None for an id that this shell has not given out, such as one from before a restart."""
         return self._handed_back.get(name)
+
+    def take_hosts(self, call_id: str) -> HostReport:
+        """For a call that was cut short, and so has no result to name its hosts."""
+        job = self._unreported.pop(call_id, None)
+        return job.take_report() if job else HostReport()
 
     def tools(self) -> list[Tool]:
         sandbox = self._sandbox
@@ -179,6 +187,7 @@ class Shell:
         transcript = Transcript(self._folders.scratch, context.limits, known, has_assignments=names_secret_file(line))
         job = Job(line, self._sandbox, cwd, {"PORT": str(self._thread_port())}, transcript, **options)
         self._jobs = {job, *self.running_jobs()}
+        self._unreported[context.call_id] = job
         return job
 
     def _locate(self, arguments: RunShell) -> tuple[Path, str]:
@@ -222,6 +231,7 @@ class Shell:
         return name
 
     def _report(self, job: Job, name: str) -> Output:
+        self._unreported = {id: other for id, other in self._unreported.items() if other is not job}
         reachable = self._shares_a_network and not job.read_only
         reach = f"PORT is {self._port}" if reachable else "With no network, no other command reaches it"
         return report(job, process=name, reach=reach)

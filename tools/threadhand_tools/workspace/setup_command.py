@@ -112,14 +112,16 @@ class SetupCommand:
             read_only=False,
             cover=(),
         )
-        await job.wait(SETUP_SECONDS, self._show_last_line)
-        finished = job.code is not None
-        await job.stop(f"it took over {SETUP_SECONDS // 60} minutes")
+        try:
+            await job.wait(SETUP_SECONDS, self._show_last_line)
+            finished = job.code is not None
+            await job.stop(f"it took over {SETUP_SECONDS // 60} minutes")
+        finally:
+            hosts = await job.audit("setup_command")
         if finished and job.code == 0:
             return ""
         cause = f"exit code {job.code}" if finished else job.stopped
-        refused_hosts = job.take_report().note
-        return f"failed ({cause}):\n{transcript.take()}\n{refused_hosts}".rstrip()
+        return f"failed ({cause}):\n{transcript.take()}\n{hosts.note}".rstrip()
 
     def _show_last_line(self, output: str) -> None:
         # In a code span, so that the output cannot format the status message.

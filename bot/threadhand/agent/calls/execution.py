@@ -167,7 +167,8 @@ async def _events_of(
     alarm = session.services.shared_tools.low_disk_alarm
     if authorized.preview.command and (warning := alarm.take_warning(session.thread.channel)):
         admins = admins_of(session.settings, session.services.journals.team.state.admitted)
-        notices.append(ThreadNotice(warning, pings=tuple(admins)))
+        own = tuple(id for id in admins if session.services.is_own_id(session.thread.platform, id))
+        notices.append(ThreadNotice(warning, pings=own))
     return finished, notices
 
 

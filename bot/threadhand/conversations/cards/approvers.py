@@ -1,12 +1,13 @@
 """Whether anybody could approve in a thread, and what another project would change about that."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from threadhand.conversations.access import roles_of
 from threadhand.conversations.actor import FrontEnd, Member
 from threadhand.errors import Problem
 from threadhand.policy.holdings import Holdings, authors_of, holdings_of
+from threadhand.policy.hosts import host_permissions
 from threadhand.policy.permissions import WHOLE, approver_lists, has_named_approvers
 from threadhand.policy.projects import rules_of, settings_for
 from threadhand.session.events import Person
@@ -19,6 +20,10 @@ from threadhand_tools.network.hosts import host_allowed
 MAX_CHECKED = 20
 """People on one list. Each costs calls to the platform."""
 NOBODY_COULD = "Nobody who can see this thread could then approve anything in it."
+LOST_CREDENTIALS = (
+    "A credential must be for all of a thread's projects, so no command or setup command here gets {}. "
+    "A thread with one project would."
+)
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,18 @@ class Approvers:
         if warnings and await self.are_absent(then, barred):
             warnings.insert(0, NOBODY_COULD)
         joins_others = now.earlier and rules_of(after, then).keys() - rules_of(before, now).keys()
+        if joins_others and (lost := self._credentials_lost(now, then)):
+            warnings.append(LOST_CREDENTIALS.format(", ".join(f"credentials.{name}" for name in lost)))
         return Opening(tuple(warnings), _hosts_to_grant(before, after, choice) if joins_others else ())
+
+    def _credentials_lost(self, now: Holdings, then: Holdings) -> list[str]:
+        """Those that the thread has, or that the new project has alone, but that are not for all the projects."""
+
+        def names(holdings: Holdings) -> set[str]:
+            settings = settings_for(self.settings, self.thread, holdings)
+            return {each.name for each in host_permissions(settings, self.thread.channel, holdings, ()).credentials}
+
+        return sorted((names(now) | names(replace(then, earlier=()))) - names(then))
 
     def _lists(self, settings: Settings, holdings: Holdings) -> set[frozenset[str]]:
         return set(map(frozenset, approver_lists(settings, self.thread.channel, holdings, self.team.admitted)))

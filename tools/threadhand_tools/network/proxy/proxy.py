@@ -52,6 +52,8 @@ class Caller:
     """The hosts that a person approved for this command."""
     record: HostRecord
     trust: Trust
+    only_downloads: bool
+    """It gets no credential and may send to no host, whatever the thread's other commands may."""
 
 
 @dataclass(frozen=True)
@@ -209,6 +211,10 @@ class _Connection:
         if not host_allowed(origin.host, permissions.hosts):
             self._record.not_allowed(origin.label)
             raise _Refused(f"The sandbox may not reach {origin.label}.")
+        if self._caller.only_downloads:
+            for credential in for_host:
+                self._record.failed(f"This ran unasked, so credentials.{credential.name} was not added.")
+            return _Rights(may_send=False)
         return _Rights(host_allowed(origin.host, permissions.uploads), for_host)
 
     def _credential_for(

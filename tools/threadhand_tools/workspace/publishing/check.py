@@ -103,19 +103,22 @@ class Check:
         removed = [path for path in own if await asyncio.to_thread(_remove_from, folder, path)]
         cover = [path for path in guarded if not path.is_relative_to(folders.root)]
         transcript = Transcript(folders.scratch, _OUTPUT, context.secrets)
-        sandbox = self._copy.sandbox.showing(folder, at=folders.root)
+        sandbox = self._copy.sandbox.showing(folder, at=folders.root).only_downloading()
         env = {"CI": "true"}
         job = Job(
             self._command, sandbox, folders.root, env, transcript, interactive=False, read_only=False, cover=cover
         )
         heading = f"Running the check: {one_line(self._command)}"
         context.progress(heading)
-        await job.wait(MAX_CHECK_SECONDS, lambda output: None)
-        code = None if job.stopped else job.code
-        await job.stop(f"it took over {MAX_CHECK_SECONDS // 60} minutes")
+        try:
+            await job.wait(MAX_CHECK_SECONDS, lambda output: None)
+            code = None if job.stopped else job.code
+            await job.stop(f"it took over {MAX_CHECK_SECONDS // 60} minutes")
+        finally:
+            hosts = await job.audit("check_command")
         failure = job.stopped if code is None else f"exit code {code}" if code else ""
         result = CheckResult(failure, transcript.last_line, is_whole=all(path.name == ".git" for path in removed))
-        return result, f"{transcript.take()}\n{job.take_report().note}".strip()
+        return result, f"{transcript.take()}\n{hosts.note}".strip()
 
     def _packages(self) -> list[str]:
         return [
