@@ -24,7 +24,7 @@ class Holdings:
     choice: str
     readers: ReadersSet
     outside_text: int
-    """Where in the log text from outside the bot's users started the newest request, or a running process. Else 0."""
+    """Where in the log outside text last entered the newest request, or the request of a running process. Else 0."""
     has_foreign_code: bool
     """A stranger's code was checked out, such as a fork's pull request."""
 
@@ -45,10 +45,10 @@ def holdings_of(state: State) -> Holdings:
     opened = (HeldProject(each.choice, each.source) for each in state.opened.values())
     earlier = dict.fromkeys([*map(HeldProject, state.left_projects), *opened])
     # The end of a process only carries on the request that started it.
-    begun = next((request for request in reversed(state.requests) if request.via != "process"), None)
+    begun = next((at for at in reversed(range(len(state.requests))) if state.requests[at].via != "process"), 0)
     # A process that outside text started could otherwise wait for the hosts that the next request has.
-    acting = [begun, *(process.call.request for process in state.processes.running.values())]
-    outside_text = max((request.seq for request in acting if request and request.has_outside_text), default=0)
+    acting = [*state.requests[begun:], *(process.call.request for process in state.processes.running.values())]
+    outside_text = max((request.outside_text_at for request in acting), default=0)
     has_foreign_code = bool(state.choice("foreign_code"))
     return Holdings(tuple(earlier), state.choice("project"), state.readers, outside_text, has_foreign_code)
 

@@ -140,7 +140,7 @@ def grants_in_force(settings: Settings, state: State, shared: Collection[Granted
 def hosts_in_force(
     settings: Settings, channel: str, state: State, holdings: Holdings, shared: Collection[HostsGranted]
 ) -> HostPermissions:
-    """A run that outside text started has only the hosts that were granted on its own cards."""
+    """A run with outside text has only the hosts that were granted on its cards since that text came."""
     # A background process outlives its request, so the newest request's people stay barred after it has ended.
     barred = barred_from(settings, state, state.latest)
     grants = [grant for seq, grant in state.host_grants.items() if seq > holdings.outside_text]

@@ -173,6 +173,7 @@ class Request:
     """How much talk that was not addressed to the bot the model has read for this request."""
     recoveries: int = 0
     repeats: int = 0
+    began_at: float = 0
     _outcomes: Counter[int] = field(default_factory=Counter)
     _elapsed: float = 0
     _clock_started: float = 0
@@ -196,9 +197,14 @@ class Request:
         return self.via in UNATTENDED and len(self.messages) == 1
 
     @property
+    def outside_text_at(self) -> int:
+        """Where in the log the newest text from outside the bot's users began it or was handed over. Else 0."""
+        handed_over = (seq for seq, said in self.messages.items() if said.quoted and said.via != "process")
+        return max(handed_over, default=self.seq if self.via == "trigger" else 0)
+
+    @property
     def has_outside_text(self) -> bool:
-        """Text from outside the bot's users began it, or was handed over since."""
-        return self.via == "trigger" or any(said.quoted and said.via != "process" for said in self.messages.values())
+        return bool(self.outside_text_at)
 
     @property
     def chose_silence(self) -> bool:
@@ -216,7 +222,8 @@ class Request:
             return True
         # Outside text must not be able to act and then hide that it did.
         results = (call.result for round in self.rounds for call in round.calls if call.result)
-        has_acted = self.files or self.irreversible or any(each.hosts_reached or each.hosts_refused for each in results)
+        has_left_a_trace = any(each.hosts_reached or each.hosts_refused or each.running for each in results)
+        has_acted = self.files or self.irreversible or has_left_a_trace
         is_silent = self.pauses[0].ended.reason == "answered" and self.chose_silence
         return is_silent and not (self.has_outside_text and has_acted)
 
@@ -293,6 +300,7 @@ class Request:
 
     def keep_time(self, entry: Entry) -> None:
         """Call this after each entry is folded. The time until a recovery does not count, as no process ran."""
+        self.began_at = self.began_at or entry.at
         if not isinstance(entry.event, Recovered):
             self._elapsed = self.elapsed(entry.at)
         is_waiting = self.open_cards and not any(call.started for call in self.open_calls)
