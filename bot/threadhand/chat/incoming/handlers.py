@@ -7,17 +7,19 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
 
+from cachetools import LRUCache
+
 from threadhand.chat.incoming.actors import chat_actor
-from threadhand.chat.incoming.catch_up.reader import CatchUp
+from threadhand.chat.incoming.catch_up.reader import OVERLAP_SECONDS, CatchUp
 from threadhand.chat.incoming.catch_up.review import review
 from threadhand.chat.incoming.hand_over import QUOTED_CHARACTERS, VERB, HandOvers, asked_notice, time_for_cursor
 from threadhand.chat.incoming.private_replies import explained
-from threadhand.chat.incoming.router import WELCOME, MessageRouter
+from threadhand.chat.incoming.router import REMEMBERED, WELCOME, MessageRouter
 from threadhand.chat.incoming.to_events import background, time_zone_of
 from threadhand.chat.platform import IncomingMessage, Listener, Member, Platform, PlatformError, TryLater
 from threadhand.conversations.actor import Actor
 from threadhand.conversations.api import Conversations
-from threadhand.conversations.cards.buttons import OPEN_FORMS, START_WORK, parse_action
+from threadhand.conversations.cards.buttons import parse_action, starts_work
 from threadhand.conversations.commands.choices import project_names
 from threadhand.conversations.commands.parsing import parse_slash
 from threadhand.conversations.context import ActionContext
@@ -48,10 +50,13 @@ class ChatHandlers(Listener):
         self._router = MessageRouter(conversations, platform)
         self._hand_overs = HandOvers(conversations, platform)
         self._catching_up: asyncio.Task[None] | None = None
+        self._heard_since = time.time()
+        self._reviewed: LRUCache[str, bool] = LRUCache(REMEMBERED)
+        """By place: True once a thread's edits have been read since the last gap, False if one may have been lost."""
 
     async def connected(self) -> None:
         self.close()
-        self._router.suspect_gaps()
+        self.missed_message(None)
         self._features.connected(self._platform)
         catch_up = CatchUp(self._conversations, self._platform, self._router, self)
         self._catching_up = asyncio.create_task(catch_up.run())
@@ -77,8 +82,10 @@ class ChatHandlers(Listener):
     def missed_message(self, thread: Thread | None) -> None:
         if thread:
             self._router.suspect_gap(thread)
+            self._reviewed[thread.place] = False
         else:
             self._router.suspect_gaps()
+            self._heard_since, self._reviewed = time.time(), LRUCache(REMEMBERED)
 
     async def press(self, member: Member, where: Thread, action: str, picked: Sequence[str] = ()) -> Response:
         return await explained(self._act(member, where, action, picked, None))
@@ -117,17 +124,29 @@ class ChatHandlers(Listener):
         if not row or row.thread.platform != self._platform.name:
             return say("I no longer know the conversation that this belongs to.")
         actor = await chat_actor(conversations.services, self._platform, member, row.thread, acted_in=where)
-        if verb in START_WORK and (form is not None or verb not in OPEN_FORMS):
+        if starts_work(verb, form):
             await self._take_in_earlier_messages(row.thread)
         return await conversations.decide(actor, row.thread, action, picked=picked, form=form)
 
     async def _take_in_earlier_messages(self, thread: Thread) -> None:
-        """A message that is still on its way into the log, or came while the bot was away, may withdraw the call."""
+        """A message or an edit may withdraw the call, though it is not in the log yet or came in the bot's absence."""
         try:
             with suppress(PlatformError):
                 await self._router.catch_up(thread)
+            with suppress(PlatformError):
+                await self._review_once(thread)
         except TryLater:
             raise Refusal(UNREAD) from None
+
+    async def _review_once(self, thread: Thread) -> None:
+        """Takes in the edits and deletions since the newest request began, unless the bot has heard them all."""
+        store, reviewed = self._conversations.store, self._reviewed
+        request = (await self._conversations.services.journals.open(thread.session)).state.latest
+        if not request or reviewed.get(thread.place):
+            return
+        if request.began_at < self._heard_since or thread.place in reviewed:
+            await review(store, self._platform, self, thread, request.began_at - OVERLAP_SECONDS)
+            reviewed[thread.place] = True
 
     async def _offer_to_take_over(self, member: Member, message: IncomingMessage) -> Response:
         context = await self._context(member, message.thread)

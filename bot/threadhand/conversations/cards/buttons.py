@@ -26,8 +26,8 @@ ON_CARDS = {
 ON_GROUPS = {"approve-all": card_groups.approve_all, "reject-all": card_groups.reject_all, "split": card_groups.split}
 FOR_APPROVERS = {*ON_CARDS, *ON_GROUPS, "choose", "resume", "details", "stop"}
 """Open to an approver who is not among the users."""
-OPEN_FORMS = {"always", "edit", "reply"}
-START_WORK = {*OPEN_FORMS, "approve", "approve-all", "grant", "again", "choose", "resume"}
+_OPEN_FORMS = {"always", "edit", "reply"}
+_START_WORK = {*_OPEN_FORMS, "approve", "approve-all", "grant", "again", "choose", "resume"}
 
 
 def parse_action(action: str) -> tuple[str, str, str]:
@@ -37,13 +37,17 @@ def parse_action(action: str) -> tuple[str, str, str]:
     return verb, session, argument
 
 
+def starts_work(verb: str, form: Mapping[str, str] | None) -> bool:
+    """A form must open within the platform's deadline, so what has to come first is done when the form is sent."""
+    return verb in _START_WORK and (form is not None or verb not in _OPEN_FORMS)
+
+
 async def press(
     context: ActionContext, verb: str, argument: str, picked: Sequence[str] = (), form: Mapping[str, str] | None = None
 ) -> Response:
     numbers = [int(number) for number in argument.split(":") if number.isdecimal()]
     seq, rest = (numbers[0], numbers[1:]) if numbers else (0, [])
-    # A form must open within the platform's deadline, so the readers are looked up when it is sent.
-    if verb in START_WORK and (form is not None or verb not in OPEN_FORMS):
+    if starts_work(verb, form):
         await note_readers(context)
     if verb == "details":
         await require_open_to_readers(context)
