@@ -10,7 +10,7 @@ from pathlib import Path
 
 from threadhand.agent.environment.environment import folders_of
 from threadhand.errors import Problem
-from threadhand.session.events import CommandQueued, Entry, Event, Person, Redacted, Said, Stopped
+from threadhand.session.events import CommandQueued, Entry, Event, Person, Redacted, Said, SettingChanged, Stopped
 from threadhand.session.journal import TEAM, Journals
 from threadhand.session.ledger import administration_line
 from threadhand.session.redaction import DELETED, attachments_of, blobs_of, redacted, source_of
@@ -106,6 +106,8 @@ class Eraser:
             elif changed := await asyncio.to_thread(redacted, entries, [source_of(person)]):
                 traces.other_threads.append(row)
                 traces.messages.update(said[seq].key or f"{session} {seq}" for seq in changed if seq in said)
+                titles = (seq for seq, event in changed.items() if isinstance(event, SettingChanged))
+                traces.messages.update(f"{session} {seq}" for seq in titles)
         return traces
 
     async def forget(self, traces: Traces, by: Person) -> list[SessionRow]:

@@ -35,6 +35,8 @@ def _written_by(event: ev.Event) -> set[str]:
             return {source_of(id) for id in (event.key.partition(" ")[0], event.author.id) if id}
         case ev.Decided(verdict="reject" | "reply") if event.text:
             return {source_of(event.by.id)}
+        case ev.SettingChanged(key="title") if event.value:
+            return {source_of(event.by.id)}
     return set()
 
 
@@ -83,13 +85,15 @@ class _Redaction:
         """What becomes of the results of these calls."""
         self._answer = 0
         """The `seq` of the newest erased answer to a question. The decision after it repeats its text."""
+        self._title = 0
+        """The `seq` of the newest erased title. The notice after it repeats it."""
         self._has_begun = False
         self._is_in_history = False
 
     def apply(self, seq: int, event: ev.Event) -> ev.Event:
         if (erased := self._without_own_text(seq, event)) != event:
             self._has_begun = True
-            self._is_in_history |= not isinstance(event, ev.ThreadNotice | ev.PromptPartSet)
+            self._is_in_history |= not isinstance(event, ev.ThreadNotice | ev.PromptPartSet | ev.SettingChanged)
             return erased
         return self._without_copies(seq, event)
 
@@ -107,6 +111,11 @@ class _Redaction:
             case ev.Decided() if is_written or (self._answer and seq == self._answer + 1):
                 self._results[self._calls_of_cards[event.card]] = f"A person chose to {event.verdict}. {DELETED}"
                 return replace(event, text=DELETED)
+            case ev.SettingChanged() if is_written:
+                self._title = seq
+                return replace(event, value="")
+            case ev.ThreadNotice() if self._title and seq == self._title + 1:
+                return replace(event, text=QUOTED_DELETED)
             case ev.Finished() if is_quoted:
                 return replace(event, text=QUOTED_DELETED, quotes=())
             case ev.HelperCalled() if is_quoted or any(name in event.arguments for name in self._files):
@@ -152,7 +161,7 @@ def _without_exports(files: Sequence[Blob]) -> Iterator[Blob]:
 def take_texts(state: State, fresh: State) -> None:
     """Gives `state` the texts of `fresh`, a new fold of the same log. A run's requests and calls stay."""
     state.history, state.announcements = fresh.history, fresh.announcements
-    state.context, state.prompt_parts = fresh.context, fresh.prompt_parts
+    state.context, state.prompt_parts, state.choices = fresh.context, fresh.prompt_parts, fresh.choices
     for request, theirs in zip(state.requests, fresh.requests, strict=True):
         request.messages = theirs.messages
         for round, their_round in zip(request.rounds, theirs.rounds, strict=True):

@@ -37,7 +37,7 @@ def redact_session(connection: Connection, session: str, redaction: Redacted) ->
         return
     bodies = ({"id": session, "place": seq, "body": codec.encode(event)[1]} for seq, event in changed.items())
     connection.execute(_REWRITE, in_thread(list, bodies))
-    if any(isinstance(event, Said) for event in changed.values()):
+    if any(isinstance(event, Said | SettingChanged) for event in changed.values()):
         after = [Entry(entry.seq, entry.at, changed.get(entry.seq, entry.event)) for entry in log]
         connection.execute(sessions.update().where(sessions.c.id == session).values(title=_title(after) or None))
         connection.execute(marking_due(session))
@@ -49,4 +49,4 @@ def _title(log: Sequence[Entry]) -> str:
     chosen = [event.value for event in events if isinstance(event, SettingChanged) and event.key == "title"]
     requests = [event.text for event in events if isinstance(event, Said) and event.kind == "request"]
     first = next((text for text in requests if text != DELETED), DELETED if requests else "")
-    return (chosen[-1] if chosen else "") or opening_words(first)
+    return next(filter(None, reversed(chosen)), "") or opening_words(first)
