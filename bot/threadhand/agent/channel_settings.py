@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from threadhand.policy.channels import with_changes
 from threadhand.policy.permissions import MODES, is_looser
 from threadhand.session.events import EVERY_CHANNEL, ChannelKey
 from threadhand.settings.schema import ChannelSettings, Settings
@@ -44,4 +45,4 @@ def _overlaid(settings: Settings, channel: str, chosen: Mapping[ChannelKey, str]
             changes[key] = (*own.tools_off, *value.split())
         else:
             changes["approval_mode" if key == "mode" else key] = value
-    return own.model_copy(update=changes)
+    return with_changes(settings.channels.get(channel), changes)

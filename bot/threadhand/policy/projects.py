@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from threadhand.policy.channels import operators_table
 from threadhand.policy.holdings import HeldProject, Holdings
 from threadhand.session.events import EVERY_CHANNEL
 from threadhand.session.log import Thread
@@ -93,7 +94,8 @@ def is_project_withheld(settings: Settings, thread: Thread, holdings: Holdings) 
 
 def _for_readers(settings: Settings, channel: str, holdings: Holdings) -> Settings:
     """Leaves each project's `channels` holding this channel, or None, exactly if the project may be used here."""
-    own, here = settings.channels.get(channel) or ChannelSettings(), {channel, holdings.readers.person}
+    table = operators_table(settings, channel)
+    own, here = table or ChannelSettings(), {channel, holdings.readers.person}
     changes: dict[str, object] = {}
     closed, corrected = set(), {}
     for name, project in settings.projects.items():
@@ -111,7 +113,7 @@ def _for_readers(settings: Settings, channel: str, holdings: Holdings) -> Settin
             changes |= {"project": "", "setup_command": ""}
         named = {name: each for name, each in settings.credentials.items() if channel in (each.channels or ())}
         changes |= {"sandbox_env": own.sandbox_env or (), "credentials": named}
-        if channel not in settings.channels:
+        if table is None:
             changes |= {"sandbox_read": (), "private_networks": ()}
     return settings.model_copy(update=changes) if changes else settings
 

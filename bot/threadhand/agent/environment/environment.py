@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 from cachetools import LRUCache
 
 from threadhand.agent.environment.shared_tools import SharedTools, sandbox_for
+from threadhand.policy.channels import operators_table
 from threadhand.policy.holdings import holdings_of
 from threadhand.policy.projects import mcp_readers
 from threadhand.session.log import Thread
@@ -96,7 +97,7 @@ def _folders(thread: Thread, settings: Settings, state: State, shared_tools: Sha
     if not thread.folder:
         root, *others = map(folders.root.with_name, _projects_by_folder(settings, state))
         folders = replace(folders, root=root, others=tuple(others))
-    if holdings_of(state).has_outsiders and thread.channel not in settings.channels:
+    if holdings_of(state).has_outsiders and not operators_table(settings, thread.channel):
         return folders  # What features add is the operator's own, and guests get only what names them.
     return shared_tools.features.folders(settings, folders)
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Refusal
+from threadhand.policy.channels import operators_table
 from threadhand.policy.holdings import holdings_of
 from threadhand.policy.projects import is_project_withheld, mcp_readers, reason_closed, why_withheld
 from threadhand.session.events import Event, ModelNote, ReadersSet, ThreadNotice
@@ -43,7 +44,7 @@ def _why_empty(context: ActionContext, found: ReadersSet) -> list[Event]:
     lacks_project = is_project_withheld(settings, thread, after) and not after.earlier
     lacks_servers = bool(context.services.shared_tools.mcp.withheld(mcp_readers(thread, after)))
     # Where the operator has set the channel up, each thread need not repeat what was left out.
-    if not lacks_project and (thread.channel in settings.channels or not (lacks_servers or settings.projects)):
+    if not lacks_project and (operators_table(settings, thread.channel) or not (lacks_servers or settings.projects)):
         return []
     text = why_withheld(thread, after) + (" Until then, the workspace is empty." if lacks_project else "")
     # A notice would open the thread of a run that may have nothing to say.

@@ -5,18 +5,20 @@ from typing import get_args
 
 from threadhand.agent.channel_settings import obstacle
 from threadhand.agent.environment.environment import is_named
+from threadhand.conversations.commands.command import MANY_LINES
 from threadhand.conversations.commands.toolset import known_tools
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Refusal
 from threadhand.policy.permissions import MODES
 from threadhand.session.events import ChannelKey, ChannelSet
+from threadhand.session.log import Thread
 from threadhand.views.blocks import Bold, Message, Mono, line
 from threadhand.views.text import brief
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.workspace.source import repository_name
 
 KEYS: tuple[ChannelKey, ...] = get_args(ChannelKey)
-SYNTAX = f"(({'|'.join(KEYS)})( .*)?)?"
+SYNTAX = rf"(({'|'.join(KEYS)})(\s{MANY_LINES})?)?"
 RESET = "default"
 MAX_INSTRUCTIONS = 4_000
 HOW_TO_SET = line(
@@ -27,7 +29,7 @@ HOW_TO_SET = line(
 async def channel(context: ActionContext, argument: str) -> Message:
     if context.thread.folder or not context.thread.channel:
         raise Refusal("Use this in the channel that you mean.")
-    typed, _, text = argument.partition(" ")
+    typed, text = [*argument.split(maxsplit=1), "", ""][:2]
     if not text:
         return Message((*_listing(context).blocks, HOW_TO_SET))
     if not context.roles.admin:
@@ -36,10 +38,23 @@ async def channel(context: ActionContext, argument: str) -> Message:
     value = "" if text.lower() == RESET else await _checked(context, key, mask(text, context.secrets))
     if value and (reason := obstacle(context.services.configured, context.thread.channel, key, value)):
         raise Refusal(f"Nothing has changed. {brief(reason, 300)}")
+    if key == "project" and value:
+        await _require_open_to_readers(context, value)
     await context.team.append(ChannelSet(context.thread.channel, key, value, context.person))
     return Message(
         (line("Saved. It holds in every thread here that has not chosen its own."), *_listing(context).blocks)
     )
+
+
+async def _require_open_to_readers(context: ActionContext, project: str) -> None:
+    thread = context.thread
+    if thread.channel in (context.services.configured.projects[project].channels or ()):
+        return
+    if await context.actor.front_end.readers(Thread(thread.platform, thread.channel)) in ("guests", "outsiders"):
+        raise Refusal(
+            "Nothing has changed. Guests or another organisation can read this channel, so only the operator can "
+            f"open a project here, by adding {thread.channel} to its channels."
+        )
 
 
 async def _checked(context: ActionContext, key: ChannelKey, text: str) -> str:
