@@ -2,11 +2,13 @@
 
 import asyncio
 import copy
+import re
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
 
+from tests.standins.chat import Place
 from tests.standins.model import Reply, call
 from tests.stories.test_approvals import shell
 from tests.stories.test_mcp import connect
@@ -19,6 +21,17 @@ both = pytest.mark.only_on("slack", "discord")
 
 def keep(answer):
     return Reply(calls=[call("keep_waiting", answer=answer)])
+
+
+def follow_link(team, message):
+    """The bot's messages in the thread that the message's one link opens."""
+    (url,) = set(re.findall(r"https://[\w./@?=&-]+", str(message.raw)))
+    if slack := re.fullmatch(r"https://acme\.slack\.com/archives/(\w+)/p(\d+)(\d{6})", url):
+        return team.chat.shown(Place(slack[1], f"{slack[2]}.{slack[3]}"))
+    server, thread = re.fullmatch(r"https://discord\.com/channels/(\d+)/(\d+)", url).groups()
+    opened = team.chat.world.channels[thread]
+    assert opened["guild_id"] == server
+    return team.chat.shown(Place(opened["parent_id"], thread))
 
 
 async def at_a_card(team, command="echo ran >> log", **settings):
@@ -42,9 +55,12 @@ async def test_questions_leave_the_card_open_through_a_kill(team):
     assert len([shown for shown in team.chat.shown(thread) if shown.pinged]) == 1
 
     await team.restart()
-    assert "echo ran" in (await team.whispered(team.channel, "!inbox", by=team.ada, mention=True)).text
+    inbox = await team.whispered(team.channel, "!inbox", by=team.ada, mention=True)
+    assert "echo ran" in inbox.text
+    (found,) = [shown for shown in follow_link(team, inbox) if "Approve" in shown.buttons]
+    assert found.id == before.id
     team.model.script("Done.")
-    await team.chat.click(team.ada, card, "Approve")
+    await team.chat.click(team.ada, found, "Approve")
     assert (await team.settled(thread)).text.startswith("✅ Done")
     assert (team.workspace(thread) / "log").read_text() == "ran\n"
     assert "any news?" in team.prompt and "It waits for Ada." in team.prompt
@@ -191,6 +207,18 @@ async def test_an_admin_runs_a_channel_from_chat(team, project):
     await team.stored(is_audited)
 
 
+@both
+async def test_a_channels_instructions_keep_their_lines(team):
+    await team.start()
+    text = "Two rules:\n- Be brief.\n\n- Be kind."
+    assert (
+        "Saved"
+        in (await team.whispered(team.channel, f"!channel instructions\n{text}", by=team.ada, mention=True)).text
+    )
+    await team.turn("hi", "Hello.")
+    assert text in team.model.requests[-1].system
+
+
 async def test_chat_cannot_loosen_what_the_operator_sets_for_a_channel(team, project):
     channels = {"web": ["*"], "pay": ["C0ELSEWHERE"]}
     await team.start(projects={name: {"source": str(project), "channels": ids} for name, ids in channels.items()})
@@ -283,6 +311,22 @@ async def test_a_click_comes_after_what_was_written_while_the_bot_was_down(team,
     # In a large team, catching up reaches a thread only after minutes.
     monkeypatch.setattr(CatchUp, "run", lambda self: asyncio.sleep(0))
     team.model.script("All right, I will not.")
+    await team.start()
+    await team.chat.click(team.sam, copy.deepcopy(card), "Approve")
+    await team.sees(thread, "All right, I will not.")
+    assert not (team.workspace(thread) / "log").exists()
+
+
+@both
+async def test_a_click_comes_after_what_was_edited_while_the_bot_was_down(team, monkeypatch):
+    await team.start()
+    team.model.script(shell("echo ran >> log"), "All right, I will not.")
+    sent = await team.chat.say(team.dana, team.channel, "push to main", mention=True)
+    card = await team.card(thread := sent.place)
+    await team.published(thread)
+    await team.kill()
+    await team.chat.edit(sent, "do not push", mention=True)
+    monkeypatch.setattr(CatchUp, "run", lambda self: asyncio.sleep(0))
     await team.start()
     await team.chat.click(team.sam, copy.deepcopy(card), "Approve")
     await team.sees(thread, "All right, I will not.")
