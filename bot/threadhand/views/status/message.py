@@ -118,7 +118,7 @@ def receipt_line(request: Request, *, short: bool = False) -> str:
     """`short` leaves out the tokens where the cost is known, so that the line fits a phone."""
     assert request.ended
     head = ENDINGS.get(request.ended.reason, "⏸️ Paused")
-    if request.ended.reason == "answered" and request.is_unfinished:
+    if request.ended.reason == "answered" and (request.is_unfinished or _failed_publish(request)):
         head = "💬 Answered"
     if request.stopped_by and request.ended.reason == "stopped":
         head += f" by {brief(request.stopped_by.name, 40)}"
@@ -126,6 +126,13 @@ def receipt_line(request: Request, *, short: bool = False) -> str:
     if short and request.usage and total_usage(request.usage).cost is not None:
         spent = spent[-1:]
     return " · ".join([head, count(len(request.rounds), "round"), duration(request.elapsed()), *spent])
+
+
+def _failed_publish(request: Request) -> Finished | None:
+    """The result of the last publish, if that failed. A refusal raises no card, so nothing else tells people of it."""
+    results = [call.result for round in request.rounds for call in round.calls if call.name == "publish"]
+    last = results[-1] if results else None
+    return last if last and last.outcome in ("failed", "invalid") else None
 
 
 def receipt_notes(request: Request, shorten: Shorten = str) -> list[Line]:
@@ -139,6 +146,9 @@ def receipt_notes(request: Request, shorten: Shorten = str) -> list[Line]:
     if dropped := request.dropped_calls:
         listing = ", ".join(f"{brief(call.name, 64)} {_summary(call, shorten)}".strip() for call in dropped)
         notes.append(line(f"⚠️ Not run, because a newer message came first: {brief(listing, 200)}"))
+    if failed := _failed_publish(request):
+        cause = failed.text.partition("\n")[0].partition(". ")[0].removeprefix("Not published: ")
+        notes.append(line(f"⚠️ The last publish failed: {brief(shorten(cause), 200)}"))
     if left := request.open_steps:
         notes.append(line(f"⚠️ {count(len(left), 'step')} of the plan not done"))
     approved: dict[str, Counter[str]] = {}
@@ -228,6 +238,9 @@ def call_line(call: Call, live: LiveProgress, shorten: Shorten = str) -> Line:
             facts.append(duration(result.seconds))
         if result.outcome in OUTCOMES:
             facts.append(OUTCOMES[result.outcome])
+        # curl and its like exit with 0 when the proxy turns them down.
+        if result.hosts_refused:
+            facts.append(f"network refused: {brief(', '.join(result.hosts_refused), 60)}")
     elif began := call.started_at or live.began.get(call.id):
         mark, facts = "▸", [f"{max(0, time.time() - began):.0f} s"]
     elif call.card and call.card.is_open:
