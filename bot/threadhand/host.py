@@ -37,6 +37,7 @@ class SubmitOptions(TypedDict, total=False):
     heading: str
     budget: float
     coauthors: Sequence[Person]
+    answers_outside: bool
     info: MessageInfo
     fetch_extras: FetchExtras
 

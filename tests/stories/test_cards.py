@@ -155,6 +155,15 @@ async def test_the_group_is_pinged_again_only_if_whoever_took_the_request_up_may
 
 
 @both
+async def test_a_request_whose_last_call_failed_is_not_called_done(team):
+    await team.start()
+    missing, listing = (Reply(calls=[each]) for each in (call("read_file", path="gone"), call("glob", pattern="*")))
+    gave_up = await team.turn("read it", missing, "All done.")
+    recovered = await team.turn("read it", missing, listing, "There is none.")
+    assert (await team.settled(gave_up)).text.startswith("💬 Answered · ")
+    assert (await team.settled(recovered)).text.startswith("✅ Done")
+
+
 async def test_any_news_closes_the_card_as_it_warned_and_one_click_raises_it_again(team):
     await start_with_reviewers(team)
     team.model.script(Reply("I need a file.", shell("touch a").calls), "Still waiting.", "Made it.")

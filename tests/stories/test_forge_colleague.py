@@ -9,6 +9,7 @@ from tests.standins.forge.fixtures import GITEA, forge, gitea_server, on_forges,
 from tests.standins.model import Reply, call
 from tests.stories import unattended
 from tests.stories.bots import Process
+from tests.stories.test_notes import keep
 from tests.stories.test_pull_requests import approve, once, opened, polled, publish, pull_request, shell, start
 from threadhand.features.pull_requests import polling, watcher
 from threadhand.features.triggers import TriggerSettings
@@ -158,6 +159,31 @@ async def test_each_new_pull_request_starts_one_run_whose_answer_holds_nothing_f
     number = await forge.open_pull("new", "Something new")
     (text,) = await answers(forge, number, "")
     assert text.startswith(IN_THE_CHAT) and "Acme" not in text and len(team.model.requests) == 2
+
+
+@on_forges("github")
+async def test_a_run_that_answers_on_the_forge_is_not_told_the_teams_notes(team, forge):
+    await start_with_trigger(team, forge, "mention")
+    await keep(team, "Acme pays late", "channel")
+    team.model.script("Because of the moon.")
+    number = await forge.open_issue("Tide", "It says six.")
+    await forge.comment(number, WRITER, "@threadhand why?", issue=True)
+    await answers(forge, number, "Because of the moon.", issue=True)
+    assert "Acme" not in team.model.requests[-1].system + team.prompt
+
+    await team.turn("and here?", "Yes.")
+    assert "Acme pays late" in team.model.requests[-1].system + team.prompt
+
+
+@on_forges("github")
+async def test_a_comment_on_another_issue_does_not_count_as_the_answer(team, forge):
+    asked, other = [await forge.open_issue(title, "It says six.") for title in ("Tide", "Moon")]
+    await start_with_trigger(team, forge, "mention")
+    team.model.script(act("comment", number=other, text="See the tide."), "I told the other issue.")
+    await forge.comment(asked, WRITER, "@threadhand why?", issue=True)
+    card = await team.card(await unattended.opened(team, "The trigger"), "See the tide.")
+    await team.chat.click(team.dana, card, "Approve")
+    assert len(await answers(forge, asked, "I told the other issue.", issue=True)) == 1
 
 
 @on_forges("github")

@@ -253,7 +253,8 @@ async def test_a_one_off_whose_thread_was_deleted_in_chat_is_reported_to_its_own
     await team.start()
     team.model.script(schedule(at=in_two_hours(), prompt="Call Sam.", remind=remind), "Set.", "Called.")
     thread = await team.ask("in two hours")
-    await team.chat.click(team.dana, await team.card(thread, "Posts in"), "Approve")
+    if not remind:  # One's own reminder needs no card.
+        await team.chat.click(team.dana, await team.card(thread, "Posts in"), "Approve")
     await team.sees(thread, "Set.")
     await team.published(thread)
     (later,) = await all_schedules(team)

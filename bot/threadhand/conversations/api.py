@@ -77,6 +77,7 @@ class Conversations:
         heading: str = "",
         budget: float = 0,
         coauthors: Sequence[Person] = (),
+        answers_outside: bool = False,
         info: MessageInfo = NO_INFO,
         fetch_extras: FetchExtras | None = None,
     ) -> bool:
@@ -107,6 +108,7 @@ class Conversations:
             budget=budget,
             timezone=_known_zone(info.timezone or context.settings.timezone),
             coauthors=tuple(coauthors),
+            answers_outside=answers_outside,
         )
 
         def events() -> list[Event]:

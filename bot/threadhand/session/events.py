@@ -59,6 +59,8 @@ class Said:
     """Who wrote the quoted material that says what to change, such as a review."""
     quotes: tuple[str, ...] = ()
     """The ids of the messages and people that `quoted` comes from. Deleting one erases it: see `redaction.py`."""
+    answers_outside: bool = False
+    """The answer is posted outside the chat without a card, so the prompt must hold nothing from the chat."""
 
     @property
     def message_id(self) -> str:

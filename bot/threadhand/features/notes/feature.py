@@ -35,7 +35,8 @@ def feature(host: Host) -> Feature:
     async def before_prompt(session: Session, overview: Overview) -> None:
         # Notes are fixed for a request, so that one which is added meanwhile cannot steer work under way.
         if (request := session.state.active) and not request.rounds:
-            await session.set_prompt_part(PART, *await _prompt(notebook(session)))
+            answers_outside = any(said.answers_outside for said in request.messages.values())
+            await session.set_prompt_part(PART, *(("", ()) if answers_outside else await _prompt(notebook(session))))
 
     return Feature(
         tools=tools, before_prompt=before_prompt, prompt=lambda session: session.prompt_part(PART), commands=[COMMAND]

@@ -17,6 +17,7 @@ from threadhand.outside_events import EventSource, Listener, OutsideEvent
 from threadhand.session.request import Call
 from threadhand.session.state import State
 from threadhand.settings.schema import Settings
+from threadhand_tools.tool import Json
 from threadhand_tools.workspace.project import without_credentials
 
 log = logging.getLogger(__name__)
@@ -104,7 +105,7 @@ class PolledTriggers:
             progress.read_to = began
         trouble, settings = None, self._host.settings.for_channel(trigger.channel)
         for session, (place, since) in list(progress.waiting.items()):
-            answer = answer_of((await self._host.journals.open(session)).state, settings)
+            answer = answer_of((await self._host.journals.open(session)).state, settings, place)
             try:
                 if answer:
                     await events.answer(source, place, answer, session)
@@ -136,7 +137,7 @@ def source_of(settings: Settings, trigger: TriggerSettings) -> str:
     return without_credentials((named.source if named else in_channel.project).strip())
 
 
-def answer_of(state: State, settings: Settings) -> str | None:
+def answer_of(state: State, settings: Settings, place: str) -> str | None:
     """What to post where the run was asked for. Empty for nothing, and None while the run may still answer."""
     if state.erased_at:
         return ""
@@ -146,12 +147,19 @@ def answer_of(state: State, settings: Settings) -> str | None:
         return "" if request.stopped_by or len(state.requests) > 1 else None
     calls = [call for round in request.rounds for call in round.calls]
     done = [call.arguments or {} for call in calls if call.result and call.result.outcome == "ok"]
-    has_posted = any(arguments.get("action") in ("comment", "reply", "review") for arguments in done)
+    has_posted = any(_posts_at(place, arguments) for arguments in done)
     if request.chose_silence or has_posted or not request.final_reply:
         return ""
     # No card stands before this post, so it must hold nothing that the project's readers could not see anyway.
     is_of_the_project = len(request.messages) == 1 and all(_keeps_to_the_project(call, settings) for call in calls)
     return request.final_reply.text if is_of_the_project else IN_THE_CHAT
+
+
+def _posts_at(place: str, arguments: Json) -> bool:
+    """`place` is #12 for an issue and !12 for a pull request. A call without a number means a pull request."""
+    number = str(arguments.get("number") or "").lstrip("#!")
+    is_there = number == place[1:] if number else place.startswith("!")
+    return is_there and arguments.get("action") in ("comment", "reply", "review")
 
 
 def _keeps_to_the_project(call: Call, settings: Settings) -> bool:

@@ -136,6 +136,7 @@ class TriggerRuns:
             fetch_extras=on_its_project,
             key=firing.key if firing.thread else firing.digest,
             quoted=firing.payload,
+            answers_outside=bool(firing.place),
             heading=f"⚡ The trigger {brief(firing.name, 60)}, for {owner}: {brief(prompt, 300)}{place}",
             info=MessageInfo(firing.sent if firing.thread else 0),
         )
