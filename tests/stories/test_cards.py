@@ -157,7 +157,7 @@ async def test_the_group_is_pinged_again_only_if_whoever_took_the_request_up_may
 @both
 async def test_a_request_whose_last_call_failed_is_not_called_done(team):
     await team.start()
-    missing, listing = (Reply(calls=[each]) for each in (call("read_file", path="gone"), call("glob", pattern="*")))
+    missing, listing = (Reply(calls=[each]) for each in (call("read_file", path="gone"), call("list_directory")))
     gave_up = await team.turn("read it", missing, "All done.")
     recovered = await team.turn("read it", missing, listing, "There is none.")
     assert (await team.settled(gave_up)).text.startswith("💬 Answered · ")

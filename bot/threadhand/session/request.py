@@ -276,8 +276,9 @@ class Request:
     @property
     def is_unfinished(self) -> bool:
         """Something that the model set out to do was not done, though nobody decided against it."""
-        calls = (call for round in self.rounds for call in round.calls)
-        return bool(self.dropped_calls or self.open_steps) or any(call.decider == NOBODY for call in calls)
+        calls = [call for round in self.rounds for call in round.calls]
+        gave_up = any(call.result and call.result.outcome in ("failed", "invalid", "denied") for call in calls[-1:])
+        return bool(gave_up or self.dropped_calls or self.open_steps) or any(call.decider == NOBODY for call in calls)
 
     def steer(self, seq: int, said: Said) -> None:
         # Outside text is never a mere question: the model has read it, so it must stay among the request's messages.
