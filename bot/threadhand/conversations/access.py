@@ -58,9 +58,8 @@ async def roles_of(
     id, admins = member.person.id, set(admins_of(settings, team.admitted))
     users = {*settings.users, *admins, *(id for id, role in team.admitted.items() if role)}
     approvers = [set(ids) for ids in approver_lists(settings, where.channel, holdings, team.admitted)]
-    own_ids = await _ids_covering(member, where, platform, [users, admins, *approvers])
-    if team.admitted.get(id) == "" and own_ids.isdisjoint(settings.admins):
-        own_ids = {id}  # An admin has shut them out with `allow none`.
+    covering = await _ids_covering(member, where, platform, [users, admins, *approvers])
+    own_ids = _unless_shut_out(covering, id, settings, team)
     # Without a list every user approves, but a guest must be named as an approver.
     is_named = has_named_approvers(settings, holdings) or team.admitted.get(id) == "approver"
     return Roles(
@@ -78,7 +77,15 @@ async def has_role_anywhere(
     ids.update(id for id, role in team.admitted.items() if role)
     ids.update(id for channel in settings.channels.values() for id in channel.approvers or ())
     ids.update(id for project in settings.projects.values() for id in project.approvers or ())
-    return not (member.is_app or member.has_left) and bool(ids & await _ids_covering(member, where, platform, [ids]))
+    if member.is_app or member.has_left:
+        return False
+    covering = await _ids_covering(member, where, platform, [ids, set(settings.admins)])
+    return bool(ids & _unless_shut_out(covering, member.person.id, settings, team))
+
+
+def _unless_shut_out(covering: set[str], id: str, settings: Settings, team: TeamState) -> set[str]:
+    """After `allow none`, neither `*` nor a group covers a person, unless it makes them one of the settings' admins."""
+    return {id} if team.admitted.get(id) == "" and covering.isdisjoint(settings.admins) else covering
 
 
 async def _ids_covering(member: Member, where: Thread, platform: FrontEnd, lists: Sequence[set[str]]) -> set[str]:
