@@ -2,12 +2,14 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 
 import discord
 from cachetools import TTLCache
 
 from threadhand.adapters.discord.internals import raw_message
 from threadhand.adapters.discord.outgoing.content import is_id
+from threadhand.chat.lookups import looked_up
 from threadhand.chat.platform import Member, Readers, TryLater
 from threadhand.session.events import Person
 from threadhand.session.log import Thread
@@ -138,12 +140,13 @@ class DiscordDirectory:
 
     async def link(self, thread: Thread, viewer_id: int) -> str | None:
         try:
-            parent = await self._client.fetch_channel(int(thread.channel))
+            parent = await looked_up((NAME, thread.channel), partial(self._fresh_channel, thread.channel))
             if isinstance(parent, discord.DMChannel):
                 return parent.jump_url if any(user.id == viewer_id for user in parent.recipients) else None
             if not isinstance(parent, discord.abc.GuildChannel):
                 return None
-            viewer = await parent.guild.fetch_member(viewer_id)
+            if not (viewer := await _membership(parent.guild, viewer_id)):
+                return None
             allowed = parent.permissions_for(viewer)
             # A guest has the permissions of @everyone on paper, but sees only the voice channel of the invitation.
             is_shut_out = viewer.flags.guest and not isinstance(parent, discord.VoiceChannel)
@@ -155,6 +158,12 @@ class DiscordDirectory:
             if inner.is_private() and not allowed.manage_threads:
                 await inner.fetch_member(viewer_id)
             return inner.jump_url
+        except (discord.NotFound, discord.Forbidden):
+            return None
+
+    async def _fresh_channel(self, channel_id: str) -> Channel | None:
+        try:
+            return await self._client.fetch_channel(int(channel_id))
         except (discord.NotFound, discord.Forbidden):
             return None
 
@@ -176,7 +185,10 @@ async def inner_thread(client: discord.Client, thread: Thread) -> Channel | None
 
 
 async def _membership(guild: discord.Guild, user_id: int) -> discord.Member | None:
-    try:
-        return await guild.fetch_member(user_id)
-    except discord.NotFound:
-        return None
+    async def fetch() -> discord.Member | None:
+        try:
+            return await guild.fetch_member(user_id)
+        except discord.NotFound:
+            return None
+
+    return await looked_up((NAME, guild.id, user_id), fetch)

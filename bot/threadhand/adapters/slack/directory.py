@@ -11,6 +11,7 @@ from cachetools import LRUCache
 from threadhand.adapters.slack import links
 from threadhand.adapters.slack.api import Api, Json, Refused
 from threadhand.adapters.slack.people import Identity, Roster, member_of
+from threadhand.chat.lookups import looked_up
 from threadhand.chat.platform import ChannelInfo, Location, Member, Readers
 from threadhand.errors import Problem
 from threadhand.session.events import Person
@@ -168,7 +169,7 @@ class SlackDirectory:
         if viewer.at_home and _is_public(channel):
             return True
         try:
-            return viewer.person.id in await self._members(channel_id)
+            return viewer.person.id in await looked_up(("slack", channel_id), partial(self._members, channel_id))
         except Refused as refusal:
             if refusal.code != "channel_not_found":
                 raise
