@@ -71,7 +71,7 @@ def parse(text: str) -> list[Section]:
     at = files = 0
     while at < len(lines):
         line = lines[at]
-        has_names = line.startswith("--- ") and lines[at + 1 : at + 2] != [] and lines[at + 1].startswith("+++ ")
+        has_names = _has_names(lines[at : at + 3])
         heading = _HEADING.fullmatch(line)
         is_header = bool(heading) or line.startswith("diff --git ")
         if is_header or (has_names and (not file or file.rows)):
@@ -96,6 +96,11 @@ def parse(text: str) -> list[Section]:
             file = None
         at += 1
     return [section for section in sections if section.files or section.text.strip()]
+
+
+def _has_names(lines: list[str]) -> bool:
+    """With no hunk after them, `--- a` and `+++ b` may be changed lines of a patch that has no counts."""
+    return [line[:4] for line in lines[:2]] == ["--- ", "+++ "] and bool(_HUNK.match(lines[-1]))
 
 
 def _name(line: str) -> str:

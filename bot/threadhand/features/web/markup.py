@@ -66,12 +66,20 @@ def _adjust(tokens: Sequence[Token]) -> None:
         _adjust(token.children or ())
 
 
+def _size_of_links(tokens: Sequence[Token]) -> int:
+    """Links by reference each repeat one address, so a short text could become gigabytes of HTML."""
+    return sum(len(str(value)) for token in tokens for each in token.children or () for value in each.attrs.values())
+
+
 def markdown(text: str) -> Markup:
+    as_written = Markup('<pre tabindex="0">{}</pre>')
     if len(text) > MAX_MARKDOWN:
-        return Markup('<pre tabindex="0">{}</pre>').format(text)
+        return as_written.format(text)
     if _PLAIN.fullmatch(text):
         return Markup("<p>{}</p>").format(text)
     tokens = _parser.parse(text)
+    if _size_of_links(tokens) > MAX_MARKDOWN:
+        return as_written.format(text)
     _adjust(tokens)
     return Markup(_parser.renderer.render(tokens, _parser.options, {}))
 

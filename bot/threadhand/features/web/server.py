@@ -4,13 +4,14 @@ import asyncio
 import hmac
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from importlib.resources import files
 
 from aiohttp import web
 from yarl import URL
 
+from threadhand.chat.lookups import shared_lookups
 from threadhand.errors import Problem, Refusal, UsageProblem
 from threadhand.features.web import WebSettings, rendering
 from threadhand.features.web.live import Followers
@@ -149,7 +150,9 @@ class _Gate:
         return secret if is_proven else ""
 
     async def _signed_in(self, handler: ViewerHandler, request: web.Request) -> web.StreamResponse:
-        return await handler(await Viewer.of(self._console, self._secret(request)), request)
+        # A click may wait for minutes, so it keeps no answer of the platform's.
+        with shared_lookups() if request.method == "GET" else nullcontext():
+            return await handler(await Viewer.of(self._console, self._secret(request)), request)
 
     async def _sign_in_page(self, request: web.Request) -> web.Response:
         return rendering.html(rendering.render("sign_in.html", (), {}))

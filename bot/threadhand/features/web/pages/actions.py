@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from aiohttp import BodyPartReader, web
+from aiohttp.http import HttpProcessingError
 
 from threadhand.chat.incoming.to_events import attachments_of
 from threadhand.chat.platform import Attachment, IncomingMessage
@@ -61,7 +62,7 @@ async def read_form(request: web.Request, *, most: int, files: int = 0, file_meg
             name = unquote(part.filename)
             too_large = f"{brief(name)} is larger than {file_megabytes:g} MB (max_attachment_mb). Nothing was sent."
             posted.files.append(File(name, "", await _read(part, int(file_megabytes * 1e6), too_large)))
-    except (ValueError, AssertionError):
+    except (ValueError, AssertionError, RuntimeError, HttpProcessingError):
         raise web.HTTPBadRequest(text=DAMAGED) from None
     return posted
 

@@ -22,6 +22,10 @@ PAGE = 100
 FIRST_WINDOW_SECONDS = 3_600
 SHOWN_CHARACTERS = 2_000
 WITHHELD = "(in a thread that you cannot see)"
+_CONTENTS = (
+    *("arguments", "final_arguments", "basis", "detail", "hosts_reached", "hosts_refused"),
+    *("repository", "branch", "commit"),
+)
 
 
 class _ViewersLedger(Ledger):
@@ -38,12 +42,10 @@ class _ViewersLedger(Ledger):
             if placed.session not in self.sees:
                 row = await viewer.host.store.sessions.get(placed.session)
                 self.sees[placed.session] = bool(row and await viewer.actor_in(row.thread))
-            line = placed.line
-            if not (self.sees[placed.session] or placed.session == TEAM or viewer.actor.member.is_operator):
-                line = replace(line, arguments=WITHHELD, final_arguments="", basis="", detail="", branch="")
-                line = replace(line, hosts_reached="", hosts_refused="")
-            texts = (mask(text, viewer.host.secrets) for text in (line.arguments, line.final_arguments))
-            yield replace(placed, line=replace(line, arguments=next(texts), final_arguments=next(texts)))
+            contents: dict[str, Any] = dict.fromkeys(_CONTENTS, "") | {"arguments": WITHHELD}
+            if self.sees[placed.session] or placed.session == TEAM or viewer.actor.member.is_operator:
+                contents = {name: mask(getattr(placed.line, name), viewer.host.secrets) for name in _CONTENTS}
+            yield replace(placed, line=replace(placed.line, **contents))
 
 
 def _kinds(request: web.Request) -> Collection[str]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from threadhand.chat.lookups import shared_lookups
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Problem, Refusal
 from threadhand.features.web import rendering
@@ -73,8 +74,9 @@ class _Stream:
             follower.wake.clear()
             if follower.must_check or time.monotonic() - self._checked_at > CHECK_SECONDS:
                 follower.must_check, self._checked_at = False, time.monotonic()
-                self._viewer = await Viewer.of(self._viewer.console, self._viewer.secret)
-                self._row, self._context = await self._viewer.read(self._row.id)
+                with shared_lookups():  # Afresh, since the request's own answers are as old as the stream.
+                    self._viewer = await Viewer.of(self._viewer.console, self._viewer.secret)
+                    self._row, self._context = await self._viewer.read(self._row.id)
             await self._send_items()
             await self._send_reply()
             await asyncio.sleep(PAUSE_SECONDS)
