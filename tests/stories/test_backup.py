@@ -33,3 +33,24 @@ async def test_unpublished_work_and_an_open_card_survive_in_a_home_at_another_pa
     look = call("run_shell", command="git diff --name-only origin/HEAD $(git branch -r --list '*threadhand/*')")
     await team.turn("what is there?", Reply(calls=[look]), "A draft.", place=thread)
     assert team.results[-1].splitlines()[0] == "draft.txt"
+
+
+async def test_what_was_asked_after_the_backup_is_not_done_again(team, tmp_path):
+    team.model.respond = lambda request: "Noted."
+    await team.start()
+    thread = await team.ask("hello")
+    await team.settled(thread)
+    await threadhand("backup", tmp_path / "all.tgz")
+    for place in (thread, team.channel):
+        await team.settled(await team.ask("pay the invoice", place))
+    await team.until(lambda: len(team.model.requests) == 3)
+    await team.kill()
+    await threadhand("restore", "--yes", tmp_path / "all.tgz")
+    missed = await team.ask("written after the restore")
+
+    await team.start()
+
+    await team.sees(missed, "Noted.")
+    await team.sees(team.chat.direct(team.ada), "between the backup and its restore")
+    await team.settled(thread)
+    assert len(team.model.requests) == 4

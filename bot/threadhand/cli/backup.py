@@ -108,6 +108,8 @@ def restore(file: Path, *, confirmed: bool, keep_database: bool) -> None:
     say(f"Restored {file} to {home}{f', and its database to {server}' if server else ''}.")
     if present:
         say(f"What the home held before is in {aside}. Delete that once the bot runs well.")
+    if not keep_database:
+        say("Messages written since the backup will start nothing, since the bot may have acted on them already.")
     say("`threadhand doctor` checks the settings on this machine.")
 
 
@@ -115,6 +117,7 @@ async def _restore_database(settings: Settings) -> str:
     """Upgrades the unpacked file, and copies it to the server if the settings name one. Returns that server."""
     url = settings.database_url.get_secret_value() if settings.database_url else ""
     async with opened(settings.model_copy(update={"database_url": None})) as unpacked:
+        await unpacked.properties.note_restore()
         if locate(settings.home, url).get_backend_name() == "sqlite":
             return ""
         try:

@@ -1,5 +1,7 @@
 """Single values about the whole deployment."""
 
+import time
+
 from sqlalchemy import Connection, select
 
 from threadhand.store.database.database import Database
@@ -8,6 +10,7 @@ from threadhand.store.tables import properties
 
 PROBE_CHARACTERS = 100_000
 """As long as the longest message, by default."""
+_RESTORED_AT = "restored-at"
 
 
 class Properties:
@@ -29,6 +32,13 @@ class Properties:
             return connection.execute(update.values(value=new)).rowcount == 1
 
         return await self._database.write(work)
+
+    async def note_restore(self) -> None:
+        await self.replace(_RESTORED_AT, await self.get(_RESTORED_AT), str(time.time()))
+
+    async def restored_at(self) -> float:
+        """When the database last came from a backup, or 0. What was done until then may be missing from it."""
+        return float(await self.get(_RESTORED_AT) or 0)
 
     async def try_writing(self, name: str) -> None:
         """Commits as much as a long message needs, and keeps nothing. Raises StoreError if that fails."""

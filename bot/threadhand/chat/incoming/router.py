@@ -144,13 +144,13 @@ class MessageRouter:
             # so the gap is fetched later.
             if incoming.sent > cursor:
                 incoming = replace(incoming, sent=0)
-        await self._take(incoming)
+        await self._take(incoming, self._route)
 
     async def _take_first(self, incoming: IncomingMessage) -> None:
         """Stores a message that may begin a session. If it arrived late, reads the replies that it already has."""
         thread, gapless = incoming.thread, self._gapless
         may_be_late = incoming.sent < self._connected_at or thread.place in gapless
-        await self._take(incoming)
+        await self._take(incoming, self._route)
         has_begun = bool(await self._cursor(thread))
         gapless[thread.place] = has_begun and not may_be_late
         if has_begun:
@@ -172,12 +172,15 @@ class MessageRouter:
             await journal.append(ModelNote("Some of what was written here while you were offline may be missing."))
         # A mention that came before the bot had noted this thread as its own was answered in a session of its own.
         answered = (await journals.open(thread.place)).state.message_keys if missed and thread.own_session else ()
+        restored_at = await self._conversations.store.properties.restored_at() if missed else 0
         for incoming in missed:
             if incoming.thread == thread and incoming.id not in answered:
-                await self._take(replace(incoming, thread=thread))
+                # A message that a restored log lacks may have been acted on, so it is only context.
+                route = self._overhear if incoming.sent < restored_at else self._route
+                await self._take(replace(incoming, thread=thread), route)
         gapless[thread.place] = True
 
-    async def _take(self, incoming: IncomingMessage) -> None:
+    async def _take(self, incoming: IncomingMessage, route: Route) -> None:
         conversations, thread = self._conversations, incoming.thread
         is_called = (incoming.mentions_bot or incoming.direct) and not incoming.author.is_app
         if not is_called and not await conversations.store.sessions.get(thread.session):
@@ -187,7 +190,7 @@ class MessageRouter:
         was_erased = 0 < incoming.sent <= state.erased_at
         if incoming.id in state.message_keys or was_erased or not (is_called or has_joined):
             return
-        await self._handle(incoming, self._route)
+        await self._handle(incoming, route)
 
     async def _handle(self, incoming: IncomingMessage, route: Route) -> None:
         conversations, thread = self._conversations, incoming.thread

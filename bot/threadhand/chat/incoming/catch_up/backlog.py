@@ -8,7 +8,7 @@ from typing import Literal, Self
 from threadhand.store.store import Store
 
 Kind = Literal["known", "mentions", "channels", "threads", "person", "review"]
-Gap = Literal["too long", "refused", "too many", "old threads", "strangers"]
+Gap = Literal["too long", "refused", "too many", "old threads", "strangers", "restored"]
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Step:
 @dataclass
 class Backlog:
     first_start: float
-    """Nothing from before this is looked for: another installation may have answered it."""
+    """Nothing from before this is looked for: another installation may have answered it. A restore moves it."""
     heard_until: float
     absences: int
     """Counts starts and connections. The first connection of the first start has nothing to look for."""
@@ -72,6 +72,13 @@ class Backlog:
             kept.since = min(kept.since, step.since)
         # Requests come before reviews.
         self.steps = sorted(merged.values(), key=lambda step: step.kind == "review")
+
+    def skip_to(self, restored_at: float) -> None:
+        if self.first_start < restored_at:
+            self.first_start = restored_at
+            for step in self.steps:
+                step.since = max(step.since, restored_at)
+            self.note("restored")
 
     def note(self, gap: Gap, channel: str = "") -> None:
         if (gap, channel) not in self.gaps:

@@ -18,6 +18,7 @@ MAX_DAYS = 7
 MAX_NAMED = 10
 WORDING: dict[Gap, str] = {
     "too long": f"anything older than {MAX_DAYS} days",
+    "restored": "what was written between the backup and its restore, unless I had done it by then: check first",
     "refused": "what I could not read in {}",
     "too many": "the older messages in {}, where there were too many",
     "old threads": "replies in the oldest threads of {}, which the platform does not list",

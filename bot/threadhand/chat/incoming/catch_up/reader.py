@@ -85,6 +85,7 @@ class CatchUp:
         """
         name, oldest = self._platform.name, self._began - MAX_DAYS * 86_400
         backlog = self._backlog = await Backlog.load(self._store, name)
+        backlog.skip_to(await self._store.properties.restored_at())
         rows = await self._store.sessions.recent([name], since=oldest, limit=THREADS)
         since = max(backlog.heard_until - OVERLAP_SECONDS, backlog.first_start, oldest)
         if backlog.heard_until < oldest:
