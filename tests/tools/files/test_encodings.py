@@ -116,8 +116,9 @@ async def test_a_late_accent_decides_the_encoding_of_every_page(desk):
 
 async def test_a_character_that_the_encoding_lacks_is_refused(desk):
     (desk.root / "f").write_bytes(CSV.encode("cp1252"))
-    with pytest.raises(ToolError, match=r"seems to be Windows-1252, which has no '→'.*iconv -f Windows-1252"):
+    with pytest.raises(ToolError, match=r"seems to be Windows-1252, which has no '→'.*real encoding") as refusal:
         await desk.plan("edit_file", path="f", old_text="Ann", new_text="→")
+    assert "iconv -f" not in str(refusal.value)
 
 
 async def test_no_write_loses_bytes_that_could_not_be_decoded(desk):

@@ -14,6 +14,7 @@ from cachetools import TTLCache
 from threadhand_tools.documents.conversion import Batch, convert
 from threadhand_tools.documents.kinds import Kind
 from threadhand_tools.documents.parts import Part
+from threadhand_tools.documents.split_secrets import mask_split
 from threadhand_tools.text.secrets import MASK, mask
 from threadhand_tools.tool import ToolError
 
@@ -110,13 +111,18 @@ class Document:
 
     def _prepare(self, parts: list[Part]) -> list[list[tuple[str, int]]]:
         """Each part's chunks, with their numbers of lines."""
-        return [[self._wrapped(piece) for piece in _pieces(mask(part.text, self._secrets))] for part in parts]
+        return [[self._wrapped(piece) for piece in _pieces(self._masked(part.text))] for part in parts]
+
+    def _masked(self, text: str) -> str:
+        secrets, text = self._secrets, mask(text, self._secrets)
+        if secrets and any(sign in text for sign in "\\*`"):
+            lines = (line for piece in _pieces(text) for line in piece.splitlines(keepends=True))
+            text = "".join(_masked_despite_markdown(line, secrets) for line in lines)
+        return mask_split(text, secrets, _pieces)
 
     def _wrapped(self, text: str) -> tuple[str, int]:
         # `splitlines` ends a line at every character that a model or a chat may take for a line break.
         lines = text.splitlines()
-        if self._secrets and any(sign in text for sign in "\\*`"):
-            lines = [_masked_despite_markdown(line, self._secrets) for line in lines]
         if max(map(len, lines)) > self._width:
             lines = [piece for line in lines for piece in _wrap(line, self._width)]
         return "\n".join(lines), len(lines)

@@ -11,6 +11,10 @@ from threadhand_tools.tool import ToolError
 BOM = "\ufeff"
 UTF_8 = "utf-8"
 MAX_HEAD_BYTES = 8_000
+BEFORE_CONVERTING = (
+    "Converting from a guessed encoding can garble the file for good. To convert it, first learn its real encoding "
+    "from the project or the person, and keep the original."
+)
 _NAMES = {"cp932": "Shift_JIS", "cp949": "EUC-KR", "euc_kr": "EUC-KR", "euc_jp": "EUC-JP", "shift_jis": "Shift_JIS"}
 # Under these labels browsers read more characters, such as € and ①, than Python's codec of that name has.
 _SUPERSETS = {"gbk": "gb18030", "euc_jp": "euc_jis_2004"}
@@ -107,7 +111,7 @@ def encode(name: str, text: str, encoding: str, before: bytes) -> bytes:
         if letter := min((each for each in added if not each.isascii()), default=""):
             raise ToolError(
                 f"{name} is not valid UTF-8 and its encoding is unknown, so {letter!r} cannot be written to it. "
-                "Do without that character, or first convert the file with `iconv` in run_shell."
+                f"Do without that character. {BEFORE_CONVERTING}"
             )
     try:
         if not is_guess(encoding):
@@ -121,10 +125,10 @@ def encode(name: str, text: str, encoding: str, before: bytes) -> bytes:
             for piece in re.split(r"([\r\n]+)", text)
         )
     except UnicodeEncodeError as error:
-        known_as, verb = name_of(encoding), "seems to be" if is_guess(encoding) else "is"
+        verb = "seems to be" if is_guess(encoding) else "is"
         raise ToolError(
-            f"{name} {verb} {known_as}, which has no {error.object[error.start]!r}. Do without that character, "
-            f"or first convert the file with `iconv -f {known_as} -t UTF-8` in run_shell."
+            f"{name} {verb} {name_of(encoding)}, which has no {error.object[error.start]!r}. "
+            f"Do without that character. {BEFORE_CONVERTING}"
         ) from None
 
 

@@ -21,7 +21,16 @@ from threadhand_tools.files.editing.writing import FileWrite, current_bytes, ref
 from threadhand_tools.files.guards import CheckedPath, writable_path
 from threadhand_tools.files.safe_paths import SafePath
 from threadhand_tools.folders import Folders
-from threadhand_tools.text.encoding import BOM, decode, encode, encoding_of, has_undecodable, in_style_of, is_binary
+from threadhand_tools.text.encoding import (
+    BEFORE_CONVERTING,
+    BOM,
+    decode,
+    encode,
+    encoding_of,
+    has_undecodable,
+    in_style_of,
+    is_binary,
+)
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, ToolError
 
@@ -127,7 +136,7 @@ def _rewritten(place: SafePath, before: bytes | None, content: str) -> bytes:
     if has_undecodable(before, encoding):
         raise ToolError(
             f"{place.shown} has bytes that could not be decoded, and writing it whole would lose them. "
-            "Use edit_file, which keeps them, or first convert the file with `iconv` in run_shell."
+            f"Use edit_file, which keeps them. {BEFORE_CONVERTING}"
         )
     return encode(place.shown, in_style_of(decode(place.shown, before, encoding), content), encoding, before)
 
