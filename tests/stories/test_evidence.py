@@ -22,7 +22,7 @@ def write(path, content):
 @pytest.mark.only_on("slack", "discord")
 @on_forges("github")
 async def test_a_failed_check_goes_to_the_model_then_tops_the_card_and_runs_once_through_a_restart(team, forge):
-    check = "echo run >> ~/runs; grep seven notes.txt || { echo 1 failed; exit 3; }"
+    check = "echo run >> $SCRATCH/runs; grep seven notes.txt || { echo 1 failed; exit 3; }"
     author = "Acme Bot <bot@acme.example>"
     settings = {"check_command": check, "branch_prefix": "bot-", "commit_author": author}
     await start(team, forge, forge=None, project=str(forge.bare), features_off=["pull_requests"], **settings)
@@ -35,7 +35,7 @@ async def test_a_failed_check_goes_to_the_model_then_tops_the_card_and_runs_once
 
     await team.restart()
     await approve(team, thread)
-    assert (team.workspace(thread).parent / "home/runs").read_text() == "run\n"
+    assert (team.workspace(thread).parent / "scratch/runs").read_text() == "run\n"
     assert await git(forge.bare, "log", "-1", "--format=%an <%ae>", f"bot-{team.session(thread)}") == author
 
 

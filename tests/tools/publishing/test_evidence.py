@@ -25,26 +25,50 @@ def checked(thread, upstream):
     return make
 
 
-async def test_the_check_runs_once_on_exactly_the_tree_with_only_installed_packages_beside_it(checked):
+async def test_the_check_runs_once_on_exactly_the_tree_with_only_what_the_setup_command_installs(checked):
     check = (
-        "echo run >> ~/runs; touch made; pwd > ~/where; echo $(cat app.py .env */x/i dist/*; git log -1 --format=%s)"
+        "echo run >> $SCRATCH/runs; touch made; pwd > $SCRATCH/where;"
+        "echo $(cat app.py .env */x/i dist/* ~/runner; git log -1 --format=%s)"
     )
-    a = await checked(check, setup="echo installed > .env")
+    a = await checked(check, setup="echo installed > .env; echo real >> ~/runner")
+    await a.sh("echo planted | tee .env ~/runner")
     await a.sh(
         "echo two > app.py; mkdir -p dist node_modules/x; echo stale > dist/built; echo package > node_modules/x/i"
     )
     plan = await a.plan("publish", title="Two")
-    assert not (a.folders.home / "runs").exists() and "did not run" in plan.preview.evidence[0]
+    assert not (a.folders.scratch / "runs").exists() and "did not run" in plan.preview.evidence[0]
 
     await plan.first()
 
     plan = await a.plan("publish", title="Two")
     (evidence,) = plan.preview.evidence
     assert plan.first is None and evidence.startswith("✅ The check passed on exactly these files")
-    assert evidence.endswith("→ two installed package Change files")
-    assert (a.folders.home / "where").read_text() == f"{a.root}\n"
+    assert evidence.endswith("→ two installed real Change files")
+    assert (a.folders.scratch / "where").read_text() == f"{a.root}\n"
     assert plan.preview.paths == ("app.py",) and not (a.root / "made").exists()
-    assert (a.folders.home / "runs").read_text() == "run\n"
+    assert (a.folders.scratch / "runs").read_text() == "run\n"
+
+
+@pytest.mark.parametrize("setup", ["", "false"])
+async def test_the_card_says_when_the_check_used_the_agents_packages_and_it_never_uses_its_home(checked, setup):
+    a = await checked("test ! -e ~/planted && cat .venv/runner", setup=setup)
+    await a.sh("echo two > app.py; mkdir .venv; echo fine | tee .venv/runner ~/planted")
+    await (await a.plan("publish", title="Two")).first()
+    passed, *others, caveat = (await a.plan("publish", title="Two")).preview.evidence
+    assert passed.startswith("✅") and caveat.endswith("could be faked: .venv") and len(others) == bool(setup)
+
+
+async def test_a_check_that_could_not_start_is_tried_again(checked, monkeypatch):
+    async def no_room():
+        raise ToolError("The disk is full.")
+
+    a = await checked("true")
+    await a.sh("echo two > app.py")
+    plan = await a.plan("publish", title="Two")
+    monkeypatch.setattr(a.workspace.current.files.sandbox.disk, "check_room", no_room)
+    with pytest.raises(ToolError, match=r"could not start\. The disk is full"):
+        await plan.first()
+    assert (await a.plan("publish", title="Two")).first
 
 
 async def test_a_failure_goes_to_the_model_first_and_then_tops_the_card(checked):

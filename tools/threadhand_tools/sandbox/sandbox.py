@@ -178,10 +178,10 @@ class Sandbox:
             wrapper.append("--share-net")
         return ProcessSpec([*wrapper, "--chdir", str(cwd), "--", *argv], environment, Path("/"))
 
-    def showing(self, folder: Path, *, at: Path) -> "Sandbox":
-        """The same sandbox, except that commands find `folder` in the place of the thread's own folder `at`."""
+    def showing(self, folders: Mapping[Path, Path]) -> "Sandbox":
+        """The same sandbox, except that commands find another folder in the place of each of these own folders."""
         other = copy.copy(self)
-        other._shown = {at: folder}
+        other._shown = dict(folders)
         return other
 
     def only_downloading(self) -> "Sandbox":
@@ -229,7 +229,9 @@ class Sandbox:
         # pnpm refuses to add to a node_modules that came from another store, so a store in the project stays in use.
         has_store = (self.folders.root / ".pnpm-store").exists()
         in_home = settings.home_files(own_certificates=not is_proxied, move_pnpm_store=not has_store)
-        write_into_home(self.folders.home, in_home, copies=self.folders.private / "home-settings")
+        shown = self._shown.get(self.folders.home)
+        copies = (shown.parent if shown else self.folders.private) / "home-settings"
+        write_into_home(shown or self.folders.home, in_home, copies=copies)
 
     def _outside_own_folders(self, paths: Sequence[Path]) -> list[Path]:
         """Commands see their own folders already, and could turn a path in them into a link to anywhere."""

@@ -1,7 +1,8 @@
 """Runs a project's `check_command` on exactly the tree to be published, once for each tree.
 
 The tree is written to a folder of its own, which the command sees in the workspace's place. So a file that git
-ignores cannot make the check pass, and nothing that the check writes is published. Only installed packages are added.
+ignores cannot make the check pass, and nothing that the check writes is published. HOME starts empty, and the
+setup command installs the packages again. Only where it cannot are the thread's own added, and the card says so.
 """
 
 import asyncio
@@ -21,6 +22,7 @@ from threadhand_tools.shell.transcript import Transcript
 from threadhand_tools.tool import CallContext, ToolError, ToolLimits
 from threadhand_tools.workspace.disk import leased, remove
 from threadhand_tools.workspace.git.attributes import write_out
+from threadhand_tools.workspace.git.diffs import listing
 from threadhand_tools.workspace.publishing.commands import one_line, with_last_line
 from threadhand_tools.workspace.publishing.reading import Committable
 from threadhand_tools.workspace.publishing.submodules import filled_submodules
@@ -38,6 +40,9 @@ class CheckResult:
     last_line: str
     is_whole: bool = True
     """False if guarded files of the tree were kept from the check."""
+    borrowed: Sequence[str] = ()
+    """The thread's own installed packages that the check saw."""
+    setup_failure: str = ""
 
 
 class Check:
@@ -45,7 +50,8 @@ class Check:
         """`installed` are the ignored paths that the project's setup command made."""
         self._copy, self._files, self._installed = copy, files, installed
         self._command = copy.project.check_command.strip()
-        key = sha256(f"{files.tree} {self._command}".encode(errors="replace")).hexdigest()[:32]
+        self._setup = copy.project.setup_command.strip()
+        key = sha256(f"{files.tree} {self._setup}\0{self._command}".encode(errors="replace")).hexdigest()[:32]
         self._stored = copy.repository.path / "checks" / key
         self.result = self._load()
 
@@ -64,21 +70,21 @@ class Check:
         files = "exactly these files" if self.result.is_whole else "these files, less those that a rule guards"
         failure = self.result.failure
         outcome = f"❌ The check failed on {files} ({failure})" if failure else f"✅ The check passed on {files}"
-        return [with_last_line(f"{outcome}: {command}", self.result.last_line)]
+        lines = [with_last_line(f"{outcome}: {command}", self.result.last_line)]
+        if self.result.setup_failure:
+            lines.append(f"⚠️ The setup command failed on these files, before the check ({self.result.setup_failure}).")
+        if self.result.borrowed:
+            names = listing(self.result.borrowed, most=3)
+            lines.append(f"⚠️ The check used installed files that the agent can change, so it could be faked: {names}")
+        return lines
 
     async def run(self, context: CallContext) -> None:
-        """Raises `ToolError` if the check fails. A check that is cancelled stores nothing."""
+        """Raises `ToolError` if the check fails. A check that is cancelled, or cannot start, stores nothing."""
         folder = self._copy.repository.path / "check"
         async with leased(folder.with_suffix(".lock")):
             if self._load():
                 return  # Another worker has run it meanwhile.
             try:
-                await remove(folder)
-                await write_out(self._copy.repository, self._files.tree, folder)
-                filled = await filled_submodules(self._copy.repository, self._files.tree)
-                for path in filled:
-                    (folder / path).rmdir()
-                await asyncio.to_thread(_link, self._copy.folders.root, [".git", *filled, *self._packages()], folder)
                 result, output = await self._run_in(folder, context)
             except OSError as error:
                 raise ToolError(
@@ -91,7 +97,8 @@ class Check:
         if result.failure:
             raise ToolError(
                 f"Not published: the project's check `{self._command}` failed ({result.failure}). It ran on the files "
-                f"that git would commit, less guarded ones, with no ignored file but installed packages.\n{output}\n"
+                "that git would commit, less guarded ones, with an empty HOME and no ignored file but installed "
+                f"packages.\n{output}\n"
                 "Mend that and publish again. If you publish the same files again, the card shows the failure."
             )
 
@@ -100,25 +107,53 @@ class Check:
         # The check runs the agent's code without a card, so it must not see what a command would have to ask for.
         guarded = await asyncio.to_thread(guarded_files, folders, context) if context.guarded_paths else []
         own = [path.relative_to(folders.root) for path in guarded if path.is_relative_to(folders.root)]
-        removed = [path for path in own if await asyncio.to_thread(_remove_from, folder, path)]
         cover = [path for path in guarded if not path.is_relative_to(folders.root)]
+        setup_failure = setup_output = ""
+        if self._setup:
+            is_whole = await self._lay_out(folder, [], own)
+            setup_failure, _, setup_output = await self._job("setup_command", self._setup, folder, cover, context)
+        # The setup command gets no credential here, so one that needs a private registry fails.
+        borrowed = self._packages() if setup_failure or not self._setup else []
+        if setup_failure or not self._setup:
+            is_whole = await self._lay_out(folder, borrowed, own)
+        failure, last_line, output = await self._job("check_command", self._command, folder, cover, context)
+        if setup_failure:
+            output += f"\nBefore it, the setup command had failed on the same files:\n{setup_output}"
+        return CheckResult(failure, last_line, is_whole, borrowed, setup_failure), output
+
+    async def _lay_out(self, folder: Path, packages: Sequence[str], guarded: Sequence[Path]) -> bool:
+        """Makes the check's workspace and its HOME. False if guarded files of the tree are left out."""
+        work = folder / "work"
+        await remove(folder)
+        (folder / "home").mkdir(parents=True)
+        await write_out(self._copy.repository, self._files.tree, work)
+        filled = await filled_submodules(self._copy.repository, self._files.tree)
+        for path in filled:
+            (work / path).rmdir()
+        await asyncio.to_thread(_link, self._copy.folders.root, [".git", *filled, *packages], work)
+        removed = [path for path in guarded if await asyncio.to_thread(_remove_from, work, path)]
+        return all(path.name == ".git" for path in removed)
+
+    async def _job(
+        self, setting: str, line: str, folder: Path, cover: Sequence[Path], context: CallContext
+    ) -> tuple[str, str, str]:
+        """How the line failed, if it did; its last line of output; and the output for the model."""
+        folders = self._copy.folders
         transcript = Transcript(folders.scratch, _OUTPUT, context.secrets)
-        sandbox = self._copy.sandbox.showing(folder, at=folders.root).only_downloading()
-        env = {"CI": "true"}
-        job = Job(
-            self._command, sandbox, folders.root, env, transcript, interactive=False, read_only=False, cover=cover
-        )
-        heading = f"Running the check: {one_line(self._command)}"
-        context.progress(heading)
+        sandbox = self._copy.sandbox.showing({folders.root: folder / "work", folders.home: folder / "home"})
+        sandbox, env = sandbox.only_downloading(), {"CI": "true"}
+        job = Job(line, sandbox, folders.root, env, transcript, interactive=False, read_only=False, cover=cover)
+        context.progress(f"Running the check: {one_line(line)}")
         try:
             await job.wait(MAX_CHECK_SECONDS, lambda output: None)
             code = None if job.stopped else job.code
             await job.stop(f"it took over {MAX_CHECK_SECONDS // 60} minutes")
         finally:
-            hosts = await job.audit("check_command")
+            hosts = await job.audit(setting)
+        if job.pid is None:
+            raise ToolError(f"Not published: the check could not start. {job.stopped}. Mend that, and publish again.")
         failure = job.stopped if code is None else f"exit code {code}" if code else ""
-        result = CheckResult(failure, transcript.last_line, is_whole=all(path.name == ".git" for path in removed))
-        return result, f"{transcript.take()}\n{hosts.note}".strip()
+        return failure, transcript.last_line, f"{transcript.take()}\n{hosts.note}".strip()
 
     def _packages(self) -> list[str]:
         return [
