@@ -10,6 +10,10 @@ from threadhand_tools.workspace.undo import Undone
 MAX_LISTED = 20
 LEFT = "Left as they are, because somebody or something else has changed them too:"
 UNSAVED = "Not restored, because no snapshot holds ignored files, files over 50 MB or those of a submodule:"
+LOST = (
+    "Not restored, because no snapshot holds git's branches, stashes or nested repositories. "
+    "`git branch NAME ID` or `git stash apply ID` may still bring one back:"
+)
 BY_OTHERS = "Left as they are, because they changed between the request's calls, by hand or by a background process:"
 
 
@@ -28,7 +32,7 @@ def report_undo(undone: Undone, by: Person, secrets: Sequence[str], *, is_redo: 
 
 
 def report_exceptions(undone: Undone, secrets: Sequence[str]) -> list[Event]:
-    parts = [(LEFT, undone.left), (UNSAVED, undone.unsaved), (BY_OTHERS, undone.by_others)]
+    parts = [(LEFT, undone.left), (UNSAVED, undone.unsaved), (LOST, undone.lost), (BY_OTHERS, undone.by_others)]
     events = [event for text, paths in parts if paths for event in _told(text, paths, secrets)]
     return [*events, *_told(" ".join(undone.notes), [], secrets)] if undone.notes else events
 

@@ -185,3 +185,33 @@ def test_only_the_bot_writes_credit_in_a_commit():
 )
 def test_each_refusal_of_a_forge_has_its_own_cure(complaint, cure):
     assert cure in cure_for(complaint, with_token=True, to_fork=False)
+
+
+async def test_what_the_copys_own_git_leaves_out_is_named_and_not_published(a, upstream):
+    await a.sh(
+        "printf 'notes*\\nlocal/\\n' >> .git/info/exclude; mkdir local new; truncate -s 51M notes.bin;"
+        "echo x | tee local/a new/notes new/code notes.kept app.py docs/guide.md; git add -f notes.kept;"
+        "git update-index --skip-worktree app.py; git update-index --assume-unchanged docs/guide.md"
+    )
+    plan = await a.plan("publish", title="Some")
+    await plan.run()
+    assert plan.preview.paths == ("new/code", "notes.kept")
+    assert git(upstream.bare, "diff", "--name-only", "trunk", "threadhand/a") == "new/code\nnotes.kept"
+    assert plan.preview.warnings[0].endswith(": app.py, docs/guide.md, local/a, new/notes, notes.bin.")
+
+
+async def test_a_sparse_checkout_deletes_nothing_even_after_an_undo(a):
+    await a.sh("git sparse-checkout set other; echo two > app.py; test ! -e docs")
+    change = await a.workspace.snapshot()
+    await a.sh("touch extra")
+    await a.undo(change)
+    preview = (await a.plan("publish", title="Two")).preview
+    assert (preview.paths, preview.warnings) == (("app.py",), ())
+
+
+async def test_content_that_only_the_index_has_is_shown_or_refused(a):
+    await a.sh("echo staged > app.py; git add app.py; git update-index --skip-worktree app.py; echo one > app.py")
+    with pytest.raises(ToolError, match=r"app\.py.*--no-skip-worktree"):
+        await a.plan("publish", title="Hidden")
+    await a.sh("echo staged > copy")
+    assert "-one\n+staged" in (await a.plan("publish", title="Hidden")).preview.body

@@ -110,6 +110,21 @@ async def test_an_undo_that_cannot_bring_the_repository_back_is_not_whole(termin
     assert "gone" in undone.notes[0] and not undone.is_whole
 
 
+async def test_lost_branches_stashes_and_nested_repositories_are_named(thread, upstream):
+    a = thread(upstream.project)
+    stash = "echo $n > app.py; git stash -q"
+    nest = "git init -q $n; touch $n/f; git -C $n add f; git -C $n commit -qm First"
+    await request(a, f"for n in gone moved kept; do git branch $n; {stash}; {nest}; done")
+    dropped, head = (await a.sh("git rev-parse stash@{1} HEAD")).split()
+    assert (await a.undo(await request(a, "git checkout -qb new; git branch -D threadhand/a; touch x"))).is_whole
+    damage = "git branch -D gone; git stash drop stash@{1}; rm -rf gone; git -C moved commit --allow-empty -qm Next"
+
+    undone = await a.undo(await request(a, damage))
+
+    assert undone.lost == [f"branch gone, at {head[:12]}", "gone/.git", "moved/.git", f"stash {dropped[:12]}"]
+    assert (undone.files, undone.is_whole) == (["gone/f"], False)
+
+
 async def test_an_ignored_file_that_an_older_one_has_replaced_is_named(terminal):
     await request(terminal, "echo mine > .env; echo example > example; sleep 0.05")
     assert (await terminal.undo(await request(terminal, "sleep 0.05; cp -p example .env"))).unsaved == [".env"]
@@ -185,7 +200,8 @@ async def test_any_run_of_requests_is_undone_and_redone_exactly(thread, seed):
     for first in dice.sample(range(8), 4):
         for nested in list(a.root.glob("*/.git")):
             shutil.rmtree(nested)
-        assert (await a.undo(*changes[first:], name=f"undo{first}")).is_whole
+        undone = await a.undo(*changes[first:], name=f"undo{first}")
+        assert not (undone.left or undone.unsaved or undone.lacks_more)
         assert contents(a.root) == states[first]
         await a.undo(f"undo{first}")
         assert contents(a.root) == states[-1]

@@ -11,6 +11,7 @@ from pathlib import Path
 from threadhand_tools.atomic import write_atomically
 from threadhand_tools.tool import Json
 from threadhand_tools.workspace.git.worktree import Reading
+from threadhand_tools.workspace.history import history_of
 from threadhand_tools.workspace.record import Record
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
@@ -43,6 +44,8 @@ class Change:
     is_undo: bool = False
     left: list[str] = field(default_factory=list)
     """Of an undo: the paths that it left as they were, because they had changed since."""
+    history: dict[str, str] = field(default_factory=dict)
+    """As `history_of` gave it before the change."""
 
 
 class Changes:
@@ -79,6 +82,7 @@ class Changes:
         else:
             unsaved = [os.fsdecode(path) for path in (*reading.ignored, *reading.skipped)]
             change = Change(reading.tree, reading.tree, git, git, unsaved, time.time_ns(), upstream=record.upstream)
+            change.history = await history_of(self._copy, reading.tree)
         change.is_open = True
         await asyncio.to_thread(self.save, name, change)
 

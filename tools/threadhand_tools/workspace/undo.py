@@ -17,6 +17,7 @@ from threadhand_tools.workspace.git.programs import Failed
 from threadhand_tools.workspace.git.repository import FILE_MODES, Repository, TreeEntry
 from threadhand_tools.workspace.git.status import is_among
 from threadhand_tools.workspace.git.worktree import Reading
+from threadhand_tools.workspace.history import history_of
 from threadhand_tools.workspace.record import Record
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
@@ -40,10 +41,12 @@ class Undone:
     """Sentences on what else the undo did not reach."""
     lacks_more: bool = False
     """One of `notes` tells of a change that stays."""
+    lost: list[str] = field(default_factory=list)
+    """The branches and stashes that are gone, and the nested repositories that are gone or have moved on."""
 
     @property
     def is_whole(self) -> bool:
-        return not (self.left or self.unsaved or self.lacks_more)
+        return not (self.left or self.unsaved or self.lacks_more or self.lost)
 
 
 async def take_back(copy: WorkingCopy, record: Record, changes: Sequence[Change], name: str) -> Undone:
@@ -76,7 +79,9 @@ async def take_back(copy: WorkingCopy, record: Record, changes: Sequence[Change]
     files = [path for path in await repository.differing(undo.before, undo.after) if path not in untouched]
     by_others = {readable(path) for change in changes for path in change.by_others} - {*files, *untouched}
     unsaved = await _unsaved(copy, root, now, changes[0])
-    return Undone(files, sorted(untouched), sorted(by_others), unsaved, notes, lacks_more=_DAMAGED in notes)
+    history = await history_of(copy, changes[0].before) if changes[0].history else {}
+    lost = sorted(text for key, text in changes[0].history.items() if key not in history)
+    return Undone(files, sorted(untouched), sorted(by_others), unsaved, notes, _DAMAGED in notes, lost)
 
 
 async def _plan(repository: Repository, root: Path, now: Reading, changes: Sequence[Change]) -> tuple[str, list[str]]:

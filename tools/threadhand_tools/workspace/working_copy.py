@@ -13,6 +13,7 @@ from threadhand_tools.sandbox.sandbox import Sandbox
 from threadhand_tools.tool import ToolError
 from threadhand_tools.workspace.cleanup import LOCK, unpack
 from threadhand_tools.workspace.copy import borrow_from, build, install, rebuild_own_repository
+from threadhand_tools.workspace.deletions import note_deletions
 from threadhand_tools.workspace.git.checkout import Checkout
 from threadhand_tools.workspace.git.mirror import Mirror, located
 from threadhand_tools.workspace.git.origin import Origin
@@ -98,6 +99,8 @@ class WorkingCopy:
             record.base = reading.tree
             record.save(self.repository)
         await self.note_merges(record)
+        if record.source:
+            await note_deletions(self.repository, self.folders.root, record.base or EMPTY_TREE, reading.tree)
         return reading
 
     async def note_merges(self, record: Record) -> None:

@@ -70,6 +70,7 @@ class Workspace:
         self.current = self.projects[0]
         """The project in which commands start, and which `sync` and `publish` act on."""
         self._running_calls = 0
+        self._just_begun = ""
         self._untracked: set[str] = set()
         """The changes of which a part could not be read."""
 
@@ -157,6 +158,7 @@ class Workspace:
     async def snapshot(self) -> str:
         """Begins a request's change, and returns its name. Run each call that can change files inside `tracking`."""
         await self._begin(name := secrets.token_hex(8))
+        self._just_begun = name
         return name
 
     @asynccontextmanager
@@ -166,6 +168,7 @@ class Workspace:
         try:
             with self._noting_failure(change):
                 await self._begin(change)
+            await self._read_between_calls(change)
             yield
         finally:
             self._running_calls -= 1
@@ -211,6 +214,7 @@ class Workspace:
                 whole.left += self._named(project, undone.left, may_read)
                 whole.by_others += self._named(project, undone.by_others, may_read)
                 whole.unsaved += self._named(project, undone.unsaved, may_read)
+                whole.lost += self._named(project, undone.lost, may_read)
                 whole.notes += [self._about(project, note) for note in undone.notes]
                 whole.lacks_more |= undone.lacks_more
         return whole
@@ -232,6 +236,16 @@ class Workspace:
                 continue
             async with project.files.open() as record:
                 await project.changes.begin(record, change)
+
+    async def _read_between_calls(self, change: str) -> None:
+        """Lets a publish card tell which commands ran after a deletion. A first call has just had a reading."""
+        is_first, self._just_begun = change == self._just_begun, ""
+        for project in () if is_first else self.projects:
+            files = project.files
+            if project.source and not (files.project.check_command and files.sandbox.enabled):
+                with suppress(ToolError):  # A publish reports a workspace that cannot be read.
+                    async with files.open() as record:
+                        await files.read(record)
 
     @contextmanager
     def _noting_failure(self, change: str) -> Iterator[None]:

@@ -84,7 +84,11 @@ class Checkout:
         await self.git("update-ref", "-m", "undo", "--no-deref", ref, commit)
         if ref != "HEAD":
             await self.git("symbolic-ref", "HEAD", ref)
-        await self.git("read-tree", commit)
+        try:
+            # This keeps the marks of a sparse checkout, without which its absent files would count as deleted.
+            await self.git("read-tree", "--reset", commit)
+        except Failed:  # The index is damaged.
+            await self.git("read-tree", commit)
         await self.git("merge", "--quit")
         with suppress(Failed):  # This fails unless a rebase is under way.
             await self.git("rebase", "--quit")

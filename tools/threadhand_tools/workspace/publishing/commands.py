@@ -2,12 +2,12 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Sequence
 
 from threadhand_tools.tool import CommandRun
-from threadhand_tools.workspace.git.repository import Repository
+from threadhand_tools.workspace.deletions import last_deletion, newest_ctime
+from threadhand_tools.workspace.record import Record
+from threadhand_tools.workspace.working_copy import WorkingCopy
 
 MAX_LISTED = 4
 MAX_COMMAND = 110
@@ -15,14 +15,15 @@ MAX_LAST_LINE = 100
 NONE_RAN = "⚠️ No command ran after the last change."
 
 
-async def last_change(repository: Repository, root: Path, base: str, tree: str) -> float:
-    """When a file of `tree` was last written, or one of `base` was deleted.
+async def last_change(copy: WorkingCopy, record: Record, tree: str) -> float:
+    """When a file of `tree` was last written, or any file was deleted. Call it inside `copy.open`.
 
     The kernel sets a file's ctime and no command can put it back, so this also sees a change that was reverted.
     """
-    present = await repository.raw("ls-tree", "-r", "-z", "--name-only", tree)
-    deleted = await repository.raw("diff-tree", "-r", "-z", "--name-only", "--diff-filter=D", base, tree)
-    return await asyncio.to_thread(_newest_ctime, os.fsencode(root), (present + deleted).split(b"\0")[:-1])
+    await copy.read(record)
+    present = await copy.repository.raw("ls-tree", "-r", "-z", "--name-only", tree)
+    written_at = await asyncio.to_thread(newest_ctime, os.fsencode(copy.folders.root), present.split(b"\0")[:-1])
+    return max(written_at, last_deletion(copy.repository))
 
 
 def commands_since(commands: Sequence[CommandRun], changed_at: float) -> list[str]:
@@ -38,11 +39,22 @@ def commands_since(commands: Sequence[CommandRun], changed_at: float) -> list[st
     return [f"Commands after the last change{rest}:", *described]
 
 
+def cut_commands(commands: Sequence[CommandRun], lines: Sequence[str]) -> list[str]:
+    """The commands of which `lines` lack the middle, where a `|| true` could hide as well."""
+    long = dict.fromkeys(run.command for run in commands if len(_flat(run.command)) > MAX_COMMAND)
+    return [_flat(command) for command in long if any(one_line(command) in line for line in lines)]
+
+
+def _flat(command: str) -> str:
+    return " ␊ ".join(" ".join(line.split()) for line in command.strip().splitlines())
+
+
 def one_line(command: str) -> str:
     """The end of a long command stays, because `|| true` would stand there."""
-    text = " ␊ ".join(" ".join(line.split()) for line in command.strip().splitlines())
-    half = MAX_COMMAND // 2
-    return text if len(text) <= MAX_COMMAND else f"{text[:half]} … {text[-half:]}"
+    text, half = _flat(command), MAX_COMMAND // 2 - 10
+    return (
+        text if len(text) <= MAX_COMMAND else f"{text[:half]} [{len(text) - 2 * half:,} characters cut] {text[-half:]}"
+    )
 
 
 def with_last_line(text: str, last_line: str) -> str:
@@ -59,14 +71,3 @@ def _describe(run: CommandRun, changed_at: float) -> str:
     if run.started_at < changed_at:
         outcome += ", began before the last change"
     return with_last_line(f"{outcome}: {one_line(run.command)}", run.last_line)
-
-
-def _newest_ctime(root: bytes, names: Iterable[bytes]) -> float:
-    newest = 0.0
-    for name in names:
-        # A deletion leaves its time on the nearest folder that is still there.
-        while not os.path.lexists(path := os.path.join(root, name)) and name:
-            name = os.path.dirname(name)
-        with suppress(OSError):
-            newest = max(newest, os.lstat(path).st_ctime)
-    return newest

@@ -12,6 +12,7 @@ from threadhand_tools.workspace.git.repository import Repository
 from threadhand_tools.workspace.guarded import MayRead, shown_names
 from threadhand_tools.workspace.publishing.attention import by_need_of_a_look, weakened_tests
 from threadhand_tools.workspace.publishing.check import Check
+from threadhand_tools.workspace.publishing.commands import cut_commands
 from threadhand_tools.workspace.publishing.reading import Committable
 from threadhand_tools.workspace.publishing.refusals import refuse_conflict_markers, refuse_secrets
 from threadhand_tools.workspace.record import Record
@@ -60,6 +61,8 @@ async def preview_of(
     parts = [f"Push to {commit.branch} of {record.destination}, as {commit.author}", indented(commit.message)]
     # A card cuts its warnings short, so the body has them whole.
     parts += map(indented, warnings)
+    if cut := cut_commands(context.commands(), ran):
+        parts += ["The commands that are cut above, whole:", *map(indented, cut)]
     if last_published and not record.pull:
         parts += await _since(repository, last_published, commit, context.may_read)
     parts.append(await asyncio.to_thread(_shown, files, context.may_read) or "No file differs.")

@@ -87,7 +87,7 @@ class Publisher:
                 check = Check(copy, files, record.installed)
                 ran = check.evidence()
                 if not check.result:
-                    changed_at = await last_change(copy.repository, copy.folders.root, files.base, files.tree)
+                    changed_at = await last_change(copy, record, files.tree)
                     ran += commands_since(context.commands(), changed_at)
                 left_out = left_out_of(files, self._still_there(context.written()), may_read)
                 preview = await preview_of(origin, commit, left_out, ran, context)
@@ -149,10 +149,11 @@ class Publisher:
     async def _require_kept(self, record: Record, also_in: str) -> None:
         files = await read_as_committed(self._copy, record)
         kept = [await self._copy.repository.resolve(each, "tree") for each in (files.base, record.published, also_in)]
-        if files.tree not in kept or files.omitted:
+        if files.tree not in kept or files.omitted or files.held_back:
             raise ToolError(
                 "The workspace has unpublished changes, which a checkout would replace. "
-                "Publish them, or set them aside with `git stash --include-untracked`."
+                "Publish them, or set them aside with `git stash --include-untracked`. "
+                "Move away any file that only .git/info/exclude or skip-worktree hides."
             )
 
     def _still_there(self, written: Sequence[str]) -> list[str]:

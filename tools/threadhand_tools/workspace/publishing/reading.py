@@ -14,6 +14,7 @@ from threadhand_tools.workspace.git.mirror import is_git
 from threadhand_tools.workspace.git.programs import Failed
 from threadhand_tools.workspace.git.repository import SUBMODULE_MODE, Repository, TreeEntry
 from threadhand_tools.workspace.guarded import MayRead, shown_names
+from threadhand_tools.workspace.publishing.own_settings import obeying_own_git
 from threadhand_tools.workspace.publishing.submodules import declared_urls, written_submodules
 from threadhand_tools.workspace.record import Record
 from threadhand_tools.workspace.working_copy import WorkingCopy
@@ -21,6 +22,7 @@ from threadhand_tools.workspace.working_copy import WorkingCopy
 TOO_LARGE = "new files over 50 MB and unreadable files cannot be published"
 IN_LFS = "the project keeps them in Git LFS, which the bot does not use"
 IN_SUBMODULE = "a submodule is another repository"
+HELD_BACK = "the copy's git is set to pass over them (.git/info/exclude, skip-worktree or assume-unchanged)"
 _UNFINISHED = {"rebase-merge": "rebase", "rebase-apply": "rebase", "sequencer": "cherry-pick"}
 _INDEX_ENTRY = re.compile(rb"(\d{6}) ([0-9a-f]{40}) ([0-3])\t([^\0]+)\0")
 _CONFLICTED_ENTRY = re.compile(rb"(?:\A|\0)\d{6} [0-9a-f]{40} [1-3]\t([^\0]+)")
@@ -37,9 +39,11 @@ class Committable:
     unmerged: Sequence[str] = ()
     unfinished: str = ""
     """The git command that has stopped half way, such as `rebase`."""
+    held_back: Sequence[str] = ()
+    """The changed files that git would not take either, for a reason that no diff shows."""
 
     def omissions(self, may_read: MayRead) -> tuple[str, ...]:
-        by_reason: dict[str, list[str]] = {}
+        by_reason: dict[str, list[str]] = {HELD_BACK: list(self.held_back)} if self.held_back else {}
         for path, reason in self.omitted.items():
             by_reason.setdefault(reason, []).append(path)
         return tuple(
@@ -61,6 +65,7 @@ async def read_as_committed(copy: WorkingCopy, record: Record) -> Committable:
         index = await copy.checkout.raw("ls-files", "-z", "--stage")
     tracked = await _tree_of(repository, index) if index else base
     reading = await copy.snapshots.take([tracked])
+    reading, held_back = await obeying_own_git(copy, reading, tracked) if index else (reading, [])
     tree = await _with_submodules_of(repository, reading.tree, tracked, base)
     tree, in_lfs = await converted(repository, base, tree)
     omitted = {
@@ -69,7 +74,7 @@ async def read_as_committed(copy: WorkingCopy, record: Record) -> Committable:
         **dict.fromkeys(await written_submodules(repository, root, tree, copy.sandbox), IN_SUBMODULE),
     }
     unmerged = _decoded(list(dict.fromkeys(_CONFLICTED_ENTRY.findall(index))))
-    return Committable(base, tree, omitted, _decoded(reading.ignored), unmerged, _unfinished(root))
+    return Committable(base, tree, omitted, _decoded(reading.ignored), unmerged, _unfinished(root), held_back)
 
 
 async def _tree_of(repository: Repository, index: bytes) -> str:
