@@ -1,7 +1,7 @@
 """Untrusted Markdown and code as HTML. These are the only functions whose result a template does not escape."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from html import escape
 from pathlib import PurePosixPath
@@ -21,6 +21,7 @@ MAX_HIGHLIGHTED = 60_000
 MAX_HIGHLIGHTED_LINE = 1_000
 """Some lexers take quadratic time on one long line."""
 _PLAIN = re.compile(r"[^\W\d_][^\n\r\0\\`*_\[<&~|]*")
+_HOST = re.compile(r"\w+://+(?:[^/?#]*@)?([^/?#]+)")
 _CLASSES = (
     (Comment, "c"),
     (String, "s"),
@@ -52,6 +53,18 @@ def _fence(text: str, language: str, attributes: str) -> str:
 _parser = _Parser("js-default", {"highlight": _fence, "breaks": True}).disable("image")
 
 
+def _with_hosts(tokens: Sequence[Token]) -> Iterator[Token]:
+    """A link's words can pass for another address, and a phone shows no tooltip. So its host follows it."""
+    address = ""
+    for token in tokens:
+        yield token
+        if token.type == "link_open":
+            address = str(token.attrs["href"])
+        elif token.type == "link_close":
+            host = _HOST.match(address)
+            yield Token("text", "", 0, content=f" ({host[1] if host else address})")
+
+
 def _adjust(tokens: Sequence[Token]) -> None:
     for token in tokens:
         if token.type == "link_open":
@@ -63,7 +76,9 @@ def _adjust(tokens: Sequence[Token]) -> None:
         # The content policy forbids the style with which a cell is aligned.
         if style := token.attrs.pop("style", None):
             token.attrs["class"] = str(style).replace("text-align:", "align-")
-        _adjust(token.children or ())
+        if token.children:
+            token.children = list(_with_hosts(token.children))
+            _adjust(token.children)
 
 
 def _size_of_links(tokens: Sequence[Token]) -> int:

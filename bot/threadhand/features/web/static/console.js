@@ -39,12 +39,16 @@ function showDialog(content) {
 
 // ---- Drafts. They last as long as the tab, through reloads, outages and a new sign-in.
 
-const draftKey = (name) => `${location.pathname} ${name}`;
+const draftKey = (name, page = location.pathname) => `${page} ${name}`;
 const randomKey = () => [...crypto.getRandomValues(new Uint8Array(16))].map((n) => n.toString(16).padStart(2, "0")).join("");
 
 document.addEventListener("input", ({ target }) => {
   if (target.dataset.draft) sessionStorage[draftKey(target.dataset.draft)] = target.value;
-  if (target.closest(".note")) countNotes();
+  if (target.closest(".note")) {
+    // A line can stand both in what is new and in the whole branch, and has one note.
+    for (const twin of $$(".note textarea")) if (twin !== target && twin.dataset.draft === target.dataset.draft) twin.value = target.value;
+    countNotes();
+  }
   if (target.closest(".composer")) messageKey = randomKey();
 });
 
@@ -67,7 +71,7 @@ document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (form.getAttribute("method") !== "post") return;
   event.preventDefault();
-  if (form.ariaBusy === "true") return;
+  if (form.ariaBusy === "true" || asksAboutNotes(form, event.submitter)) return;
   const body = new FormData(form, event.submitter);
   const isComposer = form.matches(".composer");
   if (isComposer) {
@@ -212,11 +216,28 @@ document.addEventListener(
 
 const NOTE = "note ";
 const noteName = (number) => `${NOTE}${number.closest("[data-path]").dataset.path}:${number.dataset.line}`;
-const noteKeys = () => Object.keys(sessionStorage).filter((key) => key.startsWith(draftKey(NOTE)) && sessionStorage[key].trim());
+const noteKeys = (page) => Object.keys(sessionStorage).filter((key) => key.startsWith(draftKey(NOTE, page)) && sessionStorage[key].trim());
 
-function notesAsText() {
-  const keys = noteKeys().sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
-  return keys.map((key) => `${key.slice(draftKey(NOTE).length)}: ${sessionStorage[key].trim()}`).join("\n\n");
+function notesAsText(page) {
+  const keys = noteKeys(page).sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+  return keys.map((key) => `${key.slice(draftKey(NOTE, page).length)}: ${sessionStorage[key].trim()}`).join("\n\n");
+}
+
+const unsentNotes = (text) => [make("h2", { textContent: "Your notes are not sent" }), make("pre", { textContent: text, tabIndex: 0 })];
+
+// Only "Send notes" takes them along, so a card's other buttons ask first.
+function asksAboutNotes(form, button) {
+  const card = form.matches(".buttons") && form.closest(".decision, .open");
+  if (!card) return false;
+  const pages = card.matches(".decision") ? [location] : $$("a[href*='/cards/']", card);
+  const text = pages.map((page) => notesAsText(page.pathname)).filter(Boolean).join("\n\n");
+  if (!text) return false;
+  const [content, again] = [new DocumentFragment(), form.cloneNode()];
+  again.append(make("button", { name: button.name, value: button.value, textContent: `${button.textContent} without them` }));
+  const advice = make("p", { textContent: "The agent gets them only when you send them from the review." });
+  content.append(...unsentNotes(text), advice, again);
+  showDialog(content);
+  return true;
 }
 
 function noteRow(number) {
@@ -346,6 +367,7 @@ async function offerSignIn(form) {
 
 prepare(document);
 if ($("#notes")) countNotes();
+else if (noteKeys().length) $(".facts").append(...unsentNotes(notesAsText()));
 if ($("#sign-in")) {
   offerSignIn($("#sign-in"));
   addEventListener("hashchange", () => offerSignIn($("#sign-in")));
