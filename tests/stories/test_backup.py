@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from tests.cli.programs import threadhand
-from tests.standins.model import Reply, call
+from tests.standins.model import Hold, Reply, call
+from tests.stories.unattended import approved, in_two_hours, make_due
 from tests.tools.workspace.conftest import Upstream
 
 
@@ -54,3 +55,24 @@ async def test_what_was_asked_after_the_backup_is_not_done_again(team, tmp_path)
     await team.sees(team.chat.direct(team.ada), "between the backup and its restore")
     await team.settled(thread)
     assert len(team.model.requests) == 4
+
+
+@pytest.mark.only_on("slack")
+async def test_a_request_that_was_under_way_and_a_run_that_was_due_are_not_done_again(team, tmp_path):
+    await team.start()
+    _, _, once = await approved(team, at=in_two_hours(), prompt="Pay the invoice.")
+    asked = len(team.model.requests) + 1
+    team.model.script(Reply("Deploying", hold=Hold()))
+    thread = await team.ask("deploy")
+    await team.until(lambda: len(team.model.requests) == asked)
+    await team.kill()
+    await make_due(team, once.id)
+    await threadhand("backup", tmp_path / "all.tgz")
+    await threadhand("restore", "--yes", tmp_path / "all.tgz")
+
+    await team.start()
+
+    await team.sees(thread, "restored from a backup")
+    await team.sees(team.chat.direct(team.dana), "may have done this run already")
+    await team.settled(thread)
+    assert len(team.model.requests) == asked

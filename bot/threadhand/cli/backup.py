@@ -20,13 +20,15 @@ from threadhand.cli.output import agrees, complain, is_interactive, say
 from threadhand.cli.records import opened
 from threadhand.errors import Problem, UsageProblem
 from threadhand.locks import sole_use
+from threadhand.session.events import ModelNote, Person, Stopped, ThreadNotice
+from threadhand.session.journal import Journals
 from threadhand.settings.loading import home_folder, load_settings
 from threadhand.settings.schema import Settings
 from threadhand.store.backup.archive import Advance, read_archive, write_archive
 from threadhand.store.backup.walk import walk
 from threadhand.store.database import transfer
 from threadhand.store.database.engines import FILE_NAME, locate
-from threadhand.store.store import make_private
+from threadhand.store.store import Store, make_private
 from threadhand_tools.atomic import replacing
 
 DRAFT = ".threadhand-draft-"
@@ -36,6 +38,10 @@ OF_THE_MACHINE = ("serve.lock", "locks", "home.mark", "lost+found", f"{DRAFT}*",
 NOT_COPIED = (f"{FILE_NAME}*", "projects")
 """The database is read through a transaction instead, and the projects' mirrors are fetched again."""
 MAX_NAMED = 10
+STOPPED = (
+    "⚠️ The bot was restored from a backup taken during this request, which may have been finished since. "
+    "So it is stopped. Check what was done before asking again."
+)
 
 
 def backup(file: Path) -> None:
@@ -109,7 +115,7 @@ def restore(file: Path, *, confirmed: bool, keep_database: bool) -> None:
     if present:
         say(f"What the home held before is in {aside}. Delete that once the bot runs well.")
     if not keep_database:
-        say("Messages written since the backup will start nothing, since the bot may have acted on them already.")
+        say("What was asked or due since the backup will start nothing, since the bot may have done it already.")
     say("`threadhand doctor` checks the settings on this machine.")
 
 
@@ -118,6 +124,7 @@ async def _restore_database(settings: Settings) -> str:
     url = settings.database_url.get_secret_value() if settings.database_url else ""
     async with opened(settings.model_copy(update={"database_url": None})) as unpacked:
         await unpacked.properties.note_restore()
+        await _stop_requests(unpacked)
         if locate(settings.home, url).get_backend_name() == "sqlite":
             return ""
         try:
@@ -129,6 +136,15 @@ async def _restore_database(settings: Settings) -> str:
                 "backup's settings name, and --keep-database restores only the files."
             ) from None
         return target.database.place
+
+
+async def _stop_requests(store: Store) -> None:
+    """A request that was under way has most likely been finished since. One at a card needs a person anyway."""
+    journals = Journals(store.log)
+    for session in await store.sessions.at_work():
+        journal = await journals.open(session)
+        if (request := journal.state.active) and not (request.waits_for_person or request.stopped_by):
+            await journal.append(Stopped(Person("", "Threadhand")), ThreadNotice(STOPPED), ModelNote(STOPPED))
 
 
 def _names(folder: Path, *skipped: str) -> list[str]:

@@ -94,6 +94,10 @@ class Sessions:
     async def runnable(self, platforms: Collection[str]) -> list[str]:
         return await self._marked(sessions.c.runnable, platforms)
 
+    async def at_work(self) -> list[str]:
+        """The runnable sessions of every platform."""
+        return await self.runnable(await self._database.read(_platforms))
+
     async def undelivered(self, platforms: Collection[str]) -> list[str]:
         return await self._marked(sessions.c.unpublished, platforms)
 

@@ -33,6 +33,7 @@ PAUSE_AT_FAILURES = 3
 POSTING_SECONDS = 300
 """A run whose first post has not gone out after so long has failed."""
 CANNOT_POST = "I cannot post in its channel. See that the channel still exists, and that I may write there."
+RESTORED = "I was restored from an older backup, and may have done this run already. Check before you ask again."
 THREAD_DELETED = "Its thread or channel was deleted."
 
 
@@ -52,6 +53,8 @@ class Runs:
             return schedule
         if schedule.run:
             return await self._skip(schedule, schedule.run, now)
+        if not schedule.remind and schedule.next_start < await self._host.store.properties.restored_at():
+            return await self._report_failure(_moved_on(schedule, now), _key(schedule), RESTORED)
         try:
             return await self._start(schedule, now)
         except (Refusal, PlatformError) as refusal:
