@@ -20,7 +20,7 @@ from threadhand.store.store import open_store
 
 __all__ = ["mariadb", "postgres", "server", "url"]
 
-SAID = Said(DANA, "high water")
+SAID = Said(DANA, "high water", kind="context")
 
 
 def contents(home):
