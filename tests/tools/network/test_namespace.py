@@ -119,8 +119,10 @@ async def test_a_closed_access_starts_no_command(rig):
 
 
 @pytest.mark.needs("setpriv")
-async def test_the_whole_chain_works_for_this_user_and_for_one_without_root():
+async def test_the_whole_chain_works_for_this_user_and_for_one_without_root(caplog):
+    caplog.set_level("INFO")
     assert await probe_network() == ""
+    assert ".invalid" not in caplog.text
     trial = "import asyncio, os, threadhand_tools.network.probe as p\n"
     trial += "print(os.getuid() > 0, [asyncio.run(p.probe_network())])"
     process = await asyncio.create_subprocess_exec(*unprivileged(), sys.executable, "-c", trial, stdout=-1)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from ipaddress import ip_network
 from subprocess import PIPE, STDOUT
 
+from threadhand_tools.network.record import PROBE
 from threadhand_tools.network.sockets import CHUNK_BYTES
 from threadhand_tools.network.thread_network import CURE, ThreadNetwork
 from threadhand_tools.sandbox.system import program
@@ -42,7 +43,7 @@ async def _try_chain() -> str:
     async def lookup(name: str) -> list[str]:
         return ["127.0.0.1"]
 
-    network = ThreadNetwork("probe", private_networks=[ip_network("127.0.0.1")], environ={}, lookup=lookup)
+    network = ThreadNetwork(PROBE, private_networks=[ip_network("127.0.0.1")], environ={}, lookup=lookup)
     async with await asyncio.start_server(_echo, "127.0.0.1", 0, family=socket.AF_INET) as server:
         port = server.sockets[0].getsockname()[1]
         host = f"probe.invalid:{port}"

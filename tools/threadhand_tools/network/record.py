@@ -27,6 +27,9 @@ class HostReport:
 HostAudit = Callable[[str, str, bool, HostReport], Awaitable[None]]
 """Records the hosts of a command that is no call's own: its setting's name, its line, and whether it succeeded."""
 
+PROBE = "probe"
+"""In place of a session, for the bot's own trial of the network. Its hosts are made up, so they are not logged."""
+
 
 class HostRecord:
     """Also logs each host once, since no result reports those of a server or of a process that nobody reads."""
@@ -96,7 +99,7 @@ class HostRecord:
         return report
 
     def _note(self, hosts: list[str], verb: str, host: str) -> None:
-        if _add(hosts, host, MAX_HOSTS):
+        if _add(hosts, host, MAX_HOSTS) and self._session != PROBE:
             log.info("Session %s %s %s.", self._session, verb, hosts[-1])
 
 
