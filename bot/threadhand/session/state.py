@@ -384,7 +384,7 @@ class State:
     def _command_done(self, done: ev.CommandDone) -> None:
         self.queued_commands.pop(done.order, None)
         if done.redone and self.undos:
-            for request, snapshot in self.undos.pop().snapshots.items():
+            for request, snapshot in (self.undos[-1] if done.in_part else self.undos.pop()).snapshots.items():
                 request.snapshot, request.undone = request.snapshot or snapshot, False
                 self.revised.append(request.seq)
         undone = [each for each in self._with_snapshots if each.snapshot and 0 < done.restored <= each.seq]
