@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from tests.cli.programs import threadhand
 from tests.standins.forge.controls import OWNER, READER, WRITER, git
 from tests.standins.forge.fixtures import GITEA, forge, gitea_server, on_forges, slowly  # noqa: F401
 from tests.standins.model import Reply, call
@@ -324,3 +325,20 @@ async def test_a_poll_that_hangs_delays_no_other_and_a_resting_pull_request_wake
     await forge.comment(2, WRITER, "Mind the moon.")
     await team.sees(thread, "Noted.")
     assert len(forge.requests("GET .*/pulls/1$")) == 1
+
+
+@on_forges("github")
+async def test_a_mention_that_was_answered_after_a_backup_starts_no_run_after_the_restore(team, forge, tmp_path):
+    number = await forge.open_issue("Tide", "It says six.")
+    await start_with_trigger(team, forge, "mention")
+    team.model.respond = lambda request: "Later." if "and now" in request.text else "Earlier."
+    await threadhand("backup", tmp_path / "all.tgz")
+    await forge.comment(number, WRITER, "@threadhand why?", issue=True)
+    await answers(forge, number, "Earlier.", issue=True)
+    await team.kill()
+    await threadhand("restore", "--yes", tmp_path / "all.tgz")
+    await asyncio.sleep(1)  # A forge's times are whole seconds.
+    await forge.comment(number, WRITER, "@threadhand and now?", issue=True)
+    await team.start()
+    await answers(forge, number, "Later.", issue=True)
+    assert len(team.model.requests) == 2

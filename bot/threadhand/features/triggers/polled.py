@@ -94,6 +94,7 @@ class PolledTriggers:
 
         await save()
         after = max(progress.first, progress.read_to - OVERLAP_SECONDS, began - MAX_AGE_SECONDS)
+        after = max(after, await properties.restored_at())  # An earlier event may have had its run.
         for event in await events.since(str(trigger.on), source, after, Listener(name, partial(matches, trigger))):
             firing = await self._firing(name, trigger, event)
             if not await self._runs.has_taken(firing):
