@@ -146,6 +146,10 @@ class Request:
     is open, but nothing starts and no decision is taken."""
     questions: set[str] = field(default_factory=set)
     """The ids of the messages that left a card open. An edit of one may still steer."""
+    asides: dict[int, Said] = field(default_factory=dict)
+    """Those messages by `seq`, for a front end that draws the thread from the log."""
+    answers: set[int] = field(default_factory=set)
+    """The `seq` of each notice that is the model's answer to them."""
     answer_returned_at: int = 0
     """The round whose answer went back to the model, if one did."""
     rounds: list[Round] = field(default_factory=list)
@@ -288,11 +292,13 @@ class Request:
         self.messages[seq] = said
         self.requesters[said.author.id] = said.author
 
-    def keep_waiting(self, saw: int) -> None:
+    def keep_waiting(self, saw: int, answer: int) -> None:
         """Whoever only asked a question has not steered."""
         for seq in [seq for seq in self.undecided if seq <= saw]:
             self.undecided.remove(seq)
-            self.questions.add(self.messages.pop(seq).message_id)
+            self.asides[seq] = self.messages.pop(seq)
+            self.questions.add(self.asides[seq].message_id)
+        self.answers.add(answer)
         self.requesters = {said.author.id: said.author for said in self.messages.values()}
 
     def elapsed(self, now: float = 0) -> float:

@@ -149,7 +149,7 @@ class State:
                     card.call.edited = event.arguments
                     card.call.editors.append(event.by)
             case ev.KeptWaiting():
-                self.requests[-1].keep_waiting(event.saw)
+                self.requests[-1].keep_waiting(event.saw, answer=seq + 1)  # Its notice is stored with it.
                 self.history.note(seq, f"The card stayed open, and you answered: {event.answer}")
             case ev.Started():
                 self.calls[event.call].started, self.calls[event.call].started_at = event, at

@@ -20,7 +20,7 @@ Shorten = Callable[[str], str]
 
 SHOWN_CALLS = 8
 CALLS_IN_RECEIPT = 5
-MARKS = {"ok": "✓", "replied": "✓", "failed": "✗", "invalid": "✗", "denied": "⊘", "rejected": "⊘", "cancelled": "⊘"}
+MARKS = {"ok": "✓", "replied": "↵", "failed": "✗", "invalid": "✗", "denied": "⊘", "rejected": "⊘", "cancelled": "⊘"}
 OUTCOMES = {
     "failed": "failed",
     "invalid": "invalid call",
