@@ -66,6 +66,44 @@ async def test_a_failed_check_stands_out(site, team, browser, upstream):
     await is_presentable(page, "failed-evidence")
 
 
+@needs_browser
+async def test_a_double_click_decides_one_card(site, team, browser):
+    await team.start()
+    team.model.script(shell("touch one"), shell("touch two"), "Understood.")
+    thread = await team.ask("run them")
+    await team.card(thread)
+    page = await browser.signed_in(await site.link(place=thread))
+    await press(page, "Approve")
+    await page.locator(".open", has_text="touch two").get_by_role("button", name="Approve", exact=True).hover()
+    await page.mouse.down(click_count=2)
+    await page.mouse.up(click_count=2)
+
+    await team.decide(await team.card(thread, "touch two"), "Reply", {"Your reply": "Not that."})
+    await sees(page, "Answered by dana: Not that.")
+
+
+async def test_a_question_beside_a_card_stays_and_its_answer_is_the_models(site, team):
+    await team.start()
+    team.model.script(shell("touch one"), Reply(calls=[call("keep_waiting", answer="Published the branch.")]))
+    client = await site.client()
+    path = await client.start_thread("run it")
+    await client.shows(path, "Approval needed")
+    await client.post("/send", session=path.rpartition("/")[2], key="b" * 32, text="Is that safe?")
+
+    page = await client.shows(path, "Published the branch.")
+    assert "Is that safe?" in page
+    assert re.findall(r'class="item (\w+)"', page)[-2:] == ["said", "answer"]
+
+
+async def test_a_call_that_got_a_reply_in_place_of_an_approval_has_no_tick_in_chat(team):
+    await team.start()
+    team.model.script(shell("touch one"), shell("touch two"))
+    thread = await team.ask("run it")
+    await team.decide(await team.card(thread), "Reply", {"Your reply": "Not that."})
+    await team.card(thread, "touch two")
+    await team.sees(thread, "↵ run_shell touch one · answered by dana")
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -110,7 +110,8 @@ async def call(viewer: Viewer, request: web.Request) -> web.Response:
 
 def _blobs(state: State) -> Iterator[Blob]:
     yield from (blob for notice in state.announcements.values() for blob in notice.files)
-    yield from (blob for request in state.requests for said in request.messages.values() for blob in said.images)
+    for request in state.requests:
+        yield from (blob for said in (request.messages | request.asides).values() for blob in said.images)
     yield from (blob for each in state.calls.values() if each.result for blob in each.result.images)
 
 

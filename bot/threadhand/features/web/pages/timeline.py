@@ -69,14 +69,18 @@ class Timeline:
         """`before` only spares the work on requests that begin later."""
         state = self.context.state
         found: list[Item] = []
+        answers: set[int] = set()
         for request in reversed(state.requests):
             if request.ended and request.pauses[-1].seq < start:
                 break
+            answers |= request.answers
             if not before or request.seq < before:
                 found += self._of_request(request)
         for seq, notice in state.announcements.items():
             if seq >= start:
-                found.append(self._item(seq, f"n{seq}", hash(notice.text), "notice", partial(dict, notice=notice)))
+                # The model's words must not look like the bot's own.
+                kind = "answer" if seq in answers else "notice"
+                found.append(self._item(seq, f"n{seq}", hash(notice.text), kind, partial(dict, notice=notice)))
         return sorted((item for item in found if item.seq >= start), key=lambda item: item.seq)
 
     @property
@@ -89,7 +93,7 @@ class Timeline:
 
     def _of_request(self, request: Request) -> Iterator[Item]:
         gone = request.forgotten
-        for seq, said in request.messages.items():
+        for seq, said in (request.messages | request.asides).items():
             yield self._item(seq, f"m{seq}", gone, "said", partial(self._said, said, gone))
         for round in request.rounds:
             if round.reply.text.strip():
@@ -121,9 +125,6 @@ class Timeline:
         mark, name, *about = call_line(call, self.context.live, self.context.without_server_paths).spans
         words = "".join(map(str, about)).strip()
         sign = str(mark).strip().replace("⏸", "○")
-        # A call that got a reply in place of an approval has not run.
-        if call.decision and call.decision.verdict == "reply" and call.card and call.card.asked.kind == "approval":
-            sign = "↵"
         is_running = not call.result and sign == "▸"
         return {
             "id": call.id,

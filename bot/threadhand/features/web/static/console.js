@@ -159,6 +159,11 @@ document.addEventListener("click", ({ target }) => {
   if (target.id === "toast") target.replaceChildren();
 });
 
+// After a decision, another card's button can move under the pointer before a double click ends.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.matches(".buttons button")) event.preventDefault();
+});
+
 document.addEventListener("keydown", (event) => {
   const menu = $(".menu[open]");
   if (event.key === "Escape" && menu) {
