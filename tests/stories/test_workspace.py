@@ -200,3 +200,18 @@ async def test_a_thread_whose_files_are_older_than_its_log_says_so_once(team, up
     (tmp_path / "backup").rename(base)
     await team.turn("read it", READ, READ, "Six.", place=thread)
     assert team.prompt.count("files are missing") == "".join(team.texts(thread)).count("files are missing") == 1
+
+
+async def test_a_partial_redo_can_be_repeated_for_the_files_that_it_left(team, upstream):
+    await team.start(project=str(upstream.bare), approval_mode="auto")
+    thread = await team.turn("add two", Reply(calls=[call("run_shell", command="echo agent | tee a b")]), "Added.")
+    in_the_way = team.workspace(thread) / "b"
+    await team.chat.say(team.dana, thread, "!undo")
+    await team.sees(thread, "Undone by dana")
+    in_the_way.write_text("mine")
+    await team.chat.say(team.dana, thread, "!redo")
+    await team.sees(thread, "Only partly redone")
+    in_the_way.unlink()
+    await team.chat.say(team.dana, thread, "!redo")
+    await team.sees(thread, "Redone by dana")
+    assert in_the_way.read_text() == "agent\n"

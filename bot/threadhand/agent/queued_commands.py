@@ -141,7 +141,15 @@ async def _redo(session: Session, seq: int, command: CommandQueued) -> list[Even
         raise Problem("There is no undo to reverse.")
     undo = session.state.undos[-1]
     undone = await _take_back(session, seq, [_undo_name(undo.seq, undo.snapshots.values())])
-    return [*report_undo(undone, command.by, session.secrets, is_redo=True), CommandDone(seq, redone=True)]
+    # A repeat that gets no further gives way, or it would keep `redo` from the earlier undos for good.
+    is_repeat = not any(request.undone for request in undo.snapshots)
+    gives_way = is_repeat and not undone.files and len(session.state.undos) > 1
+    if stays := bool(undone.left) and not gives_way:
+        undone.notes.append("Once those files are as the undo left them, `redo` again brings them back too.")
+    elif undone.left:
+        undone.notes.append("The next `redo` reverses the undo before this one.")
+    report = report_undo(undone, command.by, session.secrets, is_redo=True)
+    return [*report, CommandDone(seq, redone=True, in_part=stays)]
 
 
 async def _rewind(session: Session, seq: int, command: CommandQueued) -> list[Event]:
