@@ -173,8 +173,9 @@ def _files_at(trail, time, *, in_one_copy=False):
             case Started(call=id) if (call := trail.state.calls[id]).name == "run_shell":
                 made.append(call)
                 folders[call] = state.folder
-            case CommandDone(redone=True):
+            case CommandDone(redone=True, in_part=can_be_repeated):
                 made += undos.pop()
+                undos += [[]] * can_be_repeated
             case CommandDone(restored=since) if since:
                 undos.append([call for call in made if call.request.seq >= since])
                 made = [call for call in made if call not in undos[-1]]

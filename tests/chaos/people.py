@@ -32,6 +32,7 @@ AFTERWARDS = {"nothing": 5, "new thread": 2, "undo": 2, "undo and redo": 2, "com
 MANNERS = {"wait": 6, "steer": 2, "ask": 2, "edit": 1, "stop": 1}
 PROJECTS = ("first", "second")
 DOWN_SECONDS = 10
+LEAVE_SECONDS = 10
 PROMPT_SECONDS = 1.5
 """A later acknowledgement may be one that the platform's deadline forced, with the work still under way."""
 
@@ -56,6 +57,7 @@ class Click:
     sent_at: float
     ended_at: float = float("inf")
     accepted: bool = False
+    answer: str = ""
     """It was promptly acknowledged, with no word of refusal."""
 
 
@@ -94,7 +96,7 @@ class Person:
         self._chat, self._id, self._colleague, self._home = chat, id, colleague, home
         self._diary, self._chance = diary, chance
         self._place, self._last_sent = home, None
-        self._tags, self._earlier, self._done_with = set(), set(), set()
+        self._tags, self._earlier, self._left_until = set(), set(), {}
 
     @property
     def messages(self):
@@ -153,7 +155,7 @@ class Person:
                 tags |= await self._edit()
                 manner = "wait"
             for shown in messages:
-                if shown.id not in self._done_with and chance.random() < 0.6:
+                if time.monotonic() > self._left_until.get(shown.id, 0) and chance.random() < 0.6:
                     await self._consider(copy.deepcopy(shown), stops=is_due and manner == "stop")
 
     async def _write(self, words="please see to {}"):
@@ -216,8 +218,10 @@ class Person:
             click.ended_at = time.time()
             is_prompt = click.ended_at - click.sent_at < PROMPT_SECONDS
             click.accepted = reaction.acknowledged and is_prompt and not reaction.text
+            click.answer = reaction.text
+        # Not for good: Slack's stand-in can only guess which of a person's clicks a private answer belongs to.
         if "no longer" in reaction.text:
-            self._done_with.add(shown.id)
+            self._left_until[shown.id] = time.monotonic() + LEAVE_SECONDS
 
 
 class Newcomer(Person):

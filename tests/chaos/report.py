@@ -26,7 +26,7 @@ CLICK_SECONDS = 0.3
 """A click that has had no answer for longer was more likely spoilt by a fault."""
 BROUGHT_ABOUT = re.compile(
     "was silent for|connection to the model broke|rate limit is reached|service failed|ended before it was complete"
-    "|gave up in the middle|so it is parked"
+    "|gave up in the middle|so it is parked|cannot tell just now whether guests"
 )
 """The failures that the run causes: the model's faults, and too many kills in a row."""
 TOO_LATE = re.compile("not acknowledged within|Unknown interaction|Unknown Webhook|already been acknowledged|trigger")
