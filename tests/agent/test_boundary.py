@@ -20,10 +20,11 @@ from threadhand.settings.loading import load_settings
 from threadhand.store.store import open_store
 
 SOURCE = Path(threadhand.__file__).parent
-# The migrations are one chain for all tables, and `setup` guides a person through features by name.
-NOT_CORE = ("features/", "store/migrations/", "cli/setup")
-# Features' names that are also words of the core, such as the setting `projects` and a card's `preview`.
-SHARED_WORDS = {"projects", "hosts", "plan", "preview", "questions", "clock", "notes", "reminders"}
+# The migrations are one chain for all tables, `setup` guides a person through features by name, and two commands
+# exist only to start the web console.
+NOT_CORE = ("features/", "store/migrations/", "cli/setup", "cli/web.py", "cli/demo/browser.py")
+# Features' names that are also words of the core, such as a card's `preview` and `web` as a way to ask.
+SHARED_WORDS = {"projects", "hosts", "plan", "preview", "questions", "clock", "notes", "reminders", "web"}
 # The same words with another meaning: the stored ways to ask, and the name of a model service's own tool.
 OTHER_MEANINGS = {
     "session/events.py": {"forge", "schedule"},

@@ -12,6 +12,7 @@ from tests.tools.mcp.servers import lab_entry
 from threadhand.runners.temporal.requirements import queue_of
 from threadhand.session.events import Claimed, Ended, Entry, Started
 from threadhand.settings.loading import load_settings
+from threadhand.store.positions import unsettled
 
 pytestmark = [pytest.mark.needs("bwrap", "git"), pytest.mark.timeout(600)]
 
@@ -128,6 +129,9 @@ async def test_a_log_that_cannot_be_folded_holds_up_no_other_thread(cluster, cap
     await cluster.launch(workers=1, approval_mode="auto")
     background = Reply(calls=[call("run_shell", command="sleep 600", timeout=0.1)])
     damaged = cluster.session(await cluster.turn("start it", background, "Started."))
+    # A run that is still ending would meet the damage itself, before the worker's follower does.
+    while await unsettled(cluster.store.database, [cluster.chat.name]):
+        await asyncio.sleep(0.05)
     seq = (await cluster.store.log.read(damaged))[-1].seq + 1
     assert await cluster.store.log.append(damaged, [Entry(seq, 0, Started("no such call", "", ""))])
 

@@ -50,11 +50,10 @@ async def test_a_one_word_change_takes_four_messages_and_one_ping(team, upstream
     )
     sent = await team.chat.say(team.dana, team.channel, "the tide is at ten, not six", mention=True)
     card = await team.card(sent.place)
-    assert card.text.splitlines()[1:4] == [
-        "The agent says: “This moves the tide to ten.”",
-        "publish 1 file",
-        "• notes.txt +1 −1",
-    ]
+    reason, subject, heading, command, file = card.text.splitlines()[1:6]
+    assert (reason, subject) == ("The agent says: “This moves the tide to ten.”", "publish 1 file")
+    assert heading == "Commands after the last change:" and "grep -q ten notes.txt" in command
+    assert file == "• notes.txt +1 −1"
     await team.sees(sent.place, "✓ grep “at six”\n")
     assert "-the tide is at six\n+the tide is at ten" in card.text
     await team.chat.click(team.sam, card, "Approve")
