@@ -156,4 +156,4 @@ async def test_the_parent_goes_on_whatever_becomes_of_a_helper(team, replies, re
     thread = await team.turn("look", delegate("Look."), *replies, "Done.")
     assert result in team.results[0] and len(team.results[0]) < 12_200
     assert ("This is your last round" in helper_requests(team)[-1].text) == (len(replies) == 2)
-    assert (await team.settled(thread)).text.startswith("✅ Done")
+    assert (await team.settled(thread)).text.startswith("💬 Answered" if "no answer" in result else "✅ Done")

@@ -67,7 +67,11 @@ async def test_an_error_does_not_name_a_guarded_file(thread):
         await a.undo(before)
     with pytest.raises(ToolError) as error:
         await a.workspace.undo([before], name="u", may_read=guard("secrets"))
-    assert str(error.value) == "Not every file could be restored.\nWhat git said about a guarded file is left out."
+    assert str(error.value).splitlines() == [
+        "Not every file could be restored.",
+        "The files are as they were. Mend the cause, and try again.",
+        "What git said about a guarded file is left out.",
+    ]
 
 
 @pytest.mark.parametrize(
