@@ -69,6 +69,24 @@ async def test_a_colleagues_failing_pull_request_is_mended_on_its_own_branch(tea
     assert "assert 7" in team.prompt and "older remark" not in team.prompt
 
 
+@on_forges("github")
+@pytest.mark.parametrize("kept", ["hers ours", "ours"])
+async def test_the_card_for_a_colleagues_conflict_names_the_merge_and_shows_no_markers(team, forge, kept):
+    await forge.commit("rita/tide", {"notes.txt": "hers\n", "other.txt": "mine\n"})
+    number = await forge.open_pull("rita/tide", "Move the tide")
+    await forge.commit("main", {"notes.txt": "ours\n", "clean.txt": "new\n"})
+    await start(team, forge)
+    resolve = shell(f"git merge origin/main; printf '%s\\n' {kept} > notes.txt; git add notes.txt")
+    team.model.script(act("checkout", number=number), resolve, publish("Mend it"), "Mended.")
+    card = await approve(team, await team.ask(f"mend {number}"))
+
+    assert "This merges main into rita/tide. It resolves conflicts in notes.txt." in card
+    assert not any(text in card for text in ("<<<<<<<", "clean.txt", "other.txt"))
+    on_the_branch, in_the_pull_request = card.split("As the pull request will show them:")
+    assert "+ours" in on_the_branch and ("-hers" in on_the_branch) is (kept == "ours")
+    assert "+ours" not in in_the_pull_request and ("+hers" in in_the_pull_request) is (kept != "ours")
+
+
 @everywhere
 async def test_a_forks_pull_request_is_run_without_secrets_reviewed_on_its_lines_and_mended(team, forge):
     await forge.fork()
@@ -304,7 +322,8 @@ async def test_a_conflict_is_shown_and_mended_like_a_failed_check(team, forge, m
     await team.card(thread, "+the tide is at 7")
     if forge.kind != "gitea":
         forge.pull_requests[1].has_conflicts = False
-    assert "theirs.txt" not in await approve(team, thread)
+    card = await approve(team, thread)
+    assert "theirs.txt" not in card and "<<<<<<<" not in card and f"This merges main into {branch}." in card
     await forge.file(branch, "theirs.txt")
     assert await git(forge.clone, "rev-parse", "FETCH_HEAD^2") == main
 

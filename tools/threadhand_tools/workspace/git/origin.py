@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from threadhand_tools.tool import ToolError
 from threadhand_tools.workspace.git.checkout import Checkout
 from threadhand_tools.workspace.git.mirror import EVERY_REF, FETCH, STALLED_FETCH_SECONDS, Mirror
-from threadhand_tools.workspace.git.programs import FIRST_ANSWER_SECONDS, Failed, output_of, outside
+from threadhand_tools.workspace.git.programs import FIRST_ANSWER_SECONDS, Failed
 from threadhand_tools.workspace.git.repository import EMPTY_TREE, Repository
 from threadhand_tools.workspace.project import GitCredentials
 from threadhand_tools.workspace.publishing.failures import cure_for
@@ -87,20 +87,13 @@ class Origin:
                     merged.append(commit)
         return tuple(merged)
 
-    async def last_published(self, base: str) -> str:
-        """What the branch would hold with `base` merged and nothing else changed. Empty before the first publish."""
+    async def last_published(self) -> str:
+        """The branch's newest commit that the workspace has. Empty before the first publish."""
         if not (published := self.record.published):
             return ""
         if (fetched := await self._fetched_head()) and (merged := await self._newest_merged(fetched)):
-            published = merged if await self.repository.is_ancestor(published, merged) else published
-        if base == EMPTY_TREE or await self.repository.is_ancestor(base, published):
-            return published
-        try:
-            # Exit code 1 is a merge with conflicts. Its tree has their markers, so the card shows each resolution.
-            command = outside("git", "merge-tree", "--write-tree", published, base, env=self.repository.environment())
-            return (await output_of(command, success=(0, 1))).decode(errors="replace")[:40] or published
-        except Failed:
-            return published  # Git is older than 2.38. The card then shows the merged commits too.
+            return merged if await self.repository.is_ancestor(published, merged) else published
+        return published
 
     async def require_pull_head(self) -> None:
         """Without this, a publish after an undo would revert the author's own commits."""

@@ -13,11 +13,14 @@ from threadhand_tools.workspace.guarded import MayRead, shown_names
 from threadhand_tools.workspace.publishing.attention import by_need_of_a_look, weakened_tests
 from threadhand_tools.workspace.publishing.check import Check
 from threadhand_tools.workspace.publishing.commands import cut_commands
+from threadhand_tools.workspace.publishing.merges import Merge, merge_of
 from threadhand_tools.workspace.publishing.reading import Committable
 from threadhand_tools.workspace.publishing.refusals import refuse_conflict_markers, refuse_secrets
 from threadhand_tools.workspace.record import Record
 
 MAX_PREVIEW_BYTES = 10_000_000
+_LATER_PUBLISH = ("New since the last publish:", "The whole branch:")
+_RESOLUTION = ("Changes to the branch, besides what merged cleanly:", "As the pull request will show them:")
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,12 @@ async def preview_of(
 ) -> Preview:
     """`ran` is the evidence of the check or the commands. Raises `ToolError` if the commit must not be pushed."""
     repository, record, tree = origin.repository, origin.record, commit.tree
-    last_published = await origin.last_published(commit.base)
+    merge = await merge_of(origin, commit)
     # On somebody else's pull request, only what the thread adds is up for approval.
-    before = last_published if record.pull else commit.base
+    before = merge.theirs if record.pull else commit.base
     paths = await repository.differing(before, tree)
+    if record.pull:
+        paths = tuple(dict.fromkeys((*paths, *merge.conflicts)))
     for path in paths:
         context.check_path(path)
     if not paths and not record.published:
@@ -57,14 +62,17 @@ async def preview_of(
     files = await _in_order(repository, commit.base, diff.files)
     guarded = {file.path for file in files if not file.is_readable(context.may_read)}
     evidence = (*ran, *await asyncio.to_thread(weakened_tests, files, guarded))
-    warnings = (*diff.warnings, *left_out)
+    warnings = (*_merge_warnings(merge, commit.branch, context.may_read), *diff.warnings, *left_out)
     parts = [f"Push to {commit.branch} of {record.destination}, as {commit.author}", indented(commit.message)]
     # A card cuts its warnings short, so the body has them whole.
     parts += map(indented, warnings)
     if cut := cut_commands(context.commands(), ran):
         parts += ["The commands that are cut above, whole:", *map(indented, cut)]
-    if last_published and not record.pull:
-        parts += await _since(repository, last_published, commit, context.may_read)
+    if merge.ours and not record.pull:
+        parts += await _since(repository, merge.ours, commit, _LATER_PUBLISH, context.may_read)
+    elif merge.conflicts:
+        # Against the target alone, a resolution that drops the author's lines would not show.
+        parts += await _since(repository, merge.ours, commit, _RESOLUTION, context.may_read)
     parts.append(await asyncio.to_thread(_shown, files, context.may_read) or "No file differs.")
     return Preview(
         f"{len(paths)} {'file' if len(paths) == 1 else 'files'} to {commit.branch}",
@@ -93,13 +101,24 @@ def indented(text: str) -> str:
     return "\n".join(f"    {line}".rstrip() for line in text.splitlines())
 
 
-async def _since(repository: Repository, last_published: str, commit: Commit, may_read: MayRead) -> list[str]:
-    """The parts of a later publish's card that come before the whole diff."""
+def _merge_warnings(merge: Merge, branch: str, may_read: MayRead) -> list[str]:
+    if not merge.branches:
+        return []
+    resolved = (
+        f" It resolves conflicts in {listing(shown_names(merge.conflicts, may_read))}." if merge.conflicts else ""
+    )
+    return [f"This merges {listing(merge.branches)} into {branch}.{resolved}"]
+
+
+async def _since(
+    repository: Repository, last_published: str, commit: Commit, headings: tuple[str, str], may_read: MayRead
+) -> list[str]:
+    """The parts of a card that come before its main diff. `headings` are this diff's and that one's."""
     if not all(map(may_read, await repository.differing(last_published, commit.tree))):
         return ["What is new since the last publish is not shown apart, because a rule guards one of its files."]
     diff = await readable_diff(repository, last_published, commit.tree, most=MAX_PREVIEW_BYTES)
     shown = await asyncio.to_thread(_shown, await _in_order(repository, commit.base, diff.files), may_read)
-    return ["New since the last publish:", shown.rstrip("\n") or "Nothing.", "The whole branch:"]
+    return [headings[0], shown.rstrip("\n") or "Nothing.", headings[1]]
 
 
 async def _in_order(repository: Repository, base: str, files: Sequence[FileDiff]) -> list[FileDiff]:
