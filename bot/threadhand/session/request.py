@@ -28,6 +28,8 @@ from threadhand_tools.silence import STAY_SILENT
 from threadhand_tools.tool import Json
 
 STEP_MARKS = {"completed": "☑", "in_progress": "▹", "pending": "☐"}
+_TARGETS = {"publish": (), "write_file": ("path",)}
+"""The tools that replace their target whole, with the arguments that name it."""
 _DURATION = re.compile(r"(?<![\d.])[\d.]+ ?m?s\b")
 
 
@@ -61,6 +63,8 @@ class Call:
     request: "Request"
     reply: Replied
     made: ToolCall
+    folder: str = ""
+    """The copy of the project that was current when the model made the call."""
     cards: list[Card] = field(default_factory=list)
     edited: Json | None = None
     editors: list[Person] = field(default_factory=list)
@@ -95,6 +99,13 @@ class Call:
     @property
     def arguments(self) -> Json | None:
         return self.original if self.edited is None else self.edited
+
+    @property
+    def purpose(self) -> tuple[str, str, str]:
+        """The same for two calls if the later leaves nothing for the earlier to do."""
+        arguments = self.original or {}
+        target = [arguments.get(name) for name in _TARGETS[self.name]] if self.name in _TARGETS else arguments
+        return self.name, self.folder, json.dumps(target, sort_keys=True)
 
     @property
     def card(self) -> Card | None:
@@ -245,11 +256,11 @@ class Request:
 
     @property
     def dropped_calls(self) -> list[Call]:
-        """The calls whose cards a newer message closed, unless the same call was made again."""
+        """The calls whose cards a newer message closed, unless a later call took their place."""
         if len(self.messages) == 1:
             return []
         calls = [call for round in self.rounds for call in round.calls if call.card or call.started]
-        last_tries = {(call.name, json.dumps(call.original, sort_keys=True)): call for call in calls}
+        last_tries = {call.purpose: call for call in calls}
         return [
             call
             for call in last_tries.values()

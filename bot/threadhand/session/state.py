@@ -251,7 +251,9 @@ class State:
 
     def _reply(self, seq: int, at: float, reply: ev.Replied) -> None:
         request = self.requests[-1]
-        calls = [Call(f"{seq}.{position}", request, reply, made) for position, made in enumerate(reply.calls)]
+        calls = [
+            Call(f"{seq}.{position}", request, reply, made, self.folder) for position, made in enumerate(reply.calls)
+        ]
         self.calls.update((call.id, call) for call in calls)
         request.rounds.append(Round(seq, reply, calls))
         request.add_work(reply.seconds, at)
