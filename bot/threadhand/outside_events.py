@@ -16,6 +16,8 @@ class OutsideEvent:
     name: str
     """What people call that place. It holds no text from outside."""
     text: str
+    author: str = ""
+    """The name of the account that caused it, which is text from outside."""
 
 
 @dataclass(frozen=True)

@@ -200,7 +200,7 @@ async def test_a_comment_on_another_issue_does_not_count_as_the_answer(team, for
     await start_with_trigger(team, forge, "mention")
     team.model.script(act("comment", number=other, text="See the tide."), "I told the other issue.")
     await forge.comment(asked, WRITER, "@threadhand why?", issue=True)
-    card = await team.card(await unattended.opened(team, "The trigger"), "See the tide.")
+    card = await team.card(await unattended.opened(team, f", asked by {WRITER})"), "See the tide.")
     await team.chat.click(team.dana, card, "Approve")
     assert len(await answers(forge, asked, "I told the other issue.", issue=True)) == 1
 

@@ -133,7 +133,8 @@ def _event(access: ProjectAccess, subject: Issue, comment: Comment) -> OutsideEv
     line = f" on {comment.path}:{comment.line}" if comment.path else ""
     said = wording.block_quote(comment.text.strip()[:MAX_QUOTED])
     text = f"In {name}, {' '.join(subject.title.split())!r} ({subject.url}), {comment.author} wrote{line}:\n{said}"
-    return OutsideEvent(f"{project.url} {place} {comment.id}", _seconds(comment.written_at), place, name, text)
+    key = f"{project.url} {place} {comment.id}"
+    return OutsideEvent(key, _seconds(comment.written_at), place, name, text, comment.author)
 
 
 def _seconds(timestamp: str) -> float:

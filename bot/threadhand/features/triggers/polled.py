@@ -17,6 +17,7 @@ from threadhand.outside_events import EventSource, Listener, OutsideEvent
 from threadhand.session.request import Call
 from threadhand.session.state import State
 from threadhand.settings.schema import Settings
+from threadhand.views.text import brief
 from threadhand_tools.tool import Json
 from threadhand_tools.workspace.project import without_credentials
 
@@ -122,9 +123,9 @@ class PolledTriggers:
         cause = "A person who may write to the project names you in" if trigger.on == "mention" else "This is about"
         context = f"({cause} {event.name}, quoted below. Your answer is posted there.)"
         platform = await self._runs.platform_of(trigger)
-        return Firing(
-            name, trigger, platform, event.key, event.text, is_distinct=True, context=context, place=event.name
-        )
+        verb = "asked" if trigger.on == "mention" else "opened"
+        place = f"{event.name}, {verb} by {brief(event.author, 60)}" if event.author else event.name
+        return Firing(name, trigger, platform, event.key, event.text, is_distinct=True, context=context, place=place)
 
 
 def source_of(settings: Settings, trigger: TriggerSettings) -> str:

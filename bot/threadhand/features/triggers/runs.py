@@ -45,7 +45,7 @@ class Firing:
     context: str = ""
     """The bot's own words about the event, which follow the trigger's prompt."""
     place: str = ""
-    """Where it happened, for the thread's heading."""
+    """Where it happened and through whom, for the thread's heading."""
 
     @property
     def digest(self) -> str:
