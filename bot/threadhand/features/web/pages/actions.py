@@ -103,16 +103,16 @@ async def send(viewer: Viewer, request: web.Request) -> web.Response:
         raise Refusal(f"This thread is on {thread.platform.title()}. Write there, so that everybody sees it.")
     if not (actor := await viewer.actor_in(thread)):
         raise web.HTTPNotFound(text=NOT_FOUND)
+    # The page sends a message or a command again, with the same key, when its answer was lost.
     if not _TOKEN.fullmatch(key):
         raise web.HTTPBadRequest(text=DAMAGED)
     done = web.json_response({"go": f"/threads/{thread.session}"} if form.get("new") else {})
     if not form.files and (typed := parse_typed(text, "!", conversations.commands)):
-        response = await conversations.command(actor, thread, typed, prefix="!")
+        response = await conversations.command(actor, thread, typed, prefix="!", key=key)
         return await _answer(viewer, response) if response else done
     if not (text or form.files):
         raise Refusal("Write a message, or attach a file.")
     await conversations.check_request(actor, thread, text)
-    # The page may send a message again when its answer was lost.
     state = (await viewer.host.journals.open(thread.session)).state
     if key not in state.message_keys:
         for name in ("model", "project"):

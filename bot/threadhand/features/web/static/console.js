@@ -96,6 +96,8 @@ document.addEventListener("submit", async (event) => {
     if (form.id === "notes") noteKeys().forEach((key) => sessionStorage.removeItem(key));
     await follow(answer, form);
   } catch (error) {
+    // A refused command has used up its key, and sending it again is a new try.
+    if (isComposer && error.status < 500) messageKey = randomKey();
     complain(form, error.message);
   } finally {
     form.ariaBusy = null;
