@@ -168,7 +168,8 @@ def _keeps_to_the_project(call: Call, settings: Settings) -> bool:
     """A call that failed counts too, since its error may hold as much as a result."""
     if any(card.decision and card.decision.text for card in call.cards):
         return False  # Somebody wrote on its card.
-    if not call.started or call.name in _PROJECT_TOOLS:
+    # `started` cannot tell, since a call that only reads leaves no such entry.
+    if call.name in _PROJECT_TOOLS or (call.result and call.result.outcome in ("denied", "rejected")):
         return True
     # A mask does not know a secret in every spelling. Without the sandbox or its proxy, nobody knows what was read.
     sees_more = settings.sandbox_env or settings.sandbox == "off" or settings.sandbox_network is True
