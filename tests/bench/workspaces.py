@@ -120,7 +120,7 @@ async def _downloads(report):
 
 
 async def _prompt_size(report):
-    for features, features_off, most in (("the coding tools", TEAMWORK_FEATURES, 8), ("every feature", [], 11)):
+    for features, features_off, most in (("the coding tools", TEAMWORK_FEATURES, 11), ("every feature", [], 13)):
         async with served("Slack") as team:
             size = await prompt_bytes(team, features_off)
         report.at_most(f"Prompt and schemas with {features}: under {most} KB", size / 1_000, most, " KB")

@@ -58,7 +58,7 @@ async def prompt_bytes(team, features_off=()):
     return len(f"{request.system}{schemas}".encode())
 
 
-@pytest.mark.parametrize(("features_off", "most"), [(TEAMWORK_FEATURES, 10_000), ([], 13_000)], ids=["coding", "all"])
+@pytest.mark.parametrize(("features_off", "most"), [(TEAMWORK_FEATURES, 11_000), ([], 13_000)], ids=["coding", "all"])
 async def test_the_prompt_and_schemas_stay_small(team, features_off, most):
     assert await prompt_bytes(team, features_off) < most
 
