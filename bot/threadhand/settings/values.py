@@ -80,7 +80,7 @@ def _host(text: str) -> str:
         return normalize_host(text)
     except ValueError:
         raise ValueError(
-            "it must be one host, with no https:// and no path, such as pypi.org, *.example.com or example.com:8443"
+            "it must be one host, with no https:// and no path, such as example.com, *.example.com or example.com:8443"
         ) from None
 
 
