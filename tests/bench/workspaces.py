@@ -106,7 +106,8 @@ async def _downloads(report):
             }
             for manager, example in registry.examples.items()
         }
-        await team.start(channels=settings, projects=projects, approval_mode="auto", private_networks=[ADDRESS])
+        reach = {"allowed_hosts": [registry.host], "private_networks": [ADDRESS]}
+        await team.start(channels=settings, projects=projects, approval_mode="auto", **reach)
         for manager, example in registry.examples.items():
             downloads = []
             for _ in range(2):

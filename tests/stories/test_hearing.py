@@ -93,7 +93,7 @@ async def test_a_top_level_mention_brings_the_channels_last_messages(team):
 
 async def test_an_unreadable_history_costs_only_the_context(team):
     await team.start()
-    team.chat.fail("history", "forbidden")
+    team.chat.fail("history", "forbidden", times=1_000)  # The start's catch-up reads histories too.
     await team.turn("hello", "Hi.")
     assert "could not be read" in team.prompt
 

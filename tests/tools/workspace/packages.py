@@ -40,6 +40,7 @@ class Example:
 
 @dataclass
 class PackageRegistry:
+    host: str = ""
     examples: dict[str, Example] = field(default_factory=dict)
     downloads: list[str] = field(default_factory=list)
     """Each package file that was sent. Index pages do not count: pip asks for those every time."""
@@ -64,7 +65,8 @@ async def package_registry():
     await runner.setup()
     try:
         await web.TCPSite(runner, ADDRESS, 0).start()
-        url = f"http://{ADDRESS}:{runner.addresses[0][1]}"
+        registry.host = f"{ADDRESS}:{runner.addresses[0][1]}"
+        url = f"http://{registry.host}"
         registry.examples = {"pip": _pip_example(url), "pnpm": _pnpm_example(url, packages[TARBALL])}
         yield registry
     finally:
