@@ -33,7 +33,7 @@ async def test_threadhand_reads_every_file_without_its_peers(part):
     [
         (speed.commands, 1),
         (growth.latency, 4),
-        pytest.param(workspaces.workspaces, 8, marks=pytest.mark.needs("pnpm")),
+        pytest.param(workspaces.workspaces, 9, marks=pytest.mark.needs("pnpm")),
         pytest.param(network.network, 7, marks=pytest.mark.needs("curl", "nsenter", "pnpm")),
         pytest.param(web.console, 6, marks=pytest.mark.needs("chromium")),
         (growth.idle, 2),

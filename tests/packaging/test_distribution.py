@@ -3,6 +3,7 @@ import os
 import platform
 import subprocess
 import sys
+import sysconfig
 import tomllib
 from importlib.metadata import metadata, packages_distributions, requires, version
 
@@ -42,7 +43,8 @@ def test_an_install_is_whole_and_stands_apart_from_the_checkout(install, tmp_pat
     probe = "import sys, threadhand as a, threadhand_tools as b; print(a.__file__, b.__file__, *sys.path, sep='\\n')"
     places = subprocess.check_output([program.with_name("python"), "-c", probe], cwd=tmp_path, text=True).splitlines()
     assert places[:2] == [str(packages / package / "__init__.py") for package in PACKAGES]
-    assert not [place for place in places if place.startswith(str(ROOT))]
+    # The borrowed dependencies lie in the checkout's `.venv`.
+    assert {place for place in places if place.startswith(str(ROOT))} <= {sysconfig.get_path("purelib")}
 
     # The command starts in a project whose packages are named as the checkout's folders are.
     for name in ("bot", "tools"):
