@@ -22,7 +22,7 @@ TOKEN = "ghp_0123456789abcdefghij"
         ("sandbox_network", "False", False),
         ("sandbox_network", "on", True),
         ("sandbox_network", "0", False),
-        ("allowed_hosts", "Mirror.test, *.example.com a.example:8443,", ("mirror.test", "*.example.com", "a.example:8443")),
+        ("allowed_hosts", "M.test, *.example.com a.example:8443,", ("m.test", "*.example.com", "a.example:8443")),
         ("allowed_hosts", '["mirror.test"]', ("mirror.test",)),
         ("private_networks", "10.20.0.0/16 192.168.1.7", (ip_network("10.20.0.0/16"), ip_network("192.168.1.7/32"))),
         ("sandbox_vars", "CI=1, NO_PROXY=a,b", {"CI": "1", "NO_PROXY": "a,b"}),
