@@ -40,8 +40,8 @@ async def test_each_call_of_a_reply_gets_its_own_decision(user, model):
     await terminal.answers("command: touch d", f"{CLEAR}touch e")
     await terminal.answers("cwd (optional):", "")
     await terminal.answers("timeout (optional):", "soon")
+    await terminal.answers("hosts (optional):", "")
     await terminal.answers("writes (optional) [Enter for none]:", "")
-    await terminal.answers("notify (optional) [Enter for none]:", "")
     await terminal.sees("This must be")
     await terminal.answers("soon", CLEAR)
 
