@@ -67,10 +67,11 @@ def git(folder, *arguments):
     ).stdout
 
 
-def addresses_of_the_registry():
-    """A mirror may lie in a private range, which the proxy refuses until the operator opens it."""
-    url = subprocess.check_output(["pnpm", "config", "get", "registry"], text=True).strip()
-    return sorted({address[0] for *_, address in socket.getaddrinfo(urlsplit(url).hostname, None)})
+def reaching_the_registry():
+    """The settings that open this machine's registry, which may be a mirror in a private range."""
+    url = urlsplit(subprocess.check_output(["pnpm", "config", "get", "registry"], text=True).strip())
+    addresses = {address[0] for *_, address in socket.getaddrinfo(url.hostname, None)}
+    return {"allowed_hosts": [url.netloc.rpartition("@")[2]], "private_networks": sorted(addresses)}
 
 
 @pytest.fixture
@@ -90,7 +91,7 @@ async def test_a_react_app_is_built_served_and_used_inside_the_sandbox(team):
         return Reply(calls=[call("run_shell", command=command, **{"cwd": "app", "timeout": 400} | more)])
 
     registry = [name for name in os.environ if name == "NODE_EXTRA_CA_CERTS" or name.lower() == "npm_config_registry"]
-    await team.start(sandbox_env=registry, private_networks=addresses_of_the_registry())
+    await team.start(sandbox_env=registry, **reaching_the_registry())
     files = {"app/src/App.tsx": TODO_APP, "app/browse.mjs": BROWSE}
     team.model.script(
         run("pnpm create vite@6.5.0 app --template react-ts", cwd=""),

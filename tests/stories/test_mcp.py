@@ -38,7 +38,8 @@ async def test_hotels_are_found_written_up_opened_and_photographed(team):
                 return Reply(calls=[call("files__write_file", path=path, content=html) for path, html in pages.items()])
             case 9 | 10 | 11:
                 root = re.search(r"workspace is (\S+),", request.system)[1]
-                url = f"file://{root}/hotel{len(results) - 8}.html"
+                # The first hotel is opened last, since Chromium may never paint a tab in the background.
+                url = f"file://{root}/hotel{12 - len(results)}.html"
                 return Reply(calls=[call("browser__new_page", url=url, timeout=90_000)])
             case 12:
                 tab = int(re.search(rf"(\d+): {names[0]}", results[-1])[1])
