@@ -48,7 +48,7 @@ async def test_the_answer_stands_alone_on_stdout_and_the_trace_names_each_stage(
     assert "✗ read_file · failed at validation" in ran.err
     assert "· failed at approval · denied by a rule" in ran.err
     assert re.search(rf"false · failed at execution · \d.* · allowed.* · in {user.folder}/src\n", ran.err)
-    assert "✅ Done · 2 rounds" in ran.err
+    assert "💬 Answered · 2 rounds" in ran.err
 
 
 async def test_with_no_terminal_calls_and_questions_are_turned_down_and_the_model_learns_why(user, model):
