@@ -96,6 +96,24 @@ async def test_after_sync_and_a_merge_only_the_threads_own_changes_are_published
     assert "has all of origin/trunk" in (await a.call("sync")).text
 
 
+async def test_a_sync_that_never_reached_the_workspace_forgets_no_earlier_merge(a, upstream):
+    await a.sh("echo two > app.py")
+    await a.call("publish", title="Two")
+    upstream.commit({"theirs.py": "new\n"})
+    await a.call("sync")
+    await a.sh("git merge origin/trunk; rm .git/FETCH_HEAD; mkdir .git/FETCH_HEAD")
+    upstream.commit({"later.py": "newer\n"})
+    with pytest.raises(ToolError, match="refused it"):
+        await a.call("sync")
+    await a.sh("rmdir .git/FETCH_HEAD")
+
+    plan = await a.plan("publish", title="Merged")
+    await plan.run()
+
+    assert plan.preview.paths == ("app.py",)
+    assert git(upstream.bare, "diff", "--name-only", "trunk...threadhand/a") == "app.py"
+
+
 async def test_a_refused_push_leaves_no_trace_in_the_next(a, upstream):
     hook = upstream.bare / "hooks/pre-receive"
     write(hook.parent, {hook.name: "#!/bin/sh\necho not today >&2; exit 1\n"})

@@ -60,7 +60,7 @@ class Origin:
     async def base(self) -> str:
         """The commit that changes are measured from: the merge base that a forge would find after a publish."""
         record = self.record
-        if not record.tip or not (shared := await self._newest_merged(record.tip)):
+        if not record.tip or not (shared := await self._newest_merged_of_target()):
             return record.base or EMPTY_TREE
         if record.published and shared != record.tip:
             # The branch keeps what was published, even where the workspace has gone back since.
@@ -308,17 +308,26 @@ class Origin:
         listed = await self._checkout.git("rev-list", "--no-walk=unsorted", "--ignore-missing", "HEAD", "MERGE_HEAD")
         return re.findall("^[0-9a-f]{40}$", listed, re.MULTILINE)[:2]
 
+    async def _newest_merged_of_target(self) -> str:
+        """After a sync that was cut short, the workspace lacks the tip and has only an earlier commit of the target."""
+        if merged := await self._newest_merged(self.record.tip):
+            return merged
+        merged = await self._newest_merged_as_claimed(f"refs/remotes/origin/{self.record.target}")
+        return merged if merged and await self.repository.is_ancestor(merged, self.record.tip) else ""
+
     async def _newest_merged(self, commit: str) -> str:
         """The newest ancestor of `commit` that the workspace has merged, or is merging."""
+        claimed = await self._newest_merged_as_claimed(commit)
+        return claimed if claimed in ("", commit) or await self.repository.is_ancestor(claimed, commit) else ""
+
+    async def _newest_merged_as_claimed(self, revision: str) -> str:
+        """The workspace's own answer, which the model can forge."""
         try:
             heads = await self._heads() if self._checkout.is_merging else ["HEAD"]
-            claimed = await self._checkout.git("merge-base", commit, *heads)
+            claimed = await self._checkout.git("merge-base", revision, *heads)
         except Failed:
             return ""
-        if claimed == commit:
-            return commit
-        valid = re.fullmatch("[0-9a-f]{40}", claimed) and await self.repository.is_ancestor(claimed, commit)
-        return claimed if valid else ""
+        return claimed if re.fullmatch("[0-9a-f]{40}", claimed) else ""
 
 
 def _commit_tree(commit: Commit, parents: list[str]) -> list[str]:
