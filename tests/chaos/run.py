@@ -38,8 +38,8 @@ AIM_SECONDS = 10
 START_SECONDS = 180
 PATIENCE = 75
 """How long the threads may stand still at the end. Slack's allowance of edits can take a minute to return."""
-CATCH_UP_SECONDS = 300
-"""Enough for the bot to read 100 threads at its usual pace."""
+CATCH_UP_SECONDS = 1200
+"""Enough for the bot to read 100 threads at its usual pace, and then to look for edits and deletions in 300."""
 AFTERMATH_SECONDS = 6
 """Time for the rest of an answer, or for a message too many, to arrive."""
 SETTINGS = {"model_retries": 2, "model_stall_seconds": 2, "context_window": 5_000, "max_messages_per_minute": 10**4}
@@ -242,6 +242,6 @@ class Run:
             if (texts := [shown.text for shown in self._shown() if not shown.text.startswith("⏳")]) != seen:
                 seen, moved_at = texts, time.monotonic()
             is_tidy = all(person.done() for person in people) and not any(map(is_stale, self._shown()))
-            if is_tidy and time.monotonic() > moved_at + AFTERMATH_SECONDS:
+            if is_tidy and not any(unread) and time.monotonic() > moved_at + AFTERMATH_SECONDS:
                 return
             await asyncio.sleep(0.2)
