@@ -22,7 +22,18 @@ from threadhand_tools.documents.formats.sheets import Row, SheetDetails
 MAX_COLUMNS = 16_384
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"} | dict.fromkeys(("5", "6", "7", "8", "42", "44"), '0"currency"')
 _LITERAL = re.compile(r'\[\$([^\]-]*)[^\]]*\]|"([^"]*)"|\\(.)|([$£€¥₹])|\[[^\]]*\]|[_*].')
-_HEADER_CODE = re.compile(r'&(?:"[^"]*"|K[\w+-]{6}|\d+|[A-Z])')
+_HEADER_CODE = re.compile(r'&(?:"[^"]*"|K[\w+-]{6}|\d+|[A-Z&])')
+_HEADER_FIELDS = {
+    "&P": "(page number)",
+    "&N": "(page count)",
+    "&A": "(sheet name)",
+    "&F": "(file name)",
+    "&Z": "(folder)",
+    "&D": "(date)",
+    "&T": "(time)",
+    "&G": "(picture)",
+    "&&": "&",
+}
 _DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,7})"')
 _ROW = re.compile(rb"<(?:\w+:)?row[\s/>]")
 _ROW_NUMBER = re.compile(rb'(<(?:\w+:)?(?:row|c)\s[^>]*?\br="[A-Z]*)(\d+)')
@@ -106,7 +117,7 @@ class XlsxDetails:
                 details.remarks.append(f"[Merged cells: {', '.join(each.get('ref', '') for each in element)}]")
             elif name == "hyperlink" and (link := targets.get(reference(element))):
                 details.remarks.append(f"[{element.get('ref')} links to {link.target}]")
-            elif name.startswith("odd") and (text := " ".join(_HEADER_CODE.sub(" ", element.text or "").split())):
+            elif name.startswith("odd") and (text := header_text(element.text or "")):
                 details.remarks.append(f"[{name.removeprefix('odd')}: {text}]")
 
     def _cells(self, row: Element) -> dict[int, Dress]:
@@ -219,3 +230,8 @@ def _chart(chart: Element) -> str:
     """A chart's figures are in the cells that it names."""
     ranges = dict.fromkeys(each.text or "" for each in chart.iter("{*}f"))
     return f"[Chart{f' “{title}”' if (title := text_in(chart)) else ''} of {', '.join(ranges)}]"
+
+
+def header_text(coded: str) -> str:
+    """A printed header or footer, with its fields named and without its formatting."""
+    return " ".join(_HEADER_CODE.sub(lambda code: _HEADER_FIELDS.get(code[0], " "), coded).split())
