@@ -135,7 +135,7 @@ async def test_a_log_that_cannot_be_folded_holds_up_no_other_thread(cluster, cap
     seq = (await cluster.store.log.read(damaged))[-1].seq + 1
     assert await cluster.store.log.append(damaged, [Entry(seq, 0, Started("no such call", "", ""))])
 
-    complaint, (worker,) = f"Cannot follow {damaged}", cluster.workers
+    complaint, (worker,) = f"The log of {damaged} is damaged", cluster.workers
     await cluster.until(lambda: worker.check() or (complaint in worker.log and complaint in caplog.text))
     await cluster.turn("hello", "Hello.")
     worker.check()

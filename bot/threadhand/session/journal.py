@@ -1,6 +1,7 @@
 """A log together with the state folded from it, shared by everything in this process that reads or writes it."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, Final, Generic, Literal, TypeVar, overload
@@ -8,6 +9,7 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
+from threadhand.errors import Problem
 from threadhand.session.events import Entry, Event, Redacted
 from threadhand.session.ledger import ledger_line, team_ledger_line
 from threadhand.session.log import LedgerLine, Log
@@ -15,8 +17,11 @@ from threadhand.session.redaction import take_texts
 from threadhand.session.state import State
 from threadhand.session.team import TeamState
 
+log = logging.getLogger(__name__)
+
 TEAM: Final = "team"
 """The log of what holds for everybody: roles given from chat, and grants beyond one thread."""
+DAMAGED = "The log of session {session} is damaged at entry {seq}. Go on in a new thread, or restore a backup."
 KEPT_FOLDS = 128
 
 StateT = TypeVar("StateT", State, TeamState)
@@ -30,10 +35,12 @@ class BaseJournal(Generic[StateT]):
         self._log = log
         self._lock = asyncio.Lock()
         self._changed = asyncio.Event()
+        self._damage = ""
 
     async def record(self, decide: Callable[[], Sequence[Event]]) -> bool:
         """Appends what `decide` makes of the state. If another writer wins, `decide` runs again on the new state."""
         async with self._lock:
+            self._refuse_if_damaged()
             while events := decide():
                 now = time.time()
                 entries = [Entry(seq, now, event) for seq, event in enumerate(events, self.state.seq + 1)]
@@ -51,6 +58,7 @@ class BaseJournal(Generic[StateT]):
 
     async def refresh(self) -> None:
         async with self._lock:
+            self._refuse_if_damaged()
             await self._catch_up()
 
     async def rest(self, seq: int, waiting_for: Sequence[str], *, runnable: bool = False) -> bool:
@@ -87,9 +95,19 @@ class BaseJournal(Generic[StateT]):
 
     async def _take(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
-            self.state.apply(entry)
+            try:
+                self.state.apply(entry)
+            except Exception as error:
+                log.error("The log of %s is damaged at entry %d: %r", self.session, entry.seq, error)
+                self._damage = DAMAGED.format(session=self.session, seq=entry.seq)
+                raise Problem(self._damage) from error
             self._changed.set()
             self._changed.clear()
+
+    def _refuse_if_damaged(self) -> None:
+        """The state is past the entry that it could not take, so a later reader would otherwise miss the fault."""
+        if self._damage:
+            raise Problem(self._damage)
 
 
 class TeamJournal(BaseJournal[TeamState]):
@@ -113,8 +131,8 @@ class Journal(BaseJournal[State]):
             await super()._take(entries)
             return
         # Read first, so that no task sees the redaction beside the text that it erased.
-        log = [entry for entry in await self._log.read(self.session) if entry.seq <= entries[-1].seq]
-        fresh = await asyncio.to_thread(_folded, log)
+        stored = [entry for entry in await self._log.read(self.session) if entry.seq <= entries[-1].seq]
+        fresh = await asyncio.to_thread(_folded, stored)
         await super()._take(entries)
         # If the whole session has been erased since, the log no longer reaches back here.
         if fresh.seq == self.state.seq:

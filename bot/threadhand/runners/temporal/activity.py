@@ -192,8 +192,6 @@ class Advancer:
                 await session.journal.refresh()
             except Problem:
                 return
-            except Exception as error:
-                log.error("Cannot follow %s, whose log is damaged: %r", session.id, error)
         if session.id in self._runs or self._followed.get(session.id) is not session:
             return
         has_moved = session.state.worker != self._name

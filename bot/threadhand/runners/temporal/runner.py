@@ -146,9 +146,6 @@ class TemporalRunner:
             return (await self._services.journals.open(session)).state
         except Problem:
             return None
-        except Exception as error:
-            log.error("Cannot follow %s, whose log is damaged: %r", session, error)
-            return None
 
     async def _poll(self, platforms: Collection[str]) -> None:
         """Makes up for every hint that is lost, and for a workflow that Temporal has lost."""
