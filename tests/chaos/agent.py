@@ -26,7 +26,7 @@ EVENT = "event"
 """Begins a trigger's payload, the only quoted text whose tag is to be answered."""
 MERGE = "git merge --no-commit --no-ff origin/main; true"
 STOPPED = "Do not go on with it"
-STEPS = {"read": 1, "command": 6, "commands": 2, "question": 1, "upload": 1, "mcp": 3, "publish": 2, "merge": 2}
+STEPS = {"read": 1, "command": 6, "commands": 2, "question": 1, "upload": 1, "mcp": 3, "publish": 2, "merge": 4}
 SLEEPS = {0: 4, 0.5: 3, 2: 3, 15: 1}
 """The longest outlasts the grace that an orphan is given."""
 ERRORS = {"429": RATE_LIMITED, "500": SERVER_ERROR, "529": OVERLOADED}
