@@ -15,12 +15,12 @@ from threadhand.features.pull_requests.forge import (
     ForgeError,
     Fork,
     Issue,
-    LineComment,
     Listing,
     PullRequest,
     Verdict,
 )
-from threadhand.features.pull_requests.forges.api import ForgeApi, checking_replies
+from threadhand.features.pull_requests.forges.api import checking_replies
+from threadhand.features.pull_requests.forges.github_style import GitHubStyle
 from threadhand_tools.tool import Json
 from threadhand_tools.workspace.git.diffs import FileDiff, parse_diff
 
@@ -39,15 +39,10 @@ _NO_LOG = {
 
 
 @checking_replies
-class Gitea:
+class Gitea(GitHubStyle):
     needs = "the `write:repository`, `write:issue` and `read:user` scopes, for a user who may write to the repository"
     git_user = "oauth2"
-    pull_ref = "refs/pull/{}/head"
     templates: tuple[str, ...] = tuple(f"{folder}pull_request_template.md" for folder in ("", ".gitea/", ".github/"))
-
-    def __init__(self, api: ForgeApi) -> None:
-        self._api = api
-        self._repo = f"/repos/{quote(api.project.path)}"
 
     @staticmethod
     def api_root(site: str) -> str:
@@ -56,9 +51,6 @@ class Gitea:
     async def account(self) -> Account:
         user = await self._api.get("/user")
         return Account(user["login"], user["email"], user["full_name"])
-
-    async def default_branch(self) -> str:
-        return str((await self._api.get(self._repo))["default_branch"])
 
     async def has_branch(self, name: str) -> bool:
         return await self._api.exists(f"{self._repo}/branches/{quote(name)}")
@@ -80,9 +72,6 @@ class Gitea:
 
     async def pull_request(self, number: int) -> PullRequest:
         return _pull_request(await self._api.get(f"{self._repo}/pulls/{number}"))
-
-    async def issue(self, number: int) -> Issue:
-        return _issue(await self._api.get(f"{self._repo}/issues/{number}"))
 
     async def recent_pulls(self, state: Listing) -> AsyncIterator[Sequence[PullRequest]]:
         async for page in self._api.pages(f"{self._repo}/pulls", {"state": state, "sort": "recentupdate"}):
@@ -156,39 +145,11 @@ class Gitea:
         whole = await self._api.text(f"{self._repo}/pulls/{pull.number}.diff")
         return await asyncio.to_thread(parse_diff, whole)
 
-    async def add_comment(self, subject: Issue, text: str) -> str:
-        made = await self._api.send("POST", f"{self._repo}/issues/{subject.number}/comments", {"body": text})
-        return f"comment-{made['id']}"
-
     async def reply(self, subject: Issue, to: Comment, text: str) -> str:
         # Gitea has no call for a reply, but shows the comments on one line as one conversation.
         fields = {"event": "COMMENT", "comments": [{"path": to.path, to.thread: to.line, "body": text}]}
         await self._api.send("POST", f"{self._repo}/pulls/{subject.number}/reviews", fields)
         return ""
-
-    async def review(
-        self, pull: PullRequest, text: str, comments: Sequence[LineComment], *, request_changes: bool
-    ) -> str:
-        lines = [{"path": each.path, "new_position": each.line, "body": each.text} for each in comments]
-        event = "REQUEST_CHANGES" if request_changes else "COMMENT"
-        fields = {"commit_id": pull.head, "event": event, "body": text, "comments": lines}
-        await self._api.send("POST", f"{self._repo}/pulls/{pull.number}/reviews", fields)
-        return ""
-
-    async def create_issue(self, title: str, description: str) -> Issue:
-        return _issue(await self._api.send("POST", f"{self._repo}/issues", {"title": title, "body": description}))
-
-    async def labels(self) -> list[str]:
-        return [label["name"] for label in await self._api.listed(f"{self._repo}/labels")]
-
-    async def add_labels(self, pull: PullRequest, names: Sequence[str]) -> None:
-        await self._api.send("POST", f"{self._repo}/issues/{pull.number}/labels", {"labels": list(names)})
-
-    async def request_reviews(self, pull: PullRequest, logins: Sequence[str]) -> None:
-        people = [login for login in logins if "/" not in login]
-        teams = [login.partition("/")[2] for login in logins if "/" in login]
-        path = f"{self._repo}/pulls/{pull.number}/requested_reviewers"
-        await self._api.send("POST", path, {"reviewers": people, "team_reviewers": teams})
 
     def probes(self, default_branch: str) -> list[AccessProbe]:
         owner = quote(self._api.project.path.partition("/")[0])
@@ -201,6 +162,12 @@ class Gitea:
             AccessProbe("act as an admin", "GET", f"{self._repo}/collaborators/{owner}/permission", without_admin),
             AccessProbe("list jobs as an owner", "GET", f"{self._repo}/actions/runs", "Gitea Actions give no log"),
         ]
+
+    def _as_issue(self, found: Json) -> Issue:
+        return _issue(found)
+
+    def _position(self, line: int) -> Json:
+        return {"new_position": line}
 
     async def _is_writing_collaborator(self, login: str) -> bool:
         """Only a repository's admin may ask for somebody's permission. Any writer may read these two lists.

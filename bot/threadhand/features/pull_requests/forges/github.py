@@ -15,13 +15,13 @@ from threadhand.features.pull_requests.forge import (
     ForgeError,
     Fork,
     Issue,
-    LineComment,
     Listing,
     PullRequest,
     Verdict,
 )
 from threadhand.features.pull_requests.forges.api import ForgeApi, checking_replies
 from threadhand.features.pull_requests.forges.credentials import InstallationToken
+from threadhand.features.pull_requests.forges.github_style import GitHubStyle
 from threadhand_tools.tool import Json
 from threadhand_tools.workspace.git.diffs import FileDiff
 
@@ -39,18 +39,16 @@ _VERDICTS: dict[str, Verdict] = {"APPROVED": "approved", "CHANGES_REQUESTED": "c
 
 
 @checking_replies
-class GitHub:
+class GitHub(GitHubStyle):
     needs = (
         "to write Contents and Pull requests, and to read Issues, Actions, Checks and Commit statuses "
         "(a classic token: the `repo` scope)"
     )
     git_user = "x-access-token"
-    pull_ref = "refs/pull/{}/head"
     templates: tuple[str, ...] = tuple(f"{folder}pull_request_template.md" for folder in (".github/", "", "docs/"))
 
     def __init__(self, api: ForgeApi) -> None:
-        self._api = api
-        self._repo = f"/repos/{quote(api.project.path)}"
+        super().__init__(api)
         self._forbidden: TTLCache[str, bool] = TTLCache(2, 600)
         """The lists that the token may not read. A refusal costs quota, unlike an unchanged reply."""
 
@@ -68,9 +66,6 @@ class GitHub:
         # GitHub refuses a push with an address that the account keeps private, but never this one.
         email = f"{user['id']}+{user['login']}@users.noreply.{urlsplit(self._api.project.site).hostname}"
         return Account(user["login"], email, user.get("name") or "")
-
-    async def default_branch(self) -> str:
-        return str((await self._api.get(self._repo))["default_branch"])
 
     async def has_branch(self, name: str) -> bool:
         return await self._api.exists(f"{self._repo}/branches/{quote(name, safe='')}")
@@ -104,9 +99,6 @@ class GitHub:
 
     async def pull_request(self, number: int) -> PullRequest:
         return _pull_request(await self._api.get(f"{self._repo}/pulls/{number}"))
-
-    async def issue(self, number: int) -> Issue:
-        return _issue(await self._api.get(f"{self._repo}/issues/{number}"))
 
     async def recent_pulls(self, state: Listing) -> AsyncIterator[Sequence[PullRequest]]:
         async for page in self._api.pages(f"{self._repo}/pulls", {"state": state, **_NEWEST_FIRST}):
@@ -168,37 +160,9 @@ class GitHub:
             for each in files
         ]
 
-    async def add_comment(self, subject: Issue, text: str) -> str:
-        made = await self._api.send("POST", f"{self._repo}/issues/{subject.number}/comments", {"body": text})
-        return f"comment-{made['id']}"
-
     async def reply(self, subject: Issue, to: Comment, text: str) -> str:
         path = f"{self._repo}/pulls/{subject.number}/comments/{to.thread}/replies"
         return f"line-{(await self._api.send('POST', path, {'body': text}))['id']}"
-
-    async def review(
-        self, pull: PullRequest, text: str, comments: Sequence[LineComment], *, request_changes: bool
-    ) -> str:
-        lines = [{"path": each.path, "line": each.line, "side": "RIGHT", "body": each.text} for each in comments]
-        event = "REQUEST_CHANGES" if request_changes else "COMMENT"
-        fields = {"commit_id": pull.head, "event": event, "body": text, "comments": lines}
-        await self._api.send("POST", f"{self._repo}/pulls/{pull.number}/reviews", fields)
-        return ""
-
-    async def create_issue(self, title: str, description: str) -> Issue:
-        return _issue(await self._api.send("POST", f"{self._repo}/issues", {"title": title, "body": description}))
-
-    async def labels(self) -> list[str]:
-        return [label["name"] for label in await self._api.listed(f"{self._repo}/labels")]
-
-    async def add_labels(self, pull: PullRequest, names: Sequence[str]) -> None:
-        await self._api.send("POST", f"{self._repo}/issues/{pull.number}/labels", {"labels": list(names)})
-
-    async def request_reviews(self, pull: PullRequest, logins: Sequence[str]) -> None:
-        people = [login for login in logins if "/" not in login]
-        teams = [login.partition("/")[2] for login in logins if "/" in login]
-        path = f"{self._repo}/pulls/{pull.number}/requested_reviewers"
-        await self._api.send("POST", path, {"reviewers": people, "team_reviewers": teams})
 
     def probes(self, default_branch: str) -> list[AccessProbe]:
         commit = f"{self._repo}/commits/{quote(default_branch, safe='')}"
@@ -209,6 +173,12 @@ class GitHub:
             AccessProbe("read check runs", "GET", f"{commit}/check-runs", "only Actions and statuses are watched"),
             AccessProbe("read issues", "GET", f"{self._repo}/issues", "the agent cannot read an issue"),
         ]
+
+    def _as_issue(self, found: Json) -> Issue:
+        return _issue(found)
+
+    def _position(self, line: int) -> Json:
+        return {"line": line, "side": "RIGHT"}
 
     async def _check_runs(self, head: str) -> list[Check]:
         runs = await self._if_permitted(f"{self._repo}/actions/runs", {"head_sha": head}, "workflow_runs")
