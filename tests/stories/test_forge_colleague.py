@@ -361,3 +361,28 @@ async def test_a_mention_that_was_answered_after_a_backup_starts_no_run_after_th
     await team.start()
     await answers(forge, number, "Later.", issue=True)
     assert len(team.model.requests) == 2
+
+
+@on_forges("github")
+async def test_a_card_shows_a_disarmed_mention_as_it_reads_and_any_other_invisible_space_by_name(team, forge):
+    await forge.commit("rita/tide", {"notes.txt": "seven\n"})
+    number = await forge.open_pull("rita/tide", "Move the tide")
+    await start(team, forge)
+    on_line = {"path": "notes.txt", "line": 1, "text": "Ask @otto about `@\u200bcache`."}
+    team.model.script(act("review", number=number, text="Thanks, @rita.", comments=[on_line]), "Reviewed.")
+    card = await approve(team, await team.ask("review it"))
+    assert card.count("U+200B") == 1 and "⟨U+200B⟩cache" in card
+    assert ("Thanks, @\u200brita.", "", 0) in await forge.said(number)
+
+    team.model.script(shell("echo 7 > notes.txt"), publish(body="For @rita.", message="As @otto says"), "Published.")
+    assert "U+200B" not in await approve(team, await team.ask("move the tide"))
+
+
+@on_forges("github")
+async def test_a_publish_with_conflict_markers_reads_as_refused(team, forge):
+    await start(team, forge)
+    waits = act("create_issue", title="Markers", text="They are left.")
+    team.model.script(shell("echo '<<<<<<< HEAD' > notes.txt"), publish(), waits)
+    status = await team.sees(await team.ask("publish"), "waiting for 1 approval")
+    assert "These files have conflict markers" in team.results[-1]
+    assert "refused" in status.text and "invalid" not in status.text

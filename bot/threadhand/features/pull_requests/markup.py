@@ -12,6 +12,7 @@ ZERO_WIDTH_SPACE = "\u200b"
 # An @ in any spelling that Markdown has, unless it is part of an address.
 _MENTION = re.compile(r"(?<![a-z0-9])(?:@|&commat;?|&#0*64;?|&#x0*40;?)(?![\s\u200b])", re.IGNORECASE)
 _QUICK_ACTION = re.compile(r"^[^\S\n]*(?=/[a-z])", re.IGNORECASE | re.MULTILINE)
+_DISARMING = re.compile(r"(?<=@)\u200b|\u200b(?=/[a-z])", re.IGNORECASE)
 _TAG_OR_IMAGE = re.compile(r"(\\.)|<(?!https?://[^\s<>`]{1,2000}>)(?=[a-z/!?])|!(?=\[)", re.IGNORECASE)
 _CODE_SPAN = re.compile(r"(?<![`\\])((`{1,3})[^`\n]{1,2000}\2)(?!`)")
 _CREDIT = re.compile(r"^([^\w\n]{0,20}?)([*_]{0,3}(?:(?:approved|asked for) by|written by threadhand)\b)", re.I | re.M)
@@ -32,6 +33,11 @@ def inert(text: str) -> str:
 def inert_line(text: str) -> str:
     """For a title or a commit's message, which a forge searches for mentions but does not read as HTML."""
     return "".join(part if is_code else _without_mentions(part) for is_code, part in _parts(text))
+
+
+def as_read(text: str) -> str:
+    """For a card, which would name each invisible space that `inert` has put in. Any other stays, to be named."""
+    return "".join(part if is_code else _DISARMING.sub("", part) for is_code, part in _parts(text))
 
 
 def without_code(text: str) -> str:

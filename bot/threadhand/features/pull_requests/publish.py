@@ -80,7 +80,7 @@ class PullRequestPublisher:
         else:
             open_watch = watch if watch and watch.number and watch.is_open else None
             proposal = await self._propose(arguments, open_watch, context, is_new=not open_watch)
-            intent = self._intent(publication, proposal, open_watch, message)
+            intent = await asyncio.to_thread(self._intent, publication, proposal, open_watch, message)
             if related := _related(list(watches.values())):
                 intent.append(f"Link it with {', '.join(related)}, in both descriptions")
             warnings = self._repeat_warnings(publication, watch)
@@ -91,7 +91,9 @@ class PullRequestPublisher:
             return await self._publish(publication, proposal, context)
 
         preview = publication.preview
-        body = "\n".join([*intent, preview.body])
+        written = publication.commit.message
+        as_read = await asyncio.to_thread(markup.as_read, written)
+        body = "\n".join([*intent, preview.body.replace(indented(written), indented(as_read), 1)])
         preview = replace(preview, body=body, warnings=(*warnings, *preview.warnings))
         return publisher.plan_for(publication, preview, run, context)
 
@@ -149,7 +151,9 @@ class PullRequestPublisher:
                 return [intent]
             parts = "title and description" if proposal.text else "title"
             intent += f". Unless somebody has edited it, it gets a new {parts}"
-        return [f"{intent}, from the message below"] if texts == message.strip() else [f"{intent}:", indented(texts)]
+        if texts == message.strip():
+            return [f"{intent}, from the message below"]
+        return [f"{intent}:", indented(markup.as_read(texts))]
 
     def _repeat_warnings(self, publication: Publication, watch: Watch | None) -> list[str]:
         # `record.base` is what the last publish was measured from. If that still holds, nothing has been merged in.

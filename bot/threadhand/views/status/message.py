@@ -23,7 +23,7 @@ CALLS_IN_RECEIPT = 5
 MARKS = {"ok": "✓", "replied": "↵", "failed": "✗", "invalid": "✗", "denied": "⊘", "rejected": "⊘", "cancelled": "⊘"}
 OUTCOMES = {
     "failed": "failed",
-    "invalid": "invalid call",
+    "invalid": "refused",
     "denied": "denied by a rule",
     "cancelled": "cancelled",
     "postponed": "postponed",

@@ -27,7 +27,7 @@ class Writer:
     async def comment(self, subject: Issue, given: str) -> Plan:
         text = await self._safe(given)
         send = partial(self._client.add_comment, subject, text)
-        return self._posting(f"comment on {self._name(subject)}", subject, text, send)
+        return await self._posting(f"comment on {self._name(subject)}", subject, text, send)
 
     async def reply(self, subject: Issue, comment_id: str, given: str) -> Plan:
         wanted = comment_id.strip("[] ")
@@ -44,7 +44,7 @@ class Writer:
             text = await self._safe(given.strip() and f"{opening}\n\n{given}")
             send = partial(self._client.add_comment, subject, text)
         place = f" on {to.path}:{to.line}" if to.path else ""
-        return self._posting(f"reply to {to.author}{place} in {self._name(subject)}", subject, text, send)
+        return await self._posting(f"reply to {to.author}{place} in {self._name(subject)}", subject, text, send)
 
     async def review(self, pull: PullRequest, arguments: PullRequestArguments) -> Plan:
         if sum(len(each.text) for each in arguments.comments) + len(arguments.text) > MAX_TEXT:
@@ -61,8 +61,9 @@ class Writer:
             problem = await self._client.review(pull, text, comments, request_changes=arguments.request_changes)
             return f"Reviewed {pull.url} with {len(comments)} comment(s) on lines. {problem}".strip()
 
-        parts = [indented(text)]
-        parts += [f"{each.path}:{each.line}  {code}".rstrip() + f"\n{indented(each.text)}" for each, code in placed]
+        parts = [indented(await _as_read(text))]
+        for each, code in placed:
+            parts.append(f"{each.path}:{each.line}  {code}".rstrip() + f"\n{indented(await _as_read(each.text))}")
         verb = "request changes to" if arguments.request_changes else "review"
         summary = f"{verb} {self._name(pull)}, by {pull.author}"
         return self._asking(Preview(summary, "\n\n".join(parts), fingerprint=pull.head), run)
@@ -78,7 +79,8 @@ class Writer:
             await own_comments.mark_texts(self._store, self._project, issue, [issue.description])
             return f"Opened issue #{issue.number}: {issue.url}"
 
-        return self._asking(Preview(f"open an issue in {self._project.path}", f"{title}\n\n{text}"), run)
+        shown = await _as_read(f"{title}\n\n{text}")
+        return self._asking(Preview(f"open an issue in {self._project.path}", shown), run)
 
     async def _place(self, given: OnLine, files: dict[str, FileDiff]) -> tuple[LineComment, str]:
         """The comment, and the code of its line for the card."""
@@ -96,12 +98,12 @@ class Writer:
         is_readable = file.is_readable(self._context.may_read)
         return comment, mask(code, self._context.secrets).strip()[:120] if is_readable else ""
 
-    def _posting(self, summary: str, subject: Issue, text: str, send: Callable[[], Awaitable[str]]) -> Plan:
+    async def _posting(self, summary: str, subject: Issue, text: str, send: Callable[[], Awaitable[str]]) -> Plan:
         async def run() -> str:
             await own_comments.post(self._store, self._project, subject, text, send)
             return f"Commented on {subject.url}"
 
-        return self._asking(Preview(summary, text), run)
+        return self._asking(Preview(summary, await _as_read(text)), run)
 
     def _asking(self, preview: Preview, post: Callable[[], Awaitable[str]]) -> Plan:
         async def run() -> Output:
@@ -125,6 +127,10 @@ class Writer:
 
     def _name(self, subject: Issue) -> str:
         return f"{wording.name_of(self._project, subject)} of {self._project.path}"
+
+
+async def _as_read(text: str) -> str:
+    return await asyncio.to_thread(markup.as_read, text)
 
 
 def lines_shown(hunks: str) -> dict[int, tuple[int | None, str]]:
