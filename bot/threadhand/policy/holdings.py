@@ -55,6 +55,12 @@ def holdings_of(state: State) -> Holdings:
 
 def authors_of(state: State) -> list[Person]:
     """Who asked for, steered or edited the changes that are not published yet, or the request under way."""
+    people = (person for request in unpublished_requests(state) for person in authors_of_request(request))
+    return list({person.id: person for person in people}.values())
+
+
+def unpublished_requests(state: State) -> list[Request]:
+    """Those whose changes are not published yet, and the one under way. Oldest first."""
     unpublished = {each.folder for each in state.opened.values()} or {FIRST_COPY}
     found: list[Request] = []
     for request in reversed(state.requests):
@@ -67,7 +73,7 @@ def authors_of(state: State) -> list[Person]:
         if request is state.active or not unpublished.isdisjoint(_changed_folders(state, request)):
             found.append(request)
         unpublished -= {_folder_at(state, call.reply.saw) for call in acts if _has_pushed(call)}
-    return list({person.id: person for request in reversed(found) for person in authors_of_request(request)}.values())
+    return found[::-1]
 
 
 def authors_of_request(request: Request) -> Iterator[Person]:
