@@ -16,6 +16,7 @@ from rich.console import Console
 from rich.filesize import decimal
 from rich.progress import BarColumn, DownloadColumn, Progress, ProgressColumn, TimeRemainingColumn
 
+from threadhand.accounts.vault import KEY_FILE, LOCKS
 from threadhand.cli.output import agrees, complain, is_interactive, say
 from threadhand.cli.records import opened
 from threadhand.errors import Problem, UsageProblem
@@ -33,7 +34,7 @@ from threadhand_tools.atomic import replacing
 
 DRAFT = ".threadhand-draft-"
 REPLACED = "replaced-"
-OF_THE_MACHINE = ("serve.lock", "locks", "home.mark", "lost+found", f"{DRAFT}*", f"{REPLACED}*")
+OF_THE_MACHINE = ("serve.lock", "locks", "home.mark", "lost+found", KEY_FILE, LOCKS, f"{DRAFT}*", f"{REPLACED}*")
 """What in a home is neither backed up nor replaced."""
 NOT_COPIED = (f"{FILE_NAME}*", "projects")
 """The database is read through a transaction instead, and the projects' mirrors are fetched again."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from threadhand.declarations import feature_modules
+from threadhand.store.accounts import OWNERS, StoredAccounts
 from threadhand.store.belongings import Belongings
 from threadhand.store.database.database import Database
 from threadhand.store.database.engines import locate
@@ -30,7 +31,8 @@ class Store:
         self.log = StoredLog(database, _parts("index"), Scrubber(database, _parts("rewrite_index")))
         self.sessions = Sessions(database, _parts("AWAITED_SESSIONS"))
         self.sources = Sources(database)
-        self.belongings = Belongings(database, dict(_parts("BELONGINGS")))
+        self.belongings = Belongings(database, dict(_parts("BELONGINGS")) | OWNERS)
+        self.accounts = StoredAccounts(database)
         self.deliveries = Deliveries(database)
         self.ledger = Ledger(database)
         self.properties = Properties(database)

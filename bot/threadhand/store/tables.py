@@ -1,6 +1,6 @@
 """Today's schema. A change here needs a migration."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, UniqueConstraint
 
 from threadhand.store.database.columns import BYTES, NAME, SERIAL, AnyText
 
@@ -156,3 +156,40 @@ opened_threads = Table(
     sqlite_with_rowid=False,
 )
 """The sessions that began before their thread did, by `Thread.place`."""
+
+accounts = Table(
+    "accounts",
+    metadata,
+    Column("person", NAME, primary_key=True),
+    Column("provider_key", NAME, primary_key=True),
+    Column("name", AnyText, nullable=False),
+    Column("platform", NAME, nullable=False),
+    Column("provider", AnyText, nullable=False),
+    Column("owned", NAME),
+    Column("identity", AnyText, nullable=False),
+    Column("connected", Double, nullable=False),
+    Column("state", NAME, nullable=False),
+    Column("wanted_scope", AnyText, nullable=False),
+    Column("sealed", BYTES, nullable=False),
+    UniqueConstraint("provider_key", "owned", name="accounts_owned"),
+)
+"""`owned` is the hash of the id that the provider knows the account by, if it gave one."""
+
+account_sign_ins = Table(
+    "account_sign_ins",
+    metadata,
+    Column("id", NAME, primary_key=True),
+    Column("person", NAME, nullable=False),
+    Column("name", AnyText, nullable=False),
+    Column("provider_key", NAME, nullable=False),
+    Column("expires", Double, nullable=False),
+    Column("by_device", Boolean, nullable=False),
+    Column("sealed", BYTES, nullable=False),
+)
+
+account_clients = Table(
+    "account_clients",
+    metadata,
+    Column("id", NAME, primary_key=True),
+    Column("sealed", BYTES, nullable=False),
+)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Protocol
 
 from cachetools import TTLCache
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 TOKEN_SECONDS = 7 * 86_400
 """How long a short-lived token stays masked. By then it has long expired."""
+MAX_HELD = 8
 
 
 def sandbox_for(
@@ -74,6 +75,7 @@ class SharedTools:
         self._settings, self.features = settings, features
         self._configured = configured_secrets(settings)
         self._tokens: TTLCache[str, None] = TTLCache(math.inf, TOKEN_SECONDS)
+        self._held: dict[str, list[str]] = {}
         self._patient_until = 0.0
         self._operator_problems: list[str] = []
         self.operator_tools: list[Tool] = []
@@ -90,7 +92,15 @@ class SharedTools:
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        return (*self._configured, *self._tokens, *mirror_secrets(), *filter(is_distinctive, self.mcp.secrets))
+        held = (value for values in self._held.values() for value in values)
+        return (*self._configured, *self._tokens, *held, *mirror_secrets(), *filter(is_distinctive, self.mcp.secrets))
+
+    def hold_secrets(self, owner: str, values: Iterable[str]) -> None:
+        """Masks an owner's tokens for as long as the bot runs, until several newer ones have replaced them."""
+        new = list(filter(None, values))
+        held = self._held.get(owner, [])
+        if not set(new) <= set(held):
+            self._held[owner] = list(dict.fromkeys([*new, *held]))[:MAX_HELD]
 
     def add_secret(self, value: str) -> None:
         """Masks a token that was made while the bot runs, and that expires within a day."""

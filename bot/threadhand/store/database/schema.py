@@ -6,7 +6,7 @@ from sqlalchemy import Connection, column, inspect, select, table
 
 from threadhand.store.database.failures import StoreError
 
-HEAD = "0007"
+HEAD = "0008"
 """The newest migration. It is written here so that an ordinary start need not import Alembic."""
 
 MIGRATIONS = Path(__file__).parents[1] / "migrations"
