@@ -130,7 +130,7 @@ async def test_a_merge_is_refused_until_it_is_resolved_and_then_needs_no_commit(
 
     assert plan.preview.paths == ("app.py",) and "-theirs\n+both" in plan.preview.body
     assert git(upstream.bare, "rev-parse", "threadhand/a^") == git(upstream.bare, "rev-parse", "trunk")
-    assert await a.sh("git status --short; ls .git/MERGE_HEAD 2>&-; echo clean") == "clean"
+    assert await a.sh("git status --short; ls .git/MERGE_HEAD 2>&- || echo clean") == "clean"
     await a.sh("echo '<<<<<<< example' > guide; echo 'guide conflict-marker-size=32' > .gitattributes")
     assert "guide" in (await a.plan("publish", title="Guide")).preview.paths
 

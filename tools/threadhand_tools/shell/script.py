@@ -25,6 +25,13 @@ _PIPE_FAILURES = (
 )
 # In a chain of `&&` alone, every pipeline counts. Elsewhere only the last does, as only the last command would.
 _EVERY_PIPELINE = """trap '{ _piped "${PIPESTATUS[@]}" "$_"; } 2>/dev/null' DEBUG; """
+# Nor must `pytest; echo done`. A closing `echo` passes on the failure before it, unless `||` or `if` dealt with that.
+_BEFORE_THE_ECHO = (
+    '_before() { case $2 in echo*|printf*) [ $1 != 0 ] || _piped "${@:3}" ;; *) _failed=0 ;; esac; }; '
+    """trap '{ _piped $? 0 "$_"; } 2>/dev/null' ERR; """
+    """trap '{ _before $? "$BASH_COMMAND" "${PIPESTATUS[@]}" "$_"; } 2>/dev/null' DEBUG; """
+)
+_ENDS_WITH_ECHO = re.compile(r"[;\n][ \t]*(?:echo|printf)\b[^;\n|]*\Z")
 _MORE_THAN_A_CHAIN = re.compile(r"[;\n]|\|\|")
 
 
@@ -33,10 +40,12 @@ def script_argv(line: str, sandbox: Sandbox, code_pipe: int, *, pass_fds: Sequen
     limits = kernel_limits(processes=_max_processes(sandbox), file_bytes=_max_file_bytes(sandbox))
     keep_open = next(number for number in itertools.count(9) if number not in pass_fds)
     script = f"{{ {limits}; }} 2>/dev/null; {_RUN.format(code_pipe=code_pipe, keep_open=keep_open)}"
-    return [bash(), "--norc", "-c", script, bash(), _CAUTIOUS_GIT + _pipeline_traps(line) + line]
+    return [bash(), "--norc", "-c", script, bash(), _CAUTIOUS_GIT + _failure_traps(line) + line]
 
 
-def _pipeline_traps(line: str) -> str:
+def _failure_traps(line: str) -> str:
+    if _ENDS_WITH_ECHO.search(line.strip()):
+        return _PIPE_FAILURES + _BEFORE_THE_ECHO
     if "|" not in line.replace("||", ""):
         return ""
     return _PIPE_FAILURES + ("" if _MORE_THAN_A_CHAIN.search(line.strip()) else _EVERY_PIPELINE)
