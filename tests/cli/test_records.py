@@ -11,6 +11,7 @@ from tests.standins.model import Hold, Reply, call
 from tests.standins.slack import SlackStandIn
 from tests.store.samples import DANA, THREAD, add, events_of, lines_of, spend
 from tests.store.servers import postgres  # noqa: F401
+from threadhand.locks import sole_use
 from threadhand.session import events as e
 from threadhand.session.log import Thread
 from threadhand.session.messages import Usage
@@ -116,8 +117,10 @@ async def test_a_backup_opens_as_a_home(store, tmp_path):
     assert "already exists" in (await threadhand("database", "backup", "threadhand.db", code=2)).err
 
 
-async def test_a_copy_fills_an_empty_server_only(store, postgres):  # noqa: F811
+async def test_a_copy_needs_a_stopped_bot_and_an_empty_server(store, postgres, home):  # noqa: F811
     url = await postgres.new_database()
+    with sole_use(home / "serve.lock", "taken"):
+        assert "Stop it first" in (await threadhand("database", "copy", url, code=1)).err
     await threadhand("database", "copy", url)
     assert SESSION in (await threadhand("sessions", "list", env={"THREADHAND_DATABASE_URL": url})).out
     assert "already holds sessions" in (await threadhand("database", "copy", url, code=2)).err

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from threadhand.cli.output import say, table
 from threadhand.errors import Problem, UsageProblem
+from threadhand.locks import sole_use
 from threadhand.reports import ledger
 from threadhand.settings.loading import load_settings
 from threadhand.settings.schema import Settings
@@ -110,8 +111,10 @@ async def copy(url: str) -> None:
     settings = load_settings()
     if locate(settings.home, url).get_backend_name() == "sqlite":
         raise UsageProblem("A copy goes to a server. Give a postgresql:// or mysql:// URL.")
+    in_use = f"The bot is running on {settings.home}, and what it stores next would stay behind. Stop it first."
     async with opened(settings) as source, opened(settings, url) as target:
-        counts = await transfer.copy_database(source, target)
+        with sole_use(settings.home / "serve.lock", in_use):
+            counts = await transfer.copy_database(source, target)
     say(f"Copied {_size(counts)} to {target.database.place}.", "To use it: threadhand config set database_url URL")
 
 
