@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, 
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 
+from threadhand.accounts.provider import Provider
 from threadhand.agent.progress import Progress
 from threadhand.agent.session import Session
 from threadhand.chat.platform import IncomingMessage, Platform
@@ -51,6 +52,8 @@ class Feature:
     """Given a project's URL, the variables with which the bot's own git may reach it."""
     events: Callable[[str], EventSource | None] = lambda kind: None
     """Where the outside events of this kind come from, for a feature that starts runs."""
+    providers: Callable[[], Sequence[Provider]] = tuple
+    """The services at which people can connect their own accounts, as the settings are now."""
 
     commands: Sequence[Command] = ()
     hear_app: Callable[[Platform, IncomingMessage], Awaitable[None]] = _nothing
@@ -71,6 +74,8 @@ class Feature:
     """The address at which it serves pages that the agent wrote. No sign-in may share that host name."""
     search: Callable[[str, str, Collection[str]], Awaitable[Sequence[str] | None]] = _nothing
     """Given words, a platform and channels, the sessions that match, newest first. The caller checks who sees them."""
+    callback_page: Callable[[], str] = str
+    """The address of a page that ends a sign-in to an account."""
     milestone: Callable[[ThreadNotice], str] = lambda notice: ""
     """The heading under which reports count a notice of its own, once for each key."""
 

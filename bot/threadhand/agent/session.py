@@ -9,6 +9,7 @@ from functools import partial
 from typing import Protocol
 from weakref import ref
 
+from threadhand.accounts.accounts import Accounts
 from threadhand.agent.blobs import Blobs
 from threadhand.agent.channel_settings import with_chat_choices
 from threadhand.agent.environment.environment import Environment, Environments
@@ -75,6 +76,8 @@ class Services:
     """Adds a line to a session's ledger, for what no entry of its log says."""
     is_own_id: Callable[[str, str], bool]
     """Whether the platform of this name can have somebody with this id."""
+    accounts: Accounts = field(init=False)
+    """Made after the rest, since it reads the settings from here."""
     _overlaid: tuple[Settings, int, Settings] | None = field(default=None, init=False)
 
     @property
