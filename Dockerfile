@@ -5,7 +5,7 @@ COPY bot bot
 COPY tools tools
 ENV PIP_CONSTRAINT=constraints.txt PIP_BUILD_CONSTRAINT=constraints.txt
 RUN python -m venv /opt/threadhand \
-    && /opt/threadhand/bin/pip install --no-cache-dir '.[postgres,mysql,cluster]'
+    && /opt/threadhand/bin/pip install --no-cache-dir '.[postgres,mysql,cluster,otel]'
 # For MCP servers that start with uvx. In an environment of its own, apart from the bot's.
 RUN python -m venv /opt/uv && /opt/uv/bin/pip install --no-cache-dir uv==0.13.15
 

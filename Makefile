@@ -48,4 +48,4 @@ $(BIN)/pip:
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing Threadhand and its development tools into .venv" >&2
-	@rm -f $@; { $(INSTALL) '.[postgres,mysql,cluster,dev]' && touch .venv/installed $@; } | $(PROGRESS); test -f $@ || $(FAILED)
+	@rm -f $@; { $(INSTALL) '.[postgres,mysql,cluster,otel,dev]' && touch .venv/installed $@; } | $(PROGRESS); test -f $@ || $(FAILED)

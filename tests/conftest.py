@@ -17,7 +17,7 @@ os.environ["PATH"] += ":/usr/sbin"
 # A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-OUTSIDE_SETTINGS = ("THREADHAND_", "OPENAI_", "ANTHROPIC_", "DEEPSEEK_", "SLACK_", "DISCORD_")
+OUTSIDE_SETTINGS = ("THREADHAND_", "OPENAI_", "ANTHROPIC_", "DEEPSEEK_", "SLACK_", "DISCORD_", "OTEL_")
 
 # `make test` leaves out what is marked `slow`. These tables mark whole kinds of test.
 SLOW_PATHS = (

@@ -4,12 +4,13 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from threadhand.accounts.provider import Provider
 from threadhand.agent.progress import Progress
 from threadhand.agent.session import Session
+from threadhand.agent.steps import Step
 from threadhand.chat.platform import IncomingMessage, Platform
 from threadhand.conversations.actor import FrontEnd, Member
 from threadhand.conversations.commands.command import Command
@@ -29,6 +30,9 @@ MAX_PAUSE_SECONDS = 300
 RECOVERED_SECONDS = 60
 """A background task that has run for this long since it last failed counts as working again."""
 
+Observer = Callable[[Session, Step], AbstractContextManager[None]]
+"""Entered around each step, in the process that works on it. It must not block."""
+
 
 async def _nothing(*arguments: object) -> None:
     pass
@@ -46,6 +50,8 @@ class Feature:
     """Fetches what `prompt` needs, for `Session.set_prompt_part`. Runs whenever work on a request starts or goes on."""
     before_request: Callable[[Session], Awaitable[str | None]] = _nothing
     """Runs before a request's first model call, and again if a crash comes first. Returns a note for the model."""
+    observer: Callable[[Settings], Observer | None] = lambda settings: None
+    """Called as each process starts. Only the first feature that returns one gets to observe."""
     folders: Callable[[Settings, Folders], Folders] = lambda settings, folders: folders
     """Adds to the folders that a thread's tools reach."""
     git_credentials: Callable[[str], Awaitable[Mapping[str, str] | None]] = _nothing
@@ -96,6 +102,7 @@ class Features:
     def __init__(self, by_name: Mapping[str, Feature]) -> None:
         self._by_name = by_name
         self._works_again_at: dict[str, float] = {}
+        self._observe: Observer | None = None
 
     def __iter__(self) -> Iterator[Feature]:
         return iter(self._by_name.values())
@@ -112,6 +119,12 @@ class Features:
 
     async def before_request(self, session: Session) -> list[str]:
         return [note for each in self if (note := await each.before_request(session))]
+
+    def start_observer(self, settings: Settings) -> None:
+        self._observe = next(filter(None, (each.observer(settings) for each in self)), None)
+
+    def observe(self, session: Session, step: Step) -> AbstractContextManager[None]:
+        return self._observe(session, step) if self._observe else nullcontext()
 
     def folders(self, settings: Settings, folders: Folders) -> Folders:
         for each in self:

@@ -8,6 +8,7 @@ from threadhand.agent.masking import masked_reply, masked_report
 from threadhand.agent.model import Completion, Model, Prompt
 from threadhand.agent.progress import Report
 from threadhand.agent.session import Session
+from threadhand.agent.steps import ModelStep
 from threadhand.errors import Problem
 from threadhand.session.events import Ended, Person, Spent
 from threadhand.session.messages import Usage
@@ -45,8 +46,9 @@ async def call_model(session: Session, model: Model, prompt: Prompt, report: Rep
     meter = _SessionMeter(session, payer)
     await meter.check()
     try:
-        reply = await model.complete(replace(prompt, meter=meter), masked_report(report, session.secrets))
-        return masked_reply(reply, session.secrets)
+        with session.observed(step := ModelStep(model)):
+            step.reply = await model.complete(replace(prompt, meter=meter), masked_report(report, session.secrets))
+        return masked_reply(step.reply, session.secrets)
     finally:
         try:
             await meter.record()

@@ -4,6 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
@@ -16,6 +17,7 @@ from threadhand.agent.environment.environment import Environment, Environments
 from threadhand.agent.environment.shared_tools import SharedTools
 from threadhand.agent.model import Model, Models
 from threadhand.agent.progress import Report
+from threadhand.agent.steps import Step
 from threadhand.errors import Problem, UsageProblem
 from threadhand.policy.holdings import HeldProject, Holdings, holdings_of
 from threadhand.policy.hosts import host_permissions
@@ -59,6 +61,8 @@ class SessionHooks(Protocol):
     async def before_prompt(self, session: "Session", overview: Overview) -> None: ...
 
     async def before_request(self, session: "Session") -> list[str]: ...
+
+    def observe(self, session: "Session", step: Step) -> AbstractContextManager[None]: ...
 
 
 @dataclass
@@ -147,6 +151,9 @@ class Session:
     @property
     def secrets(self) -> tuple[str, ...]:
         return self.services.shared_tools.secrets
+
+    def observed(self, step: Step) -> AbstractContextManager[None]:
+        return self.services.features.observe(self, step)
 
     def reason_closed(self) -> str:
         """Why nothing may be done in this thread just now, or nothing."""

@@ -22,4 +22,5 @@ FEATURES = (
     "reminders",
     "erasure",
     "web",
+    "traces",
 )

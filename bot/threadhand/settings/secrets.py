@@ -15,6 +15,9 @@ from threadhand_tools.text.secrets import MIN_SECRET, is_distinctive
 from threadhand_tools.text.secrets import SHORTEST_SECRET as SHORTEST_SECRET
 
 SECRET_NAME = re.compile(r"(?:^|_)(?:KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+_HEADERS_NAME = re.compile(r"OTEL_\w+_HEADERS")
+_ROUTING_HEADER = re.compile(r"dataset|project|orgid|name|version", re.IGNORECASE)
+"""The value of such a header is often a repository's name, so masking it would garble output."""
 
 # A password before the host, a token in the user's place, or either in the query.
 URL_SECRET = re.compile(
@@ -38,6 +41,8 @@ def configured_secrets(settings: Settings) -> tuple[str, ...]:
         elif key.endswith("_key_file"):
             found.update(_key_lines(value))
     found.update(settings.environ.get(name, "").strip() for name in names)
+    for name in filter(_HEADERS_NAME.fullmatch, settings.environ):
+        found.update(_header_secrets(settings.environ[name]))
     for url in urls:
         for match in URL_SECRET.finditer(url):
             secret = match[match.lastindex or 0]
@@ -72,6 +77,14 @@ def _values(table: BaseModel) -> Iterator[tuple[str, Any]]:
             yield from (pair for each in value.values() if isinstance(each, BaseModel) for pair in _values(each))
         elif value:
             yield key, value
+
+
+def _header_secrets(pairs: str) -> Iterator[str]:
+    """The whole list of `name=value`, and each value as it is written and as it is sent, less a word such as Bearer."""
+    yield pairs.strip()
+    for name, _, value in (pair.partition("=") for pair in pairs.split(",")):
+        if SECRET_NAME.search(name.strip().replace("-", "_")) or not _ROUTING_HEADER.search(name):
+            yield from (re.split(r" |%20", each.strip())[-1] for each in (value, unquote(value)))
 
 
 def _key_lines(file: Path) -> list[str]:

@@ -9,6 +9,7 @@ from threadhand.agent.calls.authorize import AuthorizedCall, authorize, result_o
 from threadhand.agent.calls.execution import execute
 from threadhand.agent.calls.workspace_waits import WorkspaceWaits
 from threadhand.agent.session import Session
+from threadhand.agent.steps import ToolStep
 from threadhand.session.events import Asked, Finished
 from threadhand.session.request import Call, Request
 from threadhand_tools.shell.locking import locks_used
@@ -84,14 +85,19 @@ class CallScheduler:
         cards = len(call.cards)
         verdict = self._result_without_running(call) or await self._verdict_on(call)
         if isinstance(verdict, AuthorizedCall):
-            self._running[call] = asyncio.create_task(execute(self._session, call, verdict))
+            self._running[call] = asyncio.create_task(self._execute(call, verdict))
         elif isinstance(verdict, Asked):
             self._paths[call] = verdict.preview.paths
             return verdict
         elif verdict:
             event = verdict
-            await self._session.journal.record(lambda: [] if call.result or len(call.cards) != cards else [event])
+            with self._session.observed(ToolStep(call, self._tools.get(call.name))):
+                await self._session.journal.record(lambda: [] if call.result or len(call.cards) != cards else [event])
         return None
+
+    async def _execute(self, call: Call, authorized: AuthorizedCall) -> None:
+        with self._session.observed(ToolStep(call, self._tools.get(call.name))):
+            await execute(self._session, call, authorized)
 
     async def _verdict_on(self, call: Call) -> Finished | Asked | AuthorizedCall | None:
         if self._request.undecided or (call.card and not call.decision):

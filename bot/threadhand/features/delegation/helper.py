@@ -69,7 +69,8 @@ async def run_helper(parent: Session, call: Call, task: str, context: CallContex
     await journal.append(Said(call.request.asker, task))
     request = helper.state.requests[0]
     try:
-        answer = await _work(helper, request)
+        with helper.observed(request):
+            answer = await _work(helper, request)
     except (OverBudget, ModelError) as problem:
         raise ToolError(f"The helper gave no answer. {problem}") from None
     room = replace(context.limits, result_bytes=min(ANSWER_BYTES, context.limits.result_bytes))
