@@ -6,6 +6,8 @@ import logging
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
+from threadhand.accounts.accounts import Accounts
+from threadhand.accounts.provider import Provider
 from threadhand.agent.blobs import Blobs
 from threadhand.agent.environment.environment import Environments
 from threadhand.agent.environment.shared_tools import SharedTools
@@ -59,6 +61,9 @@ class App:
         blobs, environments = Blobs(settings.home / "blobs"), Environments(shared_tools)
         parts = (shared_tools, journals, blobs, environments, self.features)
         self.services = Services(settings, self.catalog, *parts, store.ledger.add, self._is_own_id)
+        self.services.accounts = Accounts(
+            store.accounts, lambda: self.services.settings, self._providers, shared_tools.hold_secrets
+        )
         commands = command_table(command for feature in self.features for command in feature.commands)
         self.conversations = Conversations(self.services, store, commands, self._reload_everywhere)
         self.chat_platforms = platforms([command.spec for command in commands.values()])
@@ -102,6 +107,9 @@ class App:
             return False
         return True
 
+    def _providers(self) -> list[Provider]:
+        return [provider for feature in self.features for provider in feature.providers()]
+
     def _is_own_id(self, platform: str, id: str) -> bool:
         return platform in self.platforms and self.platforms[platform].is_own_id(id)
 
@@ -120,6 +128,7 @@ class App:
         return _describe_changes(before, settings) + await self.services.shared_tools.reload(settings)
 
     async def aclose(self) -> None:
+        await self.services.accounts.aclose()
         await self.features.aclose()
         await self.services.environments.aclose()
         await self.services.shared_tools.aclose()

@@ -5,6 +5,7 @@ from dataclasses import replace
 from hashlib import sha256
 from typing import Protocol, TypedDict, Unpack
 
+from threadhand.accounts.accounts import Accounts
 from threadhand.agent.session import Session
 from threadhand.chat.audience import Audience
 from threadhand.chat.platform import Platform
@@ -64,6 +65,10 @@ class Host:
     @property
     def features(self) -> Features:
         return self._wiring.features
+
+    @property
+    def accounts(self) -> Accounts:
+        return self._wiring.conversations.services.accounts
 
     @property
     def secrets(self) -> tuple[str, ...]:
