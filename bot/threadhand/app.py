@@ -39,7 +39,7 @@ log = logging.getLogger(__name__)
 
 SET_AT_START: tuple[str, ...] = ("database_url", "temporal_", "health_", "log_format", "max_runs", "features_off")
 SET_AT_START += tuple(key for each in declarations().values() for key in each.set_at_start)
-VARIABLES_SET_AT_START = ("SLACK_", "DISCORD_")
+VARIABLES_SET_AT_START = ("SLACK_", "DISCORD_", "OTEL_")
 
 
 MakePlatforms = Callable[[Sequence[CommandSpec]], Mapping[str, Platform]]
@@ -208,6 +208,7 @@ async def open_app(
         stack.push_async_callback(store.close)
         app = App(settings, store, flags, platforms)
         stack.push_async_callback(app.aclose)
+        app.features.start_observer(settings)
         await _check_prices(app.catalog, settings)
         await store.sessions.create(TEAM, Thread(TEAM_PLATFORM, ""), Person("", ""))
         await app.services.shared_tools.start(patience=mcp_patience)
