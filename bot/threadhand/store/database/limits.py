@@ -1,4 +1,4 @@
-"""How long each wait on the database may last. docs/database.md lists them."""
+"""How long each wait on the database may last."""
 
 LOCK_SECONDS = 10
 """For a lock that another transaction or program holds."""
