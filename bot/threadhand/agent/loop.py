@@ -37,8 +37,10 @@ async def advance(session: Session, *, recovering: bool = False) -> None:
         await session.refresh_environment()
         if state.queued_commands:
             await run_queued_command(session, min(state.queued_commands))
-        elif (request := state.active) and (ended := await _supervise(session, request)):
-            await _end(session, request, ended)
+        elif request := state.active:
+            with session.observed(request):
+                if ended := await _supervise(session, request):
+                    await _end(session, request, ended)
         if await journal.rest(seen, _waiting_for(session), runnable=bool(state.processes.awaited)):
             return
 
@@ -48,7 +50,8 @@ async def end_if_stopped(session: Session) -> None:
     state = session.state
     while state.has_unhandled_stop:
         if state.active and state.active.stopped_by:
-            await _end(session, state.active, Ended("stopped"))
+            with session.observed(state.active):
+                await _end(session, state.active, Ended("stopped"))
         else:
             await run_queued_command(session, min(state.queued_commands))
 
