@@ -69,9 +69,9 @@ async def all_commands():
 def chat_commands():
     rows = []
     for each in asyncio.run(all_commands()):
-        who = "; ".join(filter(None, [each.role != "user" and f"{each.role}s", each.more_roles]))
+        who = f"{each.role}s" + (f"; {each.more_roles}" if each.more_roles else "")
         rows.append([f"`{f'{each.name} {each.argument}'.strip()}`", each.summary, who])
-    return table(["Command", "Does", "Who, if not every user"], rows)
+    return table(["Command", "Does", "Who"], rows)
 
 
 def command_line():
