@@ -1,18 +1,55 @@
 """A page costs no more than what it shows, whatever a model wrote and however many threads there are."""
 
 import asyncio
+import html
+import re
+from contextlib import AsyncExitStack
 from itertools import count
 
 import pytest
 
 from threadhand.chat.lookups import looked_up, shared_lookups
-from threadhand.features.web import markup
+from threadhand.features.web import allowance, colours, live, markup
 
 
 def test_a_long_address_that_many_links_share_does_not_multiply():
     text = f"[a]: http://a.test/{'x' * 5_000}\n\n{'[a] ' * 1_000}"
     assert len(markup.markdown(text)) < 2 * len(text)
     assert 'href="http://a.test/"' in markup.markdown("[a]\n\n[a]: http://a.test/")
+
+
+def test_code_that_a_lexer_is_slow_on_stays_plain_and_the_next_is_coloured(monkeypatch):
+    monkeypatch.setattr(colours, "MAX_SECONDS", 0.1)
+    slow = "/*\n" * 19_000 + "<"
+    assert markup.code(slow, "js") == html.escape(slow)
+    shown = markup.code(text := 'return "é<\U0001f600"  # Done.\n1', "python")
+    assert '<span class="tk">return</span>' in shown and html.unescape(re.sub("<.*?>", "", shown)) == text
+
+
+async def test_a_page_that_has_used_its_time_shows_the_rest_as_written(monkeypatch):
+    def draw():
+        allowance.begin_page()
+        return [markup.markdown("**one**"), markup.markdown("**two**"), markup.code("return", "python")]
+
+    monkeypatch.setattr(allowance, "MAX_PAGE_SECONDS", 1e-9)
+    first, *rest = await asyncio.to_thread(draw)
+    assert "<strong>" in first and rest == ['<pre tabindex="0">**two**</pre>', "return"]
+
+
+async def test_past_the_most_pages_a_persons_oldest_is_closed_and_nobody_elses(site, team, monkeypatch):
+    monkeypatch.setattr(live, "MAX_PAGES", 2)
+    await team.start()
+    thread = await team.turn("hello", "Hello.")
+    dana, sam = await site.client(team.dana), await site.client(team.sam)
+    async with AsyncExitStack() as stack:
+        streams = []
+        for client in (sam, dana, dana, dana):
+            streams.append((await stack.enter_async_context(client.open(f"{site.path(thread)}/events"))).content)
+            await streams[-1].readuntil(b"event: items")
+        assert b"newer pages" in await streams.pop(1).read()
+        await team.turn("again", "Once more.", place=thread)
+        for stream in streams:
+            assert (await stream.readuntil(b"Once more.")).endswith(b"Once more.")
 
 
 @pytest.mark.parametrize("platform", ["slack", "discord"])

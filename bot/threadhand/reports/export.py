@@ -262,8 +262,11 @@ def _page(row: SessionRow, entries: list[ev.Entry], blobs: Path) -> str:
     from jinja2 import Environment, StrictUndefined
     from markdown_it import MarkdownIt
 
+    from threadhand_tools.markdown import bounded_tables
+
     # Links and images stay as they were written, so that nothing is fetched and no address is hidden.
     markdown = MarkdownIt("js-default", {"breaks": True}).disable(["link", "image", "autolink", "reference", "entity"])
+    markdown.use(bounded_tables)
     for cell in ("th", "td"):
         # Alignment would come as a style attribute, which the page's policy forbids.
         markdown.add_render_rule(f"{cell}_open", lambda renderer, tokens, at, *_: f"<{tokens[at].tag}>")

@@ -196,11 +196,13 @@ def _outline(text: str) -> tuple[list[int], list[_Frame], list[_Item]]:
     """The offsets at which blocks begin (except a block right after a heading), the frames, and the list items."""
     from markdown_it import MarkdownIt
 
+    from threadhand_tools.markdown import bounded_tables
+
     lines = _LINE.findall(text)
     offsets = [0, *accumulate(map(len, lines))]
     blocks, frames, after_heading = [], [], False
     items: list[_Item] = []
-    for token in MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline").parse(text):
+    for token in MarkdownIt("commonmark", {"html": False}).use(bounded_tables).disable("inline").parse(text):
         if not token.map:
             continue
         first, last = token.map[0], min(token.map[1], len(lines))

@@ -7,6 +7,7 @@ from rich.markdown import Markdown
 from rich.segment import Segment, Segments
 
 from threadhand.adapters.terminal.ansi import safe
+from threadhand_tools.markdown import bounded_tables
 
 # Laying out a long block again for each frame would slow the run.
 MAX_LAID_OUT = 20_000
@@ -14,7 +15,7 @@ MAX_LAID_OUT = 20_000
 
 def _parse(text: str) -> list[Token]:
     # Without HTML, or `List<String>` would lose its second half.
-    return MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).parse(text)
+    return MarkdownIt("commonmark", {"html": False}).use(bounded_tables).enable("strikethrough").parse(text)
 
 
 def drawn(console: Console, text: str) -> list[list[Segment]]:

@@ -12,6 +12,8 @@ from threadhand.views.status.live import LiveProgress
 
 MAX_SESSIONS = 256
 MAX_STREAMED = 100_000
+MAX_PAGES = 20
+"""That are kept up to date for one person. A hidden tab is not among them."""
 
 
 @dataclass
@@ -32,12 +34,14 @@ class Follower:
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     must_check: bool = True
     """The log or a sign-in has changed, so the viewer's rights are looked up before anything more is sent."""
+    is_replaced: bool = False
 
 
 class Followers:
     def __init__(self) -> None:
         self.is_open = False
         self._by_session: dict[str, set[Follower]] = {}
+        self._by_person: dict[str, list[Follower]] = {}
         self._streaming: LRUCache[str, Streaming] = LRUCache(MAX_SESSIONS)
 
     def streaming(self, session: str) -> Streaming:
@@ -59,12 +63,21 @@ class Followers:
             self.changed(session)
 
     @contextmanager
-    def following(self, session: str) -> Iterator[Follower]:
+    def following(self, session: str, person: str) -> Iterator[Follower]:
+        """Past `MAX_PAGES`, the person's oldest gives way, since it may be one whose connection died unnoticed."""
         follower, all_here = Follower(), self._by_session.setdefault(session, set())
+        theirs = self._by_person.setdefault(person, [])
         all_here.add(follower)
+        theirs.append(follower)
+        for oldest in theirs[:-MAX_PAGES]:
+            oldest.is_replaced = True
+            oldest.wake.set()
         try:
             yield follower
         finally:
             all_here.remove(follower)
+            theirs.remove(follower)
             if not all_here:
                 del self._by_session[session]
+            if not theirs:
+                del self._by_person[person]

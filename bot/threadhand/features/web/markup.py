@@ -1,39 +1,26 @@
 """Untrusted Markdown and code as HTML. These are the only functions whose result a template does not escape."""
 
 import re
+import time
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from html import escape
 from pathlib import PurePosixPath
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup
-from pygments.lexer import Lexer
-from pygments.lexers import find_lexer_class_by_name, find_lexer_class_for_filename
-from pygments.token import Comment, Generic, Keyword, Name, Number, String, _TokenType
-from pygments.util import ClassNotFound
 
+from threadhand.features.web import allowance
+from threadhand.features.web.colours import runs_of
 from threadhand.views.text import visible
+from threadhand_tools.markdown import bounded_tables
 
 MAX_MARKDOWN = 200_000
 MAX_HIGHLIGHTED = 60_000
 MAX_HIGHLIGHTED_LINE = 1_000
-"""Some lexers take quadratic time on one long line."""
+"""A minified file would use up the time that a page has for colours."""
 _PLAIN = re.compile(r"[^\W\d_][^\n\r\0\\`*_\[<&~|]*")
 _HOST = re.compile(r"\w+://+(?:[^/?#]*@)?([^/?#]+)")
-_CLASSES = (
-    (Comment, "c"),
-    (String, "s"),
-    (Number, "n"),
-    (Keyword, "k"),
-    (Name.Tag, "f"),
-    (Name.Function, "f"),
-    (Name.Class, "f"),
-    (Name.Builtin, "n"),
-    (Generic.Inserted, "i"),
-    (Generic.Deleted, "d"),
-)
 
 
 def is_web_link(url: str) -> bool:
@@ -50,7 +37,7 @@ def _fence(text: str, language: str, attributes: str) -> str:
 
 
 # A picture would be fetched with no click, and its address could carry data out.
-_parser = _Parser("js-default", {"highlight": _fence, "breaks": True}).disable("image")
+_parser = _Parser("js-default", {"highlight": _fence, "breaks": True}).disable("image").use(bounded_tables)
 
 
 def _with_hosts(tokens: Sequence[Token]) -> Iterator[Token]:
@@ -88,29 +75,17 @@ def _size_of_links(tokens: Sequence[Token]) -> int:
 
 def markdown(text: str) -> Markup:
     as_written = Markup('<pre tabindex="0">{}</pre>')
-    if len(text) > MAX_MARKDOWN:
+    if len(text) > MAX_MARKDOWN or allowance.is_spent():
         return as_written.format(text)
     if _PLAIN.fullmatch(text):
         return Markup("<p>{}</p>").format(text)
+    began = time.thread_time()
     tokens = _parser.parse(text)
+    allowance.spend(time.thread_time() - began)
     if _size_of_links(tokens) > MAX_MARKDOWN:
         return as_written.format(text)
     _adjust(tokens)
     return Markup(_parser.renderer.render(tokens, _parser.options, {}))
-
-
-@lru_cache(maxsize=256)
-def _lexer(language: str, file_name: str) -> Lexer | None:
-    try:
-        found = find_lexer_class_for_filename(file_name) if file_name else find_lexer_class_by_name(language)
-    except ClassNotFound:
-        return None
-    return found(stripnl=False, ensurenl=True) if found else None
-
-
-@lru_cache(maxsize=256)
-def _class_of(kind: _TokenType) -> str:
-    return next((name for family, name in _CLASSES if kind[: len(family)] == family), "")
 
 
 def highlighted(lines: Sequence[str], *, language: str = "", path: str = "") -> list[Markup]:
@@ -118,14 +93,11 @@ def highlighted(lines: Sequence[str], *, language: str = "", path: str = "") -> 
     text = visible("\n".join(lines)) + "\n"
     file = PurePosixPath(path)
     is_small = len(text) <= MAX_HIGHLIGHTED and max(map(len, lines), default=0) <= MAX_HIGHLIGHTED_LINE
-    lexer = _lexer(language[:30], f"x{file.suffix}" if file.suffix else file.name) if is_small else None
-    tokens = list(lexer.get_tokens(text)) if lexer else []
-    # What is shown may be approved, so a lexer that changes the text is not used.
-    if "".join(value for _, value in tokens) != text:
-        return [Markup(each) for each in escape(text).split("\n")[:-1]]
-    pieces = []
-    for kind, value in tokens:
-        if name := _class_of(kind):
+    runs = runs_of(text, language[:30], f"x{file.suffix}" if file.suffix else file.name) if is_small else []
+    pieces, at = [], 0
+    for name, length in runs or [("", len(text))]:
+        value, at = text[at : at + length], at + length
+        if name:
             opening = f'<span class="t{name}">'
             pieces.append(opening + escape(value).replace("\n", f"</span>\n{opening}") + "</span>")
         else:

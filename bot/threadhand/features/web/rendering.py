@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
-from threadhand.features.web import diffs, markup
+from threadhand.features.web import allowance, diffs, markup
 from threadhand.features.web.viewer import Viewer
 from threadhand.views import text
 from threadhand_tools.text.secrets import mask
@@ -92,6 +92,7 @@ def _masked(html: str, secrets: tuple[str, ...]) -> str:
 
 
 def render(template: str, secrets: tuple[str, ...], values: Mapping[str, Any]) -> str:
+    allowance.begin_page()
     return _masked(_environment.get_template(template).render(values, secrets=secrets), secrets)
 
 

@@ -13,7 +13,7 @@ from yarl import URL
 
 from threadhand.chat.lookups import shared_lookups
 from threadhand.errors import Problem, Refusal, UsageProblem
-from threadhand.features.web import WebSettings, rendering
+from threadhand.features.web import WebSettings, colours, rendering
 from threadhand.features.web.live import Followers
 from threadhand.features.web.pages import actions, audit, inbox, listings, review, stream, thread, usage
 from threadhand.features.web.platform import OPERATOR, WebPlatform
@@ -72,6 +72,8 @@ async def serving(host: Host, platform: WebPlatform, followers: Followers) -> As
                 followers.wake_all()
     except CannotListen as error:
         raise UsageProblem(f"{error} Change web_port.") from None
+    finally:
+        await asyncio.to_thread(colours.stop)
 
 
 def _key_of(secret: str) -> str:

@@ -11,6 +11,7 @@ from markdown_it.tree import SyntaxTreeNode
 from rich.cells import cell_len
 
 from threadhand.views.blocks import Block, Bold, Code, Line, Link, Markdown, Mono, Ping, Span
+from threadhand_tools.markdown import bounded_tables
 
 GAP = "\u200b"
 """A zero-width space. It keeps two backticks or asterisks from being read as one mark, where no escape works."""
@@ -50,7 +51,7 @@ def _block(block: Block, mention: Callable[[str], str]) -> str:
 def _parser() -> MarkdownIt:
     # A link's definition stays as text: the link may be in another message of a split answer.
     options = {"html": False, "maxNesting": MAX_NESTING}
-    return MarkdownIt("commonmark", options).enable(["table", "strikethrough"]).disable("reference")
+    return MarkdownIt("commonmark", options).use(bounded_tables).enable("strikethrough").disable("reference")
 
 
 def _markdown(source: str) -> str:

@@ -11,7 +11,7 @@ from threadhand.chat.lookups import shared_lookups
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Problem, Refusal
 from threadhand.features.web import rendering
-from threadhand.features.web.live import Follower
+from threadhand.features.web.live import MAX_PAGES, Follower
 from threadhand.features.web.pages.thread import heading, number_in
 from threadhand.features.web.pages.timeline import Timeline, drawn, streamed
 from threadhand.features.web.viewer import Viewer
@@ -32,7 +32,7 @@ async def events(viewer: Viewer, request: web.Request) -> web.StreamResponse:
     response = web.StreamResponse(headers=headers)
     await response.prepare(request)
     stream = _Stream(viewer, response, row, context, number_in(request, "seq"), number_in(request, "start"))
-    with followers.following(session) as follower, suppress(ConnectionError):
+    with followers.following(session, viewer.home.channel) as follower, suppress(ConnectionError):
         try:
             await stream.run(follower)
         except (web.HTTPException, Refusal) as refusal:
@@ -72,6 +72,8 @@ class _Stream:
         await self.send("ready", None)
         while self._followers.is_open:
             follower.wake.clear()
+            if follower.is_replaced:
+                raise Refusal(f"You have opened {MAX_PAGES} newer pages. Close some, and reload this one.")
             if follower.must_check or time.monotonic() - self._checked_at > CHECK_SECONDS:
                 follower.must_check, self._checked_at = False, time.monotonic()
                 with shared_lookups():  # Afresh, since the request's own answers are as old as the stream.

@@ -1,0 +1,43 @@
+"""A few kilobytes of table must not become gigabytes, wherever Markdown is read."""
+
+import pytest
+from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
+from rich.console import Console
+
+from threadhand.adapters.discord.outgoing.markup import render
+from threadhand.adapters.terminal.markdown import drawn
+from threadhand.features.web.markup import markdown
+from threadhand.views.blocks import Markdown
+from threadhand.views.splitting import split_markdown
+from threadhand_tools.markdown import bounded_tables, most_tokens
+
+SPARSE = f"{'|a' * 50}\n{'|-' * 50}\n" + "x\n" * 200 + "last\n"
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        markdown,
+        lambda text: render([Markdown(text)], str),
+        lambda text: drawn(Console(), text),
+        lambda text: split_markdown(text, lambda piece: len(piece) < 400),
+    ],
+    ids=["console", "discord", "terminal", "splitting"],
+)
+def test_short_rows_under_a_wide_header_do_not_multiply(read, monkeypatch):
+    made, push = [], StateBlock.push
+    monkeypatch.setattr(StateBlock, "push", lambda state, *details: made.append(details) or push(state, *details))
+    read(SPARSE)
+    assert 150 < len(made) < 1.1 * most_tokens(SPARSE)
+
+
+def test_the_other_rows_stay_as_text():
+    page = MarkdownIt("commonmark").use(bounded_tables).render(SPARSE)
+    assert page.count("x") == 200 and page.endswith("last</p>\n")
+
+
+@pytest.mark.parametrize("row", ["|1|2|3|4|5|6|7|8", "|Name| | | | | | | |", "| A heading between rows |"])
+def test_a_long_table_as_people_write_it_is_whole(row):
+    text = f"{'|a' * 8}\n{'|-' * 8}\n" + f"{row}\n" * 500
+    assert MarkdownIt("commonmark").use(bounded_tables).render(text).count("<tr>") == 501
