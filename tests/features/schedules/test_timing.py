@@ -41,7 +41,7 @@ def test_a_cron_line_is_taken_as_people_write_it(given, cron):
     [
         ("0 0 9 * * *", "five fields"),
         ("0 25 * * *", "Bad hour"),
-        pytest.param(f"0 {'9' * 5_000} * * *", "not a cron line", id="too many digits"),
+        pytest.param(f"0 {'9,' * 200_000}9 * * *", "at most 200 characters", id="too long"),
         ("0 0 30 2 *", "Bad day"),
         ("0,50 * * * *", "15 minutes apart"),
         ("5,55 0,23 1,31 * *", "15 minutes apart"),

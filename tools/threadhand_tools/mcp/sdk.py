@@ -169,7 +169,7 @@ async def _initialize(session: ClientSession) -> None:
             raise ToolError(TOO_NEW) from None
         raise
     except RuntimeError as error:
-        offered = re.search(r"Unsupported protocol version.*(\d{4}-\d\d-\d\d)", str(error))
+        offered = re.search(r"Unsupported protocol version.{0,200}(\d{4}-\d\d-\d\d)", str(error))
         if offered and offered[1] > types.LATEST_PROTOCOL_VERSION:
             raise ToolError(TOO_NEW) from None
         raise

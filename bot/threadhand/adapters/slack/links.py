@@ -6,6 +6,7 @@ from threadhand.chat.platform import Location
 from threadhand.session.log import Thread
 
 NAME = "slack"
+MAX_LINK = 2_000
 
 _CHANNEL = re.compile(r"(?:<#|#)?([CGD][A-Z0-9]{8,})(?:\|[^<>]*)?>?")
 _LINK = re.compile(
@@ -27,7 +28,7 @@ def parse(where: str) -> Location | None:
     """Reads a link, or a channel's id or mention. Ids are upper case, which a channel's name never is."""
     if channel := _CHANNEL.fullmatch(where):
         return Location(Thread(NAME, channel[1]))
-    if not (link := _LINK.search(where)):
+    if not (link := _LINK.search(where[:MAX_LINK])):
         return None
     message_id = f"{link['seconds']}.{link['fraction']}" if link["seconds"] else ""
     return Location(Thread(NAME, link["channel"], link["root"] or message_id), message_id)

@@ -11,6 +11,7 @@ from threadhand_tools.tool import ToolError
 
 LEAST_GAP_MINUTES = 15
 FURTHEST_YEARS = 5
+MAX_CRON = 200
 GAPS_CHECKED = 200
 """More than two days of the densest schedule that is allowed."""
 SHORTHANDS = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@weekly": "0 0 * * 0", "@monthly": "0 0 1 * *"}
@@ -18,6 +19,8 @@ CRON_FORM = "It has five fields: minute, hour, day, month and weekday, such as 0
 
 
 def checked_cron(given: str, now: float) -> str:
+    if len(given) > MAX_CRON:
+        raise ToolError(f"A cron line has at most {MAX_CRON} characters. Use ranges and steps, such as 9-17 or */2.")
     cron = SHORTHANDS.get(given.strip().lower(), " ".join(given.split()))
     if len(cron.split()) != 5:
         raise ToolError(f"That is not a cron line. {CRON_FORM}")
