@@ -16,7 +16,7 @@ from threadhand.runners.temporal.requirements import require_cluster
 from threadhand.serving.health import health_endpoint
 from threadhand.serving.home import gateway_home, sole_gateway
 from threadhand.serving.logs import log_to_stderr, mask_logs
-from threadhand.serving.process import stop_signal, tidy_workspaces, tune_garbage_collector, warn_of_problems
+from threadhand.serving.process import stop_signal, tidy_workspaces, tune_interpreter, warn_of_problems
 from threadhand.session.journal import TEAM
 from threadhand.settings.loading import load_settings
 from threadhand.settings.schema import Settings
@@ -87,7 +87,7 @@ async def run_gateway(app: App, stopping: asyncio.Event, *, ready: Callable[[], 
             await stack.enter_async_context(feature.listen())
         await warn_of_problems(app)
         await _offer_admin_code(app)
-        tune_garbage_collector()
+        tune_interpreter()
         await runner.start(app.platforms)
         await updater.catch_up()
         if ready:

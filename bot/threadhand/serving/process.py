@@ -4,7 +4,9 @@ import asyncio
 import gc
 import logging
 import signal
+import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from threadhand.app import App
@@ -16,6 +18,7 @@ from threadhand_tools.workspace.cleanup import pack_idle
 log = logging.getLogger(__name__)
 
 TIDY_EVERY_SECONDS = 3_600
+MAX_THREADS = 64
 
 
 @contextmanager
@@ -65,8 +68,12 @@ async def tidy_workspaces(app: App) -> None:
             log.warning("Idle workspaces could not be packed: %s", error)
 
 
-def tune_garbage_collector() -> None:
+def tune_interpreter() -> None:
     """Call it once the process has started."""
+    # asyncio has six threads on two cores, so six slow tools or pages would hold up every file read and name look-up.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(MAX_THREADS, "threadhand"))
+    # While a thread computes, the event loop waits this long for the interpreter's lock after each system call.
+    sys.setswitchinterval(0.001)
     # Everything loaded so far lives as long as the process, so the collector can skip it from now on.
     gc.freeze()
     # A thread's state has cycles and grows old before it is dropped, so only a full collection frees it.

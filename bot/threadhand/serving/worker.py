@@ -13,7 +13,7 @@ from threadhand.runners.temporal.requirements import require_cluster
 from threadhand.serving.health import health_endpoint
 from threadhand.serving.home import worker_home
 from threadhand.serving.logs import log_to_stderr, mask_logs
-from threadhand.serving.process import stop_signal, tune_garbage_collector, warn_of_problems
+from threadhand.serving.process import stop_signal, tune_interpreter, warn_of_problems
 from threadhand.settings.schema import Settings
 from threadhand_tools.workspace.disk import process_name
 
@@ -43,7 +43,7 @@ async def work(settings: Settings, flags: Mapping[str, object] = {}) -> None:
             await stack.enter_async_context(
                 health_endpoint(settings, {}, app.store, stopping, journals=app.services.journals, checks=checks)
             )
-        tune_garbage_collector()
+        tune_interpreter()
         await poll_until(stopping, settings, name, advancer)
 
 
