@@ -16,10 +16,8 @@ CREDIT_MARKER = "<!-- threadhand -->"
 
 _HEADING = re.compile(r"^#{1,6} +(.+)$", re.MULTILINE)
 _COMMENT = re.compile(r"<!--.*?-->\n?", re.DOTALL)
-_OWN_PART = re.compile(
-    rf"\n{{0,2}}^{re.escape(CREDIT_MARKER)}\s*---\s*(?s:.*?)^(?:(?:Asked for|Approved) by .*)?Written by Threadhand.*",
-    re.MULTILINE,
-)
+_OWN_START = re.compile(rf"\n{{0,2}}^{re.escape(CREDIT_MARKER)}\s*---", re.MULTILINE)
+_OWN_END = re.compile(r"^(?:(?:Asked for|Approved) by .*)?Written by Threadhand.*", re.MULTILINE)
 
 
 def follows(template: str, body: str) -> bool:
@@ -63,7 +61,11 @@ def credited(text: str, watch: Watch, related: Sequence[str], link: str) -> str:
 
 def without_credit(description: str) -> str:
     """Keeps what a person or another bot has added below the bot's own part."""
-    return _OWN_PART.sub("", description.replace("\r\n", "\n"), count=1).strip()
+    text = description.replace("\r\n", "\n")
+    # Two searches, since one expression for both ends takes quadratic time.
+    if (start := _OWN_START.search(text)) and (end := _OWN_END.search(text, start.end())):
+        text = text[: start.start()] + text[end.end() :]
+    return text.strip()
 
 
 def digest_of(title: str, description: str) -> str:

@@ -7,6 +7,8 @@ from html import unescape
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from threadhand_tools.markdown import bounded_tables, most_tokens
+
 ZERO_WIDTH_SPACE = "\u200b"
 
 # An @ in any spelling that Markdown has, unless it is part of an address.
@@ -101,9 +103,10 @@ def _without_quick_actions(text: str) -> str:
 
 def _is_inert(text: str) -> bool:
     """Reads the text as a forge would."""
-    blocks = MarkdownIt("commonmark").enable("table").parse(f"{text}\n\n{_END}")
+    blocks = MarkdownIt("commonmark").use(bounded_tables).parse(f"{text}\n\n{_END}")
     tokens = [*blocks, *(child for block in blocks for child in block.children or ())]
-    if len(blocks) < 2 or blocks[-2].content != _END:
+    # A forge would read on in a table that was ended early here.
+    if not 2 <= len(blocks) <= most_tokens(text) or blocks[-2].content != _END:
         return False
     return not any(
         token.type in ("html_block", "html_inline", "image")

@@ -134,7 +134,7 @@ class GitLab:
     async def log(self, pull: PullRequest, check: Check) -> str:
         log = await self._api.end_of_log(f"{check.job}/trace") if check.job else ""
         log = _STREAM_MARK.sub(lambda mark: "" if mark[2] == "+" else mark[1], log)
-        return re.sub(r"section_(?:start|end):\d+:\S+\r", "", log)
+        return re.sub(r"section_(?:start|end):\d+:\S{1,300}\r", "", log)
 
     async def comments(self, subject: Issue) -> list[Comment]:
         discussions = await self._api.listed(f"{self._path_of(subject)}/discussions")
