@@ -1,5 +1,6 @@
 """All that a feature may use of the running bot, outside a session."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from hashlib import sha256
@@ -13,7 +14,7 @@ from threadhand.conversations.access import actor_in
 from threadhand.conversations.actor import Actor, FrontEnd, Member
 from threadhand.conversations.api import Conversations, FetchExtras
 from threadhand.conversations.messages import NO_INFO, MessageInfo, key_only
-from threadhand.errors import Refusal
+from threadhand.errors import Problem, Refusal
 from threadhand.feature import Features
 from threadhand.outside_events import EventSource
 from threadhand.session.events import Person, ThreadNotice, Via
@@ -22,6 +23,9 @@ from threadhand.session.log import UNOPENED, Thread
 from threadhand.settings.schema import Settings
 from threadhand.store.store import Store
 from threadhand.views.blocks import Message
+from threadhand.views.text import escaped
+
+log = logging.getLogger(__name__)
 
 
 class Wiring(Protocol):
@@ -105,6 +109,20 @@ class Host:
         await self.store.sessions.create(thread.session, thread, by)
         journal = await self.journals.open(thread.session)
         await journal.record(lambda: [] if key in journal.state.message_keys else [key_only(by, key, NO_INFO), notice])
+
+    def platform_of(self, person: Person) -> str:
+        """The platform that knows the person, wherever they act. Chat comes first."""
+        return next((name for name, platform in self.platforms.items() if platform.is_own_id(person.id)), "")
+
+    async def tell(self, person: Person, key: str, text: str) -> None:
+        """Sends plain text as a direct message, once for each key, if the person can be reached."""
+        platform = self.platforms.get(self.platform_of(person))
+        try:
+            if platform and (direct := await platform.direct_thread(person.id)):
+                place = top_level(direct.platform, direct.channel, "told")
+                await self.announce(place, person, key, ThreadNotice(escaped(text)))
+        except Problem as problem:
+            log.warning("Could not write to %s: %s", person.id, problem)
 
     async def home_sections(self, member: Member, front_end: FrontEnd) -> list[Message]:
         return await self._wiring.features.home(member, front_end)

@@ -9,7 +9,7 @@ from hashlib import sha256
 from typing import Literal, TypeVar
 
 from threadhand.accounts.oauth import Denied, Tokens
-from threadhand.accounts.provider import Identity, Provider
+from threadhand.accounts.provider import Identity, Provider, typed_name
 from threadhand.accounts.rows import Account, AccountRows
 from threadhand.accounts.vault import LOCKS, Vault
 from threadhand.errors import Problem, Refusal
@@ -26,12 +26,13 @@ Reason = Literal["none", "expired", "narrow"]
 MAX_LOCK_SECONDS = 60
 MAX_SCOPE = 500
 _REASONS = {"none": "is not connected", "expired": "has expired or was revoked", "narrow": "needs more access"}
-_UNKNOWN_CLIENT = ("invalid_client", "incorrect_client_credentials")
+UNKNOWN_CLIENT = ("invalid_client", "incorrect_client_credentials")
 
 
 class MustConnect(Problem):
     def __init__(self, provider: Provider, reason: Reason) -> None:
-        super().__init__(f"Your {provider.name} account {_REASONS[reason]}. Use the command: connect {provider.name}")
+        name = typed_name(provider.name)
+        super().__init__(f"Your {provider.name} account {_REASONS[reason]}. Use the command: connect {name}")
         self.provider, self.reason = provider, reason
 
 
@@ -182,11 +183,11 @@ class Accounts:
         try:
             return await tokens.refreshed(self.settings())
         except Denied as refusal:
-            if refusal.error in _UNKNOWN_CLIENT and tokens.client.id == provider.client_id:
+            if refusal.error in UNKNOWN_CLIENT and tokens.client.id == provider.client_id:
                 raise Problem(
                     f"{provider.name} refuses the bot's client id or secret. Its operator must correct them."
                 ) from None
-            if refusal.error in _UNKNOWN_CLIENT:
+            if refusal.error in UNKNOWN_CLIENT:
                 await self.rows.set_client(tokens.client.registration, None)
             return None
 

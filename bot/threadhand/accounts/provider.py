@@ -67,6 +67,11 @@ def mcp_provider(entry: ServerEntry) -> Provider:
     )
 
 
+def typed_name(name: str) -> str:
+    """A provider's name as one word, for a command."""
+    return "-".join(name.split())
+
+
 def connect_action(session: str, provider_key: str, step: str = "offer") -> str:
     """For a button. It acts for whoever presses it, and answers only them."""
     return f"{CONNECT}:{session}:{step}:{provider_key}"

@@ -3,10 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from threadhand.accounts.provider import Identity
+from threadhand.accounts.provider import Identity, typed_name
 from threadhand.session.events import Person
 
 AccountState = Literal["connected", "expired", "narrow"]
+_TROUBLES = {
+    "connected": "",
+    "expired": ", but it has expired. Connect again",
+    "narrow": ", but it needs more access. Connect again",
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,18 @@ class Account:
     @property
     def label(self) -> str:
         return f"{self.provider} as {self.identity.login}" if self.identity.login else self.provider
+
+    @property
+    def announcement(self) -> str:
+        if self.identity.login:
+            return f"Connected {self.label}. If that is not your account, use: disconnect {typed_name(self.provider)}"
+        return f"Connected {self.provider}, which does not say whose account it is."
+
+    def standing(self, *, is_offered: bool) -> str:
+        login = f" as {self.identity.login}" if self.identity.login else ""
+        if not is_offered:
+            return f"connected{login}, but the bot no longer uses it"
+        return f"connected{login}{_TROUBLES[self.state]}"
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """What a command is."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from threadhand.conversations.context import ActionContext
-from threadhand.views.blocks import Message
+from threadhand.views.blocks import Message, Response
 
 WORD = r"\S*"
 MANY_LINES = "(?s:.*)"
@@ -44,6 +44,10 @@ class Command:
     """A mention with just this command needs no prefix, since nobody would mean that as a task."""
     checks_access: bool = False
     """It also runs for somebody who is not a user, and its handler decides what they may have."""
+    press: Callable[[ActionContext, str, Mapping[str, str] | None], Awaitable[Response]] | None = None
+    """Handles the buttons and forms whose verb is the command's name. It is given their argument."""
+    catch: Callable[[str], str] = lambda text: ""
+    """The part of any message that makes it this command, with that part as its argument. The model never sees it."""
 
     @property
     def spec(self) -> CommandSpec:

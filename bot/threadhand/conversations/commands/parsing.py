@@ -69,6 +69,11 @@ def _typed(text: str, commands: Mapping[str, Command]) -> TypedCommand:
     return TypedCommand(name, argument, commands)
 
 
+def _caught(text: str, commands: Mapping[str, Command]) -> TypedCommand | None:
+    parts = ((name, command.catch(text)) for name, command in commands.items())
+    return next((TypedCommand(name, part, commands) for name, part in parts if part), None)
+
+
 def _without_markup(text: str) -> str:
     """A command copied from the help or the manual comes as code, in bold or in quotes."""
     marked = _MARKED_UP.fullmatch(text) if len(text) <= MAX_MARKED_UP else None
@@ -77,6 +82,8 @@ def _without_markup(text: str) -> str:
 
 def parse_typed(text: str, prefix: str, commands: Mapping[str, Command]) -> TypedCommand | None:
     """`!important` and `/etc/hosts is wrong` resemble no command, so they stay messages."""
+    if caught := _caught(text, commands):
+        return caught
     text = _without_markup(text)
     if prefix == "!":
         text = re.sub(r"(?i)^[!！](threadhand\s+)?", "!", text)
@@ -88,7 +95,7 @@ def parse_typed(text: str, prefix: str, commands: Mapping[str, Command]) -> Type
 
 def parse_slash(text: str, projects: Collection[str], commands: Mapping[str, Command]) -> TypedCommand | None:
     """A command only if all of it fits: `delete the old flags` and `project plan review` are tasks."""
-    typed = _typed(_without_markup(text).removeprefix("!") or "help", commands)
+    typed = _caught(text, commands) or _typed(_without_markup(text).removeprefix("!") or "help", commands)
     name, _, ref = typed.argument.lower().partition(" ")
     if typed.name == "project" and ref and name not in map(str.lower, projects):
         return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
+from urllib.parse import urlsplit
 
 from threadhand.chat.platform import Platform
 from threadhand.conversations.access import has_role_anywhere, how_to_get_access
@@ -31,6 +32,12 @@ class _Web:
 
     def page_of(self, session: str) -> str:
         return f"{self._platform.origin}/threads/{session}" if self._platform else ""
+
+    def callback_page(self) -> str:
+        """OAuth sends a code only over HTTPS, or to the browser's own machine."""
+        origin = self._platform.origin if self._platform else ""
+        is_fit = origin.startswith("https:") or urlsplit(origin).hostname in ("localhost", "127.0.0.1", "::1")
+        return f"{origin}/callback" if is_fit else ""
 
     def listen(self) -> AbstractAsyncContextManager[object]:
         if not self._platform:
@@ -82,6 +89,7 @@ def feature(host: Host) -> Feature:
         commands=[command],
         platforms=web.platforms,
         page_of=web.page_of,
+        callback_page=web.callback_page,
         listen=web.listen,
         progress=web.followers.report,
         changed=web.followers.changed,

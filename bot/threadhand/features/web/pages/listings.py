@@ -68,5 +68,4 @@ async def servers(viewer: Viewer, request: web.Request) -> web.Response:
         "servers.html",
         servers=[each for each in every if is_admin or (each.name not in withheld and each.state != "disabled")],
         problems=[each for each in shared_tools.problems if is_admin and not each.endswith(causes)],
-        can_connect="connect" in viewer.host.conversations.commands,
     )
