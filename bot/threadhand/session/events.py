@@ -250,6 +250,8 @@ class Finished:
     """A message ended the wait for `process`, sooner than the model had asked."""
     quotes: tuple[str, ...] = ()
     """As in `Said`, for `text`. It may also name sessions."""
+    reason: str = ""
+    """For the audit: the limit that failed the call, in fixed words."""
 
 
 @dataclass(frozen=True)
