@@ -15,7 +15,7 @@ from threadhand.chat.lookups import shared_lookups
 from threadhand.errors import Problem, Refusal, UsageProblem
 from threadhand.features.web import WebSettings, colours, rendering
 from threadhand.features.web.live import Followers
-from threadhand.features.web.pages import actions, audit, inbox, listings, review, stream, thread, usage
+from threadhand.features.web.pages import accounts, actions, audit, inbox, listings, review, stream, thread, usage
 from threadhand.features.web.platform import OPERATOR, WebPlatform
 from threadhand.features.web.store import SIGN_IN_SECONDS, digest_of
 from threadhand.features.web.viewer import Console, Viewer
@@ -48,6 +48,7 @@ PAGES: dict[str, ViewerHandler] = {
     "/audit.csv": audit.csv,
     "/schedules": listings.schedules,
     "/notes": listings.notes,
+    "/accounts": accounts.page,
     "/servers": listings.servers,
 }
 ACTIONS: dict[str, ViewerHandler] = {"/send": actions.send, "/command": actions.command, "/act": actions.act}
@@ -92,6 +93,7 @@ class _Gate:
         anybody = [("GET", "/sign-in", self._sign_in_page), ("POST", "/sign-in", self._sign_in)]
         routes: list[tuple[str, str, Handler]] = [
             *anybody,
+            ("GET", "/callback", self._callback),
             *(("GET", f"/static/{name}", partial(_asset, name)) for name in ASSETS),
             *(("GET", path, partial(self._signed_in, handler)) for path, handler in PAGES.items()),
             *(("POST", path, partial(self._signed_in, handler)) for path, handler in ACTIONS.items()),
@@ -155,6 +157,9 @@ class _Gate:
         # A click may wait for minutes, so it keeps no answer of the platform's.
         with shared_lookups() if request.method == "GET" else nullcontext():
             return await handler(await Viewer.of(self._console, self._secret(request)), request)
+
+    async def _callback(self, request: web.Request) -> web.Response:
+        return await accounts.callback(self._console, Viewer.of(self._console, self._secret(request)), request)
 
     async def _sign_in_page(self, request: web.Request) -> web.Response:
         return rendering.html(rendering.render("sign_in.html", (), {}))
