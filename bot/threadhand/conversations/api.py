@@ -155,6 +155,8 @@ class Conversations:
                 raise NoAccess(context)
             await _check_visibility(actor, thread)
             await context.enter()
+            if (command := self.commands.get(verb)) and command.press:
+                return await command.press(context, argument, form)
             try:
                 return await _when_messages_are_decided(
                     context, partial(buttons.press, context, verb, argument, picked, form)
