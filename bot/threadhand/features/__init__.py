@@ -22,5 +22,6 @@ FEATURES = (
     "reminders",
     "erasure",
     "web",
+    "accounts",
     "traces",
 )
