@@ -14,6 +14,7 @@ from threadhand.errors import UsageProblem
 from threadhand.store.database import abandoned
 from threadhand.store.database.failures import StoreError
 from threadhand.store.database.limits import CONNECT_SECONDS, QUEUE_SECONDS
+from threadhand.store.database.sqlite_cursor import ExecutionContext
 
 FILE_NAME = "threadhand.db"
 SERVER_CONNECTIONS = 10
@@ -80,6 +81,7 @@ def sqlite_engine(url: URL, lock_seconds: float) -> AsyncEngine:
     engine = create_async_engine(
         url, poolclass=StaticPool, hide_parameters=True, connect_args={"timeout": lock_seconds}
     )
+    engine.dialect.execution_ctx_cls = ExecutionContext
 
     @event.listens_for(engine.sync_engine, "connect")
     def configure(connection: Any, record: object) -> None:
