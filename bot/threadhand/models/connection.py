@@ -7,9 +7,10 @@ most of a round's cost.
 import asyncio
 import json
 import os
-from collections.abc import AsyncGenerator, Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import aclosing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from threadhand.models.endpoint import Endpoint
 from threadhand.models.failures import ServiceRefusal, Unavailable, Unreachable, one_line, wrong_address
@@ -39,6 +40,8 @@ class ModelClient:
             return self._client
 
     def _make_client(self) -> "AsyncOpenAI | AsyncAnthropic":
+        import aiohttp  # noqa: F401 (here, off the event loop)
+
         # OpenAI's SDK looks into httpx if it is in `sys.modules`, and fails while another thread is still importing it.
         import httpx  # noqa: F401
         import httpx2
@@ -63,6 +66,7 @@ class ModelClient:
             base_url=self.endpoint.base_url,
             default_headers=headers,
             max_retries=0,
+            http_client=self._sdk.DefaultAioHttpClient() if _is_direct(self.endpoint) else None,
             timeout=httpx2.Timeout(self._stall_seconds, connect=CONNECT_SECONDS, pool=None),
         )
         return client
@@ -85,9 +89,11 @@ class ModelClient:
         import httpx2
 
         with self._translated():
-            response: Any = await client.post(
-                path, cast_to=httpx2.Response, content=body, stream=True, options={"headers": headers}
-            )
+            # aiohttp times a silence only once the body is sent, and a server may never read it.
+            async with asyncio.timeout(CONNECT_SECONDS + 2 * self._stall_seconds):
+                response: Any = await client.post(
+                    path, cast_to=httpx2.Response, content=body, stream=True, options={"headers": headers}
+                )
             async with aclosing(response):
                 kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
                 if kind != "text/event-stream":
@@ -101,32 +107,50 @@ class ModelClient:
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
+        import aiohttp
         import httpx2
 
+        broken = (httpx2.RequestError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError)
         try:
             yield
         except self._sdk.APIStatusError as error:
             raise ServiceRefusal(error.body or "", error.status_code, retry_after(error.response.headers)) from error
-        except (self._sdk.APIConnectionError, httpx2.RequestError) as error:
-            cause = error if isinstance(error, httpx2.RequestError) else error.__cause__
-            if isinstance(cause, httpx2.ReadTimeout):
-                cure = "Try again, or raise model_stall_seconds for a slow model."
-                raise Unavailable(f"The model was silent for {self._stall_seconds:g} s", cure) from error
-            reason = one_line(_root_cause(error), self.endpoint)
-            if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        except (self._sdk.APIConnectionError, *broken) as error:
+            chain = _causes(error)
+            # The SDKs name every aiohttp error of a connection a failure to connect, so aiohttp's own error decides.
+            cause = next(
+                (link for kinds in (aiohttp.ClientError, broken) for link in chain if isinstance(link, kinds)), error
+            )
+            reason = one_line(_reason(chain), self.endpoint)
+            unconnected = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+            if isinstance(cause, (*unconnected, aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)):
                 cure = "Check base_url, any proxy, and that the server is running."
                 if "CERTIFICATE" in reason:
                     cure = "Point SSL_CERT_FILE at the certificate of its authority."
                 raise Unreachable(f"Cannot reach {self.endpoint.address} ({reason})", cure) from error
+            if isinstance(cause, httpx2.ReadTimeout | TimeoutError):
+                cure = "Try again, or raise model_stall_seconds for a slow model."
+                raise Unavailable(f"The model was silent for {self._stall_seconds:g} s", cure) from error
             raise Unavailable(f"The connection to the model broke ({reason})") from error
 
 
-def _root_cause(error: BaseException) -> str:
+def _is_direct(endpoint: Endpoint) -> bool:
+    """The SDKs' aiohttp client takes far less CPU, but only their usual one knows every kind of proxy and login."""
+    from urllib.request import getproxies
+
+    return getproxies().keys().isdisjoint(("http", "https", "all")) and "@" not in urlsplit(endpoint.base_url).netloc
+
+
+def _causes(error: BaseException) -> list[BaseException]:
     chain = [error]
     while (inner := chain[-1].__cause__ or chain[-1].__context__) and inner not in chain:
         chain.append(inner.exceptions[0] if isinstance(inner, BaseExceptionGroup) else inner)
+    return chain
+
+
+def _reason(chain: Sequence[BaseException]) -> str:
     if any(isinstance(link, ConnectionRefusedError) for link in chain):
         return "connection refused"
     if any(isinstance(link, TimeoutError) for link in chain):
         return "timed out"
-    return next((str(link) for link in reversed(chain) if str(link)), type(error).__name__)
+    return next((str(link) for link in reversed(chain) if str(link)), type(chain[0]).__name__)
