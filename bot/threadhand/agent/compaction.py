@@ -1,6 +1,5 @@
 """Making room: older turns give way to a summary in the model's view. The log keeps them all."""
 
-import json
 from collections.abc import Collection, Sequence
 
 from threadhand.agent.metering import call_model
@@ -27,8 +26,8 @@ OVERHEARD_BYTES = 60_000
 def is_nearly_full(session: Session, context: ContextSet) -> bool:
     if not (window := session.window):
         return False
-    schemas = json.dumps([(tool.name, tool.description, tool.parameters) for tool in context.tools])
-    used = session.state.history.tokens(estimate_tokens(context.system + schemas))
+    schemas = sum(tool.characters for tool in context.tools) // 4
+    used = session.state.history.tokens(estimate_tokens(context.system) + schemas)
     for_reply = min(session.settings.max_output_tokens or 0, window // 2)
     return used > min(window * session.settings.compact_at, window - for_reply)
 

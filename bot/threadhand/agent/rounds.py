@@ -38,7 +38,9 @@ async def next_round(session: Session, request: Request, context: ContextSet) ->
     def is_current() -> bool:
         return state.active is request and len(request.rounds) == rounds
 
-    if context != state.context:
+    if context == state.context:
+        context = state.context  # Its schemas have been measured already.
+    else:
         await journal.record(partial(_if_current, is_current, context))
     if request.repeats == WARN_AT_REPEATS and state.last_note < request.rounds[-1].seq:
         await journal.append(ModelNote(REPEAT_WARNING))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from urllib.parse import urlsplit
 
 from threadhand.errors import UsageProblem
@@ -34,7 +35,7 @@ class Endpoint:
     service: Service = ANY_URL
     """The known service whose environment variables apply to this address."""
 
-    @property
+    @cached_property
     def operator(self) -> Service:
         """Who answers at the address. `service` may be another, since OPENAI_BASE_URL can point anywhere."""
         at_address = service_at(self.base_url)

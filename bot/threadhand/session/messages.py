@@ -3,8 +3,10 @@
 Messages compare by identity. Each keeps its encoded bytes, so a back end encodes it only once.
 """
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from threadhand_tools.tool import Json
 
@@ -82,6 +84,10 @@ class ToolSchema:
     name: str
     description: str
     parameters: Json
+
+    @cached_property
+    def characters(self) -> int:
+        return len(json.dumps((self.name, self.description, self.parameters)))
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,8 @@ def folders_of(home: Path, thread: Thread) -> Folders:
 
 def is_named(tool: Tool, names: Collection[str]) -> bool:
     """Whether a list of tools, globs and servers covers the tool. The two editing tools count as one."""
+    if not names:
+        return False
     own = EDIT_TOOLS if tool.source == "built-in" and tool.name in EDIT_TOOLS else (tool.name.lower(),)
     wanted = [name.lower() for name in names]
     return tool.source.lower() in wanted or any(fnmatchcase(name, glob) for name in own for glob in wanted)

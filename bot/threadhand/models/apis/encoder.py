@@ -6,14 +6,18 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from weakref import WeakKeyDictionary, WeakSet
 
+from cachetools import LRUCache
+
 from threadhand.agent.model import Prompt
 from threadhand.models.apis import pictures
 from threadhand.models.apis.backend import Backend, to_bytes
 from threadhand.models.apis.call_ids import with_legal_ids
 from threadhand.models.apis.pictures import Placed, images_of
 from threadhand.models.quirks import ABOUT_IMAGES, ABOUT_SIGNATURES
-from threadhand.session.messages import AssistantMessage, Blob, ModelMessage, ToolResults, UserMessage
+from threadhand.session.messages import AssistantMessage, Blob, ModelMessage, ToolResults, ToolSchema, UserMessage
 from threadhand_tools.tool import Json
+
+KEPT_HEADS = 128
 
 
 class Encoder:
@@ -24,6 +28,7 @@ class Encoder:
         """This encoder's key in each message's `encoded`. A new key makes it encode every message again."""
         self._refused_reasoning: WeakSet[ModelMessage] = WeakSet()
         self._refused_images: WeakKeyDictionary[ModelMessage, set[Blob]] = WeakKeyDictionary()
+        self._heads: LRUCache[object, tuple[Sequence[ToolSchema], bytes, list[bytes]]] = LRUCache(KEPT_HEADS)
 
     async def body(self, prompt: Prompt, without: Collection[Placed] = ()) -> bytes:
         """`without` leaves images out of this one request."""
@@ -34,13 +39,24 @@ class Encoder:
         ]
         self._backend.mark_cache(messages, encoded)
         self._backend.separate(messages, encoded)
+        start, opening = self._head(prompt)
+        return b"".join((start, b",".join([*opening, *filter(None, encoded)]), b"]}"))
+
+    def _head(self, prompt: Prompt) -> tuple[bytes, list[bytes]]:
+        """The body up to its list of messages, and what that list opens with. Each round repeats both."""
+        is_keyed = "cache key" in self._backend.quirks and "no cache key" not in self._backend.quirks
+        conversation = _conversation_key(prompt) if is_keyed else ""
+        place = (self._key, prompt.system, conversation)
+        if (kept := self._heads.get(place)) and kept[0] == prompt.tools:
+            return kept[1:]
         head = self._backend.head(prompt.system, prompt.tools)
         key, opening = head.popitem()
-        if "cache key" in self._backend.quirks and "no cache key" not in self._backend.quirks:
-            head["prompt_cache_key"] = _conversation_key(prompt)
+        if conversation:
+            head["prompt_cache_key"] = conversation
         fields = {name: value for name, value in self._with_fields(head).items() if value is not None and name != key}
         start = to_bytes(fields | {key: []}).removesuffix(b"]}")
-        return b"".join((start, b",".join([*map(to_bytes, opening), *filter(None, encoded)]), b"]}"))
+        kept = self._heads[place] = (prompt.tools, start, [*map(to_bytes, opening)])
+        return kept[1:]
 
     def headers(self, prompt: Prompt) -> dict[str, str]:
         return {"x-grok-conv-id": _conversation_key(prompt)} if "conversation header" in self._backend.quirks else {}
