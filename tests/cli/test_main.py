@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 from importlib.metadata import version
 
@@ -20,6 +21,8 @@ async def test_help_and_version_load_nothing_heavy(option):
     assert not loaded & {"asyncio", "pydantic", "rich", "sqlalchemy", "aiohttp"}
     if option == "--help":
         assert all(f"\n  {command} " in ran.out for command in COMMANDS.split())
+        codes = ran.out.partition("Exit codes:")[2]
+        assert re.findall(r"\d+", codes) == ["0", "1", "2", "3", "4", "130"]
     else:
         assert ran.out == f"threadhand {version('threadhand')}\n"
 
@@ -103,7 +106,7 @@ async def test_with_chat_tokens_it_serves(model):
 @pytest.mark.needs("bwrap", "git")
 async def test_a_first_start_leads_through_setup_into_chat(model):
     async with in_terminal(env={"TERM": "dumb", "THREADHAND_SANDBOX_NETWORK": "false"}) as terminal:
-        await terminal.answer("a demo in your browser?")
+        await terminal.answer("a demo in your browser? It needs no key. [Y/n]", "n")
         await terminal.answer("Which service?", "12")
         await terminal.answer("Its address", model.base_url)
         await terminal.answer("not shown", model.key)

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from threadhand.cli.flags import BaseUrl, Model, Provider, flags_of, given, with_setting_flags
 from threadhand.cli.manage import manage
 from threadhand.cli.output import agrees, complain, is_interactive, say
 from threadhand.errors import Problem, UsageProblem
@@ -16,32 +17,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Exit codes: 0 answered, 1 failed, 2 bad usage or settings, 3 stopped at a limit.",
+    epilog="Exit codes: 0 answered, 1 failed, 2 bad usage or settings, 3 paused at a limit, "
+    "4 answered, but a call was turned down because nobody could be asked, 130 stopped with Ctrl-C.",
 )
 app.add_typer(manage)
 
 Session = Annotated[str | None, typer.Option(metavar="ID", help="Go on with this session.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
-Model = Annotated[str | None, typer.Option(metavar="NAME", help="The model.")]
-Provider = Annotated[str | None, typer.Option(metavar="NAME", help="openai-compatible, openai or anthropic.")]
-BaseUrl = Annotated[str | None, typer.Option(metavar="URL", help="The model service's address.")]
-ApprovalMode = Annotated[str | None, typer.Option(metavar="MODE", help="manual, contained or auto.")]
-SandboxNetwork = Annotated[str | None, typer.Option(metavar="MODE", help="true, false or allowlist.")]
-MaxRounds = Annotated[int | None, typer.Option(metavar="N", help="Rounds in one stretch of work.")]
-SETTING_FLAGS = ("model", "provider", "base_url", "approval_mode", "sandbox_network", "max_rounds")
 GC_THRESHOLD = 10_000
 """Imports and a long log make many objects that all stay. Python would look for garbage after every 700."""
-
-
-def _given(context: typer.Context) -> dict[str, object]:
-    return {name: value for name, value in context.params.items() if value is not None and value is not False}
-
-
-def _flags(context: typer.Context) -> dict[str, object]:
-    """The options that stand in for settings."""
-    from threadhand.cli.model_setup import without_foreign_key
-
-    return without_foreign_key({name: value for name, value in _given(context).items() if name in SETTING_FLAGS})
 
 
 def _show_version(wanted: bool) -> None:
@@ -53,27 +37,22 @@ def _show_version(wanted: bool) -> None:
 
 
 @app.callback(invoke_without_command=True, subcommand_metavar="[COMMAND]")
+@with_setting_flags
 def start(
     context: typer.Context,
     task: Annotated[str | None, typer.Option("-p", metavar="TASK", help="The same as run TASK.")] = None,
     session: Session = None,
     as_json: AsJson = False,
-    model: Model = None,
-    provider: Provider = None,
-    base_url: BaseUrl = None,
-    approval_mode: ApprovalMode = None,
-    max_rounds: MaxRounds = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
-    sandbox_network: SandboxNetwork = None,
 ) -> None:
     """A self-hosted agent for Slack and Discord that asks before it acts.
 
     With no command: setup at first, then serve if there are chat tokens, and otherwise chat.
     """
     if command := context.invoked_subcommand:
-        if _given(context):
+        if given(context):
             raise UsageProblem(f"Options go after the command. `threadhand {command} --help` lists those it takes.")
     elif task is not None:
         run(context, task, session, as_json)
@@ -87,13 +66,13 @@ def _start_without_command(context: typer.Context, session: str | None) -> None:
     from threadhand.cli.model_setup import has_chat_tokens, has_model
     from threadhand.settings.loading import load_settings
 
-    settings = load_settings(_flags(context))
+    settings = load_settings(flags_of(context))
     if not has_model(settings) and is_interactive():
         from threadhand.cli.setup import guide, wants_to_start
 
         _offer_demo()
         guide()
-        settings = load_settings(_flags(context))
+        settings = load_settings(flags_of(context))
         if not (has_model(settings) and wants_to_start(settings)):
             return
     if has_chat_tokens(settings) and session is None:
@@ -110,7 +89,7 @@ def _offer_demo() -> None:
     import asyncio
     import signal
 
-    if agrees("First see a demo in your browser? It needs no key."):
+    if agrees("First see a demo in your browser? It needs no key.", default=True):
         from threadhand.cli.demo import demo
 
         asyncio.run(demo(in_browser=True))
@@ -143,14 +122,9 @@ def setup(
 
 
 @app.command()
+@with_setting_flags
 def serve(
     context: typer.Context,
-    model: Model = None,
-    provider: Provider = None,
-    base_url: BaseUrl = None,
-    approval_mode: ApprovalMode = None,
-    max_rounds: MaxRounds = None,
-    sandbox_network: SandboxNetwork = None,
     standby: Annotated[
         bool, typer.Option("--standby", help="If serve is already running on this home, wait and then take over.")
     ] = False,
@@ -161,41 +135,28 @@ def serve(
     from threadhand.serving import gateway
     from threadhand.settings.loading import load_settings
 
-    flags = _flags(context)
+    flags = flags_of(context)
     asyncio.run(gateway.serve(load_settings(flags), flags, standby=standby))
 
 
 @app.command()
-def chat(
-    context: typer.Context,
-    session: Session = None,
-    model: Model = None,
-    provider: Provider = None,
-    base_url: BaseUrl = None,
-    approval_mode: ApprovalMode = None,
-    max_rounds: MaxRounds = None,
-    sandbox_network: SandboxNetwork = None,
-) -> None:
+@with_setting_flags
+def chat(context: typer.Context, session: Session = None) -> None:
     """Talk to the agent here, in the current folder."""
     import asyncio
 
     from threadhand.cli import terminal
 
-    raise typer.Exit(asyncio.run(terminal.chat(session=session, flags=_flags(context))))
+    raise typer.Exit(asyncio.run(terminal.chat(session=session, flags=flags_of(context))))
 
 
 @app.command()
+@with_setting_flags
 def run(
     context: typer.Context,
     task: Annotated[str, typer.Argument(metavar="TASK", help="What to do, or - to read it from stdin.")],
     session: Session = None,
     as_json: AsJson = False,
-    model: Model = None,
-    provider: Provider = None,
-    base_url: BaseUrl = None,
-    approval_mode: ApprovalMode = None,
-    max_rounds: MaxRounds = None,
-    sandbox_network: SandboxNetwork = None,
 ) -> None:
     """Do one task in the current folder.
 
@@ -205,7 +166,7 @@ def run(
 
     from threadhand.cli import terminal
 
-    raise typer.Exit(asyncio.run(terminal.run(task, session=session, as_json=as_json, flags=_flags(context))))
+    raise typer.Exit(asyncio.run(terminal.run(task, session=session, as_json=as_json, flags=flags_of(context))))
 
 
 @app.command()
@@ -223,14 +184,9 @@ def selftest(
 
 
 @app.command()
+@with_setting_flags
 def web(
     context: typer.Context,
-    model: Model = None,
-    provider: Provider = None,
-    base_url: BaseUrl = None,
-    approval_mode: ApprovalMode = None,
-    max_rounds: MaxRounds = None,
-    sandbox_network: SandboxNetwork = None,
     sign_out: Annotated[bool, typer.Option("--sign-out", help="End everybody's sign-ins, and start nothing.")] = False,
 ) -> None:
     """Open the web console, with no chat platform."""
@@ -238,7 +194,7 @@ def web(
 
     from threadhand.cli import web
 
-    asyncio.run(web.sign_everybody_out() if sign_out else web.console(_flags(context)))
+    asyncio.run(web.sign_everybody_out() if sign_out else web.console(flags_of(context)))
 
 
 @app.command()
