@@ -108,7 +108,9 @@ async def rounds(sizes, peers=lineup.PEERS):
     stored = of(THREADHAND, "stored_bytes") / of(THREADHAND, "conversation_bytes")
     report.at_most("Storage: at most twice the conversation's bytes", stored, 2, "×")
     for claim, peer, figure, limit in (
-        ("A round: no more CPU than in the bare SDK loop", BARE, "cpu_seconds", 1),
+        ("A round: under 0.7 times the bare SDK loop's CPU", BARE, "cpu_seconds", 0.7),
+        ("A round: at most 0.45 times the bare SDK loop's CPU", BARE, "cpu_seconds", 0.45),
+        ("First model request: at most 1.6 times as late as the bare SDK loop's", BARE, "start_seconds", 1.6),
         ("A round: at most a third of the Agents SDK's CPU", AGENTS, "cpu_seconds", 1 / 3),
         ("First model request: no later than nanobot's", NANOBOT, "start_seconds", 1),
         ("Memory by then: less than nanobot's", NANOBOT, "start_mib", 1),
@@ -128,7 +130,7 @@ async def sessions(sizes, peers=lineup.PEERS):
         report.table.append((name, f"{rate:.0f}", f"{cost:.1f}", f"{of(name, 'end_mib'):.0f}"))
     if BARE in peers:
         ratio = of(BARE, "seconds") / of(THREADHAND, "seconds")
-        report.at_least("At least 0.9 times the bare SDK loop's rounds a second", ratio, 0.9, "×")
+        report.at_least("At least the bare SDK loop's rounds a second", ratio, 1, "×")
     if AGENTS in peers:
         ratio = of(AGENTS, "seconds") / of(THREADHAND, "seconds")
         report.at_least("At least twice the Agents SDK's rounds a second", ratio, 2, "×")
