@@ -4,7 +4,7 @@ import asyncio
 import fcntl
 import os
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 
 RETRY_SECONDS = 0.02
@@ -37,3 +37,15 @@ async def locked(path: Path) -> AsyncIterator[None]:
                 yield
                 return
         await asyncio.sleep(RETRY_SECONDS)
+
+
+@asynccontextmanager
+async def locked_within(path: Path, seconds: float, too_late: Exception) -> AsyncIterator[None]:
+    """For a lock whose holder may be frozen. Only the wait is limited."""
+    async with AsyncExitStack() as stack:
+        try:
+            async with asyncio.timeout(seconds):
+                await stack.enter_async_context(locked(path))
+        except TimeoutError:
+            raise too_late from None
+        yield

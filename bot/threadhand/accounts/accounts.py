@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from hashlib import sha256
 from typing import Literal, TypeVar
@@ -15,7 +15,8 @@ from threadhand.accounts.vault import LOCKS, Vault
 from threadhand.errors import Problem, Refusal
 from threadhand.session.events import Person
 from threadhand.settings.schema import Settings
-from threadhand_tools.locks import locked
+from threadhand_tools.locks import locked_within
+from threadhand_tools.mcp.tokens import MAX_LOCK_SECONDS, STUCK
 from threadhand_tools.tool import ToolError
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,6 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 Reason = Literal["none", "expired", "narrow"]
 
-MAX_LOCK_SECONDS = 60
 MAX_SCOPE = 500
 _REASONS = {"none": "is not connected", "expired": "has expired or was revoked", "narrow": "needs more access"}
 UNKNOWN_CLIENT = ("invalid_client", "incorrect_client_credentials")
@@ -212,16 +212,10 @@ class Accounts:
             return False
         return True
 
-    @asynccontextmanager
-    async def _lock(self, person_id: str, provider_key: str) -> AsyncIterator[None]:
+    def _lock(self, person_id: str, provider_key: str) -> AbstractAsyncContextManager[None]:
         """Holds across a cluster, which shares the home. Using a refresh token twice can end the whole sign-in."""
         file = self.settings().home / LOCKS / sha256(_owner(person_id, provider_key).encode()).hexdigest()[:32]
-        try:
-            async with asyncio.timeout(MAX_LOCK_SECONDS) as limit, locked(file):
-                limit.reschedule(None)
-                yield
-        except TimeoutError:
-            raise Problem("Another of the bot's processes is stuck renewing this account. Try again later.") from None
+        return locked_within(file, MAX_LOCK_SECONDS, Problem(STUCK))
 
 
 def joined(*scopes: str) -> str:

@@ -55,7 +55,8 @@ async def login(
         raise ToolError(f'Cannot wait for the browser. {error} Change "callback_port".') from None
     if isinstance(outcome, BaseException):
         raise ToolError(f"The login to {server} failed. {_explain(outcome, entry, config.secrets)}")
-    await tokens.write(outcome)
+    async with tokens.changing():
+        await tokens.write(outcome)
 
 
 def _explain(error: BaseException, entry: ServerEntry, secrets: set[str]) -> str:

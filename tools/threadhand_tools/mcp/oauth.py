@@ -27,7 +27,7 @@ class StoredLogin(httpx.Auth):
         if not expired:
             response = yield _signed(request, login)
         if expired or (response.status_code == 401 and login.refresh_token):
-            async with self._tokens.refreshing:
+            async with self._tokens.changing():
                 used, login = login, await self._tokens.read()
                 if login.access_token == used.access_token:  # If they differ, another request has refreshed it.
                     answer = yield _refresh_request(login)
@@ -39,7 +39,7 @@ class StoredLogin(httpx.Auth):
                         await self._tokens.write(login)
             response = yield _signed(request, login)
         if response.status_code == 403 and extract_field_from_www_auth(response, "error") == "insufficient_scope":
-            async with self._tokens.refreshing:
+            async with self._tokens.changing():
                 login = await self._tokens.read()
                 login.wanted_scope = extract_scope_from_www_auth(response) or ""
                 await self._tokens.write(login)

@@ -2,13 +2,19 @@
 
 import asyncio
 import hashlib
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from threadhand_tools.atomic import write_atomically
+from threadhand_tools.locks import locked_within
 from threadhand_tools.mcp.config import ServerEntry
 from threadhand_tools.mcp.names import server_prefix
+from threadhand_tools.tool import ToolError
+
+MAX_LOCK_SECONDS = 60
+STUCK = "Another of the bot's processes is stuck renewing this login. Try again later."
 
 
 class Login(BaseModel):
@@ -30,7 +36,11 @@ class TokenFile:
         digest = hashlib.sha256(entry.url.encode()).hexdigest()[:16]
         self._path = home / "mcp-tokens" / f"{server_prefix(entry.name)}-{digest}.json"
         self._secrets = secrets
-        self.refreshing = asyncio.Lock()
+        self._lock = home / "mcp-tokens.locks" / self._path.stem
+
+    def changing(self) -> AbstractAsyncContextManager[None]:
+        """Keeps out every process on this home. Using a refresh token twice can end the whole login."""
+        return locked_within(self._lock, MAX_LOCK_SECONDS, ToolError(STUCK))
 
     async def read(self) -> Login:
         try:
