@@ -55,6 +55,8 @@ class Preview:
     """What the tool itself wants an approver to notice."""
     evidence: tuple[str, ...] = ()
     """Lines that the bot has established itself, such as a check's result. A card shows them first."""
+    account: str = ""
+    """The asker's own account that the call uses, such as `linear as dana`. The card and the audit name it."""
     changes: tuple[FileChange, ...] = field(default=(), compare=False)
     """Listed above the diff. They only sum up `body`, so an approval does not depend on them."""
 
@@ -129,6 +131,9 @@ class Plan:
     stores its result. The call is then planned again, unless it raises `ToolError`."""
     personal: bool = False
     """This call concerns only the person who asked, so only a rule makes it ask."""
+    needs_owner: bool = False
+    """The call reaches into the asker's own account. So where others read the thread, the asker must approve it,
+    whatever the rules, the mode and the grants."""
     detach: Callable[[], None] | None = None
     """Makes `run` return soon and leave its work going on as a process, so that a message need not wait for it."""
 

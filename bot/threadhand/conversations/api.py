@@ -109,6 +109,7 @@ class Conversations:
             timezone=_known_zone(info.timezone or context.settings.timezone),
             coauthors=tuple(coauthors),
             answers_outside=answers_outside,
+            accounts=extras.accounts,
         )
 
         def events() -> list[Event]:

@@ -38,6 +38,8 @@ class MessageExtras:
     notices: list[Event] = field(default_factory=list)
     quotes: tuple[str, ...] = ()
     """See `Said.quotes`."""
+    accounts: tuple[str, ...] = ()
+    """See `Said.accounts`."""
 
 
 def check_length(text: str, most: int) -> None:

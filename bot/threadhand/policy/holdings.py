@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from threadhand.session.events import Person, ReadersSet
+from threadhand.session.events import Person, Readers, ReadersSet
 from threadhand.session.request import Call, Request
 from threadhand.session.state import State
 from threadhand_tools.folders import FIRST_COPY
+
+_REACH: dict[Readers, int] = {"unknown": 0, "members": 0, "guests": 1, "outsiders": 2}
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Holdings:
     """Where in the log outside text last entered the newest request, or the request of a running process. Else 0."""
     has_foreign_code: bool
     """A stranger's code was checked out, such as a fork's pull request."""
+    shared_with: frozenset[Readers]
+    """The readers to whom people have agreed to show results from their own accounts."""
 
     @property
     def projects(self) -> tuple[HeldProject, ...]:
@@ -35,6 +39,12 @@ class Holdings:
     @property
     def has_outsiders(self) -> bool:
         return self.readers.readers in ("guests", "outsiders")
+
+    @property
+    def has_unagreed_readers(self) -> bool:
+        """Guests or outsiders have joined since somebody let a result from their own account into the thread."""
+        now = _REACH[self.readers.readers]
+        return any(_REACH[then] < now for then in self.shared_with)
 
     def on(self, choice: str) -> "Holdings":
         """After a change of project."""
@@ -50,7 +60,8 @@ def holdings_of(state: State) -> Holdings:
     acting = [*state.requests[begun:], *(process.call.request for process in state.processes.running.values())]
     outside_text = max((request.outside_text_at for request in acting), default=0)
     has_foreign_code = bool(state.choice("foreign_code"))
-    return Holdings(tuple(earlier), state.choice("project"), state.readers, outside_text, has_foreign_code)
+    shared_with = frozenset(state.shared_with)
+    return Holdings(tuple(earlier), state.choice("project"), state.readers, outside_text, has_foreign_code, shared_with)
 
 
 def authors_of(state: State) -> list[Person]:

@@ -17,6 +17,10 @@ CLOSED_TO_CHANNEL = (
     "This thread's project may be used only in its own channels. Ask there, or choose another project with !project."
 )
 CLOSED_SINCE = "This thread has the files of a project that may no longer be used here. Start a new thread."
+CLOSED_TO_NEWCOMERS = (
+    "This thread has results from somebody's own account, and guests or outsiders have joined since they agreed to "
+    "show them. Start a new thread."
+)
 
 _key = lru_cache(maxsize=1_024)(repository_key)
 
@@ -59,6 +63,8 @@ def reason_closed(settings: Settings, thread: Thread, holdings: Holdings) -> str
     """Why the thread may do nothing with its files. Empty if it may. `settings` are the thread's."""
     if thread.folder:
         return ""
+    if holdings.has_unagreed_readers:
+        return CLOSED_TO_NEWCOMERS
 
     def is_closed(held: HeldProject) -> bool:
         rules = _rules_of(settings, held).values()

@@ -13,6 +13,7 @@ from threadhand.policy.permissions import (
     only_admins_extend,
 )
 from threadhand.session.events import Person
+from threadhand.session.request import Card
 from threadhand.session.state import State
 from threadhand.settings.schema import Settings
 
@@ -21,7 +22,7 @@ from threadhand.settings.schema import Settings
 class Wait:
     """All of a request's open cards of one kind, or its pause at a budget. No setting changes it."""
 
-    kind: Literal["approval", "answer", "budget", "team budget"]
+    kind: Literal["approval", "answer", "account", "budget", "team budget"]
     subjects: tuple[str, ...]
     """For each card, its call or its question."""
     asker: Person
@@ -34,6 +35,8 @@ class Wait:
         return frozenset() if settings.self_approval else self.authors
 
     def is_for(self, person_id: str, settings: Settings, *, approver: bool, admin: bool) -> bool:
+        if self.kind == "account":
+            return person_id == self.asker.id
         if self.kind == "answer":
             return person_id in self.requesters
         return (admin if self.kind == "team budget" else approver) and person_id not in self.barred(settings)
@@ -48,15 +51,22 @@ def waits_of(state: State) -> tuple[Wait, ...]:
     if request.ended and request.is_over_budget:
         return (Wait("team budget" if only_admins_extend(request.ended) else "budget", (), asker, requesters, authors),)
     waits = []
-    if cards := [card for card in request.open_cards if card.asked.kind == "approval"]:
-        calls = tuple(f"{card.call.name} {card.asked.preview.summary}"[:200] for card in cards)
+    if cards := [card for card in request.open_cards if card.asked.owner]:
+        waits.append(Wait("account", tuple(dict.fromkeys(map(_subject, cards))), asker, requesters, frozenset()))
+    others = [card for card in request.open_cards if not card.asked.owner]
+    if cards := [card for card in others if card.asked.kind == "approval"]:
+        calls = tuple(map(_subject, cards))
         editors = frozenset.intersection(*(frozenset(each.id for each in card.call.editors) for card in cards))
         waits.append(Wait("approval", calls, asker, requesters, authors | editors))
-    if cards := [card for card in request.open_cards if card.asked.kind != "approval"]:
+    if cards := [card for card in others if card.asked.kind != "approval"]:
         waits.append(
             Wait("answer", tuple(card.asked.preview.body[:200] for card in cards), asker, requesters, frozenset())
         )
     return tuple(waits)
+
+
+def _subject(card: Card) -> str:
+    return f"{'Connect' if card.asked.kind == 'connect' else card.call.name} {card.asked.preview.summary}"[:200]
 
 
 def wait_began(state: State) -> int:
@@ -69,6 +79,8 @@ def ids_to_remind(wait: Wait, settings: Settings, channel: str, state: State, ad
     """Everybody who could end the wait. Where every user may, and so may those who asked, only those."""
     if wait.kind == "team budget":
         ids = admins_of(settings, admitted)
+    elif wait.kind == "account":
+        ids = [wait.asker.id]
     elif wait.kind == "answer" or (settings.self_approval and not has_named_approvers(settings, holdings_of(state))):
         ids = sorted(wait.requesters)
     else:

@@ -61,6 +61,8 @@ class Said:
     """The ids of the messages and people that `quoted` comes from. Deleting one erases it: see `redaction.py`."""
     answers_outside: bool = False
     """The answer is posted outside the chat without a card, so the prompt must hold nothing from the chat."""
+    accounts: tuple[str, ...] = ()
+    """For a schedule's run: the services at which its card let it use the author's own account."""
 
     @property
     def message_id(self) -> str:
@@ -119,7 +121,7 @@ class Asked:
     """A card. Its id is its `seq` in the log."""
 
     call: str
-    kind: Literal["approval", "question", "form"]
+    kind: Literal["approval", "question", "form", "connect"]
     arguments: Json
     """For a form, its schema."""
     preview: Preview
@@ -136,6 +138,12 @@ class Asked:
     """Nothing but those hosts keeps the call from running."""
     joins_previous: bool = False
     """Raised together with the card just before it in the log, so the two may share a message."""
+    owner: Person | None = None
+    """Whose own account the card is about. Only they can approve it, or connect."""
+    readers: Readers = "members"
+    """On an owner's approval card: who it says will see the result."""
+    provider: str = ""
+    """On a Connect card: the key of the service."""
 
 
 @dataclass(frozen=True)
@@ -145,6 +153,8 @@ class Decided:
     verdict: Literal["approve", "edit", "reject", "reply"]
     text: str = ""
     arguments: Json | None = None
+    only_as_owner: bool = False
+    """An account's owner has agreed, but could not approve the call under the usual rules. So those still apply."""
 
 
 @dataclass(frozen=True)
@@ -214,6 +224,8 @@ class Started:
     basis: str = ""
     """Why the call may run without a card of its own."""
     granted_by: Person | None = None
+    account: str = ""
+    """As in `Preview`."""
 
 
 Outcome = Literal["ok", "failed", "invalid", "denied", "rejected", "replied", "cancelled", "postponed", "unknown"]

@@ -88,7 +88,10 @@ def _work(state: State, entry: Entry) -> LedgerLine | None:
             call = state.cards[event.card].call
             edited = event.arguments if event.verdict == "edit" else call.edited
             grant = event.text if event.verdict == "approve" else ""
-            return replace(_about(call, entry, event.by, edited), kind="decision", outcome=event.verdict, basis=grant)
+            line = replace(_about(call, entry, event.by, edited), kind="decision", outcome=event.verdict, basis=grant)
+            # Connecting an account approves nothing.
+            is_connect = state.cards[event.card].asked.kind == "connect"
+            return None if is_connect and event.verdict == "approve" else line
         case Finished():
             call = state.calls[event.call]
             line = _with_result(_about(call, entry, call.decider, call.edited), event)
@@ -140,5 +143,10 @@ def _about(call: Call, entry: Entry, decider: Person | None, edited: Json | None
         call.name,
         "" if is_conversation else call.made.arguments,
         "" if edited is None else json.dumps(edited, ensure_ascii=False),
-        detail=f"via {call.request.via}" if call.request.via else "",
+        detail="; ".join(filter(None, [call.request.via and f"via {call.request.via}", _account_of(call)])),
     )
+
+
+def _account_of(call: Call) -> str:
+    account = call.started.account if call.started else ""
+    return account and f"with the account of {call.request.asker.name}: {account}"

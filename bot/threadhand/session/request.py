@@ -49,6 +49,12 @@ class Card:
     decision: Decided | None = None
 
     @property
+    def decides_call(self) -> bool:
+        """A form that a running call shows does not, nor does a Connect card once its wait is over."""
+        is_connected = self.asked.kind == "connect" and self.decision and self.decision.verdict == "approve"
+        return self.asked.kind != "form" and not is_connected
+
+    @property
     def is_open(self) -> bool:
         call = self.call
         if self.decision or call.result or call.cards[-1] is not self or call.request.stopped_by:
@@ -109,8 +115,8 @@ class Call:
 
     @property
     def card(self) -> Card | None:
-        """The newest card that decides the call. A form that a running call shows is not one."""
-        return next((card for card in reversed(self.cards) if card.asked.kind != "form"), None)
+        """The newest card that decides the call."""
+        return next((card for card in reversed(self.cards) if card.decides_call), None)
 
     @property
     def decision(self) -> Decided | None:
@@ -298,7 +304,7 @@ class Request:
     def steer(self, seq: int, said: Said) -> None:
         # Outside text is never a mere question: the model has read it, so it must stay among the request's messages.
         # Nor is what the bot sends in somebody's name.
-        has_card = any(card.asked.kind == "approval" for card in self.open_cards)
+        has_card = any(card.asked.kind in ("approval", "connect") for card in self.open_cards)
         self.undecided = [*self.undecided, seq] if has_card and not (said.via or said.quoted) else []
         self.messages[seq] = said
         self.requesters[said.author.id] = said.author

@@ -67,6 +67,8 @@ class State:
     last_redaction: int = 0
     speakers: set[str] = field(default_factory=set)
     readers: ev.ReadersSet = field(default_factory=ev.ReadersSet)
+    shared_with: set[ev.Readers] = field(default_factory=set)
+    """The readers to whom people have agreed to show results from their own accounts."""
     began_with_bot: bool = False
     """The thread's root addressed the bot, so a lone speaker needs no further mention."""
     link: str = ""
@@ -143,11 +145,7 @@ class State:
             case ev.Asked():
                 self._ask(seq, event)
             case ev.Decided():
-                card = self.cards[event.card]
-                card.decision = event
-                if event.verdict == "edit":
-                    card.call.edited = event.arguments
-                    card.call.editors.append(event.by)
+                self._decide(event)
             case ev.KeptWaiting():
                 self.requests[-1].keep_waiting(event.saw, answer=seq + 1)  # Its notice is stored with it.
                 self.history.note(seq, f"The card stayed open, and you answered: {event.answer}")
@@ -268,6 +266,17 @@ class State:
         call.cards.append(self.cards[seq])
         if asked.kind == "approval":
             call.edited = None if asked.arguments == call.original else asked.arguments
+        elif asked.kind == "connect":
+            call.started = None  # Its token was refused, so it has yet to run.
+
+    def _decide(self, decision: ev.Decided) -> None:
+        card = self.cards[decision.card]
+        card.decision = decision
+        if decision.verdict == "edit":
+            card.call.edited = decision.arguments
+            card.call.editors.append(decision.by)
+        elif decision.verdict == "approve" and card.asked.kind == "approval" and card.asked.owner:
+            self.shared_with.add(card.asked.readers)
 
     def _finish(self, seq: int, at: float, result: ev.Finished) -> None:
         call = self.calls[result.call]

@@ -142,6 +142,12 @@ class Sessions:
         )
         return await self._database.read(lambda connection: [_session(row) for row in connection.execute(query)])
 
+    async def unfinished_of(self, person_id: str) -> list[str]:
+        """On any platform, the sessions in which the person has asked, and that wait or are at work."""
+        query = select(sessions.c.id).join_from(participants, sessions, sessions.c.id == participants.c.session)
+        query = query.where(participants.c.person == person_id, _WAITS | (sessions.c.runnable == true()))
+        return await self._database.read(lambda connection: list(connection.scalars(query)))
+
     async def waiting(self, platform: str, limit: int) -> list[SessionRow]:
         """The sessions that wait for somebody, newest first."""
         waited = select(waits.c.session).distinct().subquery()

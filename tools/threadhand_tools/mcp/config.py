@@ -79,6 +79,8 @@ class ServerEntry(_Section):
     url: Trimmed = Field(default="", repr=False)
     headers: dict[Trimmed, Trimmed] = Field(default={}, repr=False)
     oauth: OAuthClient = OAuthClient()
+    identity: Annotated[Literal["shared", "personal"], BeforeValidator(lambda word: _plain(str(word)))] = "shared"
+    """Whose account the calls use: one for everybody, or that of whoever asks."""
     trusted: bool = False
     timeout: Seconds = 120
     startup_timeout: Seconds = 60
@@ -174,8 +176,20 @@ def _add(config: Config, name: str, raw: Any, environ: Mapping[str, str]) -> Non
         raise ValueError("a header holds a line break or a character outside ASCII. Type it again.")
     if entry.transport == "websocket" and entry.headers:
         raise ValueError("headers cannot be sent over a websocket. Put the key in the URL, or use HTTP.")
+    if entry.identity == "personal":
+        _check_personal(entry)
     config.secrets |= _keys_of(entry)
     config.entries[name] = entry
+
+
+def _check_personal(entry: ServerEntry) -> None:
+    if entry.transport not in ("http", "sse") or entry.scope != "shared":
+        raise ValueError('"identity": "personal" is for a remote server. Give an http(s) "url", and no "scope".')
+    if "authorization" in map(str.lower, entry.headers) or urlsplit(entry.url).username:
+        raise ValueError(
+            'with "identity": "personal", each person brings their own token. '
+            'Remove the Authorization header, and any user name in "url".'
+        )
 
 
 def _keys_of(entry: ServerEntry) -> set[str]:

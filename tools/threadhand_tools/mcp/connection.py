@@ -17,11 +17,12 @@ from typing import IO, TYPE_CHECKING, Any
 from threadhand_tools.mcp.config import ServerEntry
 from threadhand_tools.mcp.listing import Listed
 from threadhand_tools.mcp.stdio_supervisor import FLOOD
-from threadhand_tools.mcp.tokens import TokenFile
 from threadhand_tools.sandbox.sandbox import ProcessSpec
 from threadhand_tools.tool import CallContext, Json, ToolError
 
 if TYPE_CHECKING:
+    import httpx
+
     from threadhand_tools.mcp.sdk import McpSession
 
 BUSY_PROBE_SECONDS = 2
@@ -41,17 +42,18 @@ class McpConnection:
     def __init__(
         self,
         entry: ServerEntry,
-        command: Callable[[], Launch],
-        tokens: TokenFile,
+        command: Callable[[], Launch] | None,
+        auth: Callable[[], "httpx.Auth | None"],
         *,
-        on_tools: Callable[[tuple[Listed, ...]], None],
+        on_tools: Callable[[tuple[Listed, ...]], None] | None,
         on_failure: Callable[[str, str], str],
         idle_seconds: float,
     ) -> None:
-        """`on_failure` takes the cause and the server's stderr, and returns what callers are told."""
+        """`auth` is called once the SDK is loaded. Without `on_tools`, no tools are listed. `on_failure` takes the
+        cause and the server's stderr, and returns what callers are told."""
         self._entry = entry
         self._command = command
-        self._tokens = tokens
+        self._auth = auth
         self._on_tools = on_tools
         self._on_failure = on_failure
         self._idle_seconds = idle_seconds
@@ -62,7 +64,7 @@ class McpConnection:
         self._calls = 0
         self._last_used = time.monotonic()
         self._lost: Exception | None = None
-        self._cause = "It was shut down."
+        self.cause = "It was shut down."
         # A form does not say which call it belongs to, so a server that may send forms gets one call at a time.
         self._one_at_a_time = asyncio.Lock() if entry.scope == "thread" else nullcontext()
         self._ask: Callable[[str, Json], Awaitable[Json | None]] | None = None
@@ -90,6 +92,10 @@ class McpConnection:
             self._starting.reschedule(0)  # Expires the start-up timeout now, which abandons the attempt to connect.
         self._wake.set()
 
+    def _note_change(self) -> None:
+        if self._on_tools:
+            self._changed.set()
+
     def _on_oversized_message(self) -> None:
         self._lost = self._lost or ToolError(FLOOD)
         self.close(drain=False)
@@ -108,7 +114,7 @@ class McpConnection:
                     await asyncio.wait([self.task])
             outcome = "The call may have taken effect" if self._session.done() else "The call was not made"
             raise ToolError(
-                f"The MCP server {self._entry.name} is unavailable. {self._cause}\n{outcome}; the next one reconnects."
+                f"The MCP server {self._entry.name} is unavailable. {self.cause}\n{outcome}; the next one reconnects."
             )
         finally:
             try:
@@ -170,13 +176,13 @@ class McpConnection:
                 stderr = self._stderr.read().decode(errors="replace") if self._stderr else ""
                 if stderr.endswith(FLOOD) or isinstance(self._lost, ToolError):
                     error, stderr = ToolError(FLOOD), ""
-                self._cause = self._on_failure(sdk.explain(error, self._entry), stderr)
+                self.cause = self._on_failure(sdk.explain(error, self._entry), stderr)
 
     async def _connect(self, files: ExitStack) -> None:
         from threadhand_tools.mcp import sdk
 
         async with AsyncExitStack() as stack:
-            if self._entry.command:
+            if self._command and self._entry.command:
                 launch = await asyncio.to_thread(self._command)
                 process = launch if isinstance(launch, ProcessSpec) else await stack.enter_async_context(launch)
                 # The supervisor removes the file's name as soon as it has opened it, so a killed bot leaves nothing.
@@ -185,8 +191,7 @@ class McpConnection:
                 self._stderr = files.enter_context(os.fdopen(descriptor, "rb"))
                 address = sdk.local(process, Path(report))
             else:
-                auth = sdk.stored_login(self._entry, self._tokens)
-                address = await sdk.remote(self._entry, auth, on_flood=self._on_oversized_message)
+                address = await sdk.remote(self._entry, self._auth(), on_flood=self._on_oversized_message)
             await self._open_session(address)
 
     async def _open_session(self, address: Json) -> None:
@@ -199,10 +204,11 @@ class McpConnection:
             async with (
                 asyncio.timeout(entry.startup_timeout) as self._starting,
                 sdk.connect(
-                    entry, address, self._changed.set, self._elicit if entry.scope == "thread" else None
+                    entry, address, self._note_change, self._elicit if entry.scope == "thread" else None
                 ) as session,
             ):
-                self._on_tools(await session.list_tools())
+                if self._on_tools:
+                    self._on_tools(await session.list_tools())
                 self._starting.reschedule(None)
                 self._starting = None
                 self._session.set_result(session)
@@ -237,7 +243,7 @@ class McpConnection:
             with suppress(TimeoutError):
                 async with asyncio.timeout(BUSY_PROBE_SECONDS):
                     await self._changed.wait()
-            if self._changed.is_set():
+            if self._changed.is_set() and self._on_tools:
                 self._changed.clear()
                 # If the listing fails, the earlier list stays in use and the connection stays open.
                 listing = asyncio.wait_for(session.list_tools(), self._entry.startup_timeout)

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Literal
 
 from threadhand_tools.folders import Folders
-from threadhand_tools.mcp.config import Config, Readers, read_config
+from threadhand_tools.mcp.config import Config, Readers, ServerEntry, read_config
 from threadhand_tools.mcp.listing import Listed, difference
 from threadhand_tools.mcp.names import server_prefix
+from threadhand_tools.mcp.personal import PersonalServer
 from threadhand_tools.mcp.server import Server, ServerContext, ThreadScope
 from threadhand_tools.sandbox.sandbox import Sandbox
 from threadhand_tools.tool import Tool, ToolError
@@ -21,14 +22,14 @@ RELOAD_WAIT_SECONDS = 30
 @dataclass(frozen=True)
 class ServerStatus:
     name: str
-    scope: Literal["shared", "thread"]
+    scope: Literal["shared", "thread", "personal"]
     state: Literal["connecting", "ready", "failed", "disabled"]
     tools: int = 0
     cause: str = ""
     """Why the server failed and what to do about it. Any key in the text is hidden."""
 
 
-def _tool_prefix(server: str) -> str:
+def tool_prefix(server: str) -> str:
     return f"{server_prefix(server)}__"
 
 
@@ -45,6 +46,7 @@ class McpRegistry:
         self._environ = environ
         self._context = ServerContext(home, idle_seconds, scratch_sandbox, on_change, set())
         self._servers: dict[str, Server] = {}
+        self._personal: dict[str, PersonalServer] = {}
         self._retiring: dict[Server, asyncio.Task[None]] = {}
         self._disabled: list[str] = []
         self._reloading = asyncio.Lock()
@@ -74,7 +76,7 @@ class McpRegistry:
         does not come up. For any other name it returns at once.
         """
         for server in list(self._servers.values()):
-            if name.startswith(_tool_prefix(server.entry.name)):
+            if name.startswith(tool_prefix(server.entry.name)):
                 await server.wait_until_listed()
 
     def still_starting(self) -> list[str]:
@@ -89,24 +91,33 @@ class McpRegistry:
         return [tool.name for tool in self._listed()]
 
     def unlisted_prefixes(self) -> list[str]:
-        """How the tools' names begin, for each server whose tools are unknown: starting, failed or disabled."""
+        """How the tools' names begin, for each server whose tools are unknown: starting, failed, off or personal."""
         unlisted = [name for name, server in self._servers.items() if not server.has_listed]
-        return [_tool_prefix(name) for name in (*unlisted, *self._disabled)]
+        return [tool_prefix(name) for name in (*unlisted, *self._disabled, *self._personal)]
 
     def tools(self, session: str, folders: Folders, sandbox: Sandbox, readers: Readers) -> list[Tool]:
         thread = ThreadScope(session, folders, sandbox)
         servers = [server for server in self._servers.values() if server.entry.is_open_to(readers)]
         return [tool for server in servers for tool in server.tools(thread)]
 
+    def personal_servers(self, readers: Readers) -> list[PersonalServer]:
+        """Their tools depend on who asks, so `tools` has none of them."""
+        return [server for server in self._personal.values() if server.entry.is_open_to(readers)]
+
+    def personal_entries(self) -> list[ServerEntry]:
+        return [server.entry for server in self._personal.values()]
+
     def withheld(self, readers: Readers) -> list[str]:
-        """The names of the servers whose tools `tools` leaves out."""
-        return [name for name, server in self._servers.items() if not server.entry.is_open_to(readers)]
+        """The names of the servers that a thread with these readers does not get."""
+        entries = [*(server.entry for server in self._servers.values()), *self.personal_entries()]
+        return [entry.name for entry in entries if not entry.is_open_to(readers)]
 
     def servers(self) -> list[ServerStatus]:
         running = [
             ServerStatus(name, server.entry.scope, server.state, len(server.listed), server.cause)
             for name, server in self._servers.items()
         ]
+        running += [ServerStatus(name, "personal", "ready") for name in self._personal]
         return running + [ServerStatus(name, "shared", "disabled") for name in self._disabled]
 
     async def reload(self, environ: Mapping[str, str]) -> str:
@@ -160,6 +171,16 @@ class McpRegistry:
         self._servers = {
             name: kept.get(name) or Server(entry, self._environ, self._context)
             for name, entry in sorted(config.entries.items())
+            if entry.identity == "shared"
+        }
+        for name, personal in self._personal.items():
+            personal.is_retired = config.entries.get(name) != personal.entry
+            personal.listings.clear()
+        unchanged = {name: personal for name, personal in self._personal.items() if not personal.is_retired}
+        self._personal = {
+            name: unchanged.get(name) or PersonalServer(entry, self._context.secrets)
+            for name, entry in sorted(config.entries.items())
+            if entry.identity == "personal"
         }
 
     async def _retire(self, server: Server) -> None:

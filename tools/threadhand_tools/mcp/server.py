@@ -1,8 +1,6 @@
 """One server of mcp.json: its tools, its state, and its connections (one in all, or one for each thread)."""
 
 import asyncio
-import hashlib
-import json
 import math
 import os
 import re
@@ -10,22 +8,25 @@ import shutil
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from threadhand_tools.arguments import check_characters
 from threadhand_tools.backoff import Backoff
 from threadhand_tools.folders import Folders
+from threadhand_tools.mcp.calls import not_made_after_reload, output_of, prepare, risk_of
 from threadhand_tools.mcp.config import WORKSPACE, ServerEntry
 from threadhand_tools.mcp.connection import Launch, McpConnection
 from threadhand_tools.mcp.listing import Listed, difference
 from threadhand_tools.mcp.names import server_prefix
-from threadhand_tools.mcp.results import hide, to_output
+from threadhand_tools.mcp.results import hide
 from threadhand_tools.mcp.tokens import TokenFile
 from threadhand_tools.sandbox.sandbox import ProcessSpec, Sandbox
-from threadhand_tools.tool import CallContext, Json, Output, Plan, Preview, Risk, Tool, ToolError
+from threadhand_tools.tool import CallContext, Json, Output, Plan, Tool, ToolError
+
+if TYPE_CHECKING:
+    import httpx
 
 INHERITED = (
     *("HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LANG", "LC_ALL", "TZ", "TMPDIR"),
@@ -93,7 +94,7 @@ class Server:
                 tool.name,
                 tool.description,
                 tool.parameters,
-                Risk.READS if self.entry.trusted and tool.claims_read_only else Risk.ACTS,
+                risk_of(self.entry, tool),
                 partial(self._plan, tool, thread),
                 source=self.entry.name,
                 local=self.entry.scope == "thread",
@@ -143,38 +144,19 @@ class Server:
             await asyncio.wait([connection.task for connection in connections])
 
     async def _plan(self, tool: Listed, thread: ThreadScope, given: Mapping[str, Any], context: CallContext) -> Plan:
-        from threadhand_tools.mcp.schemas import check_arguments
-
-        try:
-            # The SDK cannot encode a lone surrogate, and its failure would end the connection for every thread.
-            check_characters(given)
-        except ValueError as error:
-            raise ToolError(f"Invalid arguments: {error}.") from None
-        body = json.dumps(dict(given), indent=2, ensure_ascii=False)
-        arguments = json.loads(body)
-        await asyncio.to_thread(check_arguments, tool.own_schema, arguments)
-        line = json.dumps(arguments, ensure_ascii=False)[1:-1]
-        # The fingerprint keeps an approval from applying to a different server that a reload gave the same name.
-        target = repr((self.entry.command, self.entry.args, self.entry.env, self.entry.url, self.entry.headers))
-        preview = Preview(
-            line,
-            body,
-            "json",
-            fingerprint=hashlib.sha256(target.encode()).hexdigest()[:16],
-        )
+        arguments, preview = await prepare(self.entry, tool, given)
         return Plan(preview, partial(self._run, tool, thread, arguments, context))
 
     async def _run(self, tool: Listed, thread: ThreadScope, arguments: Json, context: CallContext) -> Output:
         if self._retired:
-            return Output(f"The MCP server {self.entry.name} was changed or removed. The call was not made.", True)
+            return not_made_after_reload(self.entry)
         connection = self._connection_for(thread if self.entry.scope == "thread" else None)
-        try:
-            result = await connection.call(tool.own_name, arguments, context)
-        except ToolError as error:
-            output = Output(str(error), failed=True)
-        else:
-            output = await asyncio.to_thread(to_output, result, tool.name, context.limits.upload_bytes)
-        return replace(output, text=hide(output.text, self._context.secrets)) if output.failed else output
+        return await output_of(connection.call(tool.own_name, arguments, context), tool, context, self._context.secrets)
+
+    def _auth(self) -> "httpx.Auth | None":
+        from threadhand_tools.mcp import sdk
+
+        return sdk.stored_login(self.entry, self._tokens)
 
     def _connection_for(self, thread: ThreadScope | None) -> McpConnection:
         """The open connection for this thread, or a new one."""
@@ -184,7 +166,7 @@ class Server:
         connection = self._current[owner] = McpConnection(
             self.entry,
             partial(self._command, thread),
-            self._tokens,
+            self._auth,
             on_tools=partial(self._take_tools, owner),
             on_failure=partial(self._take_failure, owner),
             idle_seconds=self._context.idle_seconds if owner else math.inf,

@@ -26,6 +26,7 @@ KEYS = {
     "reply": "r",
     "fill": "y",
     "decline": "n",
+    "connect": "c",
 }
 WORDS = {"yes": "y", "no": "n"}
 CARD_MARGIN = 8
@@ -36,6 +37,7 @@ UNATTENDED = {
     ),
     "question": "There is no terminal to ask in. Make a sensible assumption and say so, or end with your question.",
     "form": "There is no terminal to ask in.",
+    "connect": "It needs the person's own account, which they can connect in `threadhand chat`.",
 }
 
 
@@ -83,6 +85,7 @@ class Dialog:
         for button in message.buttons:
             if (await self._keyboard.read(f"{button.label}? [y/N] ")).strip().lower() in ("y", "yes"):
                 await self._follow(button.action)
+                return
 
     async def _answer(self, card: Card) -> None:
         *choices, reply = buttons_of(self._context.view_context, card)
@@ -113,6 +116,9 @@ class Dialog:
             response = await self._press(action, picked)
             while isinstance(response, Form):
                 response = await self._fill(response)
+            if isinstance(response, Message):
+                _say(*map(self._ansi.block, response.blocks))
+                await self.offer(response)
         except Refusal as refusal:
             _say(self._ansi.paint(str(refusal), "yellow"))
         except Interrupted:

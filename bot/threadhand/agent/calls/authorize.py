@@ -8,6 +8,8 @@ from difflib import get_close_matches
 from functools import partial
 from typing import TypeVar
 
+from threadhand.accounts.accounts import MustConnect
+from threadhand.agent.calls.accounts import connect_card, has_owners_consent, owners_card
 from threadhand.agent.progress import Progress
 from threadhand.agent.session import Session
 from threadhand.errors import Problem
@@ -83,6 +85,8 @@ async def authorize(
             await session.services.journals.open(TEAM)  # Another process may have granted or revoked something.
         policy = _policy(session)
         plan = await tool.plan(arguments, _context(session, call, tool, policy))
+    except MustConnect as needed:
+        return connect_card(call, needed)
     except PathDenied as denial:
         return _refuse(session, call, "denied", _denied(str(denial)))
     except ToolError as error:
@@ -121,16 +125,32 @@ async def authorize(
     ruling = replace(ruling, warnings=tuple(mask(text, session.secrets) for text in ruling.warnings))
     if preview.choices is not None:
         return Asked(call.id, "question", arguments, preview)
+    if asked := _card_needed(session, call, arguments, preview, ruling, needs_owner=plan.needs_owner):
+        return asked
     card = call.card
-    if card and (note := _reason_to_ask_again(session, card, preview, ruling)):
-        return _approval_card(call, arguments, preview, ruling, note)
-    if not card and ruling.action == "ask":
-        return _approval_card(call, arguments, preview, ruling, ruling.note)
     if read_only and plan.run_read_only:
         plan = replace(plan, run=plan.run_read_only)
     basis = "" if card else ruling.reason
     granted_by = _granter(session, ruling)
     return AuthorizedCall(plan, preview, risk, tool.local, card, basis, granted_by, read_only)
+
+
+def _card_needed(
+    session: Session, call: Call, arguments: Json, preview: Preview, ruling: Ruling, *, needs_owner: bool
+) -> Asked | None:
+    """An account's owner comes first. An approver follows only if the owner's approval could not count as one."""
+    card, readers = call.card, session.holdings.readers
+    if needs_owner and not session.thread.folder and readers.person != call.request.asker.id:
+        if not has_owners_consent(call, preview, readers.readers):
+            return owners_card(call, arguments, preview, ruling, readers.readers)
+        ruling = replace(ruling, choices=tuple(each for each in ruling.choices if each not in ("edit", "always")))
+        ruling = replace(
+            ruling, rule=None, blanket=False, note=f"The account's owner has agreed. {ruling.note}".strip()
+        )
+    if card and card.decision and not card.decision.only_as_owner:
+        note = _reason_to_ask_again(session, card, preview, ruling)
+        return _approval_card(call, arguments, preview, ruling, note) if note else None
+    return _approval_card(call, arguments, preview, ruling, ruling.note) if ruling.action == "ask" else None
 
 
 def _require_open(session: Session) -> None:
@@ -224,6 +244,7 @@ def _masked(preview: Preview, secrets: tuple[str, ...]) -> Preview:
         body=hide(preview.body),
         command=hide(preview.command),
         folder=hide(preview.folder),
+        account=hide(preview.account),
         paths=tuple(map(hide, preview.paths)),
         hosts=tuple(map(hide, preview.hosts)),
         warnings=tuple(map(hide, preview.warnings)),
@@ -255,7 +276,7 @@ def _context(session: Session, call: Call, tool: Tool, policy: Policy) -> CallCo
         return card.decision.arguments if card.decision else None
 
     def progress(text: str) -> None:
-        session.newest_output[call.id] = masked = mask(text, secrets)
+        session.newest_output[call.id] = masked = mask(text, session.secrets)
         session.report(Progress("output", masked, call.id))
 
     return CallContext(

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
+from threadhand.accounts.accounts import MustConnect
+from threadhand.agent.calls.accounts import connect_card
 from threadhand.agent.calls.authorize import AuthorizedCall, limits_of, result_of
 from threadhand.agent.processes import with_promise
 from threadhand.agent.progress import Progress
@@ -26,7 +28,7 @@ log = logging.getLogger(__name__)
 
 async def execute(session: Session, call: Call, authorized: AuthorizedCall) -> None:
     # A read can simply be repeated after a crash. Anything else is recorded as started, so that it never is.
-    must_record_start = authorized.risk is not Risk.READS or authorized.card
+    must_record_start = authorized.risk is not Risk.READS or authorized.card or authorized.preview.account
     if must_record_start and not await _start(session, call, authorized):
         return
     session.report(Progress("output", call=call.id))
@@ -35,6 +37,11 @@ async def execute(session: Session, call: Call, authorized: AuthorizedCall) -> N
         change = call.request.snapshot if _can_change_files(authorized) else ""
         async with session.environment.workspace.tracking(change) if change else nullcontext():
             output = with_promise(session, call, await _run(session, call, authorized.plan))
+    except MustConnect as needed:
+        session.newest_output.pop(call.id, None)
+        card = connect_card(call, needed)
+        await session.journal.record(lambda: [] if call.result else [card])
+        return
     except ToolError as error:
         output = Output(str(error), failed=True)
     except Exception as error:
@@ -101,7 +108,8 @@ async def _start(session: Session, call: Call, authorized: AuthorizedCall) -> bo
     def start() -> list[Event]:
         if call.started or call.result or request.stopped_by or call.is_overtaken or call.card is not authorized.card:
             return []
-        return [Started(call.id, authorized.preview.summary, authorized.basis, authorized.granted_by)]
+        preview = authorized.preview
+        return [Started(call.id, preview.summary, authorized.basis, authorized.granted_by, preview.account)]
 
     return await session.journal.record(start)
 

@@ -12,8 +12,9 @@ from threadhand.policy.rules import Choice
 from threadhand.session.events import Decided
 from threadhand.session.request import Call, Card, Request
 from threadhand.views.blocks import Button, Correction, Field, Form, Response
-from threadhand.views.cards.card import closing_of
+from threadhand.views.cards.card import closing_of, waiting_alike
 from threadhand.views.cards.forms import Mistake, fields_of, values_of
+from threadhand.views.text import brief
 from threadhand_tools.text.secrets import MASK, mask
 from threadhand_tools.tool import Json
 
@@ -34,6 +35,12 @@ def open_card(context: ActionContext, seq: int, choice: Choice | None = None) ->
         raise Refusal(f"That card is no longer open, so nothing was done. {closing_of(card)}.")
     if choice and (choice not in card.asked.choices or (card.asked.kind != "approval" and choice != "reply")):
         raise Refusal("This card does not offer that.")
+    if choice == "approve" and (owner := card.asked.owner):
+        if owner.id != context.person.id:
+            name = brief(owner.name, 40)
+            raise Refusal(f"Only {name} can approve that, as it uses their own account. To use yours, ask afresh.")
+        context.require_no_undecided_message()
+        return card
     if choice in ("approve", "always", "edit") and not context.roles.approver:
         raise NotAnApprover("Only an approver may do that. You can reject it, or reply.")
     if choice in ("approve", "always"):
@@ -62,7 +69,12 @@ def reason_form(title: str, action: str) -> Form:
 
 
 async def approve(context: ActionContext, seq: int, typed: FormValues) -> Response:
-    await context.record(lambda: [Decided(open_card(context, seq, "approve").seq, context.person, "approve")])
+    def decision() -> list[Decided]:
+        call = open_card(context, seq, "approve").call
+        is_barred = context.person.id in barred_from(context.settings, context.state, call.request, call)
+        return [Decided(seq, context.person, "approve", only_as_owner=is_barred or not context.roles.approver)]
+
+    await context.record(decision)
     return None
 
 
@@ -107,7 +119,10 @@ async def fill(context: ActionContext, seq: int, typed: FormValues) -> Response:
 
 
 async def decline(context: ActionContext, seq: int, typed: FormValues) -> Response:
-    await context.record(lambda: [Decided(open_card(context, seq).seq, context.person, "reject")])
+    def decisions() -> list[Decided]:
+        return [Decided(card.seq, context.person, "reject") for card in waiting_alike(open_card(context, seq))]
+
+    await context.record(decisions)
     return None
 
 

@@ -25,7 +25,7 @@ from threadhand.views.text import brief
 log = logging.getLogger(__name__)
 
 MAX_LISTED = 25
-MARKS = {"approval": "🔐", "answer": "❓", "budget": "⏸️", "team budget": "⏸️"}
+MARKS = {"approval": "🔐", "answer": "❓", "account": "👤", "budget": "⏸️", "team budget": "⏸️"}
 
 
 @dataclass(frozen=True)

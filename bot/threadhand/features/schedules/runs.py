@@ -85,7 +85,7 @@ class Runs:
         key, earlier = _key(schedule), [*self._project_choice(schedule), wording.note_for_model(schedule, now)]
 
         async def fetch_extras(context: ActionContext) -> MessageExtras:
-            return MessageExtras(earlier=earlier)
+            return MessageExtras(earlier=earlier, accounts=schedule.accounts)
 
         await self._host.submit(
             actor,

@@ -90,6 +90,8 @@ class Schedule:
     remind: bool = False
     budget: float = 0
     project: str = ""
+    accounts: tuple[str, ...] = ()
+    """The services at which its runs may use the owner's own account."""
     is_paused: bool = False
     asked_at: float = 0
     """When somebody asked for an extra run, until that has started."""
@@ -172,4 +174,5 @@ def row_of(schedule: Schedule) -> dict[str, object]:
 def _decode(row: Row[*tuple[Any, ...]]) -> Schedule:
     fields = json.loads(row.schedule)
     fields |= {"owner": Person(**fields["owner"]), "run": fields["run"] and ScheduledRun(**fields["run"])}
+    fields["accounts"] = tuple(fields.get("accounts", ()))
     return Schedule(**fields, wake=row.wake, version=row.version)

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
+from threadhand.agent.calls.accounts import require_account_owner
 from threadhand.agent.environment.environment import project_of, projects_in
 from threadhand.agent.session import Session
 from threadhand.chat.platform import Platform, PlatformError, TryLater
@@ -16,7 +17,7 @@ from threadhand.features.schedules import timing, wording
 from threadhand.features.schedules.store import Schedule, Schedules
 from threadhand.host import Host
 from threadhand.policy.holdings import holdings_of
-from threadhand.policy.projects import project_label, settings_for, why_withheld
+from threadhand.policy.projects import mcp_readers, project_label, settings_for, why_withheld
 from threadhand.session.events import Person, ReadersSet
 from threadhand.session.log import Thread
 from threadhand.session.request import Call
@@ -30,7 +31,7 @@ from threadhand_tools.tool import CallContext, Json, Output, Plan, Preview, Risk
 ABOUT = "Run a prompt later (at) or repeatedly (cron). A repeated run sees only its prompt."
 MAX_PROMPT = 4_000
 MAX_FOR_A_PERSON = 50
-OWNERS_ARGUMENTS = ("action", "id", "prompt", "channel", "remind")
+OWNERS_ARGUMENTS = ("action", "id", "prompt", "channel", "remind", "accounts")
 """These say what is done in the owner's name. An approver who edits one on the card acts in their own."""
 
 
@@ -46,6 +47,10 @@ class ScheduleArguments(Arguments):
     id: str = ""
 
 
+class ArgumentsWithAccounts(ScheduleArguments):
+    accounts: list[str] = Field([], description="Services where a run needs the asker's own account")
+
+
 def schedule_tool(host: Host, session: Session) -> Tool:
     async def plan(arguments: ScheduleArguments, context: CallContext) -> Plan:
         planner = _Planner(host, session, session.state.calls[context.call_id])
@@ -56,7 +61,9 @@ def schedule_tool(host: Host, session: Session) -> Tool:
         except (PlatformError, TryLater) as problem:
             raise ToolError(f"Nothing was done. {problem}") from None
 
-    return define("schedule", ABOUT, ScheduleArguments, Risk.ACTS, plan, local=False)
+    # Where there is nothing to connect, the model need not read about accounts.
+    arguments = ArgumentsWithAccounts if host.accounts.providers() else ScheduleArguments
+    return define("schedule", ABOUT, arguments, Risk.ACTS, plan, local=False)
 
 
 class _Planner:
@@ -102,7 +109,7 @@ class _Planner:
             return Output(f"Scheduled as {added.id}: {wording.one_line(added)}. The schedules command manages it.")
 
         is_own = self._is_own_reminder(schedule)
-        return Plan(preview, run, always_asks=not is_own, personal=is_own)
+        return Plan(preview, run, always_asks=not is_own, personal=is_own, needs_owner=bool(schedule.accounts))
 
     async def cancel(self, id: str) -> Plan:
         id = id.strip().lower()
@@ -178,7 +185,22 @@ class _Planner:
             remind=arguments.remind,
             budget=0 if arguments.remind else self._budget(arguments.budget),
             project="" if arguments.remind or continues else await self._project(channel),
+            accounts=self._accounts(arguments),
         )
+
+    def _accounts(self, arguments: ScheduleArguments) -> tuple[str, ...]:
+        """A request can pass on only the accounts that it may use itself."""
+        if not isinstance(arguments, ArgumentsWithAccounts) or arguments.remind:
+            return ()
+        readers = mcp_readers(self._session.thread, self._session.holdings)
+        known = [name for name, provider in self._host.accounts.providers().items() if provider.is_open_to(readers)]
+        for name in arguments.accounts:
+            if name not in known:
+                raise ToolError(
+                    f"There is no service {brief(name, 40)!r} here. There is: {', '.join(known) or 'none'}."
+                )
+            require_account_owner(self._session, name)
+        return tuple(sorted(set(arguments.accounts)))
 
     async def _time_of_reply(self) -> float:
         """The card's times count from here. Counted from now, the preview would change while the card waits."""

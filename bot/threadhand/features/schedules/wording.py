@@ -45,6 +45,7 @@ def description(schedule: Schedule, channel_name: str, settings: Settings) -> st
         "Posts in": _place(schedule, channel_name),
         "Project": "" if schedule.remind or schedule.continues else project_label(settings, schedule.project),
         "Owner": brief(schedule.owner.name, 40),
+        "Uses its owner's own accounts": ", ".join(schedule.accounts),
         "Budget": _budget(schedule, settings),
         "Last run": schedule.last_outcome,
     }

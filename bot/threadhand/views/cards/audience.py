@@ -9,6 +9,8 @@ from threadhand.views.view import ViewContext
 
 def audience_of(context: ViewContext, card: Card) -> list[str]:
     request = card.call.request
+    if card.asked.owner:
+        return [card.asked.owner.id] if card.opens_batch or card.asked.kind == "connect" else []
     if card.asked.kind != "approval" or _requesters_may_approve(context, request):
         return list(request.requesters) if card.opens_batch else []
     barred = barred_from(context.settings, context.state, request, card.call)
@@ -41,7 +43,8 @@ def _requesters_may_approve(context: ViewContext, request: Request) -> bool:
 
 
 def _approval_cards(request: Request, *, before: int) -> list[Card]:
-    return [card for card in cards_of(request) if card.seq < before and card.asked.kind == "approval"]
+    cards = (card for card in cards_of(request) if card.seq < before)
+    return [card for card in cards if card.asked.kind == "approval" and not card.asked.owner]
 
 
 def _takers(request: Request, cards: list[Card]) -> list[str]:

@@ -5,7 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
+from threadhand.accounts.provider import connect_action
 from threadhand.policy.rules import Choice
+from threadhand.session.events import Readers
 from threadhand.session.request import Card
 from threadhand.views.blocks import Bold, Button, Line, Mono, Ping, Span, line
 from threadhand.views.text import brief, count, tail, visible
@@ -29,6 +31,12 @@ MAX_PINGS = 10
 MAX_EVIDENCE = 320
 SHOWN_WARNINGS = 3
 SHOWN_FILES = 8
+_READERS: dict[Readers, str] = {
+    "members": "",
+    "guests": ", guests included",
+    "outsiders": ", including people of another organisation",
+    "unknown": ", which may include guests",
+}
 _DOUBLE_QUOTES = re.compile("[\"“”„‟″‶ʺ˝ˮ❝❞〝〞〟＂]|['‘’′`´]{2,}")
 
 
@@ -84,7 +92,7 @@ def _file_lines(changes: Sequence[FileChange]) -> list[Line]:
 
 
 def cautions_of(card: Card) -> list[Line]:
-    asked, facts = card.asked, []
+    asked, facts = card.asked, _account_lines(card)
     if asked.hosts:
         # Never shortened: each of these is approved by the click.
         facts.append(line("🌐 Wants to reach: ", Mono(visible(", ".join(asked.hosts)))))
@@ -96,8 +104,28 @@ def cautions_of(card: Card) -> list[Line]:
     return facts
 
 
+def _account_lines(card: Card) -> list[Line]:
+    asked, name, lines = card.asked, brief(card.call.request.asker.name, 40), []
+    if asked.preview.account:
+        lines.append(line(f"👤 With {name}'s own account: {brief(asked.preview.account, 100)}"))
+    if asked.owner and asked.preview.account:
+        lines.append(
+            line("👁️ ", Bold(f"Everybody who can read this thread will see the result{_READERS[asked.readers]}."))
+        )
+    return lines
+
+
+def waiting_alike(card: Card) -> list[Card]:
+    """The open cards that this open one stands for. One Connect card serves all the calls that wait for its service."""
+    provider = card.asked.provider
+    return [each for each in card.call.request.open_cards if each.asked.provider == provider] if provider else [card]
+
+
 def buttons_of(context: ViewContext, card: Card) -> tuple[Button, ...]:
     asked = card.asked
+    if asked.kind == "connect":
+        connect = Button("Connect", connect_action(context.session, asked.provider), "primary")
+        return connect, Button("Decline", context.action("decline", card.seq))
     if asked.kind == "form":
         fill = Button("Fill in", context.action("fill", card.seq), "primary")
         return fill, Button("Decline", context.action("decline", card.seq))
@@ -128,6 +156,8 @@ def closing_of(card: Card) -> str:
     name = brief(decision.by.name, 40)
     words = f": {brief(decision.text, 150)}" if decision.text else ""
     match decision.verdict:
+        case "approve" if card.asked.kind == "connect":
+            return f"🔗 {name} {decision.text}"
         case "approve" if decision.text == GRANTED_FOR_REQUEST:
             return f"✅ Approved by {name}, with all sandboxed edits and commands of this request"
         case "approve":
@@ -135,16 +165,19 @@ def closing_of(card: Card) -> str:
         case "edit":
             return f"✏️ Edited by {name} to {brief(json.dumps(decision.arguments, ensure_ascii=False), 170)}"
         case "reject":
-            return f"❌ {'Declined' if card.asked.kind == 'form' else 'Rejected'} by {name}{words}"
+            return f"❌ {'Declined' if card.asked.kind in ('form', 'connect') else 'Rejected'} by {name}{words}"
         case "reply":
             return f"💬 Answered by {name}{words}"
 
 
 def heading_of(card: Card) -> str:
+    if card.asked.kind == "connect":
+        return "🔗 Connect your account"
     if card.asked.kind != "approval":
         return "❓ A question" if card.asked.kind == "question" else "📝 A tool asks for details"
     calls, position = card.call.reply.calls, card.call.position
-    return "🔐 Approval needed" + (f" (call {position + 1} of {len(calls)})" if len(calls) > 1 else "")
+    owner = f" from {brief(card.asked.owner.name, 40)}" if card.asked.owner else ""
+    return f"🔐 Approval needed{owner}" + (f" (call {position + 1} of {len(calls)})" if len(calls) > 1 else "")
 
 
 def pings(ids: Sequence[str]) -> list[Span]:

@@ -83,4 +83,5 @@ def _at_its_largest(cards: Sequence[Card]) -> Message:
 def _may_share(card: Card) -> bool:
     asked = card.asked
     is_whole = len(asked.warnings) <= SHOWN_WARNINGS and len(body_of(card)[0]) <= MAX_INLINE
-    return asked.kind == "approval" and {"approve", "reject"} <= set(asked.choices) and is_whole
+    is_usual = asked.kind == "approval" and not asked.owner
+    return is_usual and {"approve", "reject"} <= set(asked.choices) and is_whole

@@ -19,6 +19,7 @@ from threadhand.views.cards.card import (
     heading_of,
     pings,
     reason_of,
+    waiting_alike,
 )
 from threadhand.views.cards.groups import STEERING_HINT, card_groups, in_full
 from threadhand.views.text import brief, count, cut, fitted, visible
@@ -40,6 +41,8 @@ def card_views(context: ViewContext, cards: Iterable[Card] | None = None) -> lis
         if not waiting:
             version = "closed, can be raised" if calls_to_ask_again(context, group) else "closed"
             views.append(View(key, seq, version, partial(_closed, context, group), expendable=True))
+            continue
+        if waiting_alike(waiting[0])[0] is not waiting[0] and key not in context.posted:
             continue
         still_open += 1
         if still_open > OPEN_AT_ONCE and key not in context.posted:
@@ -81,7 +84,7 @@ def card_details(context: ViewContext, group: Sequence[Card]) -> Message:
 
 
 def _heading(context: ViewContext, card: Card, heading: str) -> Line:
-    if card.asked.kind == "approval" and not context.settings.self_approval:
+    if card.asked.kind == "approval" and not (context.settings.self_approval or card.asked.owner):
         heading += " from a second person"
     return line(Bold(heading), *pings(audience_of(context, card)))
 
@@ -106,6 +109,8 @@ def _open_alone(context: ViewContext, card: Card, refusal: str) -> list[Part]:
     body, language = body_of(card)
     heading, buttons = _heading(context, card, heading_of(card)), buttons_of(context, card)
     hint = [STEERING_HINT] if card.asked.kind == "approval" else []
+    if card.asked.kind == "connect":
+        return [Message((heading, line(brief(body, 500))), buttons)]
     if len(body) <= MAX_INLINE and context.fits(whole := Message((heading, *in_full([card]), *hint), buttons)):
         return [whole]
 
@@ -144,7 +149,8 @@ def _closed(context: ViewContext, group: Sequence[Card], refusal: str) -> list[P
     first, buttons = group[0], []
     if calls_to_ask_again(context, group):
         buttons.append(Button("Ask again", context.action("again", first.seq), "primary"))
-    is_all_said = first.asked.kind != "approval" and len(first.asked.preview.body) <= SUBJECT_CHARACTERS
+    is_short = len(first.asked.preview.body) <= SUBJECT_CHARACTERS
+    is_all_said = first.asked.kind == "connect" or (first.asked.kind != "approval" and is_short)
     was_split = all(not card.decision and card is not card.call.card for card in group)
     if not is_all_said and not (was_split and len(group) > 1):
         buttons.append(Button("Details", context.action("card", first.seq)))
@@ -157,7 +163,7 @@ def _subject(context: ViewContext, cards: Sequence[Card]) -> str | Mono:
     if len(cards) > 1:
         return count(len(cards), "call")
     if asked.kind != "approval":
-        return brief(preview.body, SUBJECT_CHARACTERS)
+        return brief(preview.summary if asked.kind == "connect" else preview.body, SUBJECT_CHARACTERS)
     about = count(len(preview.changes), "file") if preview.changes else preview.summary
     text = preview.command[:1_000] or f"{cards[0].call.name} {about}"
     return Mono(brief(context.without_server_paths(text), SUBJECT_CHARACTERS))
