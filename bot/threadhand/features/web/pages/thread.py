@@ -10,6 +10,7 @@ from aiohttp import web
 from threadhand.conversations.commands.choices import current_model, current_project, model_names, project_names
 from threadhand.conversations.context import ActionContext
 from threadhand.features.web import rendering
+from threadhand.features.web.pages import outputs
 from threadhand.features.web.pages.timeline import Timeline, Values, call_facts, drawn
 from threadhand.features.web.platform import WEB
 from threadhand.features.web.viewer import Viewer
@@ -85,9 +86,12 @@ async def earlier_items(viewer: Viewer, request: web.Request) -> web.Response:
 
 
 async def call(viewer: Viewer, request: web.Request) -> web.Response:
-    _, context = await viewer.read(request.match_info["session"])
+    row, context = await viewer.read(request.match_info["session"])
     if not (found := context.state.calls.get(request.match_info["call"])):
         raise web.HTTPNotFound(text="There is no such call. It may have been erased.")
+    saved, *helpers_saved = map(outputs.saved_name, (found.result, *(each.result for each in found.helper_calls)))
+    if name := request.query.get("output"):
+        return await _output_file(context, name, named=(saved, *helpers_saved))
     if found.arguments is None:
         arguments = {"": found.made.arguments}
     else:
@@ -101,11 +105,21 @@ async def call(viewer: Viewer, request: web.Request) -> web.Response:
         arguments=arguments,
         is_edited=found.edited is not None,
         result=found.result,
-        helper_calls=tuple(found.helper_calls),
+        saved=saved,
+        whole=await outputs.saved_output(context, saved, most=outputs.MAX_SHOWN_BYTES) if saved else None,
+        gone=outputs.GONE,
+        download=f"/threads/{row.id}/calls/{found.id}?output=",
+        helper_calls=tuple(zip(found.helper_calls, helpers_saved, strict=False)),
         facts=call_facts(found),
         spent=spending([found.reply.usage]),
         siblings=len(found.reply.calls),
     )
+
+
+async def _output_file(context: ActionContext, name: str, *, named: tuple[str, ...]) -> web.Response:
+    if name not in named or not (text := await outputs.saved_output(context, name, most=outputs.MAX_BYTES)):
+        raise web.HTTPNotFound(text=outputs.GONE)
+    return web.Response(text=text, headers={"Content-Disposition": f"attachment; filename={name}"})
 
 
 def _blobs(state: State) -> Iterator[Blob]:
