@@ -39,7 +39,8 @@ class Span:
 
 
 class CollectorStandIn:
-    def __init__(self):
+    def __init__(self, tls=None):
+        self._tls = tls
         self.spans, self.received, self.headers = [], b"", []
         self.authorization = None
         """If set, any other is refused."""
@@ -52,8 +53,8 @@ class CollectorStandIn:
         app.router.add_post("/v1/traces", self._export)
         self._runner = web.AppRunner(app)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=self._tls).start()
+        self.url = f"{'https' if self._tls else 'http'}://127.0.0.1:{self._runner.addresses[0][1]}"
         self.env = {"OTEL_EXPORTER_OTLP_ENDPOINT": self.url, "OTEL_BSP_SCHEDULE_DELAY": "20"}
         return self
 

@@ -4,15 +4,19 @@ import asyncio
 import logging
 import threading
 import time
+from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
+from urllib.parse import unquote
 
 import requests
+from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
 
 from threadhand.features.traces.variables import Target
 
@@ -48,6 +52,8 @@ class _Connection(requests.Session):
         self.is_quiet = False
 
     def request(self, *arguments: Any, **options: Any) -> requests.Response:
+        # Unless it is given with each request, REQUESTS_CA_BUNDLE takes the place of the collector's certificate.
+        options["verify"] = self.verify
         try:
             response = super().request(*arguments, **options)
         except requests.exceptions.SSLError:
@@ -70,24 +76,62 @@ class _Connection(requests.Session):
         self.failure = failure
 
 
+def _exporter(target: Target, connection: _Connection, seconds: float | None) -> OTLPSpanExporter:
+    return OTLPSpanExporter(
+        target.url,
+        certificate_file=target.option("CERTIFICATE"),
+        client_key_file=target.option("CLIENT_KEY"),
+        client_certificate_file=target.option("CLIENT_CERTIFICATE"),
+        headers=target.headers,
+        timeout=seconds,
+        compression=Compression((target.option("COMPRESSION") or "none").lower()),
+        session=connection,
+    )
+
+
+def _resource(variables: Mapping[str, str]) -> Resource:
+    pairs = (pair.partition("=") for pair in variables.get("OTEL_RESOURCE_ATTRIBUTES", "").split(",") if pair)
+    attributes = {"service.name": "threadhand", "service.version": version("threadhand")}
+    attributes |= {name.strip(): unquote(value.strip()) for name, _, value in pairs}
+    return Resource.create(
+        attributes | {"service.name": variables.get("OTEL_SERVICE_NAME", attributes["service.name"])}
+    )
+
+
+def _sampler(variables: Mapping[str, str]) -> TraceIdRatioBased:
+    """No trace has a parent from outside. So its id alone decides, in the same way in every process."""
+    kind = variables.get("OTEL_TRACES_SAMPLER", "always_on").lower().removeprefix("parentbased_")
+    ratio = float(variables.get("OTEL_TRACES_SAMPLER_ARG", 1))
+    return TraceIdRatioBased({"always_on": 1, "always_off": 0}.get(kind, ratio))
+
+
 class Collector:
-    """Its provider is never made the global one, so no library's own spans, which may hold text, go out with ours."""
+    """Its provider is never made the global one, so no library's own spans, which may hold text, go out with ours.
+
+    The SDK is handed each value, because it reads only `os.environ`, which lacks the home's `.env`.
+    """
 
     def __init__(self, target: Target) -> None:
-        logging.getLogger(OTLPSpanExporter.__module__).setLevel(logging.CRITICAL)
-        self._connection = connection = _Connection(target.address)
-        exporter = OTLPSpanExporter(target.url, headers=target.headers, session=connection)
-        self._hasty = OTLPSpanExporter(target.url, headers=target.headers, session=connection, timeout=PROBE_SECONDS)
-        own = Resource({"service.name": "threadhand", "service.version": version("threadhand")})
-        resource = Resource.create().merge(own).merge(OTELResourceDetector().detect())
+        # The second would log a header that it cannot parse, with its value.
+        for noisy in (OTLPSpanExporter.__module__, "opentelemetry.util.re"):
+            logging.getLogger(noisy).setLevel(logging.CRITICAL)
+        self._target, self._connection = target, _Connection(target.address)
+        variables, timeout = target.variables, target.option("TIMEOUT")
         self.ids = ChosenIds()
-        self.provider = TracerProvider(resource=resource, id_generator=self.ids, shutdown_on_exit=False)
-        self.provider.add_span_processor(BatchSpanProcessor(exporter))
+        self.provider = TracerProvider(
+            _sampler(variables), _resource(variables), shutdown_on_exit=False, id_generator=self.ids
+        )
+        exporter = _exporter(target, self._connection, float(timeout) if timeout else None)
+        queue, delay, batch = (
+            int(variables[name]) if name in variables else None
+            for name in ("OTEL_BSP_MAX_QUEUE_SIZE", "OTEL_BSP_SCHEDULE_DELAY", "OTEL_BSP_MAX_EXPORT_BATCH_SIZE")
+        )
+        self.provider.add_span_processor(BatchSpanProcessor(exporter, queue, delay, batch))
 
     def probe(self) -> str:
         """Sends a batch without spans, and says what went wrong, if anything. It blocks."""
         self._connection.is_quiet = True
-        self._hasty.export([])
+        _exporter(self._target, self._connection, PROBE_SECONDS).export([])
         return self._connection.failure
 
     async def aclose(self) -> None:

@@ -16,7 +16,6 @@ from hashlib import sha256
 from urllib.parse import urlsplit
 
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import (
     Link,
     NonRecordingSpan,
@@ -38,6 +37,7 @@ from threadhand.session.request import Card, Request
 
 AGENT = "threadhand"
 OUTCOME = "threadhand.outcome"
+SAMPLED = TraceFlags(TraceFlags.SAMPLED)
 FAILURES = ("failed", "invalid", "unknown")
 PROVIDERS = {"Azure OpenAI": "azure.ai.openai", "Gemini": "gcp.gemini", "Mistral": "mistral_ai", "xAI": "x_ai"}
 """Any other service goes by its name in small letters, and an unknown one by the API that it speaks."""
@@ -60,7 +60,7 @@ _current: ContextVar[_Open | None] = ContextVar("span", default=None)
 
 class Spans:
     def __init__(self, collector: Collector) -> None:
-        self._ids, self._sampler = collector.ids, collector.provider.sampler
+        self._ids = collector.ids
         self._tracer = collector.provider.get_tracer(AGENT)
 
     def observe(self, session: Session, step: Step) -> AbstractContextManager[None]:
@@ -75,12 +75,9 @@ class Spans:
         name, seen = f"invoke_agent {AGENT}", session.state.seq
         # The time tells apart the threads of two homes, and a terminal session that was deleted and begun again.
         key = f"{session.id} {request.seq} {request.began_at:.3f}"
-        trace_id = _id_of(key, 16)
-        is_sampled = self._sampler.should_sample(Context(), trace_id, name).decision is Decision.RECORD_AND_SAMPLE
-        flags = TraceFlags(TraceFlags.SAMPLED if is_sampled else TraceFlags.DEFAULT)
 
         def earlier(seq: int) -> SpanContext:
-            return SpanContext(trace_id, _id_of(f"{key} {seq}", 8), is_remote=True, trace_flags=flags)
+            return SpanContext(_id_of(key, 16), _id_of(f"{key} {seq}", 8), is_remote=True, trace_flags=SAMPLED)
 
         root, is_first = earlier(request.seq), _is_untouched(request)
         attributes = _agent(session, AGENT) | {"threadhand.request": request.seq}

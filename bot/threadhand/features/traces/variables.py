@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from threadhand.errors import UsageProblem
@@ -38,10 +38,15 @@ _FORMS = {
 _HEADER = re.compile(r" *([\w.-]+) *=([ -~]*)", re.ASCII)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Target:
-    url: str = field(repr=False)
-    headers: Mapping[str, str] = field(repr=False)
+    url: str
+    headers: Mapping[str, str]
+    variables: Mapping[str, str]
+
+    def option(self, name: str) -> str | None:
+        """An option of the exporter, such as `TIMEOUT`."""
+        return self.variables.get(_name_of(name, self.variables))
 
     @property
     def address(self) -> str:
@@ -52,35 +57,23 @@ class Target:
 
 @contextmanager
 def configured(environ: Mapping[str, str]) -> Iterator[Target | None]:
-    """Where traces go, or None if they are off. Import the SDK and make its objects inside, without awaiting.
-
-    The SDK reads only `os.environ`, which lacks the home's `.env`. So meanwhile that has the settings' variables,
-    less the headers, which no child process may inherit.
-    """
+    """Where traces go, or None if they are off. Import the SDK and make its objects inside."""
     given = {name: value.strip() for name, value in environ.items() if name.startswith("OTEL_") and value.strip()}
-    is_off = (
-        given.get("OTEL_SDK_DISABLED", "").lower() == "true" or given.get("OTEL_TRACES_EXPORTER", "").lower() == "none"
-    )
-    if is_off or given.keys().isdisjoint(DECLARATION.variables):
+    is_disabled = given.get("OTEL_SDK_DISABLED", "").lower() == "true"
+    if (
+        is_disabled
+        or given.get("OTEL_TRACES_EXPORTER", "").lower() == "none"
+        or not given.keys() & DECLARATION.variables
+    ):
         yield None
         return
     _check(given)
-    target = Target(_url(given), _headers(given))
-    before = _swap_in({name: value for name, value in given.items() if not name.endswith("_HEADERS")})
     try:
-        yield target
+        yield Target(_url(given), _headers(given), given)
     except ImportError:
         raise UsageProblem(f"Traces need the otel extra. Run: {sys.executable} -m pip install {PACKAGES}") from None
     except ValueError as error:
         raise UsageProblem(f"An OTEL_ variable is wrong: {error}") from None
-    finally:
-        _swap_in(before)
-
-
-def _swap_in(variables: Mapping[str, str]) -> dict[str, str]:
-    before = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("OTEL_")}
-    os.environ.update(variables)
-    return before
 
 
 def _name_of(option: str, given: Mapping[str, str]) -> str:
