@@ -238,3 +238,15 @@ async def test_a_figure_that_word_raises_by_its_position(read):
 @pytest.mark.parametrize("name", ["report.docx", "contract.odt"])
 async def test_highlighting_is_named_as_left_out(read, name):
     assert "highlighting are left out" in (await read(name)).footer
+
+
+async def test_deleted_and_hidden_text_of_a_doc_is_struck_out(read):
+    page = await read("tracked.doc")
+    assert page.lines[0] == "The fee is ~~100~~900 pounds. ~~Struck. Hidden words.~~ End."
+    assert "deleted by a tracked change, or hidden" in page.footer
+
+
+async def test_an_ods_keeps_struck_text_and_a_leading_zero(read):
+    assert not (await read("struck.ods")).lacks(
+        "| 3 | Rent | 900 £ | 75% | 02134 | 2026-05-31 |", "| 5 | ~~Van~~ | 250 £ | ~~old~~ new |  |  |"
+    )

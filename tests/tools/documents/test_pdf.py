@@ -119,3 +119,17 @@ async def test_a_page_with_a_secret_is_not_drawn(desk, read):
 async def test_a_page_past_the_only_one(read):
     with pytest.raises(ToolError, match="is read as a single page"):
         await read("f.pdf", pdf(text_at(50, 700, "Total 5")), page=7)
+
+
+async def test_a_short_second_column_is_read_after_the_first(read):
+    left = [f"Line {n} of the first column runs to its edge" for n in range(9)]
+    right = ["Line 9 of the other column runs to its edge", "and ends."]
+    drawn = (text_at(x, 700 - 14 * n, line) for x, lines in ((50, left), (320, right)) for n, line in enumerate(lines))
+    assert (await read("f.pdf", pdf("".join(drawn)))).lines[1:] == left + right
+
+
+async def test_amounts_stay_beside_long_descriptions_that_were_drawn_first(read):
+    items = "".join(text_at(50, 700 - 14 * n, f"Item {n} has a description as long as prose") for n in range(9))
+    amounts = "".join(text_at(320, 700 - 14 * n, f"{n}.50") for n in range(9))
+    lines = (await read("f.pdf", pdf(items + amounts))).lines[1:]
+    assert [(line.split()[1], line.split()[-1]) for line in lines] == [(f"{n}", f"{n}.50") for n in range(9)]

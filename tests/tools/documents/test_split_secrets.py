@@ -41,3 +41,15 @@ async def test_wrapped_across_the_lines_of_a_pdf(read, hyphen):
 async def test_split_by_a_tracked_change(read, rest, shown):
     lines = (await read("f.docx", word(f"<w:p>{run('Key:' + START)}{rest}{run(',ok')}</w:p>"))).lines
     assert lines == [f"Key:{MASK}{shown},ok"]
+
+
+@pytest.mark.parametrize("pages_before", [0, 1], ids=["in one batch", "in two"])
+@pytest.mark.parametrize("margin", ["", "Acme handbook"])
+async def test_split_by_the_end_of_a_page(read, margin, pages_before):
+    # Enough text that the converter sends its first batch after the page on which the secret starts.
+    filler = "".join(text_at(20, 780 - 2.5 * row, "tide " * 60, 2.2) for row in range(220 * pages_before))
+    first = filler + text_at(50, 90, f"Key: {START}-") + text_at(300, 40, margin)
+    file = pdf(first, text_at(300, 760, margin) + text_at(50, 700, f"{END} ok"))
+    end = await read("f.pdf", file, offset=1 + 220 * pages_before)
+    assert not end.lacks(f"Key: {MASK}", f"{MASK} ok")
+    assert (await read("f.pdf", file, page=2)).images == ()

@@ -7,14 +7,14 @@ from bisect import bisect_right
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 from cachetools import TTLCache
 
 from threadhand_tools.documents.conversion import Batch, convert
 from threadhand_tools.documents.kinds import Kind
 from threadhand_tools.documents.parts import Part
-from threadhand_tools.documents.split_secrets import mask_split
+from threadhand_tools.documents.split_secrets import mask_across, mask_split
 from threadhand_tools.text.secrets import MASK, mask
 from threadhand_tools.tool import ToolError
 
@@ -89,10 +89,16 @@ class Document:
         self._task.add_done_callback(lambda task: self._finish(key))
 
     async def _fill(self, source: Source) -> None:
+        held: list[Part] = []
         async with aclosing(_batches(source)) as batches:
             async for batch in batches:
-                prepared = await asyncio.to_thread(self._prepare, batch.parts)
-                for part, chunks in zip(batch.parts, prepared, strict=True):
+                parts = [*held, *batch.parts]
+                if source.kind == "pdf" and self._secrets:
+                    await asyncio.to_thread(self._mask_across_pages, parts)
+                    # The last page waits for the next one, which may have the rest of a secret.
+                    parts, held = (parts, []) if batch.is_last else (parts[:-1], parts[-1:])
+                prepared = await asyncio.to_thread(self._prepare, parts)
+                for part, chunks in zip(parts, prepared, strict=True):
                     self._add(part, chunks)
                 if batch.is_last:
                     self.problem, self.is_whole = batch.problem, True
@@ -108,6 +114,10 @@ class Document:
             _recent[key] = self
         self._task = None
         self._grown.set()
+
+    def _mask_across_pages(self, pages: list[Part]) -> None:
+        for before, after in pairwise(pages):
+            before.text, after.text = mask_across(before.text, after.text, self._secrets)
 
     def _prepare(self, parts: list[Part]) -> list[list[tuple[str, int]]]:
         """Each part's chunks, with their numbers of lines."""

@@ -12,7 +12,7 @@ import olefile
 import python_calamine
 from lxml import etree
 
-from threadhand_tools.documents.formats import marks, opendocument, outlook, rtf, sheets, slides, word
+from threadhand_tools.documents.formats import marks, old_word, opendocument, outlook, rtf, sheets, slides, word
 from threadhand_tools.documents.formats.ods import OdsDetails
 from threadhand_tools.documents.formats.package import Package, enclose
 from threadhand_tools.documents.formats.xlsx import XlsxDetails
@@ -21,12 +21,13 @@ from threadhand_tools.documents.parts import DAMAGED, ENCRYPTED, Part, Refusal
 _MANIFEST = "META-INF/manifest.xml"
 _OTHER_FORMAT = "is of a format that cannot be converted here. Ask for it as a PDF, or use a program in run_shell."
 _OLD_WORD = (
-    "From this old format, comments, headers, text boxes and pictures are left out, raised figures look like others, "
-    "and text that a tracked change deleted runs on with the rest. Ask for a .docx where that matters."
+    "From this old format, comments, headers, text boxes and pictures are left out, and raised figures and tracked "
+    "insertions look like other text. ~~ marks what is struck out, deleted by a tracked change, or hidden. "
+    "Ask for a .docx where that matters."
 )
 _OLD_SLIDES = (
-    "From this old format, slide numbers, comments, charts and pictures are left out, and raised figures look like "
-    "others. Ask for a .pptx or a PDF where that matters."
+    "From this old format, slide numbers, comments, charts and pictures are left out, a table's cells come one by one, "
+    "and hidden slides and struck-out or raised text are not marked. Ask for a .pptx or a PDF where that matters."
 )
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, etree.XMLSyntaxError, olefile.olefile.OleFileError),
@@ -84,7 +85,7 @@ def _compound(data: bytes) -> Iterator[Part]:
     if file.exists("Workbook") or file.exists("Book"):
         yield from sheets.read(data, sheets.NoDetails())
     elif file.exists("WordDocument"):
-        yield Part(anydoc.to_markdown_bytes(data, "doc"), note=_OLD_WORD)
+        yield Part(anydoc.to_markdown_bytes(old_word.marked(data), "doc"), note=_OLD_WORD)
     elif file.exists("PowerPoint Document"):
         yield Part(anydoc.to_markdown_bytes(data, "ppt"), note=_OLD_SLIDES)
     elif file.exists(outlook.PROPERTIES):

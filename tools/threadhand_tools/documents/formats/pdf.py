@@ -18,7 +18,7 @@ FEW_CHARACTERS = 200
 """A scan may carry a stamp or a page number as text, and a chart its labels."""
 MANY_DRAWINGS = 10
 MAX_RULE_POINTS = 2.5
-_NOTE = "page=N starts at a page, and shows it as a picture."
+_NOTE = "Drawings, such as ticks in boxes, are not in the text. page=N starts at a page, and shows it as a picture."
 _MARKUP = {
     pdfium.FPDF_ANNOT_HIGHLIGHT: "Highlighted",
     pdfium.FPDF_ANNOT_UNDERLINE: "Underlined",

@@ -27,10 +27,22 @@ def _blocks(phrases: list[Phrase]) -> list[list[Phrase]]:
         stretches[-1].append(phrase)
     blocks = [list(stretches[0])]
     for before, stretch in pairwise(stretches):
-        if _is_prose(before) and _is_prose(stretch):
+        if _is_prose(before) and (_is_prose(stretch) or _goes_on_beside(before, stretch)):
             blocks.append([])
         blocks[-1] += stretch
     return [block for block in blocks if block]
+
+
+def _goes_on_beside(before: list[Phrase], stretch: list[Phrase]) -> bool:
+    """Whether `stretch` is a further column of the same width, though short or full of figures, as on a last page."""
+    beside = [each for each in before if each.baseline <= stretch[0].baseline + each.size]
+    lines = [each for each in beside if len(each.text) >= PROSE_CHARACTERS]
+    if len(lines) < PROSE_LINES:
+        return False
+    edge, width = median(each.right for each in lines), median(each.right - each.left for each in lines)
+    # The cells of a table end anywhere, while most lines of running text reach the column's edge.
+    is_flush = sum(abs(each.right - edge) < 0.08 * width for each in lines) > 0.6 * len(beside)
+    return is_flush and any(each.left > edge and 0.85 < (each.right - each.left) / width < 1.15 for each in stretch)
 
 
 def _is_prose(phrases: list[Phrase]) -> bool:

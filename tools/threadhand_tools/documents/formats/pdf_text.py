@@ -22,13 +22,14 @@ MAX_WORD_GAP = 0.8
 # TeX's fonts keep these signs at the places of control characters, and older files do not say what they stand for.
 _TEX_SIGNS = dict(zip("\x0b\x0c\r\x0e\x0f\x1b\x1c\x1d\x1e\x1f", ("ff", "fi", "fl", "ffi", "ffl") * 2, strict=True))
 _TEX_SIGNS |= {"\x10": "“", "\x11": "”", "\x15": "–", "\x16": "—"}
+_TEX_BULLET = "\x88"
 _ACCENTS = dict(
     zip("`´ˆ˜¯˘˙¨˚˝ˇ¸", "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", strict=True)
 )
 _ACCENT = re.compile(f"[{''.join(_ACCENTS)}](?=\\w)")
 _FRACTION = re.compile(f"(?<!\\S){marks.RAISE}(\\w+){marks.LEVEL} ?{marks.LOWER}(\\w+){marks.LEVEL}")
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl", "\ufffe": "-", "\xad": "-"})
-_CONTROL = re.compile("[\x00-\x1f]")
+_CONTROL = re.compile("[\x00-\x1f\x80-\x9f]")
 
 
 @dataclass(slots=True)
@@ -211,4 +212,6 @@ def _readable(text: str) -> str:
         beside = text[max(0, control.start() - 2) : control.end() + 2]
         return _TEX_SIGNS.get(control[0], "\ufffd") if any(map(str.isalnum, beside)) else "\ufffd"
 
-    return marks.finish(_FRACTION.sub(r"(\1/\2)", _CONTROL.sub(sign, text).translate(_LIGATURES)))
+    return marks.finish(
+        _FRACTION.sub(r"(\1/\2)", _CONTROL.sub(sign, text.replace(_TEX_BULLET, "•")).translate(_LIGATURES))
+    )
