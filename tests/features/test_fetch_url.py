@@ -62,8 +62,9 @@ class Site:
     def tool(self, opened=OPENED, session="a", environ=None):
         return fetch_tool(Downloader(opened, environ or {}, self.lookup), self.pages, session)
 
-    async def fetch(self, url, *, offset=None, tool=None, **context):
-        plan = await (tool or self.tool()).plan({"url": url, "offset": offset}, call_context(**context))
+    async def fetch(self, url, *, offset=None, encoding=None, tool=None, **context):
+        arguments = {"url": url, "offset": offset, "encoding": encoding}
+        plan = await (tool or self.tool()).plan(arguments, call_context(**context))
         return await plan.run()
 
 
@@ -253,7 +254,13 @@ async def test_kinds_of_answer(site, answer, failed, expected):
 )
 async def test_a_page_is_decoded_as_a_browser_does(site, label, body, text):
     site.answers["/"] = {"body": body, "content_type": "text/html", "charset": label}
-    assert f"\n> {text}\n" in (await site.fetch(site.url())).text
+    page = (await site.fetch(site.url())).text
+    assert (f"\n> {text}\n" in page, "a guess" in page) == (True, body.startswith(b"<p>"))
+
+
+async def test_a_named_encoding_replaces_the_guess(site):
+    site.answers["/"] = {"body": "José,Málaga".encode("cp850"), "content_type": "text/csv"}
+    assert (await site.fetch(site.url(), encoding="cp850")).text.endswith("> José,Málaga\n[End of the quotation.]")
 
 
 @pytest.mark.parametrize(

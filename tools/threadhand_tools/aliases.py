@@ -11,12 +11,12 @@ from pydantic.alias_generators import to_snake
 from threadhand_tools.tool import Json
 
 BUILT_IN_ARGUMENTS: Mapping[str, tuple[str, ...]] = {
-    "read_file": ("path", "offset", "limit", "page"),
+    "read_file": ("path", "offset", "limit", "page", "encoding"),
     "list_directory": ("path", "glob"),
     "grep": ("pattern", "path", "glob", "ignore_case", "context", "output"),
-    "write_file": ("path", "content", "overwrite"),
-    "edit_file": ("path", "old_text", "new_text", "occurrence", "replace_all", "edits", "patch"),
-    "apply_patch": ("patch",),
+    "write_file": ("path", "content", "overwrite", "encoding"),
+    "edit_file": ("path", "old_text", "new_text", "occurrence", "replace_all", "edits", "patch", "encoding"),
+    "apply_patch": ("patch", "encoding"),
     "send_file": ("path",),
     "run_shell": ("command", "cwd", "timeout", "hosts"),
     "process": ("id", "action", "text", "timeout"),

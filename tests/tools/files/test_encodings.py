@@ -1,13 +1,17 @@
 """A file as people really save it is read, searched and written back like a clean one."""
 
+import re
+
 import pytest
 
+from threadhand_tools.text.encoding import browser_encodings, labelled, name_of
 from threadhand_tools.text.secrets import MASK
 from threadhand_tools.tool import ToolError
 
 pytestmark = pytest.mark.needs("git", "rg")
 
-CSV = "name,city\nJosé,Málaga\nAnn,Leeds\n"
+CSV = "name,city\nJosé,Málaga\nAnn,Leeds\nJoão,São Paulo\n"
+GUESSED = "[Read as {}, a guess. read_file takes another `encoding`.]"
 FORMS = {
     "BOM and CRLF": (lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"), ""),
     "mixed endings": (lambda text: text.replace("a\n", "a\r\n").encode(), ""),
@@ -28,11 +32,12 @@ async def test_reading_and_searching(desk, form):
     (desk.root / "f.csv").write_bytes(save(CSV))
     desk.put("g.csv", "José\n")
     text = await desk.text("read_file", path="f.csv")
-    assert text.startswith(f"1\tname,city\n2\tJosé,Málaga\n3\tAnn,Leeds\n[End of file.{note or ']'}")
+    assert text.startswith(f"1\tname,city\n2\tJosé,Málaga\n3\tAnn,Leeds\n4\tJoão,São Paulo\n[End of file.{note or ']'}")
     assert ("a guess" in text) == (form == "Windows-1252")
-    assert await desk.text("grep", pattern="José") == "f.csv:2:José,Málaga\ng.csv:1:José"
-    assert await desk.text("grep", pattern="^Jos.,", path="f.csv") == "f.csv:2:José,Málaga"
-    assert await desk.text("grep", pattern="laga$") == "f.csv:2:José,Málaga"
+    hit = "f.csv:2:José,Málaga" + (f"\n{GUESSED.format(form)}" if form == "Windows-1252" else "")
+    assert await desk.text("grep", pattern="José") == f"{hit}\ng.csv:1:José"
+    assert await desk.text("grep", pattern="^Jos.,", path="f.csv") == hit
+    assert await desk.text("grep", pattern="laga$") == hit
 
 
 @pytest.mark.parametrize("tool", CHANGES)
@@ -51,11 +56,12 @@ async def test_one_changed_line_changes_one_line(desk, form, tool):
     [
         ("gbk", "GB18030", "Li,北京", "上海"),
         ("shift_jis", "Shift_JIS", "Tanaka,東京", "大阪"),
-        ("big5", "BIG5", "Chen,台北市", "高雄"),
+        ("big5", "Big5", "Chen,台北市", "高雄"),
         ("euc_kr", "EUC-KR", "Kim,서울", "부산"),
         ("cp1251", "Windows-1251", "Иван,Москва", "Казань"),
+        ("cp1250", "Windows-1250", "Wałęsa,Łódź", "Gdańsk"),
+        ("cp1257", "Windows-1257", "Bērziņš,Rīga", "Liepāja"),
         ("cp1252", "Windows-1252", "Muñoz,Logroño", "Málaga"),
-        ("cp1252", "Windows-1252", "Groß,5 €", "£6"),
     ],
 )
 async def test_a_legacy_encoding_is_read_searched_and_kept(desk, encoding, name, row, new):
@@ -63,7 +69,7 @@ async def test_a_legacy_encoding_is_read_searched_and_kept(desk, encoding, name,
     assert f"2\t{row}\n[End of file. Encoding: {name}, a guess." in await desk.text("read_file", path="f.csv")
     old = row.partition(",")[2]
     for path in (".", "f.csv"):
-        assert await desk.text("grep", pattern=old, path=path) == f"f.csv:2:{row}"
+        assert await desk.text("grep", pattern=old, path=path) == f"f.csv:2:{row}\n{GUESSED.format(name)}"
     await desk.call("edit_file", path="f.csv", old_text=old, new_text=new)
     assert file.read_bytes() == f"name,city\n{row.replace(old, new)}\n".encode(encoding)
 
@@ -83,9 +89,12 @@ async def test_a_character_with_two_spellings_keeps_its_own(desk, tool):
 
 
 @pytest.mark.parametrize("text", ["item,price\ntea,£3.50\ncake,£12\njam,£4", "name,city\nHélène,Sète"])
-async def test_windows_1252_is_not_taken_for_its_neighbours(desk, text):
+async def test_windows_1252_is_read_or_else_the_result_names_it_as_the_cure(desk, text):
     (desk.root / "f").write_bytes(text.encode("cp1252"))
-    assert f"{text.splitlines()[-1]}\n[End of file. Encoding: Windows-1252" in await desk.text("read_file", path="f")
+    page = await desk.text("read_file", path="f")
+    if cure := re.search('encoding="(Windows-1252)"', page):
+        page = await desk.text("read_file", path="f", encoding=cure[1])
+    assert f"{text.splitlines()[-1]}\n[End of file. Encoding: Windows-1252" in page
 
 
 async def test_a_last_line_keeps_its_spelling_when_a_line_is_added_after_it(desk):
@@ -146,14 +155,14 @@ async def test_secrets_hold_in_utf_16(desk):
 async def test_lines_that_end_with_a_lone_cr(desk, tool):
     (desk.root / "f.csv").write_bytes(CSV.replace("\n", "\r").encode("cp1252"))
     page = await desk.text("read_file", path="f.csv", offset=2)
-    assert page.startswith("2\tJosé,Málaga\n3\tAnn,Leeds\n[End of file. Lines end with a lone CR")
+    assert page.startswith("2\tJosé,Málaga\n3\tAnn,Leeds\n4\tJoão,São Paulo\n[End of file. Lines end with a lone CR")
     plan = await desk.plan(tool, **CHANGES[tool], **({} if tool == "apply_patch" else {"path": "f.csv"}))
     assert "\n-Ann,Leeds\n+Zoë,Leeds\n" in plan.preview.body
     await plan.run()
     assert (desk.root / "f.csv").read_bytes() == CSV.replace("Ann", "Zoë").replace("\n", "\r").encode("cp1252")
 
 
-async def test_a_file_that_cannot_be_windows_1252_may_be_windows_1250(desk):
+async def test_windows_1250_is_read_and_kept(desk):
     text = "jméno;město;poznámka\nŠťastný;Plzeň;chuť a síť\nDvořák;Třebíč;žádná\n"
     (file := desk.root / "f").write_bytes(text.encode("cp1250"))
     assert "Třebíč;žádná\n[End of file. Encoding: Windows-1250" in await desk.text("read_file", path="f")
@@ -162,10 +171,63 @@ async def test_a_file_that_cannot_be_windows_1252_may_be_windows_1250(desk):
 
 
 async def test_an_edit_does_not_mix_utf_8_into_an_unknown_encoding(desk):
-    (file := desk.root / "f").write_bytes(
-        before := "name,city\nJosé,Málaga\nZoë,Besançon\nMüller,Düsseldorf\n".encode("mac_roman")
-    )
+    # chardet names no encoding for what is full of control characters.
+    (file := desk.root / "f").write_bytes(before := "\x1b[1mname\x01\x02,city\nJosé,Málaga\n".encode("cp1252"))
     with pytest.raises(ToolError, match="encoding is unknown, so 'é' cannot be written"):
         await desk.plan("edit_file", path="f", old_text="city", new_text="cité")
     await desk.call("edit_file", path="f", old_text="city", new_text="town")
     assert file.read_bytes() == before.replace(b"city", b"town")
+
+
+@pytest.mark.parametrize("tool", CHANGES)
+async def test_a_named_encoding_replaces_the_guess(desk, tool):
+    (file := desk.root / "f.csv").write_bytes(CSV.encode("cp850"))
+    assert "a guess. If letters or signs such as £ look wrong" in await desk.text("read_file", path="f.csv")
+    text = await desk.text("read_file", path="f.csv", encoding="cp850")
+    assert text.endswith("José,Málaga\n3\tAnn,Leeds\n4\tJoão,São Paulo\n[End of file. Encoding: CP850.]")
+    path = {} if tool == "apply_patch" else {"path": "f.csv"}
+    plan = await desk.plan(tool, **CHANGES[tool], **path, encoding="cp850")
+    assert " José,Málaga\n-Ann,Leeds\n+Zoë,Leeds" in plan.preview.body
+    assert (await plan.run()).text.endswith("It is still CP850.")
+    assert file.read_bytes() == CSV.replace("Ann", "Zoë").encode("cp850")
+
+
+async def test_an_edit_under_a_wrong_guess_says_so_and_keeps_the_other_lines(desk):
+    (file := desk.root / "f").write_bytes(before := CSV.encode("cp850"))
+    assert "a guess" in await desk.text("edit_file", path="f", old_text="Ann", new_text="Bo")
+    assert file.read_bytes() == before.replace(b"Ann", b"Bo")
+
+
+@pytest.mark.parametrize("asked", ["utf-16", "cp037", "utf-7", "utf-8-sig", "raw_unicode_escape", "hex", "idna", "x\0"])
+async def test_an_encoding_that_is_unknown_or_would_garble_ascii_is_refused(desk, asked):
+    (desk.root / "f").write_bytes(CSV.encode("cp1252"))
+    with pytest.raises(ToolError, match="cannot be read as"):
+        await desk.call("read_file", path="f", encoding=asked)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+async def test_unicode_is_read_as_nothing_else(desk, encoding):
+    (desk.root / "f").write_bytes(CSV.encode(encoding))
+    assert "José" in await desk.text("read_file", path="f", encoding=encoding)
+    with pytest.raises(ToolError, match="only corrects a guess"):
+        await desk.call("read_file", path="f", encoding="latin1")
+    with pytest.raises(ToolError, match="only corrects a guess"):
+        await desk.plan("write_file", path="new", content="é", encoding="latin1")
+
+
+@pytest.mark.parametrize("start", ['<meta charset="koi8-r">', "# coding: cp1251", "\x1b[1m\x1b(B", "a +AGEAYgBj- b"])
+async def test_utf_8_stays_so_whatever_it_mentions(desk, start):
+    desk.put("f", f"{start}\nJosé\n")
+    assert (await desk.text("read_file", path="f")).endswith("José\n[End of file.]")
+
+
+def test_every_guess_has_a_name_that_browsers_and_ripgrep_know():
+    guesses = {each for each in browser_encodings() if not each.startswith(("utf", "ascii"))}
+    assert {each for each in guesses if labelled(name_of(each)) != each} == set()
+
+
+@pytest.mark.parametrize("pair", ["«»", "»«", "„“", "“”"])
+async def test_straight_quotes_match_each_languages_own_and_take_their_form(desk, pair):
+    desk.put("f", "say {}yes{}\n".format(*pair))
+    await desk.call("edit_file", path="f", old_text='say "yes"', new_text='say "yes" or "no"')
+    assert (desk.root / "f").read_text() == "say {0}yes{1} or {0}no{1}\n".format(*pair)

@@ -75,6 +75,8 @@ async def plan_grep(folders: Folders, sandbox: Sandbox, arguments: GrepArguments
             page.append(f"[Matching lines in all: {sum(hit.number for hit in hits):,}.]")
         elif not page:
             page.append("No matches. Binary and git-ignored files are not searched.")
+            if not arguments.pattern.isascii():
+                page.append("[Where a file is not UTF-8, a wrong guess at its encoding can hide a match.]")
         return Output("\n".join([*page, *guard_notes(context)]))
 
     where = "" if top.shown == "." else f" in {top.shown}"
@@ -179,7 +181,7 @@ def _lines_of_file(place: SafePath, hits: Iterable[Hit], context: CallContext, *
     width = line_width(context.limits, LINE_WIDTH)
     with open_file(place) as file:
         lines = open_lines(place.shown, file, holds_secrets=masked)
-        current = 1
+        current, shows_guess = 1, False
         for hit in hits:
             skip_lines(lines.source, hit.number - current)
             raw = lines.source.readline(CHUNK)
@@ -187,4 +189,7 @@ def _lines_of_file(place: SafePath, hits: Iterable[Hit], context: CallContext, *
             current = hit.number + 1 if raw.endswith(b"\n") else hit.number
             mark = ":" if hit.column else "-"
             text = show_line(raw, context.secrets, width, lines.encoding, hit.column)
+            shows_guess |= is_guess(lines.stored_as) and not text.isascii()
             yield f"{place.shown}{mark}{hit.number}{mark}{text}"
+        if shows_guess:
+            yield f"[Read as {name_of(lines.stored_as)}, a guess. read_file takes another `encoding`.]"

@@ -5,7 +5,7 @@ import io
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from threadhand_tools.text.encoding import BOM, UTF_8, encoding_of, is_wide, name_of, whole_lines
+from threadhand_tools.text.encoding import BOM, UTF_8, chosen_encoding, is_wide, name_of, whole_lines
 from threadhand_tools.text.likely_secrets import mask_assignments
 from threadhand_tools.text.secrets import MaskedStream, mask
 from threadhand_tools.tool import ToolError
@@ -26,11 +26,11 @@ class Lines:
     """The encoding of the file on disk."""
 
 
-def open_lines(name: str, file: BinaryIO, *, holds_secrets: bool) -> Lines:
-    """With `holds_secrets`, the values that look like secrets are masked."""
+def open_lines(name: str, file: BinaryIO, *, holds_secrets: bool, asked: str | None = None) -> Lines:
+    """With `holds_secrets`, the values that look like secrets are masked. `asked` replaces a guessed encoding."""
     sample = file.read(SAMPLE_BYTES + 1)
     is_whole = len(sample) <= SAMPLE_BYTES
-    encoding = encoding_of(sample if is_whole else whole_lines(sample))
+    encoding = chosen_encoding(name, sample if is_whole else whole_lines(sample), asked)
     if not is_wide(encoding) and not holds_secrets:
         file.seek(len(codecs.BOM_UTF8) if sample.startswith(codecs.BOM_UTF8) else 0)
         return Lines(file, encoding, encoding)

@@ -18,7 +18,7 @@ from threadhand_tools.files.lines import CHUNK, CUT, SAMPLE_BYTES, open_lines, s
 from threadhand_tools.files.safe_paths import SafePath, explained, open_file, similar_files
 from threadhand_tools.folders import Folders
 from threadhand_tools.images import fitted, image_type
-from threadhand_tools.text.encoding import UTF_8, has_cr_endings, is_binary, is_guess, name_of, text_of
+from threadhand_tools.text.encoding import UTF_8, guess_note, has_cr_endings, is_binary, is_guess, name_of, text_of
 from threadhand_tools.text.fitting import fit, line_width
 from threadhand_tools.tool import CallContext, File, Output, Plan, Preview, ToolError
 
@@ -30,6 +30,7 @@ class ReadArguments(Arguments):
     offset: int | None = Field(None, ge=0, description="First line, from 1")
     limit: int | None = Field(None, ge=1, description="Lines")
     page: int | None = Field(None, ge=0, description="Page, slide or sheet to start at")
+    encoding: str | None = None
 
 
 async def plan_read(folders: Folders, arguments: ReadArguments, context: CallContext) -> Plan:
@@ -114,7 +115,7 @@ class _Reader:
         name, first, limits = self.place.shown, self.arguments.offset or 1, self.context.limits
         if (self.arguments.page or 1) > 1:
             raise ToolError(f"{name} is text, which has no pages. Use offset.")
-        lines = open_lines(name, file, holds_secrets=self.target.holds_secrets)
+        lines = open_lines(name, file, holds_secrets=self.target.holds_secrets, asked=self.arguments.encoding)
         with_lf = _cr_as_lf(lines.source)
         source = with_lf or lines.source
         skipped = skip_lines(source, first - 1)
@@ -125,15 +126,12 @@ class _Reader:
         notes = [_how_to_go_on(first + len(page) if more else None) if page else "The file is empty.", note]
         if with_lf:
             notes.append("Lines end with a lone CR, which edits keep. To grep and commands this is one line.")
-        if is_guess(lines.stored_as):
-            other = "Windows-1250" if lines.stored_as == "cp1252" else "Windows-1252"
-            notes.append(
-                f"Encoding: {name_of(lines.stored_as)}, a guess. If letters look odd, try `iconv` from {other}."
-            )
+        if is_guess(lines.stored_as) and not self.arguments.encoding:
+            notes.append(guess_note(lines.stored_as))
         elif lines.stored_as != UTF_8:
             notes.append(f"Encoding: {name_of(lines.stored_as)}.")
         if any("\ufffd" in line for line in page):
-            notes.append("\ufffd marks bytes that could not be decoded: `iconv` in run_shell reads other encodings.")
+            notes.append("\ufffd marks bytes that could not be decoded: `encoding` names another encoding.")
         if any(line.endswith(CUT) for line in page):
             notes.append(f"Long lines are cut at {CUT}: see the rest with `cut -c` in run_shell.")
         return Output(_with_footer(page, notes))

@@ -3,6 +3,8 @@
 import codecs
 import re
 from collections import defaultdict, deque
+from contextlib import suppress
+from functools import cache
 
 import webencodings
 
@@ -15,33 +17,74 @@ BEFORE_CONVERTING = (
     "Converting from a guessed encoding can garble the file for good. To convert it, first learn its real encoding "
     "from the project or the person, and keep the original."
 )
-_NAMES = {"cp932": "Shift_JIS", "cp949": "EUC-KR", "euc_kr": "EUC-KR", "euc_jp": "EUC-JP", "shift_jis": "Shift_JIS"}
+_NAMES = {
+    "big5hkscs": "Big5",
+    "cp932": "Shift_JIS",
+    "cp949": "EUC-KR",
+    "euc_jis_2004": "EUC-JP",
+    "iso2022_jp_2": "ISO-2022-JP",
+    "mac-cyrillic": "x-mac-cyrillic",
+    "mac-roman": "Macintosh",
+}
 # Under these labels browsers read more characters, such as € and ①, than Python's codec of that name has.
-_SUPERSETS = {"gbk": "gb18030", "euc_jp": "euc_jis_2004"}
-# chardet takes a short Windows-1252 file, such as "£5", for one of these, which hardly anybody still saves.
-_NEVER_GUESSED = [
-    *(f"cp{page}" for page in (273, 424, 437, 500, 720, 737, 775, 850, 852, 856, 857, 858, *range(860, 866), 869)),
-    *("cp875", "cp1006", "cp1026", "cp1125", "cp1140", "ibm855", "hp-roman8", "johab", "koi8-t", "kz1048", "ptcp154"),
-    *(f"iso8859-{part}" for part in (3, 4, 10, 14, 16)),
-    *("macroman", "maccyrillic", "macgreek", "maciceland", "maclatin2", "macturkish"),
-    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
-]
-# These are still saved, but far less often than Windows-1252, whose £, ñ and è chardet takes for their Ł, ń and č.
-_LIKE_WINDOWS_1252 = ["windows-1250", "iso-8859-2", "windows-1257", "iso-8859-13"]
+_SUPERSETS = {"gbk": "gb18030", "euc_jp": "euc_jis_2004", "iso2022_jp": "iso2022_jp_2"}
+_ASCII = "".join(map(chr, range(128))) + r"\u0041"
 
 
 def encoding_of(data: bytes, label: str | None = None) -> str:
-    """The codec for `data`. A BOM or a `label` that browsers know declares it. Otherwise it is UTF-8, or a guess."""
-    from bs4.dammit import EncodingDetector, UnicodeDammit  # Slow to import, and many commands read no file.
+    """The codec for `data`. A BOM, or a `label` that browsers know, declares it. Otherwise chardet decides."""
+    import chardet  # Both are slow to import, and many commands read no file.
+    from bs4.dammit import EncodingDetector
 
     if by_bom := EncodingDetector.strip_byte_order_mark(data[:4])[1]:
         return codecs.lookup(by_bom).name
-    # The two encodings that are left out have no codec in Python, and no page has text in them.
-    if (labelled := webencodings.lookup(label or "")) and labelled.name not in ("replacement", "x-user-defined"):
-        return _SUPERSETS.get(labelled.codec_info.name, labelled.codec_info.name)
-    excluded = _NEVER_GUESSED if has_undecodable(data, "cp1252") else _NEVER_GUESSED + _LIKE_WINDOWS_1252
-    found = UnicodeDammit(data or b" ", user_encodings=[UTF_8], exclude_encodings=excluded, is_html=True)
-    return codecs.lookup(found.original_encoding or UTF_8).name
+    if by_label := labelled(label):
+        return by_label
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=browser_encodings(), compat_names=False)
+    return UTF_8 if found["encoding"] in (None, "ascii") else codecs.lookup(found["encoding"]).name
+
+
+@cache
+def browser_encodings() -> frozenset[str]:
+    """What a guess chooses from. ripgrep reads the same, and among all of chardet's, "5 €" passes for DOS Hebrew."""
+    return frozenset({"ascii", *filter(None, map(labelled, webencodings.LABELS))})
+
+
+def labelled(label: str | None) -> str | None:
+    """The codec that browsers take `label` for."""
+    found = webencodings.lookup(label or "")
+    # These two have no codec in Python, and no page has text in them.
+    if not found or found.name in ("replacement", "x-user-defined"):
+        return None
+    return str(_SUPERSETS.get(found.codec_info.name, found.codec_info.name))
+
+
+def chosen_encoding(name: str, data: bytes, asked: str | None, label: str | None = None) -> str:
+    """The codec that a call `asked` for, or else `encoding_of`.
+
+    Sound Unicode is read as nothing else, and ASCII stays ASCII, since a garbled secret would pass the mask.
+    """
+    found = encoding_of(data, label)
+    if not asked or asked.upper() == name_of(found).upper() or labelled(asked) == found:
+        return found
+    if is_wide(found) or not (is_guess(found) or has_undecodable(data, found)):
+        raise ToolError(
+            f"{name} is {name_of(found)}, and `encoding` only corrects a guess. Leave it out. "
+            "To convert a file, use `iconv` in run_shell."
+        )
+    with suppress(LookupError, ValueError):
+        codec = labelled(asked) or codecs.lookup(asked).name
+        if _ASCII.encode(codec) == _ASCII.encode() and _ASCII.encode().decode(codec, errors="replace") == _ASCII:
+            return codec
+    raise ToolError(f"{name} cannot be read as {asked[:40]!r}. Name an encoding such as Windows-1250 or Shift_JIS.")
+
+
+def guess_note(encoding: str) -> str:
+    other = "Windows-1250" if encoding == "cp1252" else "Windows-1252"
+    return (
+        f"Encoding: {name_of(encoding)}, a guess. If letters or signs such as £ look wrong, "
+        f'name another in each call, as in encoding="{other}".'
+    )
 
 
 def text_of(data: bytes, label: str | None = None) -> str:
@@ -111,7 +154,7 @@ def encode(name: str, text: str, encoding: str, before: bytes) -> bytes:
         if letter := min((each for each in added if not each.isascii()), default=""):
             raise ToolError(
                 f"{name} is not valid UTF-8 and its encoding is unknown, so {letter!r} cannot be written to it. "
-                f"Do without that character. {BEFORE_CONVERTING}"
+                f"Do without that character, or name the file's real `encoding`. {BEFORE_CONVERTING}"
             )
     try:
         if not is_guess(encoding):
@@ -128,7 +171,7 @@ def encode(name: str, text: str, encoding: str, before: bytes) -> bytes:
         verb = "seems to be" if is_guess(encoding) else "is"
         raise ToolError(
             f"{name} {verb} {name_of(encoding)}, which has no {error.object[error.start]!r}. "
-            f"Do without that character. {BEFORE_CONVERTING}"
+            f"Do without that character, or name the file's real `encoding`. {BEFORE_CONVERTING}"
         ) from None
 
 

@@ -8,7 +8,16 @@ from html.parser import HTMLParser
 from threadhand.features.fetch_url.address import WebAddress
 from threadhand_tools.documents.document import Source
 from threadhand_tools.documents.kinds import document_kind
-from threadhand_tools.text.encoding import declared_label, is_binary, text_of
+from threadhand_tools.text.encoding import (
+    BOM,
+    chosen_encoding,
+    declared_label,
+    guess_note,
+    is_binary,
+    is_guess,
+    labelled,
+    text_of,
+)
 from threadhand_tools.tool import ToolError
 
 MAX_REFRESH_SECONDS = 10
@@ -33,8 +42,8 @@ class WebResponse:
     """Set for a redirect."""
 
 
-def source_of(response: WebResponse) -> Source:
-    """Blocks: call it in a thread."""
+def source_of(response: WebResponse, asked: str | None) -> tuple[Source, str]:
+    """With a note if its encoding was guessed, which `asked` replaces. Blocks: call it in a thread."""
     name, body = str(response.address.url), response.body
     is_html = response.media_type in _HTML_TYPES
     # A forge shows a notebook, and an error page stands in for a document, under the file's own name.
@@ -42,15 +51,18 @@ def source_of(response: WebResponse) -> Source:
     if kind == "archive" and response.media_type.startswith(_OFFICE_TYPES):
         kind = "office"
     if kind in ("pdf", "office"):
-        return Source(name, kind, body)
+        return Source(name, kind, body), ""
     if kind == "archive" or is_binary(body):
         raise ToolError(f"{name} is neither text nor a document ({len(body):,} bytes). {_DOWNLOAD}")
-    if not is_html:
-        return Source(name, kind or "text", text_of(body, response.charset).encode(errors="replace"))
-    if len(body) > MAX_HTML_BYTES:
+    if is_html and len(body) > MAX_HTML_BYTES:
         raise ToolError(f"{name} is a page of over {MAX_HTML_BYTES:,} bytes. {_DOWNLOAD}")
-    text = text_of(body, response.charset or declared_label(body))
-    return Source(name, "html", f"{name}\n{text}".encode(errors="replace"))
+    label = response.charset or (declared_label(body) if is_html else None)
+    encoding = chosen_encoding(name, body, asked, label)
+    text = body.decode(encoding, errors="replace").removeprefix(BOM)
+    note = guess_note(encoding) if is_guess(encoding) and not (asked or labelled(label)) else ""
+    if is_html:
+        return Source(name, "html", f"{name}\n{text}".encode(errors="replace")), note
+    return Source(name, kind or "text", text.encode(errors="replace")), note
 
 
 def refresh_target(response: WebResponse) -> str | None:

@@ -26,6 +26,7 @@ class FetchArguments(Arguments):
     url: str
     offset: int | None = Field(None, ge=0, description="First line, from 1")
     page: int | None = Field(None, ge=0, description="Page, slide or sheet to start at")
+    encoding: str | None = None
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,11 @@ class FetchedPage:
     status: int
     source: Source
     """Its name is the URL, after any redirects."""
+    note: str
 
 
-PageCache = TTLCache[tuple[str, str], FetchedPage]
-"""By session and URL. A later `offset` reads on in the same download, so that its line numbers hold."""
+PageCache = TTLCache[tuple[str, str, str | None], FetchedPage]
+"""By session, URL and named encoding. A later `offset` reads on in the same download, so that its line numbers hold."""
 
 
 def new_page_cache() -> PageCache:
@@ -52,7 +54,7 @@ def fetch_tool(downloader: Downloader, pages: PageCache, session: str) -> Tool:
         async def run() -> Output:
             hosts = HostLog()
             try:
-                output = await fetch(address, Place(arguments.offset, arguments.page, None), context, hosts)
+                output = await fetch(address, arguments, context, hosts)
             except ToolError as error:
                 output = Output(str(error), failed=True)
             return replace(output, hosts_reached=tuple(hosts.reached), hosts_refused=tuple(hosts.refused))
@@ -60,17 +62,18 @@ def fetch_tool(downloader: Downloader, pages: PageCache, session: str) -> Tool:
         # The card shows the whole URL, because its path and query can carry data out.
         return Plan(Preview(url.partition("://")[2], url, hosts=(address.host,)), run)
 
-    async def fetch(address: WebAddress, place: Place, context: CallContext, hosts: HostLog) -> Output:
+    async def fetch(address: WebAddress, arguments: FetchArguments, context: CallContext, hosts: HostLog) -> Output:
         def is_allowed(host: str) -> bool:
             return "*" in context.allowed_hosts or host_allowed(host, (*context.allowed_hosts, address.host))
 
-        key = (session, str(address.url))
+        place = Place(arguments.offset, arguments.page, None)
+        key = (session, str(address.url), arguments.encoding)
         page = pages.get(key) if (place.offset or 1) > 1 or (place.page or 1) > 1 else None
         if page is None:
             response = await downloader.download(address, is_allowed, hosts)
             if response.status < 300 and (media_type := image_type(response.body)):
                 return await asyncio.to_thread(_image, response, media_type)
-            page = FetchedPage(response.status, await asyncio.to_thread(source_of, response))
+            page = FetchedPage(response.status, *await asyncio.to_thread(source_of, response, arguments.encoding))
             if page.status < 300:
                 pages[key] = page
         return await _quote(page, place, context)
@@ -96,7 +99,7 @@ async def _quote(page: FetchedPage, place: Place, context: CallContext) -> Outpu
     """Every line of the page starts with `>`, so that none can pass for the end of the quotation."""
     failed = page.status >= 300
     heading = _heading(page.source.name)
-    limits = replace(context.limits, result_bytes=context.limits.result_bytes - len(heading))
+    limits = replace(context.limits, result_bytes=context.limits.result_bytes - len(heading) - len(page.note))
     shown = await excerpt(
         page.source,
         Place(None, None, ERROR_LINES) if failed else place,
@@ -107,5 +110,5 @@ async def _quote(page: FetchedPage, place: Place, context: CallContext) -> Outpu
         footer = f"The server answered with status {page.status}."
     else:
         footer = f"More follows: use offset={shown.next_line}." if shown.next_line else "End of the quotation."
-    text = "\n".join([heading, *shown.lines, f"[{' '.join([footer, *shown.notes])}]"])
+    text = "\n".join([heading, *shown.lines, f"[{' '.join(filter(None, [footer, page.note, *shown.notes]))}]"])
     return Output(text, failed=failed, images=shown.images)

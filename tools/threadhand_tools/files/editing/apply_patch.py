@@ -24,6 +24,8 @@ class FilePatch:
     """The file's path as the patch has it."""
     source: CheckedPath
     destination: CheckedPath | None
+    encoding: str | None
+    """Replaces a guessed one."""
 
 
 class _Files:
@@ -77,7 +79,7 @@ def _patched(current: FileWrite, file: FilePatch, context: CallContext) -> FileW
     data = data or b""
     if patch.hunks:
         edit = partial(apply, patch if patch.creates else _without_bom(patch))
-        data = edit_text(file.source, data, [edit], context)
+        data = edit_text(file.source, data, [edit], file.encoding, context)
     if patch.deletes:
         return replace(current, after=None, moved_from=None)
     executable = current.executable if patch.executable is None else patch.executable

@@ -8,14 +8,24 @@ from threadhand_tools.files.editing.diff import hunks
 from threadhand_tools.files.editing.writing import FileWrite, refuse_oversize, write_all
 from threadhand_tools.files.guards import CheckedPath
 from threadhand_tools.files.safe_paths import SafePath
-from threadhand_tools.text.encoding import UTF_8, encoding_of, has_cr_endings, is_binary, name_of
+from threadhand_tools.text.encoding import (
+    UTF_8,
+    chosen_encoding,
+    guess_note,
+    has_cr_endings,
+    is_binary,
+    is_guess,
+    name_of,
+)
 from threadhand_tools.text.likely_secrets import MIN_CHARACTERS, assigned_secrets
 from threadhand_tools.text.secrets import MASK, mask
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, ToolError
 
 
-def plan_changes(changes: Sequence[FileWrite], targets: Sequence[CheckedPath], context: CallContext) -> Plan:
-    """The plan that gives files their new bytes. Blocks: call it in a thread."""
+def plan_changes(
+    changes: Sequence[FileWrite], targets: Sequence[CheckedPath], asked: str | None, context: CallContext
+) -> Plan:
+    """The plan that gives files their new bytes. `asked` replaces a guessed encoding. Blocks: call it in a thread."""
     by_place = {change.place: change for change in changes}
     sources = {change.moved_from for change in changes}
     with_secrets = {target.place for target in targets if target.holds_secrets}
@@ -23,7 +33,7 @@ def plan_changes(changes: Sequence[FileWrite], targets: Sequence[CheckedPath], c
     for change in changes:
         if change.place not in sources:
             source = by_place[change.moved_from or change.place]
-            diffs.append(_FileDiff(change, source, context, holds_secrets=source.place in with_secrets))
+            diffs.append(_FileDiff(change, source, asked, context, holds_secrets=source.place in with_secrets))
     subject = diffs[0].name if len(diffs) == 1 else f"{len(diffs)} files"
     states = ["absent" if change.before is None else hashlib.sha256(change.before).hexdigest() for change in changes]
     # Text is masked and decoded for the card, so only a hash of the bytes identifies what a diff is applied to.
@@ -46,11 +56,13 @@ def plan_changes(changes: Sequence[FileWrite], targets: Sequence[CheckedPath], c
 class _FileDiff:
     """One file's part of the card and of the result. `source` differs from `change` where the file was moved."""
 
-    def __init__(self, change: FileWrite, source: FileWrite, context: CallContext, *, holds_secrets: bool) -> None:
-        self._change, self._source = change, source
+    def __init__(
+        self, change: FileWrite, source: FileWrite, asked: str | None, context: CallContext, *, holds_secrets: bool
+    ) -> None:
+        self._change, self._source, self._asked = change, source, asked
         before, after = source.before or b"", change.after or b""
         refuse_oversize("The new content", len(after), context)
-        self._encoding = UTF_8 if is_binary(before) else encoding_of(before)
+        self._encoding = UTF_8 if is_binary(before) else chosen_encoding(source.place.shown, before, asked)
         if before == after:
             self._hunks = ""
         elif is_binary(before) and change.after is None:
@@ -93,6 +105,8 @@ class _FileDiff:
             return f"Deleted {self.name}."
         verb = "Moved" if self._change.moved_from else "Created" if self._change.before is None else "Changed"
         encoding = "" if self._encoding == UTF_8 else f" It is still {name_of(self._encoding)}."
+        if is_guess(self._encoding) and not self._asked:
+            encoding = f" {guess_note(self._encoding)}"
         return f"{verb} {self.name} (+{self.added} −{self.removed} lines).{encoding}"
 
 

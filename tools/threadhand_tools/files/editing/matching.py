@@ -11,7 +11,8 @@ from itertools import accumulate, islice
 from threadhand_tools.tool import ToolError
 
 SPACE = " \t"
-_QUOTES = {"'": "‘’", '"': "“”"}
+_QUOTES = {"'": "‘’‚‹›", '"': "“”„«»"}
+_STRAIGHT = [(curly, plain) for plain, family in _QUOTES.items() for curly in family]
 _HINT_LINES_SEARCHED = 20_000
 
 
@@ -24,8 +25,11 @@ class NoMatch(ToolError):
 
 
 def straight(text: str) -> str:
-    """With straight quotes for curly ones, and so of the same length."""
-    return text.replace("‘", "'").replace("’", "'").replace("“", '"').replace("”", '"')
+    """With straight quotes for curly and angled ones, and so of the same length."""
+    if not text.isascii():
+        for curly, plain in _STRAIGHT:
+            text = text.replace(curly, plain)
+    return text
 
 
 def trimmed(line: str) -> str:
@@ -90,7 +94,10 @@ def in_quote_style(new: str, old: str, found: str) -> str:
             new = family.sub(plain, new)
         elif plain not in real:
             # The file has only curly quotes. A quote opens at the start of a word, and closes anywhere else.
+            # German and French have pairs of their own, which the matched text shows.
             opening, closing = curly[0], curly[1]
+            if plain == '"' and len(real) > 1 and real[0] not in ("”", real[1]):
+                opening, closing = real[0], real[1]
             new = re.sub(rf"(?<![^\s(\[{{“‘—]){plain}(?=\S)", opening, new)
             new = new.replace(plain, closing)
     return new

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from threadhand_tools.files.editing.matching import NoMatch, nearest_lines
 from threadhand_tools.files.guards import CheckedPath
 from threadhand_tools.files.read import refuse_binary
-from threadhand_tools.text.encoding import BOM, decode, encode, encoding_of, has_cr_endings
+from threadhand_tools.text.encoding import BOM, chosen_encoding, decode, encode, has_cr_endings
 from threadhand_tools.text.likely_secrets import mask_assignments
 from threadhand_tools.text.secrets import MASK, mask
 from threadhand_tools.tool import CallContext, ToolError
@@ -13,11 +13,13 @@ from threadhand_tools.tool import CallContext, ToolError
 UNDECODED = "\ufffd"
 
 
-def edit_text(target: CheckedPath, before: bytes, edits: Sequence[Callable[[str], str]], context: CallContext) -> bytes:
-    """Each edit gets the text that the one before it made."""
+def edit_text(
+    target: CheckedPath, before: bytes, edits: Sequence[Callable[[str], str]], asked: str | None, context: CallContext
+) -> bytes:
+    """Each edit gets the text that the one before it made. `asked` replaces a guessed encoding."""
     place = target.place
     refuse_binary(place, before[:4096])
-    encoding = encoding_of(before)
+    encoding = chosen_encoding(place.shown, before, asked)
     text = decode(place.shown, before, encoding)
     bom = BOM if text.startswith(BOM) else ""
     text = text.removeprefix(bom)

@@ -24,9 +24,9 @@ from threadhand_tools.folders import Folders
 from threadhand_tools.text.encoding import (
     BEFORE_CONVERTING,
     BOM,
+    chosen_encoding,
     decode,
     encode,
-    encoding_of,
     has_undecodable,
     in_style_of,
     is_binary,
@@ -42,6 +42,7 @@ class WriteArguments(Arguments):
     path: str
     content: str
     overwrite: bool = False
+    encoding: str | None = None
 
 
 class Replacement(Arguments):
@@ -59,10 +60,12 @@ class EditArguments(Arguments):
     replace_all: bool = False
     edits: list[Replacement] | None = Field(None, description="Several replacements, in order")
     patch: str | None = Field(None, description="Or a unified diff, of any files")
+    encoding: str | None = None
 
 
 class PatchArguments(Arguments):
     patch: str
+    encoding: str | None = None
     cwd: SkipJsonSchema[str] = ""
     """The folder that the patch's paths start from, when it came as a shell command."""
 
@@ -76,12 +79,16 @@ async def plan_edit(folders: Folders, arguments: EditArguments, context: CallCon
     if sum(map(bool, forms)) > 1:
         raise ToolError("Give only one of: `old_text` with `new_text`, `edits`, or `patch`.")
     if arguments.patch:
-        return await asyncio.to_thread(_plan_patch, folders, arguments.patch, context, path=arguments.path or "")
+        return await asyncio.to_thread(
+            _plan_patch, folders, arguments.patch, arguments.encoding, context, path=arguments.path or ""
+        )
     return await asyncio.to_thread(_plan_replacements, folders, arguments, context)
 
 
 async def plan_patch(folders: Folders, arguments: PatchArguments, context: CallContext) -> Plan:
-    return await asyncio.to_thread(_plan_patch, folders, arguments.patch, context, cwd=arguments.cwd)
+    return await asyncio.to_thread(
+        _plan_patch, folders, arguments.patch, arguments.encoding, context, cwd=arguments.cwd
+    )
 
 
 def _now_or_after_approval(
@@ -123,16 +130,17 @@ def _plan_write(folders: Folders, arguments: WriteArguments, context: CallContex
         before = current_bytes(place, context)
         if before is not None and not arguments.overwrite:
             raise ToolError(f"{place.shown} exists. Use edit_file, or set `overwrite` to replace all of it.")
-        return plan_changes([FileWrite(place, before, _rewritten(place, before, arguments.content))], [target], context)
+        after = _rewritten(place, before, arguments.content, arguments.encoding)
+        return plan_changes([FileWrite(place, before, after)], [target], arguments.encoding, context)
 
     return _now_or_after_approval([target], request, make_plan, context)
 
 
-def _rewritten(place: SafePath, before: bytes | None, content: str) -> bytes:
+def _rewritten(place: SafePath, before: bytes | None, content: str, asked: str | None) -> bytes:
     """`content` in the encoding, and with the BOM and line endings, of the file that it replaces."""
     if not before or is_binary(before):
         return content.encode()
-    encoding = encoding_of(before)
+    encoding = chosen_encoding(place.shown, before, asked)
     if has_undecodable(before, encoding):
         raise ToolError(
             f"{place.shown} has bytes that could not be decoded, and writing it whole would lose them. "
@@ -189,15 +197,17 @@ def _plan_replacements(folders: Folders, arguments: EditArguments, context: Call
         if before is None:
             raise ToolError(f"{place.shown} does not exist. Check the path, or create it with write_file.")
         steps = [partial(_replace_one, edit, context.limits.edit_bytes) for edit in edits]
-        after = edit_text(target, before, steps, context)
+        after = edit_text(target, before, steps, arguments.encoding, context)
         if after == before:
             raise ToolError(f"This edit would leave {place.shown} as it is. Make the new text differ from the old.")
-        return plan_changes([FileWrite(place, before, after)], [target], context)
+        return plan_changes([FileWrite(place, before, after)], [target], arguments.encoding, context)
 
     return _now_or_after_approval([target], request, make_plan, context)
 
 
-def _plan_patch(folders: Folders, text: str, context: CallContext, *, path: str = "", cwd: str = "") -> Plan:
+def _plan_patch(
+    folders: Folders, text: str, encoding: str | None, context: CallContext, *, path: str = "", cwd: str = ""
+) -> Plan:
     refuse_oversize("The patch", len(text), context)
     patches = parse_files(text)
     if path:
@@ -212,11 +222,12 @@ def _plan_patch(folders: Folders, text: str, context: CallContext, *, path: str 
     files = []
     for patch in patches:
         written, source = checked(patch.paths[0])
-        files.append(FilePatch(patch, written, source, checked(patch.move_to)[1] if patch.move_to else None))
+        destination = checked(patch.move_to)[1] if patch.move_to else None
+        files.append(FilePatch(patch, written, source, destination, encoding))
     targets = [target for file in files for target in (file.source, file.destination) if target]
 
     def make_plan() -> Plan:
-        return plan_changes(changes_of(folders, files, context), targets, context)
+        return plan_changes(changes_of(folders, files, context), targets, encoding, context)
 
     return _now_or_after_approval(targets, lambda: text, make_plan, context)
 
