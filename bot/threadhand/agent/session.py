@@ -113,6 +113,8 @@ class Session:
     """The newest output of each running call, which becomes its result if the call is cut short."""
     summary_failed: bool = False
     """After a failed summary, this run tries again only at an overflow, since each try costs money."""
+    _holdings: tuple[int, Holdings] | None = field(default=None, init=False)
+    _settings: tuple[Settings, Holdings, Settings] | None = field(default=None, init=False)
 
     @property
     def root(self) -> "Session":
@@ -129,11 +131,18 @@ class Session:
 
     @property
     def settings(self) -> Settings:
-        return thread_settings(self.services.settings, self.thread, self.root.state)
+        shared, holdings = self.services.settings, self.holdings
+        if not self._settings or self._settings[0] is not shared or self._settings[1] is not holdings:
+            self._settings = (shared, holdings, settings_for(shared, self.thread, holdings))
+        return self._settings[2]
 
     @property
     def holdings(self) -> Holdings:
-        return holdings_of(self.root.state)
+        """A round asks for these and for the settings dozens of times, and only a new entry changes them."""
+        state = self.root.state
+        if not self._holdings or self._holdings[0] != state.seq:
+            self._holdings = (state.seq, holdings_of(state))
+        return self._holdings[1]
 
     @property
     def model(self) -> Model:
