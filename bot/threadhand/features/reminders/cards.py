@@ -33,7 +33,13 @@ RECHECK_SECONDS = 60
 MAX_LOOKS = 60
 """At the database, in one interval."""
 SHORTEST_PAUSE = 0.1
-WANTED = {"approval": "approval", "answer": "an answer", "budget": "more budget", "team budget": "more budget"}
+WANTED = {
+    "approval": "approval",
+    "answer": "an answer",
+    "account": "the owner of the account that it needs",
+    "budget": "more budget",
+    "team budget": "more budget",
+}
 
 
 class CardReminders:
@@ -113,7 +119,7 @@ class CardReminders:
                     if in_direct
                     else _whom_to_remind(platform, thread, state, host.settings, team.state) or requesters
                 )
-            if "admins" in stages and not in_direct and waits[0].kind != "answer":
+            if "admins" in stages and not in_direct and waits[0].kind not in ("answer", "account"):
                 ids += filter(platform.is_own_id, admins_of(host.settings, team.state.admitted))
             text = f"⏰ This has waited {_age(time.time() - unfinished.wait_at)} for {WANTED[waits[0].kind]}."
             return [ThreadNotice(text, key=keys[stages[-1]], pings=tuple(dict.fromkeys(ids)))] if ids else []
