@@ -88,7 +88,8 @@ def _progress(context: ViewContext, request: Request, rounds: Sequence[Round]) -
         head = ["⏹️ Stopping"]
     elif _is_waiting(request, live):
         cards = request.open_cards
-        wanted = "an answer" if cards[0].asked.kind == "question" else count(len(cards), "approval")
+        others = {"question": "an answer", "connect": "an account to be connected"}
+        wanted = others.get(cards[0].asked.kind) or count(len(cards), "approval")
         head = [f"⏸️ Round {number}", f"waiting for {wanted}"]
     else:
         seconds = request.elapsed(time.time())
