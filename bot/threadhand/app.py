@@ -5,9 +5,10 @@ import importlib
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 from threadhand.accounts.accounts import Accounts
-from threadhand.accounts.provider import Provider
+from threadhand.accounts.provider import Provider, mcp_provider
 from threadhand.agent.blobs import Blobs
 from threadhand.agent.environment.environment import Environments
 from threadhand.agent.environment.shared_tools import SharedTools
@@ -16,6 +17,7 @@ from threadhand.agent.session import Services
 from threadhand.chat.delivery.updater import ThreadUpdater
 from threadhand.chat.platform import CommandSpec, Platform, PlatformError
 from threadhand.conversations.api import Conversations
+from threadhand.conversations.cards.connecting import resume_waiting_calls
 from threadhand.conversations.cards.readers import note_readers
 from threadhand.conversations.commands.table import command_table
 from threadhand.declarations import declarations
@@ -64,6 +66,7 @@ class App:
         self.services.accounts = Accounts(
             store.accounts, lambda: self.services.settings, self._providers, shared_tools.hold_secrets
         )
+        self.services.accounts.watchers.append(partial(resume_waiting_calls, self.services, store))
         commands = command_table(command for feature in self.features for command in feature.commands)
         self.conversations = Conversations(self.services, store, commands, self._reload_everywhere)
         self.chat_platforms = platforms([command.spec for command in commands.values()])
@@ -108,7 +111,8 @@ class App:
         return True
 
     def _providers(self) -> list[Provider]:
-        return [provider for feature in self.features for provider in feature.providers()]
+        servers = map(mcp_provider, self.services.shared_tools.mcp.personal_entries())
+        return [*servers, *(provider for feature in self.features for provider in feature.providers())]
 
     def _is_own_id(self, platform: str, id: str) -> bool:
         return platform in self.platforms and self.platforms[platform].is_own_id(id)

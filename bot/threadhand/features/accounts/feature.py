@@ -5,6 +5,7 @@ from functools import partial
 
 from threadhand.accounts.provider import CONNECT, Provider, typed_name
 from threadhand.accounts.sign_ins import last_address_in
+from threadhand.agent.personal_tools import list_personal_tools, personal_tools
 from threadhand.conversations.commands.command import Command
 from threadhand.conversations.context import ActionContext
 from threadhand.errors import Refusal
@@ -46,7 +47,13 @@ def feature(host: Host) -> Feature:
         confidential=True,
         slow=True,
     )
-    return Feature(commands=[connect, disconnect], background=steps.resume_polling, aclose=steps.aclose)
+    return Feature(
+        tools=personal_tools,
+        before_prompt=lambda session, overview: list_personal_tools(session),
+        commands=[connect, disconnect],
+        background=steps.resume_polling,
+        aclose=steps.aclose,
+    )
 
 
 def _offered(context: ActionContext) -> list[Provider]:
