@@ -4,7 +4,7 @@ import asyncio
 import importlib
 import logging
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
 from threadhand.accounts.accounts import Accounts
@@ -21,7 +21,7 @@ from threadhand.conversations.cards.connecting import resume_waiting_calls
 from threadhand.conversations.cards.readers import note_readers
 from threadhand.conversations.commands.table import command_table
 from threadhand.declarations import declarations
-from threadhand.errors import Refusal, UsageProblem
+from threadhand.errors import Problem, Refusal, UsageProblem
 from threadhand.feature import Features
 from threadhand.features import FEATURES
 from threadhand.host import Host
@@ -213,6 +213,8 @@ async def open_app(
         app = App(settings, store, flags, platforms)
         stack.push_async_callback(app.aclose)
         app.features.start_observer(settings)
+        with suppress(Problem):  # Reading the key masks it. A damaged one is reported when it is needed.
+            await app.services.accounts.vault.key(create=False)
         await _check_prices(app.catalog, settings)
         await store.sessions.create(TEAM, Thread(TEAM_PLATFORM, ""), Person("", ""))
         await app.services.shared_tools.start(patience=mcp_patience)

@@ -210,7 +210,7 @@ async def test_a_sign_in_that_is_refused_late_or_from_another_issuer_connects_no
 
 async def test_a_discovered_address_is_checked_as_the_proxy_would(accounts, provider, notes, oidc):
     notes.issuer = oidc.url.replace("127.0.0.1", "localhost")
-    with pytest.raises(Problem, match="the bot's own machine.*private_networks"):
+    with pytest.raises(Problem, match=r"the bot's own machine.*private_networks"):
         await SignIns(accounts).begin(DANA, "slack", provider, REDIRECT)
     assert oidc.events == []
 
@@ -237,6 +237,23 @@ async def test_metadata_that_cannot_be_trusted_gives_no_link(about, metadata, pr
         provider = Provider(name="crm", url=f"http://127.0.0.1:{port}/mcp", client_id="bot")
         with pytest.raises(Problem, match=problem):
             await SignIns(own).begin(DANA, "slack", provider, REDIRECT)
+
+
+async def test_a_key_follows_a_redirect_only_within_the_servers_origin(accounts, notes):
+    notes.keys["notes_key_5f2a9c17"] = "dana"
+
+    async def answer(request):
+        if request.path == "/mcp/":
+            return web.Response(status=200 if request.headers["X-Team"] == "blue" else 400)
+        raise web.HTTPTemporaryRedirect("/mcp/" if request.path == "/mcp" else notes.url)
+
+    async with http_server([web.post("/{path:.*}", answer)], "127.0.0.1", 0) as port:
+        provider = Provider(name="crm", url=f"http://127.0.0.1:{port}/mcp", headers={"X-Team": "blue"})
+        assert await SignIns(accounts).use_key(DANA, "slack", provider, "notes_key_5f2a9c17")
+        with pytest.raises(Problem, match="HTTP 307"):
+            await SignIns(accounts).use_key(
+                DANA, "slack", replace(provider, url=f"{provider.url}x"), "notes_key_5f2a9c17"
+            )
 
 
 @pytest.mark.slow

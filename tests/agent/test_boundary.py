@@ -25,9 +25,11 @@ SOURCE = Path(threadhand.__file__).parent
 NOT_CORE = ("features/", "store/migrations/", "cli/setup", "cli/web.py", "cli/demo/browser.py")
 # Features' names that are also words of the core, such as a card's `preview` and `web` as a way to ask.
 SHARED_WORDS = {"projects", "hosts", "plan", "preview", "questions", "clock", "notes", "reminders", "web"}
+SHARED_WORDS.add("accounts")
 # The same words with another meaning: the stored ways to ask, and the name of a model service's own tool.
 OTHER_MEANINGS = {
     "session/events.py": {"forge", "schedule"},
+    "policy/accounts.py": {"schedule"},
     "models/apis/search.py": {"web_search"},
 }
 

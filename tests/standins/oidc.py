@@ -98,6 +98,8 @@ class NotesServer:
         """The login of each personal key."""
         self.refused = set()
         """Tokens that get a 401 whatever the provider says."""
+        self.before_refusal = lambda: asyncio.sleep(0)
+        """Awaited before each 401."""
         self.calls = []
         """The login, the tool and the token of each call."""
 
@@ -127,6 +129,7 @@ class NotesServer:
         else:
             found = await self._oidc.introspect(token) if token else {}
         if found.get("aud") != self.url or token in self.refused:
+            await self.before_refusal()
             return self._challenge(401, 'error="invalid_token", scope="read"')
         if request.method != "POST":
             return web.Response(status=405)

@@ -31,7 +31,7 @@ async def test_a_sign_in_replaces_the_last_and_ends_once(store):
     rows, first = store.accounts, SignInRow("a", DANA, "k", time.time(), False, b"\0")
     for row in (first, second := replace(first, id="b"), sams := replace(first, id="c", person=SAM, by_device=True)):
         await rows.put_sign_in(row)
-    assert (await rows.sign_ins(person_id=DANA.id), await rows.sign_ins(by_device=True)) == ([second], [sams])
+    assert (await rows.find_sign_ins(person_id=DANA.id), await rows.find_sign_ins(by_device=True)) == ([second], [sams])
     assert sorted(await asyncio.gather(rows.end_sign_in("b"), rows.end_sign_in("b"))) == [False, True]
     for sealed in (b"one", b"two", None):
         await rows.set_client("id", sealed)

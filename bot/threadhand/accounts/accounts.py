@@ -47,7 +47,7 @@ class Accounts:
         """`hide` masks the newest secrets of what it names."""
         self.rows, self.settings, self._providers, self.hide = rows, settings, providers, hide
         self.watchers: list[Callable[[Account], Awaitable[None]]] = []
-        """Told of each account that is connected, in the process where that happens. One may be told twice."""
+        """Told of each account that is connected or disconnected, in the process where that happens. Perhaps twice."""
         self._under_way: set[asyncio.Task[object]] = set()
 
     @property
@@ -119,13 +119,22 @@ class Accounts:
 
     async def disconnect(self, person_id: str, provider_key: str) -> bool:
         """Deletes the account whatever the provider says. True if the provider has revoked its tokens too."""
+        if not (account := await self._delete(person_id, provider_key)):
+            return False
+        is_revoked = await self._revoke(account)
+        await self.announce(account)
+        return is_revoked
+
+    async def forget(self, person_id: str) -> None:
+        """Disconnects all of a person's accounts. Nobody is told, since the calls that wait must not go on."""
+        deleted = [await self._delete(person_id, each.provider_key) for each in await self.rows.of(person_id)]
+        await asyncio.gather(*map(self._revoke, filter(None, deleted)))
+
+    async def _delete(self, person_id: str, provider_key: str) -> Account | None:
         async with self._lock(person_id, provider_key):
             account = await self._stored(person_id, provider_key)
             await self.rows.delete(person_id, provider_key)
-        return bool(account and await self._revoke(account))
-
-    async def disconnect_all(self, person_id: str) -> None:
-        await asyncio.gather(*(self.disconnect(person_id, each.provider_key) for each in await self.rows.of(person_id)))
+        return account
 
     async def tokens_of(self, account: Account) -> Tokens | None:
         """None if they cannot be decrypted."""

@@ -35,9 +35,9 @@ class Discovered:
     register: str = ""
 
 
-async def knock(http: Http, url: str, token: str = "") -> Answer:
+async def knock(http: Http, provider: Provider, token: str = "") -> Answer:
     """An MCP server's answer to a first request, without its body."""
-    headers = {"Accept": "application/json, text/event-stream"}
+    url, headers = provider.url, {**provider.headers, "Accept": "application/json, text/event-stream"}
     headers |= {"Authorization": f"Bearer {token}"} if token else {}
     answer = await http.ask("POST", url, headers=headers, json=_HELLO, read=False)
     # A server of the older transport, SSE, is opened with a GET.
@@ -46,7 +46,7 @@ async def knock(http: Http, url: str, token: str = "") -> Answer:
 
 async def discover(http: Http, provider: Provider) -> Discovered:
     url = urlsplit(provider.url)
-    origin, challenge = f"{url.scheme}://{url.netloc}", (await knock(http, provider.url)).challenge
+    origin, challenge = f"{url.scheme}://{url.netloc}", (await knock(http, provider)).challenge
     well_known = f"{origin}/.well-known/oauth-protected-resource"
     places = (_field(challenge, "resource_metadata"), well_known + url.path.rstrip("/"), well_known)
     about = await _first(http, places, "authorization_servers")
@@ -143,7 +143,7 @@ async def _first(http: Http, places: Iterable[str], needed: str) -> Answer:
             return answer
         if answer.status >= 500:
             raise Problem(f"{http.parse(place).host} answered HTTP {answer.status}. Try again later.")
-    return Answer(404, {}, "")
+    return Answer(404, {})
 
 
 def _field(challenge: str, name: str) -> str:

@@ -27,7 +27,8 @@ class Answer:
     status: int
     body: Json = field(repr=False)
     """Empty unless it is a JSON object."""
-    challenge: str
+    challenge: str = ""
+    location: str = field(default="", repr=False)
 
     def text(self, name: str) -> str:
         value = self.body.get(name)
@@ -49,13 +50,13 @@ class Http:
     configured: tuple[str, ...]
     """The addresses that the operator gave. Their hosts may lie anywhere."""
 
-    def parse(self, address: str) -> "URL":
+    def parse(self, address: str, *, base: "URL | None" = None) -> "URL":
         """Raises `Problem` unless the address is fit to be asked, or to be shown as a link."""
         from yarl import URL
 
         schemes = {"https", *(URL(each).scheme for each in self.configured)}
         try:
-            url = URL(address)
+            url = (base or URL()).join(URL(address))
             if url.scheme in schemes and url.host and url.port and len(address) <= MAX_URL:
                 return url
         except ValueError:
@@ -65,12 +66,20 @@ class Http:
     async def ask(
         self, method: str, address: str, *, headers: Mapping[str, str] = {}, read: bool = True, **body: Any
     ) -> Answer:
-        """Follows no redirect. `body` is `data` for a form, or `json`."""
+        """`body` is `data` for a form, or `json`. A redirect is followed once, and only within the same origin."""
+        url = self.parse(address)
+        answer = await self._ask(method, url, headers, read, body)
+        if answer.location and (answer.status in (307, 308) or (method == "GET" and 300 < answer.status < 304)):
+            moved = self.parse(answer.location, base=url)
+            if moved.origin() == url.origin():
+                return await self._ask(method, moved, headers, read, body)
+        return answer
+
+    async def _ask(self, method: str, url: "URL", headers: Mapping[str, str], read: bool, body: Json) -> Answer:
         import aiohttp
 
         from threadhand_tools.network.client import cause_of, connector_for
 
-        url = self.parse(address)
         # GitHub's token endpoint answers in form encoding unless it is asked for JSON.
         headers = {"Accept": "application/json", "User-Agent": "Threadhand", **headers}
         try:
@@ -83,7 +92,8 @@ class Http:
                 ):
                     too_large = ToolError(f"{url.host} answered with over {MAX_BYTES:,} bytes.")
                     data = await read_body(response.content.iter_any(), MAX_BYTES, too_large) if read else b""
-                    return Answer(response.status, _object_in(data), response.headers.get("WWW-Authenticate", ""))
+                    named = (response.headers.get(name, "") for name in ("WWW-Authenticate", "Location"))
+                    return Answer(response.status, _object_in(data), *named)
         except aiohttp.ClientError as error:
             raise Problem(f"{url.host} could not be asked: {cause_of(error, route)}") from None
         except TimeoutError:

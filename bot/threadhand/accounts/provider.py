@@ -38,6 +38,8 @@ class Provider:
     client_id: str = ""
     client_secret: str = field(default="", repr=False)
     client_metadata_url: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """For requests to `url`."""
     scopes: tuple[str, ...] = ()
     identify: Callable[[str], Awaitable[Identity]] | None = None
     """Given a token or a key. Raises `Problem` to refuse it."""
@@ -63,6 +65,7 @@ def mcp_provider(entry: ServerEntry) -> Provider:
         client_id=entry.oauth.client_id,
         client_secret=entry.oauth.client_secret,
         client_metadata_url=entry.oauth.client_metadata_url,
+        headers=entry.headers,
         is_open_to=entry.is_open_to,
     )
 

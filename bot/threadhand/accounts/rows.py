@@ -76,7 +76,7 @@ class AccountRows(Protocol):
 
     async def put_sign_in(self, row: SignInRow) -> None: ...
 
-    async def sign_ins(self, *, id: str = "", person_id: str = "", by_device: bool = False) -> list[SignInRow]:
+    async def find_sign_ins(self, *, id: str = "", person_id: str = "", by_device: bool = False) -> list[SignInRow]:
         """Those that match all that is given."""
         ...
 

@@ -102,7 +102,7 @@ class SignIns:
 
     async def awaiting(self, answer: Mapping[str, str]) -> SignInRow:
         """The sign-in that a redirect's query belongs to."""
-        rows = await self._rows.sign_ins(id=_id_of(answer.get("state", "")))
+        rows = await self._rows.find_sign_ins(id=_id_of(answer.get("state", "")))
         if not rows or rows[0].expires < time.time():
             raise Refusal(ENDED)
         return rows[0]
@@ -154,7 +154,7 @@ class SignIns:
         while time.time() < row.expires:
             await asyncio.sleep(min(interval, MAX_DEVICE_SECONDS))
             try:
-                if not await self._rows.sign_ins(id=row.id):
+                if not await self._rows.find_sign_ins(id=row.id):
                     return None
                 return await client.grant(self._accounts.settings(), pending.form, pending.found.scope)
             except Denied as refusal:
@@ -170,7 +170,7 @@ class SignIns:
         if not (TOKEN.fullmatch(key) and is_distinctive(key)):
             raise Refusal("That does not look like a key. Paste the whole key, and nothing else.")
         if not provider.identify:
-            status = (await knock(self._http(provider), provider.url, key)).status
+            status = (await knock(self._http(provider), provider, key)).status
             if status in (401, 403):
                 raise Refusal(f"{provider.name} does not accept that key. Check that it is whole and has not expired.")
             if status >= 300:
@@ -216,7 +216,7 @@ class SignIns:
     async def _has_failed(self, person: Person, provider: Provider) -> bool:
         """A provider that has forgotten the bot's client says so only in the browser, and the person tries again."""
         begun_before = time.time() - RETRY_SECONDS + LINK_SECONDS
-        rows = await self._rows.sign_ins(person_id=person.id)
+        rows = await self._rows.find_sign_ins(person_id=person.id)
         return any(row.provider_key == provider.key and row.expires < begun_before for row in rows)
 
     async def _explained(self, refusal: Denied, client: Client) -> Refusal:

@@ -55,7 +55,7 @@ async def _erase(settings: Settings, traces: Traces) -> list[str]:
     """Returns the conversations that are still there."""
     async with opened(settings) as store, aclosing(App(settings, store, {})) as app:
         eraser = Eraser(settings.home, store, app.services.journals)
-        await app.services.accounts.disconnect_all(traces.person)
+        await app.services.accounts.forget(traces.person)
         queued = await eraser.forget(traces, OPERATOR)
         with try_lock(settings.home / "serve.lock") as is_stopped:
             # A running bot erases its own threads, because only it can end their commands.

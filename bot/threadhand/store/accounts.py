@@ -74,7 +74,7 @@ class StoredAccounts:
             account_sign_ins.insert().values(asdict(row) | {"person": row.person.id, "name": row.person.name}),
         )
 
-    async def sign_ins(self, *, id: str = "", person_id: str = "", by_device: bool = False) -> list[SignInRow]:
+    async def find_sign_ins(self, *, id: str = "", person_id: str = "", by_device: bool = False) -> list[SignInRow]:
         given = {"id": id, "person": person_id, "by_device": by_device}
         query = select(account_sign_ins).filter_by(**{name: value for name, value in given.items() if value})
         rows = await self._database.read(lambda connection: connection.execute(query).all())

@@ -57,8 +57,10 @@ async def test_a_refused_login_names_the_cause_and_stores_nothing(rig):
     assert not (rig.home / "mcp-tokens").exists()
 
 
-@pytest.mark.parametrize(("name", "message"), [("nope", "It has: local"), ("local", "OAuth is for HTTP servers")])
-async def test_a_login_needs_an_http_server(rig, name, message):
-    rig.write(local={"command": "x"})
+@pytest.mark.parametrize(
+    ("name", "message"), [("nope", "It has: local"), ("local", "OAuth is for HTTP servers"), ("own", "!connect own")]
+)
+async def test_a_login_needs_a_shared_http_server(rig, name, message):
+    rig.write(local={"command": "x"}, own={"url": "https://notes.example/mcp", "identity": "personal"})
     with pytest.raises(ToolError, match=message):
         await login(rig.home, {}, name, print, typed_lines=nothing_typed())

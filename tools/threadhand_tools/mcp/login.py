@@ -40,6 +40,10 @@ async def login(
     if not (entry := config.entries.get(server)):
         known = ", ".join(config.entries) or "none"
         raise ToolError(" ".join([f"mcp.json has no usable server {server}. It has: {known}.", *config.problems]))
+    if entry.identity == "personal":
+        raise ToolError(
+            f"{server} is personal, so it has no shared login. Each person types !connect {server} in chat."
+        )
     if entry.transport not in ("http", "sse"):
         raise ToolError(f'OAuth is for HTTP servers. Give {server} its key in mcp.json, in "env" or in the URL.')
     tokens = TokenFile(home, entry, config.secrets)

@@ -1,6 +1,5 @@
 """The commands `connect` and `disconnect`, and their buttons. docs/accounts.md describes them."""
 
-import re
 from functools import partial
 
 from threadhand.accounts.provider import CONNECT, Provider, typed_name
@@ -73,10 +72,14 @@ async def _connect(steps: Steps, context: ActionContext, argument: str) -> Messa
     accounts = context.services.accounts
     if last_address_in(argument):
         return await steps.finish(context, argument)
-    if re.search(_KEY, argument):
+    name, _, key = argument.partition(" ")
+    if key:
+        if any(_is_named(each, name) for each in accounts.providers()):
+            # A later thread is given the channel's last messages.
+            accounts.hide(f"typed by {context.person.id}", [key])
         raise Refusal(
-            "Nothing was connected: a key goes into the form that connect NAME offers. "
-            "Delete your message, and make a new key if anybody else could read it."
+            "Nothing was done. A key goes into the form that connect NAME offers: delete your message, and make a new "
+            "key if anybody else could read it. If that was a task, mention me with it."
         )
     own, offered = await accounts.of(context.person.id), _offered(context)
     if not argument:

@@ -59,7 +59,7 @@ class Steps:
         return say((await self._sign_ins.finish(context.person, answer_in(address))).announcement)
 
     async def resume_polling(self) -> None:
-        for row in await self._host.accounts.rows.sign_ins(by_device=True):
+        for row in await self._host.accounts.rows.find_sign_ins(by_device=True):
             self._poll(row)
 
     async def aclose(self) -> None:

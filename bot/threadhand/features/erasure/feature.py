@@ -65,7 +65,7 @@ async def _forget(host: Host, context: ActionContext, argument: str) -> Message:
         return Message(
             (question, *found), (Button("Erase", f"in:{place.session}:forget {CONFIRMED}{person}", "danger"),)
         )
-    await host.accounts.disconnect_all(person)
+    await host.accounts.forget(person)
     queued = await eraser.forget(traces, context.person)
     host.redraw_home(context.thread.platform, person)
     is_done = not await eraser.still_there(queued, seconds=DELETION_SECONDS)
