@@ -11,6 +11,9 @@ SHORTEST_SECRET = 12
 """From this length on, a value is unlikely to be an ordinary word."""
 MIN_MIXED_SECRET = 8
 """The same for a value that has both letters and digits."""
+OWN_STATE = re.compile(r"state=th-[0-9a-f]{40}")
+"""Marks the addresses of the bot's own sign-ins."""
+_CODE = re.compile(r"(?<=[?&;]code=)[\w%.~/+=-]+")
 
 
 def is_distinctive(value: str) -> bool:
@@ -32,6 +35,9 @@ def _pattern(values: Iterable[str]) -> re.Pattern[str]:
 
 
 def mask(text: str, secrets: Iterable[str]) -> str:
+    """Also hides the code in the last address of a sign-in, which the bot cannot know beforehand."""
+    if OWN_STATE.search(text):
+        text = _CODE.sub(MASK, text)
     present = [value for value in masked_values(tuple(secrets)) if value in text]
     return _pattern(present).sub(MASK, text) if present else text
 
