@@ -11,6 +11,7 @@ from dataclasses import replace
 from threadhand.accounts.accounts import MustConnect
 from threadhand.agent.calls.accounts import connect_card
 from threadhand.agent.calls.authorize import AuthorizedCall, limits_of, result_of
+from threadhand.agent.metering import OverBudget
 from threadhand.agent.processes import with_promise
 from threadhand.agent.progress import Progress
 from threadhand.agent.session import Session
@@ -32,7 +33,7 @@ async def execute(session: Session, call: Call, authorized: AuthorizedCall) -> N
     if must_record_start and not await _start(session, call, authorized):
         return
     session.report(Progress("output", call=call.id))
-    began = time.monotonic()
+    began, reason = time.monotonic(), ""
     try:
         change = call.request.snapshot if _can_change_files(authorized) else ""
         async with session.environment.workspace.tracking(change) if change else nullcontext():
@@ -44,6 +45,8 @@ async def execute(session: Session, call: Call, authorized: AuthorizedCall) -> N
         return
     except ToolError as error:
         output = Output(str(error), failed=True)
+    except OverBudget as over:
+        output, reason = Output(str(over), failed=True), "over budget"
     except Exception as error:
         log.exception("A call of %s failed", call.name)
         output = Output(f"{type(error).__name__}: {error}", failed=True)
@@ -54,7 +57,7 @@ async def execute(session: Session, call: Call, authorized: AuthorizedCall) -> N
     def finish() -> list[Event]:
         # Decided here, because a call that runs beside this one may have brought the same instructions meanwhile.
         unread = [each for each in instructions if each.path not in session.state.instructions_read]
-        return [] if call.result else [_with_instructions(session, finished, unread), *notices]
+        return [] if call.result else [_with_instructions(session, replace(finished, reason=reason), unread), *notices]
 
     await session.journal.record(finish)
 
