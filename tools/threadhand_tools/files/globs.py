@@ -21,6 +21,8 @@ class Glob:
         self.patterns = patterns
         # Most paths fail on their last name, and one expression for all patterns finds that quickly.
         self.may_end_with = re.compile("|".join(translate(each[-1]) for each in patterns if each) or "(?!)").match
+        self._is_by_name = bool(patterns) and all(len(each) == 2 and each[0] == "**" for each in patterns)
+        """As for `*.py`, where the folders on the way do not matter."""
 
     @classmethod
     def parse(cls, glob: str) -> Self:
@@ -38,10 +40,14 @@ class Glob:
         return cls(patterns)
 
     def matches(self, path: Names) -> bool:
+        if self._is_by_name and path:
+            return bool(self.may_end_with(path[-1]))
         return any(_matches(pattern, path) for pattern in self.patterns)
 
     def may_match_below(self, folder: Names) -> bool:
-        return any(min(_positions(pattern, folder), default=len(pattern)) < len(pattern) for pattern in self.patterns)
+        return self._is_by_name or any(
+            min(_positions(pattern, folder), default=len(pattern)) < len(pattern) for pattern in self.patterns
+        )
 
     def spells_out(self, name: str) -> bool:
         return any(name in pattern for pattern in self.patterns)

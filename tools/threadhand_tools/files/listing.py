@@ -4,15 +4,16 @@ import asyncio
 import os
 import stat
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from itertools import islice
+from itertools import filterfalse, islice
 
 from pydantic import Field
 
 from threadhand_tools.arguments import Arguments
 from threadhand_tools.files.globs import Glob, IgnoreFile, Names
 from threadhand_tools.files.guards import checked_path, guard_notes, is_visible, refuse_guarded
-from threadhand_tools.files.safe_paths import SafePath, explained, open_file, open_folder
+from threadhand_tools.files.safe_paths import FOLDER_FLAGS, SafePath, explained, open_file, open_folder
 from threadhand_tools.folders import Folders
 from threadhand_tools.ignored import IGNORED_FOLDERS
 from threadhand_tools.text.encoding import text_of
@@ -36,28 +37,49 @@ def walk(
 ) -> Iterator[tuple[SafePath, os.stat_result]]:
     """The visible entries under `top` that match, sorted, a folder at a time. A link is never followed."""
     waiting, room = [top], MAX_VISITED
-    while waiting:
-        current, inner = waiting.pop(), []
-        below_top = current.parts[len(top.parts) :]
+    with _Siblings() as siblings:
+        while waiting:
+            current, inner = waiting.pop(), []
+            below_top = current.parts[len(top.parts) :]
+            try:
+                with siblings.open(current) as folder, os.scandir(folder) as scan:
+                    entries = list(islice(scan, room + 1))
+                    room -= len(entries)
+                    if room < 0:
+                        raise ToolError(f"{top.shown} holds over {MAX_VISITED:,} entries. Name a folder inside it.")
+                    not_links = filterfalse(os.DirEntry.is_symlink, entries)
+                    inner = sorted(entry.name for entry in filter(os.DirEntry.is_dir, not_links))
+                    for name in sorted(filter(glob.may_end_with, [entry.name for entry in entries])):
+                        place = current.child(name)
+                        if glob.matches((*below_top, name)) and is_visible(folders, place, context):
+                            try:
+                                status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+                            except FileNotFoundError:
+                                continue
+                            yield place, status
+            except OSError:
+                if current is top:
+                    raise
+            promising = [current.child(name) for name in inner if glob.may_match_below((*below_top, name))]
+            waiting += reversed([place for place in promising if is_visible(folders, place, context) and enter(place)])
+
+
+class _Siblings(ExitStack):
+    """Keeps the last folder's parent open, so that most folders take one `open` and not one for each part."""
+
+    _parent: tuple[Names, int] | None = None
+
+    @contextmanager
+    def open(self, place: SafePath) -> Iterator[int]:
+        if not self._parent or self._parent[0] != place.parts[:-1]:
+            self._parent = None
+            self.close()
+            self._parent = (place.parts[:-1], self.enter_context(open_folder(place.parent)))
+        folder = os.open(place.name, FOLDER_FLAGS, dir_fd=self._parent[1])
         try:
-            with open_folder(current) as folder, os.scandir(folder) as scan:
-                entries = list(islice(scan, room + 1))
-                room -= len(entries)
-                if room < 0:
-                    raise ToolError(f"{top.shown} holds over {MAX_VISITED:,} entries. Name a folder inside it.")
-                inner = sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
-                for name in sorted(filter(glob.may_end_with, [entry.name for entry in entries])):
-                    if glob.matches((*below_top, name)) and is_visible(folders, place := current.child(name), context):
-                        try:
-                            status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-                        except FileNotFoundError:
-                            continue
-                        yield place, status
-        except OSError:
-            if current is top:
-                raise
-        promising = [current.child(name) for name in inner if glob.may_match_below((*below_top, name))]
-        waiting += reversed([place for place in promising if is_visible(folders, place, context) and enter(place)])
+            yield folder
+        finally:
+            os.close(folder)
 
 
 class _Skipping:

@@ -11,7 +11,7 @@ import re
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import BinaryIO
 
@@ -36,13 +36,13 @@ class SafePath:
 
     @property
     def absolute(self) -> str:
-        return os.path.join(self.base, *self.parts)
+        return "/".join((self.base.rstrip("/"), *self.parts)) or "/"
 
     @property
     def shown(self) -> str:
         """The path in results, cards and rules: relative to the workspace, or else absolute."""
         path = ("/".join(self.other_copy + self.parts) or ".") if self.in_workspace else self.absolute
-        return os.fsencode(path).decode(errors="replace")
+        return path if path.isascii() else os.fsencode(path).decode(errors="replace")
 
     @property
     def printable(self) -> str:
@@ -55,7 +55,7 @@ class SafePath:
 
     @property
     def parent(self) -> "SafePath":
-        return replace(self, parts=self.parts[:-1])
+        return SafePath(self.base, self.parts[:-1], self.in_workspace, self.other_copy)
 
     def child(self, *names: str) -> "SafePath":
         return SafePath(self.base, self.parts + names, self.in_workspace, self.other_copy)
