@@ -76,15 +76,27 @@ class Changes:
         """What changes from now on is the request's doing."""
         if (change := self.load(name)) and change.is_open:
             return
-        reading, git = await self.look(record)
         if change:
+            reading, _ = await self.look(record)
             await self._note_others(change, reading.tree)
         else:
-            unsaved = [os.fsdecode(path) for path in (*reading.ignored, *reading.skipped)]
-            change = Change(reading.tree, reading.tree, git, git, unsaved, time.time_ns(), upstream=record.upstream)
-            change.history = await history_of(self._copy, reading.tree)
+            change = await self._new_change(record)
         change.is_open = True
         await asyncio.to_thread(self.save, name, change)
+
+    async def _new_change(self, record: Record) -> Change:
+        """Usually no file has changed since the last reading, so the history is read meanwhile."""
+        expected = self._copy.snapshots.last_tree()
+        early = asyncio.ensure_future(history_of(self._copy, expected)) if expected else asyncio.Future()
+        try:
+            reading, git = await self.look(record)
+            unsaved = [os.fsdecode(path) for path in (*reading.ignored, *reading.skipped)]
+            change = Change(reading.tree, reading.tree, git, git, unsaved, time.time_ns(), upstream=record.upstream)
+            change.history = await (early if reading.tree == expected else history_of(self._copy, reading.tree))
+            return change
+        finally:
+            early.cancel()
+            await asyncio.gather(early, return_exceptions=True)
 
     async def end(self, record: Record, name: str, only: Collection[str] = ()) -> Change | None:
         """What changes from now on is somebody else's doing. None if the request has not begun in this copy.

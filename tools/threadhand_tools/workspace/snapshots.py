@@ -26,6 +26,9 @@ class Snapshots:
         with _explained("The workspace could not be read."):
             return await self._worktree.read(commits)
 
+    def last_tree(self) -> str:
+        return self._worktree.last_tree()
+
     async def take_paths(self, paths: Collection[str]) -> str:
         """As `Worktree.read_paths`. After a failure, `take` finds the cause or gets past it."""
         with suppress(Failed):

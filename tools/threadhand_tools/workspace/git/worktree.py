@@ -114,6 +114,11 @@ class Worktree:
         except TooMuchOutput:
             raise self._too_large(f"it has over {self._budget.files:,} new files") from None
 
+    def last_tree(self) -> str:
+        """Empty before the first reading."""
+        head = self._repository.stage_head
+        return self._load(head.read_text()).tree if head.exists() else ""
+
     async def read_paths(self, paths: Collection[str]) -> str:
         """The last reading's tree with these files as they are now, and no look at any other.
 
