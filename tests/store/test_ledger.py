@@ -14,6 +14,8 @@ async def test_filters(store):
     await add(store, ModelNote(""), ledger=[late, call, early])
     assert await lines_of(store) == [early, call, late]
     assert await lines_of(store, since=20, until=30) == [call]
+    assert await lines_of(store, since=20, newest_first=True) == [late, call]
+    assert await lines_of(store, until=30, newest_first=True) == [call, early]
     assert await lines_of(store, person="U2") == await lines_of(store, person="Sam") == [call, late]
     assert await lines_of(store, kinds=["spend"]) == [early, late]
     assert [placed async for placed in store.ledger.lines(tool="run_shell")] == [PlacedLine("s", "slack", "C1", call)]
@@ -24,6 +26,7 @@ async def test_pages_drop_and_repeat_nothing_at_equal_times(store):
     lines[3] = replace(lines[3], arguments="x" * PAGE_BYTES)
     await add(store, ModelNote(""), ledger=lines)
     assert await lines_of(store) == lines
+    assert await lines_of(store, newest_first=True, skip=2) == lines[-3::-1]
 
 
 async def test_spend_is_added_up_by_day_in_a_zone_that_changes_its_clocks(store):

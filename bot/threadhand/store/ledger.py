@@ -90,22 +90,28 @@ class Ledger:
         person: str = "",
         tool: str = "",
         kinds: Collection[str] = (),
+        newest_first: bool = False,
+        skip: int = 0,
     ) -> AsyncIterator[PlacedLine]:
-        """Oldest first, from `since` to just before `until`. `person` is the asker's or decider's id or name.
+        """From `since` to just before `until`. `person` is the asker's or decider's id or name.
 
         No connection is held between pages, so a slow reader holds up nobody.
         """
-        wanted = _filters(until, person)
+        wanted = _filters(None, person)
         if tool:
             wanted.append(ledger.c.tool == tool)
         if kinds:
             wanted.append(ledger.c.kind.in_(kinds))
-        onward = [ledger.c.at >= since]
-        while rows := await self._database.read(partial(_page, [*wanted, *onward])):
+        # Each page replaces the bound on its own side, so that the index is entered there.
+        early, late = [ledger.c.at >= since], _filters(until, "")
+        while rows := await self._database.read(partial(_page, [*wanted, *early, *late], newest_first, skip)):
             for row in rows:
                 yield PlacedLine(row.session, row.platform, row.channel, _line(row))
-            last = rows[-1]
-            onward = [ledger.c.at >= last.at, or_(ledger.c.at > last.at, ledger.c.id > last.id)]
+            last, skip = rows[-1], 0
+            if newest_first:
+                late = [ledger.c.at <= last.at, or_(ledger.c.at < last.at, ledger.c.id < last.id)]
+            else:
+                early = [ledger.c.at >= last.at, or_(ledger.c.at > last.at, ledger.c.id > last.id)]
 
     async def spend_totals(
         self, *, since: float = 0, until: float | None = None, person: str = "", zone: tzinfo = UTC
@@ -149,17 +155,21 @@ def _line(row: Row[*tuple[Any, ...]]) -> LedgerLine:
     return LedgerLine(**{name: value for name, value in values.items() if value is not None})
 
 
-def _page(conditions: list[ColumnElement[bool]], connection: Connection) -> list[Row[*tuple[Any, ...]]]:
+def _page(
+    conditions: list[ColumnElement[bool]], newest_first: bool, skip: int, connection: Connection
+) -> list[Row[*tuple[Any, ...]]]:
     """Looks at sizes first, since one line's arguments can be megabytes."""
     size = func.length(ledger.c.arguments) + func.length(ledger.c.final_arguments)
-    query = select(ledger.c.id, size).where(*conditions).order_by(ledger.c.at, ledger.c.id).limit(PAGE_LINES)
+    order = [column.desc() if newest_first else column.asc() for column in (ledger.c.at, ledger.c.id)]
+    query = select(ledger.c.id, size).where(*conditions).order_by(*order).offset(skip).limit(PAGE_LINES)
     ids, taken = [], 0
     for id, length in connection.execute(query).all():
         ids.append(id)
         taken += length
         if taken >= PAGE_BYTES:
             break
-    return list(connection.execute(_LINES.where(ledger.c.id.in_(ids))))
+    rows = list(connection.execute(_LINES.where(ledger.c.id.in_(ids))))
+    return rows[::-1] if newest_first else rows
 
 
 def _end_of(day: date, zone: tzinfo) -> float:

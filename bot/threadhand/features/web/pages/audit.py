@@ -1,7 +1,6 @@
 """Every call, decision and act of administration: a person's own, or for an admin everybody's."""
 
 import time
-from collections import deque
 from collections.abc import AsyncIterator, Collection
 from dataclasses import replace
 from typing import Any
@@ -19,7 +18,6 @@ from threadhand.views.text import cut
 from threadhand_tools.text.secrets import mask
 
 PAGE = 100
-FIRST_WINDOW_SECONDS = 3_600
 SHOWN_CHARACTERS = 2_000
 WITHHELD = "(in a thread that you cannot see)"
 _CONTENTS = (
@@ -58,17 +56,13 @@ async def page(viewer: Viewer, request: web.Request) -> web.Response:
     conditions = {"person": wanted.person, "tool": request.query.get("tool", "").strip(), "kinds": _kinds(request)}
     # Later pages keep the first one's moment, so that new lines do not shift them.
     moment = number_in(request, "at") or int(time.time()) + 1
-    until, window, skip = min(wanted.period.until or moment, moment), FIRST_WINDOW_SECONDS, start
+    period = {"since": wanted.period.since, "until": min(wanted.period.until or moment, moment)}
     found: list[PlacedLine] = []
-    # The ledger is read oldest first, so the newest lines are found in ever longer windows.
-    while len(found) <= PAGE and until > wanted.period.since:
-        since = max(wanted.period.since, until - window)
-        newest: deque[PlacedLine] = deque(maxlen=skip + PAGE + 1)
-        async for placed in source.lines(since=since, until=until, **conditions):
-            text = cut(placed.line.final_arguments or placed.line.arguments, SHOWN_CHARACTERS)
-            newest.append(replace(placed, line=replace(placed.line, arguments=text, final_arguments="")))
-        found += list(reversed(newest))[skip:]
-        until, window, skip = since, window * 4, max(0, skip - len(newest))
+    async for placed in source.lines(newest_first=True, skip=start, **period, **conditions):
+        text = cut(placed.line.final_arguments or placed.line.arguments, SHOWN_CHARACTERS)
+        found.append(replace(placed, line=replace(placed.line, arguments=text, final_arguments="")))
+        if len(found) > PAGE:
+            break
     older = request.rel_url.update_query(start=start + PAGE, at=moment) if len(found) > PAGE else ""
     return await rendering.page(
         viewer,
