@@ -1,15 +1,16 @@
-"""`python -m tests.bench [PART...]`. docs/performance.md describes each part."""
+"""`python -m tests.bench [PART...]`. README.md describes each part."""
 
 import argparse
 import asyncio
 import os
-import platform
 import sys
 import time
 import traceback
+from pathlib import Path
 
 from tests.bench import (
     aging,
+    coding,
     documents,
     growth,
     lineup,
@@ -17,6 +18,7 @@ from tests.bench import (
     network,
     pace,
     processes,
+    records,
     schedules,
     search,
     speed,
@@ -27,13 +29,17 @@ from tests.bench import (
     workspaces,
 )
 from tests.bench.report import Report, Target
+from tests.bench.results import Results
 from tests.bench.sizes import FULL, SMALL
 
+RESULTS = Path(__file__).with_name("results.md")
 BESIDE_PEERS = (speed.rounds, speed.sessions)
 ALONE = (
     speed.commands,
     growth.latency,
     workspaces.workspaces,
+    coding.coding,
+    records.records,
     network.network,
     growth.idle,
     growth.soak,
@@ -56,6 +62,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description="Exits with 1 if a target is missed.")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
     parser.add_argument("--small", action="store_true", help="try the parts at sizes that prove nothing")
+    parser.add_argument("--no-save", action="store_true", help=f"leave {RESULTS.name} as it is, as --small does")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.parts if name not in PARTS]:
         parser.error(f"there is no part {unknown[0]}. Choose from: {', '.join(PARTS)}")
@@ -65,8 +72,8 @@ def main():
     if any(part in BESIDE_PEERS for part in parts):
         lineup.install_peers()
 
-    print(f"Measured on {machine.description()} with Python {platform.python_version()}.", flush=True)
-    targets = []
+    results, targets = Results(RESULTS, list(PARTS)), []
+    print(f"Measuring on {machine.description()}.", flush=True)
     for part in parts:
         began = time.monotonic()
         try:
@@ -76,8 +83,14 @@ def main():
             traceback.print_exc()
             report = Report([Target("The part runs to its end", type(error).__name__, met=False)])
         targets += report.targets
-        print(f"\n## {part.__doc__} (`{part.__name__}`)\n\n{report.markdown()}\n", flush=True)
-        print(f"Took {time.monotonic() - began:.0f} s, at a load average of {os.getloadavg()[0]:.1f}.", file=sys.stderr)
+        section = (
+            f"## {part.__doc__} (`{part.__name__}`)\n\n{report.markdown()}\n\n"
+            f"Took {time.monotonic() - began:.0f} s on {machine.description()}, "
+            f"at a load average of {os.getloadavg()[0]:.1f}.\n"
+        )
+        print(f"\n{section}", flush=True)
+        if not (arguments.small or arguments.no_save):
+            results.save(part.__name__, section)
     met = sum(target.met for target in targets)
     print(f"{met} of {len(targets)} targets met.")
     return met < len(targets)

@@ -2,9 +2,11 @@
 
 import asyncio
 import re
+import subprocess
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 from tests.bench.report import Report
 from tests.bench.sizes import FULL
@@ -13,6 +15,7 @@ from tests.tools.files.conftest import Desk
 from threadhand_tools.documents.document import Source, open_document
 
 LATER_PAGES = 5
+GLOBS = 7
 
 
 async def documents(sizes):
@@ -33,7 +36,9 @@ async def documents(sizes):
             report.under_ms(f"A later page of it (the slowest of the next {later}, read at once)", max(others), 300)
         delay = await _delay_beside_long_conversions(items)
         report.under_ms(f"What four lists of {items:,} items add to another thread's small page", delay, 1_000)
-        report.under_ms(f"A glob among {files:,} files", await _glob_time(desk, files), 200)
+        ratio, with_glob = await _glob_against_ripgrep(desk, files)
+        claim = f"A glob among {files:,} files: at most 1.5 times `rg --files` ({with_glob:.1f}× if that has the glob)"
+        report.at_most(claim, ratio, 1.5, "×")
     return report
 
 
@@ -84,11 +89,17 @@ async def _delay_beside_long_conversions(items):
     return max(0, beside - alone)
 
 
-async def _glob_time(desk, files):
+async def _glob_against_ripgrep(desk, files):
     for number in range(files):
         desk.put(f"src/{number // 1_000}/{number // 50}/file{number}.{'rs' if number % 200 == 0 else 'txt'}", "")
-    began = time.perf_counter()
-    listing = await desk.text("list_directory", glob="*.rs")
-    seconds = time.perf_counter() - began
-    assert len(listing.splitlines()) == files // 200
-    return seconds
+    ours, all_files, matching = [], [], []
+    for _ in range(GLOBS):
+        began = time.perf_counter()
+        listing = await desk.text("list_directory", glob="*.rs")
+        ours.append(time.perf_counter() - began)
+        for times, options in ((all_files, ()), (matching, ("--glob=*.rs",))):
+            began = time.perf_counter()
+            found = subprocess.check_output(["rg", "--no-config", "--files", *options], cwd=desk.root)
+            times.append(time.perf_counter() - began)
+        assert len(listing.splitlines()) == len(found.splitlines()) == files // 200
+    return median(ours) / median(all_files), median(ours) / median(matching)

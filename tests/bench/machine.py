@@ -1,6 +1,7 @@
 """What the benchmark reads from Linux, and what it gives to the processes that it starts."""
 
 import os
+import platform
 import re
 from pathlib import Path
 
@@ -23,7 +24,8 @@ def bytes_under(folder):
 
 def description():
     named = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return f"{len(os.sched_getaffinity(0))} cores" + (f" ({named[1]})" if named else "")
+    cores = f"{len(os.sched_getaffinity(0))} cores" + (f" ({named[1]})" if named else "")
+    return f"{cores} with Python {platform.python_version()}"
 
 
 def bare_environment(scratch):

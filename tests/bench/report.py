@@ -1,6 +1,8 @@
-"""Figures and targets, printed as the Markdown of docs/performance.md."""
+"""Figures and targets, and their tables in Markdown."""
 
 from dataclasses import dataclass, field
+
+MET, MISSED = "met", "**missed**"
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Report:
         self.targets.append(Target(f"{claim}: under {limit} ms", f"{seconds * 1000:.0f} ms", seconds * 1000 < limit))
 
     def markdown(self):
-        verdicts = [(each.claim, each.measured, "met" if each.met else "**missed**") for each in self.targets]
+        verdicts = [(each.claim, each.measured, MET if each.met else MISSED) for each in self.targets]
         tables = [self.table, verdicts and [("Target", "Measured", "Result"), *verdicts]]
         return "\n\n".join(_table(*rows) for rows in tables if rows)
 

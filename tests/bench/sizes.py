@@ -21,6 +21,9 @@ class Sizes:
     """One whole turn of the progress edits of 300 threads."""
     diff_bytes: int = 9_900_000
     """Just inside the default `max_edit_mb`."""
+    project_files: int = 1_000
+    home_threads: int = 300
+    """These two are the usual sizes, which are then taken ten times."""
     runs: int = 20
     run_seconds: float = 30
 
@@ -41,6 +44,8 @@ SMALL = Sizes(
     waiting_threads=3,
     waiting_seconds=0.5,
     diff_bytes=50_000,
+    project_files=50,
+    home_threads=9,
     runs=2,
     run_seconds=1,
 )

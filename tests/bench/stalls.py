@@ -1,30 +1,35 @@
 """How long one thread's large input can hold up all the others."""
 
 import asyncio
+import json
 import time
 from collections import defaultdict
 
+import aiohttp
+
 from tests.bench.report import Report
+from tests.bench.scaling import code, prose
 from tests.bench.served import served
 from tests.standins.model import Raw, Reply, call
+from tests.stories.unattended import Webhook, schedule
+from tests.web.conftest import Site
 
 TINY_BLOCKS = "# a\n\n- b\n\n> c\n\n"
+SPARSE_TABLE = f"{'|a' * 20}\n{'|-' * 20}\n" + "|x\n" * 90 + "\n"
+SLOW_TO_COLOUR = "```js\n" + "/*\n" * 19_000 + "```"
 COMMAND_BYTES = 19_000
 
 
 async def stalls(sizes):
     """The event loop's longest stall"""
-    cases = {
-        "an ordinary request": _ordinary,
-        "a 10 MB diff on a card": lambda team, place: _large_diff(team, place, sizes.diff_bytes),
-        "a 100 KB answer of tiny blocks": lambda team, place: _tiny_blocks(team, place, 100_000),
-        "a 59 KB one, the longest that is split": lambda team, place: _tiny_blocks(team, place, 59_000),
-        "a 19 KB command": _long_command,
-    }
     report = Report()
     for platform in sizes.platforms:
         longest = defaultdict(list)
-        async with served(platform, "watched") as team:
+        async with (
+            served(platform, "watched") as team,
+            aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as http,
+        ):
+            cases = _cases(sizes, Site(team, http), Webhook(team, match=".*failed.*"))
             places = [team.chat.channel(f"room{number}") for number in range(len(cases) * sizes.repeats)]
             await team.start()
             for name, case in [*cases.items()] * sizes.repeats:
@@ -35,6 +40,22 @@ async def stalls(sizes):
         for name, seconds in longest.items():
             report.under_ms(f"{platform}, {name}", max(seconds), 100)
     return report
+
+
+def _cases(sizes, site, webhook):
+    return {
+        "an ordinary request": _ordinary,
+        "a message of 99,000 characters": _long_message,
+        "a 10 MB diff on a card": lambda team, place: _large_diff(team, place, sizes.diff_bytes),
+        "a call with 1 MB of JSON": _large_call,
+        "a 100 KB answer of tiny blocks": lambda team, place: _answer(team, place, TINY_BLOCKS, 100_000),
+        "a 59 KB one, the longest that is split": lambda team, place: _answer(team, place, TINY_BLOCKS, 59_000),
+        "a 59 KB one of wide tables with short rows": lambda team, place: _answer(team, place, SPARSE_TABLE, 59_000),
+        "the page of 57 KB of code that is slow to colour": lambda team, place: _slow_page(team, place, site),
+        "a 19 KB command": _long_command,
+        "a 400 KB cron line": _long_cron,
+        "a 900 KB webhook that `.*failed.*` does not match": lambda team, place: _large_webhook(webhook),
+    }
 
 
 async def _approved(team, place, reply):
@@ -65,13 +86,45 @@ async def _large_diff(team, place, size):
     assert "old" not in file.read_text()
 
 
-async def _tiny_blocks(team, place, size):
-    text = TINY_BLOCKS * (size // len(TINY_BLOCKS))
+async def _long_message(team, place):
+    text = " ".join(map(prose, range(1_000)))[:99_000]
+    await team.turn(text, "I have read it.", place=place)
+    assert len(team.prompt) > 90_000
+
+
+async def _large_call(team, place):
+    text = "".join(map(code, range(400)))[:1_000_000]
+    team.model.script(Reply(calls=[call("write_file", path="large.py", content=text)]), "Left.")
+    thread = await team.ask("Write it.", place)
+    await team.card(thread)
+    assert len(await team.file(thread, ".diff")) > len(text)
+    await team.chat.click(team.dana, await team.card(thread), "Approve")
+    await team.settled(thread)
+
+
+async def _answer(team, place, block, size):
+    text = block * (size // len(block))
     deltas = [{"content": text[at : at + 100]} for at in range(0, len(text), 100)]
     chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
     team.model.script(Raw([*chunks, {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]}]))
     thread = await team.ask("Tell me at length.", place)
     assert (await team.file(thread, "answer.md")).decode().strip() == text.strip()
+    return thread
+
+
+async def _slow_page(team, place, site):
+    thread = await _answer(team, place, SLOW_TO_COLOUR, len(SLOW_TO_COLOUR))
+    assert (await (await site.client()).text(site.path(thread))).count("/*") >= SLOW_TO_COLOUR.count("/*")
+
+
+async def _long_cron(team, place):
+    await team.turn("Schedule it.", schedule(cron=f"0 {'9,' * 200_000}9 * * *", prompt="Report."), "No.", place=place)
+    assert "A cron line has at most" in team.results[-1]
+
+
+async def _large_webhook(webhook):
+    await webhook.listening()
+    assert await webhook.send(json.dumps([{"step": number, "state": "passed"} for number in range(26_000)])) == 200
 
 
 async def _long_command(team, place):

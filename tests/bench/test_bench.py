@@ -4,19 +4,24 @@ import pytest
 
 from tests.bench import (
     aging,
+    coding,
     documents,
     growth,
     network,
     pace,
     processes,
+    records,
     schedules,
     search,
     speed,
     stalls,
     usage,
+    watching,
     web,
     workspaces,
 )
+from tests.bench.report import Report
+from tests.bench.results import Results
 from tests.bench.sizes import SMALL
 
 pytestmark = pytest.mark.needs("bwrap", "git", "rg")
@@ -44,7 +49,10 @@ async def test_threadhand_reads_every_file_without_its_peers(part):
         (search.search, 4),
         (documents.documents, 6),
         (schedules.schedules, 2),
-        (stalls.stalls, 5),
+        (stalls.stalls, 11),
+        pytest.param(coding.coding, 2, marks=pytest.mark.slow),
+        pytest.param(records.records, 2, marks=pytest.mark.slow),
+        (watching.watching, 1),
         (pace.pace, 4),
         (processes.processes, 3),
     ],
@@ -53,3 +61,13 @@ async def test_a_part_measures_each_of_its_targets(part, targets):
     report = await part(SMALL)
     assert len(report.targets) == targets
     assert all(target.claim in report.markdown() for target in report.targets)
+
+
+def test_a_part_that_is_run_again_replaces_only_its_own_results(tmp_path):
+    results = Results(path := tmp_path / "results.md", ["first", "second"])
+    for part, seconds in (("second", 0.002), ("first", 0.5), ("first", 0.001), ("second", 0.3)):
+        (report := Report()).under_ms(part, seconds, 100)
+        results.save(part, f"## A title (`{part}`)\n\n{report.markdown()}\n\nTook a while.\n")
+    text = path.read_text()
+    assert "1 of 2 targets are met" in text and "500 ms" not in text and "| 2 ms" not in text
+    assert text.index("| 1 ms | met") < text.index("| 300 ms | **missed**")

@@ -3,7 +3,10 @@
 import asyncio
 import sys
 import time
+from dataclasses import replace
 
+from threadhand.adapters.slack.platform import SlackPlatform
+from threadhand.chat.platform import Rate
 from threadhand.serving.gateway import serve
 from threadhand.settings.loading import load_settings
 
@@ -25,5 +28,7 @@ async def main(record):
 
 
 if __name__ == "__main__":
+    # A step's time should be the bot's own, and not a wait for Slack's next slot.
+    SlackPlatform.limits = replace(SlackPlatform.limits, posts=Rate(1_000, 1), edits=Rate(1_000, 1))
     with open(sys.argv[1], "w") as file:
         asyncio.run(main(file))

@@ -7,6 +7,7 @@ import tempfile
 import time
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import aiohttp
 import psutil
@@ -16,7 +17,9 @@ from tests.bench.report import Report
 from tests.bench.sizes import FULL
 from tests.stories.bots import Process
 from tests.web.browser import connected, running_chromium, sees, send
+from tests.web.conftest import Client
 from threadhand.cli.web import free_port
+from threadhand.features.web.live import MAX_PAGES
 from threadhand.features.web.platform import OPERATOR, WEB, channel_of
 from threadhand.features.web.store import SignIn, SignIns
 from threadhand.session import events as ev
@@ -39,7 +42,7 @@ NOTE_ARRIVALS = """() => {
 
 async def console(sizes):
     """The web console"""
-    calls, files, pages, seconds = (1_000, 200, 200, 26) if sizes is FULL else (100, 5, 3, 0.5)
+    calls, files, people, seconds = (1_000, 200, 10, 26) if sizes is FULL else (100, 5, 1, 0.5)
     report, model, port = Report(), _Model(), free_port()
     origin = f"http://localhost:{port}"
     async with AsyncExitStack() as stack:
@@ -47,7 +50,7 @@ async def console(sizes):
         model_port = await stack.enter_async_context(
             http_server([web.post("/v1/chat/completions", model.answer)], "127.0.0.1", 0)
         )
-        long, large, link = await _fill(home, calls, files)
+        long, large, link, others = await _fill(home, calls, files, people)
         settings = f'web_port = {port}\nmodel = "bench"\nbase_url = "http://127.0.0.1:{model_port}/v1"\n'
         (home / "config.toml").write_text(settings)
         bot = Process(home, command="web")
@@ -78,13 +81,15 @@ async def console(sizes):
         await send(page, "count")
         report.under_ms("A token reaches the page (median of 20)", await _token_delay(page, model), 100)
 
-        (cookie,) = await page.context.cookies()
-        headers = {"Cookie": f"{cookie['name']}={cookie['value']}"}
-        http = aiohttp.ClientSession(headers=headers, connector=aiohttp.TCPConnector(limit=0))
+        http = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar(), connector=aiohttp.TCPConnector(limit=0))
         await stack.enter_async_context(http)
-        for _ in range(pages):
-            stream = await stack.enter_async_context(http.get(f"{page.url}/events"))
-            await stream.content.readuntil(b"event: items")
+        for path, secret in others:
+            client = Client(http, SimpleNamespace(origin=origin, port=port))
+            await client.sign_in(f"#{secret}")
+            for _ in range(MAX_PAGES):
+                stream = await stack.enter_async_context(client.open(f"{path}/events"))
+                await stream.content.readuntil(b"event: items")
+        pages = people * MAX_PAGES
         process = psutil.Process(bot.process.pid)
         before = sum(process.cpu_times()[:2])
         await asyncio.sleep(seconds)
@@ -142,16 +147,19 @@ async def _token_delay(page, model):
     return statistics.median(delays)
 
 
-async def _fill(home, calls, files):
-    """Returns the paths of a long thread and of a large card, and a link's secret."""
+async def _fill(home, calls, files, people):
+    """Returns the paths of a long thread and a large card, a link's secret, and a path and a secret for each person."""
     store = await open_store(home, None)
 
-    async def begin(name):
-        thread = Thread(WEB, channel_of(OPERATOR, PERSON.id), name)
-        await store.sessions.create(thread.session, thread, PERSON)
+    async def begin(name, person=PERSON):
+        thread = Thread(WEB, channel_of(OPERATOR, person.id), name)
+        await store.sessions.create(thread.session, thread, person)
         journal = await Journals(store.log).open(thread.session)
-        await journal.append(ev.Said(PERSON, name))
+        await journal.append(ev.Said(person, name))
         return journal
+
+    async def link_for(person):
+        return await SignIns(store.database).new_link(SignIn(OPERATOR, person, "/"))
 
     long = await begin("long")
     for number in range(calls):
@@ -168,9 +176,14 @@ async def _fill(home, calls, files):
     preview = Preview(f"{files} files", body, "diff", changes=tuple(FileChange(name, 15, 15) for name in names))
     await large.append(ev.Replied(1, "bench", "", (ToolCall("", "publish", "{}"),)))
     await large.append(ev.Asked("2.0", "approval", {}, preview))
-    for journal in (long, large):
+    journals, others = [long, large], []
+    for person in (ev.Person(f"other{number}", "other") for number in range(people)):
+        journals.append(short := await begin("short", person))
+        await short.append(ev.Replied(1, "bench", "Hello."), ev.Ended("answered"))
+        others.append((f"/threads/{short.session}", await link_for(person)))
+    for journal in journals:
         await journal.rest(journal.state.seq, [])
         await store.sessions.mark_delivered(journal.session, journal.state.seq)
-    link = await SignIns(store.database).new_link(SignIn(OPERATOR, PERSON, "/"))
+    link = await link_for(PERSON)
     await store.close()
-    return f"/threads/{long.session}", f"/threads/{large.session}/cards/3", link
+    return f"/threads/{long.session}", f"/threads/{large.session}/cards/3", link, others
