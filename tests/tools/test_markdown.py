@@ -10,9 +10,9 @@ from threadhand.adapters.terminal.markdown import drawn
 from threadhand.features.web.markup import markdown
 from threadhand.views.blocks import Markdown
 from threadhand.views.splitting import split_markdown
-from threadhand_tools.markdown import bounded_tables, most_tokens
+from threadhand_tools.markdown import MAX_FILLED_CELLS, bounded_tables
 
-SPARSE = f"{'|a' * 50}\n{'|-' * 50}\n" + "x\n" * 200 + "last\n"
+SPARSE = f"{'|a' * 50}\n{'|-' * 50}\n" + "x\n" * 400 + "last\n"
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,7 @@ SPARSE = f"{'|a' * 50}\n{'|-' * 50}\n" + "x\n" * 200 + "last\n"
         markdown,
         lambda text: render([Markdown(text)], str),
         lambda text: drawn(Console(), text),
-        lambda text: split_markdown(text, lambda piece: len(piece) < 400),
+        lambda text: split_markdown(text, lambda piece: len(piece) < 600),
     ],
     ids=["console", "discord", "terminal", "splitting"],
 )
@@ -29,12 +29,12 @@ def test_short_rows_under_a_wide_header_do_not_multiply(read, monkeypatch):
     made, push = [], StateBlock.push
     monkeypatch.setattr(StateBlock, "push", lambda state, *details: made.append(details) or push(state, *details))
     read(SPARSE)
-    assert 150 < len(made) < 1.1 * most_tokens(SPARSE)
+    assert 150 < len(made) < 3.5 * MAX_FILLED_CELLS
 
 
 def test_the_other_rows_stay_as_text():
     page = MarkdownIt("commonmark").use(bounded_tables).render(SPARSE)
-    assert page.count("x") == 200 and page.endswith("last</p>\n")
+    assert page.count("x") == 400 and page.endswith("last</p>\n")
 
 
 @pytest.mark.parametrize("row", ["|1|2|3|4|5|6|7|8", "|Name| | | | | | | |", "| A heading between rows |"])
