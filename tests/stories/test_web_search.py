@@ -107,6 +107,18 @@ async def test_searches_use_up_the_budget(team):
     assert len(team.model.requests) == 2
 
 
+async def test_the_audit_says_that_a_search_was_over_budget(team):
+    await start(team, price={"input": 1, "output": 1}, thread_budget=0.01)
+    team.model.script(Reply(calls=[call("web_search", query="tide")], input_tokens=100_000))
+    await team.sees(await team.ask("tide?"), "has spent")
+
+    async def says_why(store):
+        lines = store.ledger.lines(tool="web_search", kinds=["call"])
+        return [(placed.line.outcome, placed.line.detail) async for placed in lines] == [("failed", "over budget")]
+
+    await team.stored(says_why)
+
+
 @pytest.mark.parametrize(
     ("reply", "told"),
     [

@@ -4,7 +4,7 @@ the query, so each search is a model call of its own, which holds nothing but th
 from collections.abc import Sequence
 from functools import partial
 
-from threadhand.agent.metering import OverBudget, call_model
+from threadhand.agent.metering import call_model
 from threadhand.agent.model import Completion, Model, ModelError, Prompt
 from threadhand.agent.session import Session
 from threadhand.errors import UsageProblem
@@ -69,7 +69,7 @@ async def _plan(session: Session, model: Model, given: SearchArguments, context:
         prompt, payer = Prompt(INSTRUCTIONS, (), [UserMessage(query)]), call.request.asker
         try:
             reply = await call_model(session, model, prompt, lambda _: None, payer)
-        except (OverBudget, ModelError) as problem:
+        except ModelError as problem:
             raise ToolError(f"The search failed. {problem}") from None
         await session.journal.append(Spent(reply.model, reply.usage, payer))
         return Output(_quoted(reply, context))
