@@ -7,7 +7,7 @@ from html import unescape
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from threadhand_tools.markdown import bounded_tables, most_tokens
+from threadhand_tools.markdown import bounded_tables, has_cut_table
 
 ZERO_WIDTH_SPACE = "\u200b"
 
@@ -103,10 +103,11 @@ def _without_quick_actions(text: str) -> str:
 
 def _is_inert(text: str) -> bool:
     """Reads the text as a forge would."""
-    blocks = MarkdownIt("commonmark").use(bounded_tables).parse(f"{text}\n\n{_END}")
+    env: dict[str, object] = {}
+    blocks = MarkdownIt("commonmark").use(bounded_tables).parse(f"{text}\n\n{_END}", env)
     tokens = [*blocks, *(child for block in blocks for child in block.children or ())]
     # A forge would read on in a table that was ended early here.
-    if not 2 <= len(blocks) <= most_tokens(text) or blocks[-2].content != _END:
+    if has_cut_table(env) or len(blocks) < 2 or blocks[-2].content != _END:
         return False
     return not any(
         token.type in ("html_block", "html_inline", "image")
