@@ -208,6 +208,34 @@ async def test_a_sign_in_that_is_refused_late_or_from_another_issuer_connects_no
     assert await accounts.of(DANA.id) == []
 
 
+async def test_the_bot_registers_anew_only_after_a_sign_in_that_got_nowhere(accounts, provider, oidc):
+    async def begin():
+        begun = await SignIns(accounts).begin(DANA, "slack", provider, REDIRECT)
+        return begun.row, URL(begun.link).query["client_id"]
+
+    (_, first), (row, second) = await begin(), await begin()
+    await accounts.rows.put_sign_in(replace(row, expires=row.expires - 120))
+    assert first == second != (await begin())[1]
+
+
+async def test_a_client_that_the_operator_registered_uses_its_current_secret(accounts, notes, oidc):
+    wanted = {"redirect_uris": [REDIRECT], "grant_types": ["authorization_code", "refresh_token"]}
+    async with httpx.AsyncClient() as http:
+        client = (await http.post(f"{oidc.url}/reg", json=wanted)).json()
+
+    def configured(secret):
+        add_server(accounts.settings().home, notes, oauth={"client_id": client["client_id"], "client_secret": secret})
+        return accounts.providers()["notes"]
+
+    provider, sign_ins = configured(client["client_secret"]), SignIns(accounts)
+    begun = await sign_ins.begin(DANA, "slack", provider, REDIRECT)
+    await sign_ins.finish(DANA, answer_in(await oidc.consent(begun.link, "dana")))
+    old = await accounts.token(DANA.id, provider)
+    with pytest.raises(Problem, match="operator must correct"):
+        await accounts.token(DANA.id, configured("mistyped"), refused=old)
+    assert await accounts.token(DANA.id, configured(client["client_secret"]), refused=old) != old
+
+
 async def test_a_discovered_address_is_checked_as_the_proxy_would(accounts, provider, notes, oidc):
     notes.issuer = oidc.url.replace("127.0.0.1", "localhost")
     with pytest.raises(Problem, match=r"the bot's own machine.*private_networks"):

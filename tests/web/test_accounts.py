@@ -1,36 +1,38 @@
 """The page of a person's accounts, and the callback."""
 
-import html
-import json
-import re
-
+import pytest
+from playwright.async_api import expect
 from yarl import URL
 
 from tests.accounts.conftest import notes, oidc
 from tests.accounts.people import begin, link_in, logins_of, paste
+from tests.web.browser import press
 
 __all__ = ["notes", "oidc"]
 
 
-async def press(client, answer, label):
-    action = re.search(rf'value="([^"]+)"[^>]*>{label}<', json.loads(answer.content_text)["html"])[1]
-    return await client.post("/act", action=action)
-
-
-async def test_a_person_connects_and_disconnects_in_the_console(site, team, oidc, notes):
+@pytest.mark.needs("chromium")
+async def test_a_person_connects_and_disconnects_in_a_browser(site, team, browser, notes):
     await team.start()
-    dana, sam = await site.client(), await site.client(team.sam)
-    assert 'value="connect notes"' in await dana.text("/accounts")
-    begun = await press(dana, await dana.post("/command", place="web", command="connect notes"), "Sign in")
-    link = html.unescape(re.search(r'href="([^"]+)"', json.loads(begun.content_text)["html"])[1])
-    address = await oidc.consent(link, "dana")
-    assert address.startswith(f"{site.origin}/callback?")
-    from_provider = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}
-    assert "Connected notes as dana@" in (await dana.get(URL(address).raw_path_qs, from_provider)).content_text
+    page = await browser.signed_in(await site.link())
+    await page.get_by_role("link", name="Accounts").click()
+    await press(page, "Connect")
+    await press(page, "Sign in")
+    await page.get_by_role("link", name="Sign in to notes").click()
+    await page.locator("[name=login]").fill("dana")
+    await page.locator("[name=password]").fill("any")
+    await press(page, "Sign-in")
+    await press(page, "Continue")
+    await expect(page.get_by_text("Connected notes as dana@example.com")).to_be_visible()
     await team.sees(team.chat.direct(team.dana), "Connected notes as dana@")
-    assert "connected as dana@example.com" in await dana.text("/accounts")
-    assert "dana@" not in await sam.text("/accounts")
-    assert "revoked" in (await dana.post("/command", place="web", command="disconnect notes")).content_text
+
+    await page.get_by_role("link", name="Your accounts").click()
+    await expect(page.get_by_text("connected as dana@example.com")).to_be_visible()
+    assert "dana@" not in await (await site.client(team.sam)).text("/accounts")
+    await press(page, "Disconnect")
+    await press(page.get_by_role("dialog"), "Disconnect")
+    await expect(page.get_by_text("and revoked its tokens")).to_be_visible()
+    await expect(page.get_by_text("not connected")).to_be_attached()
 
 
 async def test_the_callback_connects_only_for_who_began_the_sign_in(site, team, oidc, notes):
