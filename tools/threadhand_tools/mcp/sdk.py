@@ -204,6 +204,8 @@ def explain(error: BaseException, entry: ServerEntry) -> str:
         case TimeoutError():
             return f'No answer in {entry.startup_timeout:g} s. Check that it speaks MCP, or raise "startup_timeout".'
         case httpx.HTTPStatusError(response=response) if response.status_code in (401, 403):
+            if entry.identity == "personal":
+                return f"{host} no longer takes this person's token (HTTP {response.status_code})."
             return (
                 f"{host} refused the credentials (HTTP {response.status_code}). "
                 f"Check the key in mcp.json or, for OAuth, run `threadhand mcp login {entry.name}`."
