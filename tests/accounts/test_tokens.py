@@ -208,6 +208,23 @@ async def test_a_sign_in_that_is_refused_late_or_from_another_issuer_connects_no
     assert await accounts.of(DANA.id) == []
 
 
+@pytest.mark.parametrize("oidc", [{"refuse_redirects": True}], indirect=True)
+async def test_a_forwarded_device_code_binds_nothing_against_the_operators_list(accounts, provider, oidc, monkeypatch):
+    monkeypatch.setattr("threadhand.accounts.sign_ins.POLL_SECONDS", 1)
+    listed = replace(provider, logins={DANA.id: "@Dana@example.com"})
+    monkeypatch.setattr(accounts, "provider_with", lambda key: listed)
+
+    async def enter_code(person, login):
+        begun = await SignIns(accounts).begin(person, "slack", listed, REDIRECT)
+        await oidc.consent(begun.link, login, user_code=begun.user_code)
+        return await SignIns(accounts).poll(begun.row)
+
+    for person, login in ((DANA, "sam"), (SAM, "dana")):
+        with pytest.raises(Refusal, match="do not list as your"):
+            await enter_code(person, login)
+    assert (await enter_code(DANA, "dana")).identity.login == "dana@example.com"
+
+
 async def test_the_bot_registers_anew_only_after_a_sign_in_that_got_nowhere(accounts, provider, oidc):
     async def begin():
         begun = await SignIns(accounts).begin(DANA, "slack", provider, REDIRECT)

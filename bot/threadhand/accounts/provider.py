@@ -45,6 +45,8 @@ class Provider:
     """Given a token or a key. Raises `Problem` to refuse it."""
     revoke: Callable[[str], Awaitable[None]] | None = None
     """Given an access token, for a provider that does not follow RFC 7009."""
+    logins: Mapping[str, str] = field(default_factory=dict)
+    """The operator's list of people's logins, by their id. A device code must not bind an account against it."""
     is_open_to: Callable[[Readers], bool] = lambda readers: not readers.has_outsiders
     """Whether `connect` names it to somebody who has no account there yet."""
 

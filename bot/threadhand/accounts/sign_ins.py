@@ -184,6 +184,11 @@ class SignIns:
             identity = await provider.identify(tokens.access) if provider.identify else _claimed(tokens)
         except (Problem, ToolError) as problem:
             raise Refusal(mask(str(problem), tokens.secrets)) from None
+        if tokens.client and not tokens.client.endpoints.authorize and _is_against_list(provider, person, identity):
+            raise Refusal(
+                f"The code was entered as {identity.login}, which the bot's settings do not list as your "
+                f"{provider.name} account. Nothing was connected."
+            )
         return await self._accounts.save(person, platform, provider, tokens, identity)
 
     async def _open(self, row: SignInRow) -> tuple[Provider, _Pending]:
@@ -232,6 +237,11 @@ class SignIns:
         given = provider.endpoints
         more = (given.token, given.authorize, given.device, given.revoke) if given else ()
         return Http(self._accounts.settings(), (provider.url, *filter(None, more)))
+
+
+def _is_against_list(provider: Provider, person: Person, identity: Identity) -> bool:
+    owners = {id for id, login in provider.logins.items() if login.lstrip("@").lower() == identity.login.lower()}
+    return person.id not in owners and (bool(owners) or person.id in provider.logins)
 
 
 def _claimed(tokens: Tokens) -> Identity:
