@@ -20,8 +20,8 @@ GLOBS = 7
 
 async def documents(sizes):
     """Documents and file search"""
-    pages, rows, items, files = (500, 100_000, 50_000, 50_000) if sizes is FULL else (30, 2_000, 50, 200)
-    later = LATER_PAGES if sizes is FULL else 1
+    pages, rows, items, files = (500, 100_000, 50_000, 50_000) if sizes == FULL else (30, 2_000, 50, 200)
+    later = LATER_PAGES if sizes == FULL else 1
     report = Report()
     with tempfile.TemporaryDirectory() as folder:
         desk = Desk(Path(folder))

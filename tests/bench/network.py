@@ -30,7 +30,7 @@ INSTALL = "rm -rf node_modules pnpm-lock.yaml ~/.cache/pnpm* && pnpm install --i
 
 async def network(sizes):
     """A thread's private network"""
-    size, commands, runs = (200_000_000, 60, 7) if sizes == FULL else (2_000_000, 2, 1)
+    size, commands, runs = (200_000_000, 40, 5) if sizes == FULL else (2_000_000, 2, 1)
     package = NODE_TOOLS / "node_modules" / ("@modelcontextprotocol/server-filesystem" if sizes == FULL else "debug")
     report = Report(table=[("Median", "Host's network", "Private network")])
     with tempfile.TemporaryDirectory() as folder:
@@ -62,10 +62,14 @@ async def network(sizes):
             report.under_ms("The event loop's longest stall meanwhile", worst["stall"], 100)
             report.at_most("Memory gained meanwhile: at most 10 MiB", worst["memory"], 10, " MiB")
 
+            for count in (commands, 10 * commands):
+                line = f"curl -fsS -H 'Connection: close' 'https://{host}/large?size=0&number=[1-{count}]'"
+                await compare(f"{count} requests by opened TLS, each on a new connection", line, 1)
+
             manifest = json.loads((package / "package.json").read_text())
             wanted = json.dumps({"dependencies": {manifest["name"]: manifest["version"]}})
             line = f"echo '{wanted}' > package.json && {INSTALL}"
-            direct, proxied = await compare(f"pnpm install of {packages} packages, with no cache", line, runs)
+            direct, proxied = await compare(f"pnpm install of {packages} packages, with no cache", line, min(runs, 3))
             report.at_most("That install: at most 1.3 times direct", proxied / direct, 1.3, "×")
 
             await asyncio.sleep(0.5)

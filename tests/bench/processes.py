@@ -22,7 +22,7 @@ OUTPUTS = {
 
 async def processes(sizes):
     """Background processes and noisy output"""
-    threads, idle_seconds, megabytes = (THREADS, IDLE_SECONDS, PRINTED_MB) if sizes is FULL else (2, 0.5, 1)
+    threads, idle_seconds, megabytes = (THREADS, IDLE_SECONDS, PRINTED_MB) if sizes == FULL else (2, 0.5, 1)
     report = Report()
     share = await _sleeping(threads, idle_seconds)
     report.at_most(f"{threads} threads, each with a sleeping process, use at most 5% of a core", share * 100, 5, "%")

@@ -19,7 +19,7 @@ SETTLE_SECONDS = 2
 
 async def schedules(sizes):
     """Many schedules"""
-    total, runs, idle_seconds = (SCHEDULES, RUNS, IDLE_SECONDS) if sizes is FULL else (20, 1, 0.5)
+    total, runs, idle_seconds = (SCHEDULES, RUNS, IDLE_SECONDS) if sizes == FULL else (20, 1, 0.5)
     async with served("Slack") as team:
         await team.start()
         _, _, original = await approved(team, cron="0 9 * * *", prompt="Report.")

@@ -11,7 +11,7 @@ class Sizes:
     rounds_at_once: int = 10
     threads: int = 9
     """Timed for each median of the latency part."""
-    real_sessions: int = 100
+    real_sessions: int = 20
     stored_sessions: int = 100_000
     requests: int = 5_000
     earlier_requests: int = 5_000

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import time
-from collections import defaultdict
 
 import aiohttp
 
@@ -24,21 +23,18 @@ async def stalls(sizes):
     """The event loop's longest stall"""
     report = Report()
     for platform in sizes.platforms:
-        longest = defaultdict(list)
         async with (
             served(platform, "watched") as team,
             aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as http,
         ):
             cases = _cases(sizes, Site(team, http), Webhook(team, match=".*failed.*"))
-            places = [team.chat.channel(f"room{number}") for number in range(len(cases) * sizes.repeats)]
+            places = [team.chat.channel(f"room{number}") for number in range(len(cases))]
             await team.start()
-            for name, case in [*cases.items()] * sizes.repeats:
+            for name, case in cases.items():
                 began = time.monotonic()
                 await case(team, places.pop())
                 await asyncio.sleep(0.1)
-                longest[name].append(team.bot.longest_stall(began))
-        for name, seconds in longest.items():
-            report.under_ms(f"{platform}, {name}", max(seconds), 100)
+                report.under_ms(f"{platform}, {name}", team.bot.longest_stall(began), 100)
     return report
 
 

@@ -21,7 +21,7 @@ ARGUMENTS = '{"command": "python -m pytest tests/test_module.py --quiet", "timeo
 
 async def usage(sizes):
     """The usage report"""
-    rows = ROWS if sizes is FULL else 400
+    rows = ROWS if sizes == FULL else 400
     report = Report()
     with tempfile.TemporaryDirectory() as home:
         store = await open_store(Path(home), None)

@@ -19,7 +19,7 @@ POLL_SECONDS = 0.3
 
 async def watching(sizes):
     """Watched pull requests"""
-    count, report = 500 if sizes is FULL else 3, Report()
+    count, report = 500 if sizes == FULL else 3, Report()
     async with served("Slack", "unpaced") as team, GitHubStandIn(team.home.parent) as forge:
         await forge.commit("main", {"a.txt": "a\n"})
         head = await forge.commit("topic", {"a.txt": "b\n"})

@@ -42,7 +42,7 @@ NOTE_ARRIVALS = """() => {
 
 async def console(sizes):
     """The web console"""
-    calls, files, people, seconds = (1_000, 200, 10, 26) if sizes is FULL else (100, 5, 1, 0.5)
+    calls, files, people, seconds = (1_000, 200, 10, 26) if sizes == FULL else (100, 5, 1, 0.5)
     report, model, port = Report(), _Model(), free_port()
     origin = f"http://localhost:{port}"
     async with AsyncExitStack() as stack:
