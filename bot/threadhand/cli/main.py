@@ -24,7 +24,7 @@ app.add_typer(manage)
 
 Session = Annotated[str | None, typer.Option(metavar="ID", help="Go on with this session.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
-GC_THRESHOLD = 10_000
+GC_THRESHOLD = 50_000
 """Imports and a long log make many objects that all stay. Python would look for garbage after every 700."""
 
 

@@ -101,6 +101,7 @@ class ModelClient:
                         if isinstance(sent := json.loads(await response.aread()), dict) and sent.get("error"):
                             raise ServiceRefusal(sent["error"], 404 if "endpoint" in str(sent["error"]) else None)
                     raise wrong_address(self.endpoint, f"it sent {one_line(kind, self.endpoint)}, not a stream")
+                response.encoding = "utf-8"  # Events have no other, whatever the header says.
                 async for event in httpx2.EventSource(response, MAX_EVENT):
                     if event.data:
                         yield event.data

@@ -1,13 +1,12 @@
 """Many sessions in one Threadhand, with no chat platform, since the peers have none."""
 
 import asyncio
-import gc
 import os
 import sys
 
 from threadhand.agent.loop import advance
 from threadhand.app import open_app
-from threadhand.cli.main import GC_THRESHOLD
+from threadhand.serving.process import tune_interpreter
 from threadhand.session.events import Person, Said
 from threadhand.session.log import TERMINAL, Thread
 from threadhand.settings.loading import load_settings
@@ -25,9 +24,11 @@ async def converse(app, number):
 
 async def main(sessions):
     async with open_app(load_settings()) as app:
+        # As `serve` does before it takes requests.
+        await app.catalog.warm()
+        tune_interpreter()
         await asyncio.gather(*(converse(app, number) for number in range(sessions)))
 
 
 if __name__ == "__main__":
-    gc.set_threshold(GC_THRESHOLD)  # As the `threadhand` command does.
     asyncio.run(main(int(sys.argv[1])))

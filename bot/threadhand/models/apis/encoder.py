@@ -32,15 +32,19 @@ class Encoder:
 
     async def body(self, prompt: Prompt, without: Collection[Placed] = ()) -> bytes:
         """`without` leaves images out of this one request."""
-        messages, changed = prompt.messages, {placed.message for placed in without}
-        encoded = [
-            (message not in changed and message.encoded.get(self._key)) or await self._encode(messages, index, without)
-            for index, message in enumerate(messages)
-        ]
+        messages, changed, key = prompt.messages, {placed.message for placed in without}, self._key
+        encoded = [message.encoded.get(key, b"") for message in messages]
+        for index, message in enumerate(messages):
+            if not encoded[index] or (changed and message in changed):
+                encoded[index] = await self._encode(messages, index, without)
         self._backend.mark_cache(messages, encoded)
         self._backend.separate(messages, encoded)
         start, opening = self._head(prompt)
-        return b"".join((start, b",".join([*opening, *filter(None, encoded)]), b"]}"))
+        # The ends go on the first and last parts, so that a long conversation is copied only once.
+        parts = [*opening, *filter(None, encoded)] or [b""]
+        parts[0] = start + parts[0]
+        parts[-1] += b"]}"
+        return b",".join(parts)
 
     def _head(self, prompt: Prompt) -> tuple[bytes, list[bytes]]:
         """The body up to its list of messages, and what that list opens with. Each round repeats both."""
