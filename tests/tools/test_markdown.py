@@ -7,6 +7,7 @@ from rich.console import Console
 
 from threadhand.adapters.discord.outgoing.markup import render
 from threadhand.adapters.terminal.markdown import drawn
+from threadhand.features.pull_requests.markup import inert
 from threadhand.features.web.markup import markdown
 from threadhand.views.blocks import Markdown
 from threadhand.views.splitting import split_markdown
@@ -30,6 +31,11 @@ def test_short_rows_under_a_wide_header_do_not_multiply(read, monkeypatch):
     monkeypatch.setattr(StateBlock, "push", lambda state, *details: made.append(details) or push(state, *details))
     read(SPARSE)
     assert 150 < len(made) < 3.5 * MAX_FILLED_CELLS
+
+
+def test_a_forge_gets_no_tag_that_only_a_cut_table_hides():
+    """In a paragraph the backticks enclose the tag. In a table's row the bar parts them."""
+    assert "<b>" not in inert(f"{SPARSE}`a|<b>`\n")
 
 
 def test_the_other_rows_stay_as_text():

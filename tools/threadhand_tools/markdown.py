@@ -9,10 +9,6 @@ from markdown_it.utils import EnvType
 MAX_FILLED_CELLS = 5_000
 
 
-def most_tokens(text: str) -> int:
-    return 2 * len(text) + 2_000
-
-
 def bounded_tables(parser: MarkdownIt) -> None:
     """A plugin that turns tables on. Short rows are filled up to the header's width, so 1.5 kB can make 65,000 cells.
 
