@@ -13,7 +13,8 @@ RETRY_SECONDS = 0.02
 @contextmanager
 def try_lock(path: Path, *, block: bool = False) -> Iterator[bool]:
     """Gives whether the lock was taken. `path` is a folder, or a file that is made if it is missing."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
     # NFS locks only a file that is open for writing.
     descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_WRONLY | os.O_CREAT, 0o666)
     try:
