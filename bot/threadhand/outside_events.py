@@ -1,8 +1,21 @@
 """How one feature offers events from an outside service, and another starts runs for them."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Asking:
+    """A person at the service asks the bot for something."""
+
+    words: str
+    """Text from outside."""
+    name: str
+    ids: tuple[str, ...]
+    """Each id that they are known to have in chat, or else one that is made up for them."""
+    connected: Mapping[str, str]
+    """By platform, the id of whoever has proved that the account is theirs."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +31,7 @@ class OutsideEvent:
     text: str
     author: str = ""
     """The name of the account that caused it, which is text from outside."""
+    asking: Asking | None = None
 
 
 @dataclass(frozen=True)

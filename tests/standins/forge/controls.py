@@ -10,6 +10,8 @@ from pathlib import Path
 OWNER = "tom"
 """A person who may write, and whose token the bot has."""
 WRITER = "rita"
+COLLEAGUE = "carl"
+"""Another person who may write."""
 READER = "otto"
 BOT = "lint-bot"
 """Another bot, which may write."""
@@ -148,3 +150,21 @@ class TestForge(ABC):
 
     @abstractmethod
     async def read_only_token(self) -> str: ...
+
+    @abstractmethod
+    async def personal_key(self, user, *, may_write=True) -> str: ...
+
+    @abstractmethod
+    async def register_app(self, redirect, *, has_secret) -> tuple[str, str]:
+        """The id and the secret of a new OAuth application."""
+
+    @abstractmethod
+    async def consent(self, user, link) -> str:
+        """The user follows a sign-in's link and agrees. Returns the address at which their browser ends."""
+
+    @abstractmethod
+    async def expire_tokens(self) -> None:
+        """Every access token that a sign-in has given so far runs out."""
+
+    @abstractmethod
+    async def withdraw_consent(self, user) -> None: ...

@@ -1,22 +1,26 @@
 """A real Gitea on loopback. One server serves many tests, each with a repository of its own."""
 
 import asyncio
+import html
 import os
 import pwd
+import re
 import secrets
 import shutil
 import subprocess
 import tempfile
 import time
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import httpx
 
-from tests.standins.forge.controls import BOT, OWNER, READER, WRITER, Proposed, TestForge
+from tests.standins.forge.controls import BOT, COLLEAGUE, OWNER, READER, WRITER, Proposed, TestForge
 from tests.store.servers import free_port
 
 ADMIN = "acme"
 PASSWORD = "test-password-123"
+TOKEN_SECONDS = 10
 SETTINGS = """\
 WORK_PATH = {folder}
 [server]
@@ -31,6 +35,9 @@ SQLITE_JOURNAL_MODE = WAL
 [security]
 INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2_v1
+[oauth2]
+ACCESS_TOKEN_EXPIRATION_TIME = {token_seconds}
+INVALIDATE_REFRESH_TOKENS = true
 [cron.update_checker]
 ENABLED = false
 [log]
@@ -62,7 +69,9 @@ class GiteaServer:
         return made.raise_for_status().json()["sha1"]
 
     def _start(self, port):
-        (self.folder / "app.ini").write_text(SETTINGS.format(folder=self.folder, port=port))
+        (self.folder / "app.ini").write_text(
+            SETTINGS.format(folder=self.folder, port=port, token_seconds=TOKEN_SECONDS)
+        )
         program = Path(shutil.which("gitea")).resolve()
         options = {"cwd": self.folder, "env": {"PATH": os.environ["PATH"], "HOME": str(self.folder), "USER": "git"}}
         if os.geteuid() == 0:
@@ -82,12 +91,12 @@ class GiteaServer:
         while not self._is_up():
             assert self._process.poll() is None, (self.folder / "output").read_text()
             time.sleep(0.2)
-        for user in (OWNER, WRITER, READER, BOT):
+        for user in (OWNER, WRITER, COLLEAGUE, READER, BOT):
             fields = {"username": user, "email": f"{user}@example.test", "password": PASSWORD}
             fields["must_change_password"] = False
             url = f"{self.site}/api/v1/admin/users"
             httpx.post(url, json=fields, auth=(ADMIN, PASSWORD), timeout=60).raise_for_status()
-        self.tokens = {user: self.new_token(user, ["all"]) for user in (ADMIN, OWNER, WRITER, READER, BOT)}
+        self.tokens = {user: self.new_token(user, ["all"]) for user in (ADMIN, OWNER, WRITER, COLLEAGUE, READER, BOT)}
 
     def _is_up(self):
         try:
@@ -113,7 +122,13 @@ class RealGitea(TestForge):
         self.token = self.server.new_token(OWNER, ["write:repository", "write:issue", "read:user"])
         fields = {"name": self.path.partition("/")[2], "private": True, "default_branch": "main"}
         await self._send(ADMIN, "POST", "/user/repos", fields)
-        for user, permission in {OWNER: "write", WRITER: "write", READER: "read", BOT: "write"}.items():
+        for user, permission in {
+            OWNER: "write",
+            WRITER: "write",
+            COLLEAGUE: "write",
+            READER: "read",
+            BOT: "write",
+        }.items():
             await self.call(ADMIN, "PUT", f"/collaborators/{user}", {"permission": permission})
         return self
 
@@ -149,6 +164,7 @@ class RealGitea(TestForge):
                 each["base"]["ref"],
                 "merged" if each["merged"] else each["state"],
                 each["draft"],
+                author=each["user"]["login"],
                 labels=[label["name"] for label in each["labels"]],
                 reviewers=[user["login"] for user in each["requested_reviewers"] or ()],
             )
@@ -209,3 +225,43 @@ class RealGitea(TestForge):
 
     async def read_only_token(self):
         return self.server.new_token(OWNER, ["read:repository", "read:issue", "read:user"])
+
+    async def personal_key(self, user, *, may_write=True):
+        return self.server.new_token(user, [f"{'write' if may_write else 'read'}:repository", "read:user"])
+
+    async def register_app(self, redirect, *, has_secret):
+        fields = {"name": self.path, "redirect_uris": [redirect], "confidential_client": has_secret}
+        self._app = await self._send(ADMIN, "POST", "/user/applications/oauth2", fields)
+        return self._app["client_id"], self._app["client_secret"] if has_secret else ""
+
+    async def consent(self, user, link):
+        async with self._browser(user) as browser:
+            page = await browser.get(link)
+            # A confidential application that the user has agreed to before gets its code at once.
+            if not page.is_redirect:
+                page = await browser.post("/login/oauth/grant", data=_hidden_fields(page) | {"granted": "true"})
+            return page.headers["location"]
+
+    async def expire_tokens(self):
+        await asyncio.sleep(TOKEN_SECONDS + 1)
+
+    async def withdraw_consent(self, user):
+        async with self._browser(user) as browser:
+            page = await browser.get("/user/settings/applications")
+            path = re.search(rf"/user/settings/applications/oauth2/{self._app['id']}/revoke/\d+", page.text)[0]
+            (await browser.post(path, data=_hidden_fields(page))).raise_for_status()
+
+    async def hide_email(self, user, *, hidden):
+        await self._send(user, "PATCH", "/user/settings", {"hide_email": hidden})
+
+    @asynccontextmanager
+    async def _browser(self, user):
+        async with httpx.AsyncClient(base_url=self.site, timeout=60) as browser:
+            form = _hidden_fields(await browser.get("/user/login")) | {"user_name": user, "password": PASSWORD}
+            assert (await browser.post("/user/login", data=form)).is_redirect
+            yield browser
+
+
+def _hidden_fields(page):
+    found = re.findall(r'<input type="hidden" name="(\w+)" value="([^"]*)"', page.text)
+    return {name: html.unescape(value) for name, value in found}

@@ -9,7 +9,8 @@ from urllib.parse import unquote
 import jwt
 from aiohttp import web
 
-from tests.standins.forge.controls import BOT, OWNER, READER, WRITER
+from tests.standins.forge.controls import BOT, COLLEAGUE, OWNER, READER, WRITER
+from tests.standins.forge.oauth import GitHubApp
 from tests.standins.forge.server import USER_IDS, ForgeStandIn, Refused, dates_of
 
 REPO = "/repos/acme/app"
@@ -34,6 +35,7 @@ class GitHubStandIn(ForgeStandIn):
     forbidden = {"message": "Resource not accessible by personal access token"}  # noqa: RUF012
     not_found = {"message": "Not Found"}  # noqa: RUF012
     pull_ref = "refs/pull/{}/head"
+    app_class = GitHubApp
     protected = "error: GH006: Protected branch update failed"
     routes = {  # noqa: RUF012
         f"GET {REPO}": "_repository",
@@ -184,6 +186,7 @@ class GitHubStandIn(ForgeStandIn):
             raise invalid("Draft pull requests are not supported in this repository.")
         self._check_texts(body)
         pull = self.add_pull(body["title"], body.get("body", ""), body["head"], body["base"], body.get("draft", False))
+        pull.author = self.caller(request)
         return 201, self._pull(pull)
 
     def _check_texts(self, body):
@@ -271,7 +274,7 @@ class GitHubStandIn(ForgeStandIn):
     async def _own_user(self, request, body):
         if request.headers["Authorization"].removeprefix("Bearer ") in self.app_tokens:
             raise Refused(403, {"message": "Resource not accessible by integration"})
-        return 200, self._user(OWNER) | {"name": None}
+        return 200, self._user(self.caller(request)) | {"name": None}
 
     async def _named_user(self, request, body, name):
         return 200, {"login": unquote(name), "id": 99, "name": None}
@@ -355,7 +358,7 @@ class GitHubStandIn(ForgeStandIn):
         return web.Response(text="".join(f"2026-01-01T00:00:00.0000000Z {line}\n" for line in lines))
 
     async def _permission(self, request, body, name):
-        permissions = {OWNER: "admin", WRITER: "write", READER: "read", f"{BOT}[bot]": "write"}
+        permissions = {OWNER: "admin", WRITER: "write", COLLEAGUE: "write", READER: "read", f"{BOT}[bot]": "write"}
         if unquote(name) not in permissions:
             raise Refused(404, self.not_found)
         return 200, {"permission": permissions[unquote(name)]}

@@ -5,7 +5,8 @@ import re
 import time
 from urllib.parse import unquote
 
-from tests.standins.forge.controls import BOT, OWNER, READER, WRITER
+from tests.standins.forge.controls import BOT, COLLEAGUE, OWNER, READER, WRITER
+from tests.standins.forge.oauth import GitLabApp
 from tests.standins.forge.server import USER_IDS, ForgeStandIn, Refused, dates_of
 
 PROJECT = "/projects/acme%2Fteam%2Fapp"
@@ -21,6 +22,7 @@ class GitLabStandIn(ForgeStandIn):
     forbidden = {"error": "insufficient_scope", "error_description": "The request requires higher privileges"}  # noqa: RUF012
     not_found = {"message": "404 Not found"}  # noqa: RUF012
     pull_ref = "refs/merge-requests/{}/head"
+    app_class = GitLabApp
     protected = "GitLab: You are not allowed to push code to protected branches on this project."
     routes = {  # noqa: RUF012
         f"GET {PROJECT}": "_project",
@@ -176,7 +178,7 @@ class GitLabStandIn(ForgeStandIn):
         if existing := self.open_from(body["source_branch"]):
             text = f"Another open merge request already exists for this source branch: !{existing[0].number}"
             raise Refused(409, {"message": [text]})
-        pull = self.add_pull("", "", body["source_branch"], body["target_branch"], False)
+        pull = self.add_pull("", "", body["source_branch"], body["target_branch"], False, author=self.caller(request))
         self._apply(pull, body)
         return 201, self._merge_request(pull)
 
@@ -251,7 +253,9 @@ class GitLabStandIn(ForgeStandIn):
         return 200, {"path_with_namespace": self.fork_path, "default_branch": "main", "permissions": permissions}
 
     async def _own_user(self, request, body):
-        return 200, self._user(OWNER) | {"name": "Tom", "email": "tom@example.test", "commit_email": "tom@example.test"}
+        name = self.caller(request)
+        emails = dict.fromkeys(("email", "commit_email"), f"{name}@example.test")
+        return 200, self._user(name) | {"name": name.title(), **emails}
 
     async def _find_users(self, request, body):
         return 200, [self._user(name) for name in USER_IDS if name == request.query["username"]]
@@ -302,6 +306,7 @@ class GitLabStandIn(ForgeStandIn):
 
     async def _member(self, request, body, id):
         levels = {USER_IDS[OWNER]: 40, USER_IDS[WRITER]: 30, USER_IDS[READER]: 20, USER_IDS[BOT]: 30}
+        levels[USER_IDS[COLLEAGUE]] = 30
         return 200, {"id": int(id), "access_level": self.lookup(levels, id)}
 
     async def _get_user(self, request, body, id):

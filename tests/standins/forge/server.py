@@ -14,9 +14,9 @@ from pathlib import Path
 
 from aiohttp import web
 
-from tests.standins.forge.controls import BOT, OWNER, READER, WRITER, Proposed, TestForge, git
+from tests.standins.forge.controls import BOT, COLLEAGUE, OWNER, READER, WRITER, Proposed, TestForge, git
 
-USER_IDS = {OWNER: 1, WRITER: 2, READER: 3, BOT: 4}
+USER_IDS = {OWNER: 1, WRITER: 2, READER: 3, BOT: 4, COLLEAGUE: 5}
 
 
 @dataclass
@@ -79,6 +79,7 @@ class ForgeStandIn(TestForge):
     forbidden: dict
     not_found: dict
     pull_ref: str
+    app_class: type
     protected: str
     """What git is told of a push to a protected branch."""
 
@@ -92,6 +93,10 @@ class ForgeStandIn(TestForge):
         self.labels = []
         self.token = f"token-{secrets.token_hex(12)}"
         self.tokens = {self.token: "write"}
+        self.holders, self.app = {}, None
+        """Whose each token is, unless it is the owner's."""
+        self.outsiders = set()
+        """Users from whom the repository is hidden."""
         self.refusals, self.exchanges = [], []
         self.pull_requests, self.issues, self.jobs = {}, {}, {}
         self.ids = itertools.count(100)
@@ -251,14 +256,38 @@ class ForgeStandIn(TestForge):
         hook.chmod(0o755)
 
     async def read_only_token(self):
+        return self.new_token(OWNER, may_write=False)
+
+    async def personal_key(self, user, *, may_write=True):
+        return self.new_token(user, may_write=may_write)
+
+    async def register_app(self, redirect, *, has_secret):
+        self.app = self.app_class(self, redirect, has_secret=has_secret)
+        return self.app.id, self.app.secret
+
+    async def consent(self, user, link):
+        return self.app.consent(user, link)
+
+    async def expire_tokens(self):
+        self.app.expire_tokens()
+
+    async def withdraw_consent(self, user):
+        self.app.withdraw(user)
+
+    def new_token(self, user, *, may_write):
         token = f"token-{secrets.token_hex(12)}"
-        self.tokens[token] = "read"
+        self.tokens[token], self.holders[token] = "write" if may_write and user != READER else "read", user
         return token
+
+    def caller(self, request):
+        return self.holders.get(request.headers["Authorization"].removeprefix("Bearer "), OWNER)
 
     def authorize(self, request):
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme != "Bearer" or token not in self.tokens:
             raise Refused(401, self.bad_token)
+        if self.caller(request) in self.outsiders and self.path in request.path:
+            raise Refused(404, self.not_found)
         if request.method != "GET" and self.tokens[token] != "write":
             raise Refused(403, self.forbidden)
 
@@ -267,6 +296,8 @@ class ForgeStandIn(TestForge):
             return await self._serve_git(request)
         if request.path == f"/{self.path}/info/refs":
             raise web.HTTPMovedPermanently(request.path_qs.replace("/info/", ".git/info/"))
+        if self.app and (response := await self.app.handle(request)) is not None:
+            return response
         path = request.raw_path.partition("?")[0].removeprefix(self.api)
         exchange = Exchange(request.method, path, dict(request.query), json.loads(await request.read() or "null"))
         self.exchanges.append(exchange)
@@ -316,6 +347,8 @@ class ForgeStandIn(TestForge):
         token = base64.b64decode(encoded).decode().partition(":")[2] if scheme == "Basic" else ""
         if token not in self.tokens:
             return web.Response(status=401, headers={"WWW-Authenticate": 'Basic realm="forge"'})
+        if self.holders.get(token, OWNER) != OWNER:
+            self.refusals.append(f"Git used the token of {self.holders[token]}")
         is_open = self.fork_path not in request.path or any(
             pull.from_fork and pull.allows_edits for pull in self.pull_requests.values()
         )

@@ -15,6 +15,10 @@ class ProjectForgeSettings(Table):
     """`github`, `gitlab` or `gitea`. Setting it turns pull requests on for this project."""
     forge_url: WebAddress = ""
     """The forge's address. Unset: from `source`."""
+    forge_client_id: str = ""
+    """The OAuth application of this project's forge, if that is not the top-level `forge`."""
+    forge_client_secret_env: str = ""
+    """The variable that holds that application's secret."""
 
 
 class ForgeSettings(Table):
@@ -22,6 +26,10 @@ class ForgeSettings(Table):
     """`github`, `gitlab` or `gitea`. Setting it turns pull requests on for `project`."""
     forge_url: WebAddress = ""
     """The forge's address. Unset: from the project's URL."""
+    forge_client_id: str = ""
+    """The OAuth application through which people connect their forge account. Unset: with a personal key only."""
+    forge_client_secret_env: str = ""
+    """The variable that holds that application's secret, if it has one."""
     github_app_id: str = ""
     """Sign in to GitHub as this App, instead of with `GITHUB_TOKEN`."""
     github_app_key_file: AbsolutePath | None = None
@@ -31,7 +39,7 @@ class ForgeSettings(Table):
     max_fix_rounds: int = Field(3, ge=0)
     """How often failed checks and reviews may wake the agent for one pull request."""
     forge_accounts: dict[str, str] = {}
-    """People's names on the forge, by their id in chat. Whoever's review dictated a fix then counts as its author."""
+    """Forge names of people who have not connected, by chat id. Their review or mention makes them an author."""
 
 
 DECLARATION = Declaration(

@@ -18,6 +18,7 @@ from threadhand.features.pull_requests.location import (
     parse_project,
     uses_forge,
 )
+from threadhand.features.pull_requests.people.providers import problems_with_applications, providers_of
 from threadhand.models.probe import Finding
 from threadhand.settings.schema import Settings
 
@@ -52,6 +53,8 @@ async def check(settings: Settings) -> list[Finding]:
                     findings += await _check_project(clients, settings, project, source)
             except (UsageProblem, ForgeError) as problem:
                 findings.append(Finding(NAME, "failed", str(problem)))
+        problems = problems_with_applications(settings, providers_of(settings, clients))
+        findings += [Finding(NAME, "failed", problem) for problem in problems]
     if not findings:
         findings.append(Finding(NAME, "failed", "`forge` is set, but no project lies on it. Set `project` to its URL."))
     given = {*settings.sandbox_env, *(name for each in settings.channels.values() for name in each.sandbox_env or ())}

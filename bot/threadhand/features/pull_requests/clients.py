@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 
 import httpx
 from cachetools import LRUCache, TTLCache
@@ -60,7 +61,11 @@ class ForgeClients:
         # ForgeApi bounds each exchange as a whole, so httpx needs no timeouts of its own.
         # With a cap on connections, a forge that hangs would take them all from the others.
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
-        self.http = httpx.AsyncClient(timeout=None, limits=limits, headers={"User-Agent": "threadhand"})
+        # A cookie that one person's token earned would go out with everybody's requests.
+        cookies = CookieJar(DefaultCookiePolicy(allowed_domains=()))
+        self.http = httpx.AsyncClient(
+            timeout=None, limits=limits, cookies=cookies, headers={"User-Agent": "threadhand"}
+        )
         self._sites: LRUCache[object, ForgeSite] = LRUCache(8)
         self._projects: LRUCache[object, ProjectAccess] = LRUCache(KEPT_CLIENTS)
 
@@ -100,6 +105,13 @@ class ForgeClients:
             api = api_with(FixedToken(variable, settings.environ.get(variable, "")))
         access = self._projects[project, sign_in] = ProjectAccess(client_class(api), api)
         return access
+
+    def personal(self, project: ForgeProject, credentials: Credentials) -> ProjectAccess:
+        """For one use of a person's token. It shares no cached reply and no rate limit with the bot."""
+        client_class = CLIENT_CLASSES[project.forge]
+        root = client_class.api_root(project.site)
+        api = ForgeApi(ForgeSite(self.http), project, root, credentials, client_class.needs)
+        return ProjectAccess(client_class(api), api)
 
     async def git_authorization(self, settings: Settings, project: ForgeProject) -> str:
         """The `Authorization` header for git over HTTP(S)."""

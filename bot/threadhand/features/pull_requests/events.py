@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from hashlib import sha256
 
@@ -11,9 +12,11 @@ from threadhand.errors import Problem
 from threadhand.features.pull_requests import ForgeSettings, description, markup, own_comments, wording
 from threadhand.features.pull_requests.clients import ForgeClients, ProjectAccess
 from threadhand.features.pull_requests.forge import Comment, ForgeError, Issue, PullRequest
+from threadhand.features.pull_requests.location import ForgeProject
+from threadhand.features.pull_requests.people.people import ForgePeople
 from threadhand.features.pull_requests.store import PullRequests
 from threadhand.host import Host
-from threadhand.outside_events import Listener, OutsideEvent
+from threadhand.outside_events import Asking, Listener, OutsideEvent
 from threadhand_tools.text.secrets import mask
 
 OWN_NAME = "threadhand"
@@ -25,8 +28,8 @@ MAX_SILENCE_SECONDS = 3_600
 class ForgeEvents:
     """An `EventSource`. An event's place is `#12` for an issue, and `!12` for a pull request."""
 
-    def __init__(self, host: Host, clients: ForgeClients, store: PullRequests) -> None:
-        self._host, self._clients, self._store = host, clients, store
+    def __init__(self, host: Host, clients: ForgeClients, store: PullRequests, people: ForgePeople) -> None:
+        self._host, self._clients, self._store, self._people = host, clients, store, people
         self._listeners: dict[tuple[str, str], tuple[Listener, float]] = {}
         """For mentions, by the project's URL and the listener's name: the listener, and until when it counts."""
 
@@ -90,10 +93,16 @@ class ForgeEvents:
             said.insert(0, _opening(subject))
         recent = [each for each in said if "@" in each.text and _seconds(each.written_at) >= after]
         return [
-            _event(access, subject, comment)
+            replace(_event(access, subject, comment), asking=await self._asking(access.project, comment))
             for comment in await own_comments.by_others(self._store, access.project, subject, recent)
             if await access.is_by_writer(comment) and await _names_the_bot(access, comment)
         ]
+
+    async def _asking(self, project: ForgeProject, comment: Comment) -> Asking:
+        ids = await self._people.ids_of(comment, project) or [f"{project.forge}:{comment.author_id}"]
+        owner = await self._people.owner_of(comment, project)
+        connected = {owner.platform: owner.person.id} if owner else {}
+        return Asking(comment.text, f"{comment.author} on {project.forge_name}", tuple(ids), connected)
 
 
 async def _names_the_bot(access: ProjectAccess, comment: Comment) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from threadhand.accounts.provider import Provider
 from threadhand.agent.session import Session
 from threadhand.feature import Feature
 from threadhand.features.pull_requests import ForgeSettings
@@ -48,6 +49,10 @@ def feature(host: Host) -> Feature:
         active = service()
         return active.events if active and kind in ("mention", "pull_request") else None
 
+    def providers() -> Sequence[Provider]:
+        active = service()
+        return list(active.people.providers.values()) if active else ()
+
     async def git_credentials(source: str) -> Mapping[str, str]:
         active = service()
         return await active.git_credentials(source) if active else {}
@@ -71,6 +76,7 @@ def feature(host: Host) -> Feature:
         tools=tools,
         prompt=prompt,
         events=events,
+        providers=providers,
         milestone=_milestone,
         changed=lambda session: loaded[0].polling.note_change(session) if loaded else None,
         git_credentials=git_credentials,

@@ -11,6 +11,7 @@ from threadhand.errors import Refusal
 from threadhand.features.pull_requests import ForgeSettings, record, wording
 from threadhand.features.pull_requests.forge import Check, Comment, ForgeClient, ForgeError, PullRequest
 from threadhand.features.pull_requests.location import ForgeProject
+from threadhand.features.pull_requests.people.people import ForgePeople
 from threadhand.features.pull_requests.store import PullRequests, Watch
 from threadhand.host import Host
 from threadhand.policy.permissions import policy_for, thread_settings
@@ -60,9 +61,10 @@ class Work:
 
 
 class Fixes:
-    def __init__(self, host: Host, store: PullRequests) -> None:
+    def __init__(self, host: Host, store: PullRequests, people: ForgePeople) -> None:
         self._host = host
         self._store = store
+        self._people = people
         self._first_failed_at: LRUCache[str, float] = LRUCache(1_000)
         self._log_read_to: LRUCache[tuple[str, int], tuple[int, str]] = LRUCache(1_000)
         """For each session and publish: the last entry that was read, and any reason found there to end the fixes."""
@@ -131,7 +133,7 @@ class Fixes:
             *_quote_comments(work.comments, may_read),
             *await self._quote_failures(client, seen.pull, work.failed),
         ]
-        reviewers = await self._known_authors(actor.front_end, work.comments)
+        reviewers = await self._known_authors(actor.front_end, seen.project, work.comments)
         if work.has_conflicts:
             quoted.append(f"It cannot be merged until origin/{seen.pull.target} is merged into it.")
 
@@ -145,11 +147,12 @@ class Fixes:
         key, material = record.fix_key(watch, work.causes), "\n\n".join(quoted)
         return await host.submit(actor, watch.thread, request, key=key, quoted=material, coauthors=reviewers)
 
-    async def _known_authors(self, front_end: FrontEnd, comments: Sequence[Comment]) -> list[Person]:
-        logins = {comment.author.casefold() for comment in comments}
-        accounts = self._host.settings.of(ForgeSettings).forge_accounts.items()
-        ids = [id for id, login in accounts if login.removeprefix("@").casefold() in logins and front_end.is_own_id(id)]
-        return [Person(id, await front_end.name_of(id)) for id in ids]
+    async def _known_authors(
+        self, front_end: FrontEnd, project: ForgeProject, comments: Sequence[Comment]
+    ) -> list[Person]:
+        one_each = {comment.author: comment for comment in comments}.values()
+        ids = [id for comment in one_each for id in await self._people.ids_of(comment, project)]
+        return [Person(id, await front_end.name_of(id)) for id in ids if front_end.is_own_id(id)]
 
     async def _quote_failures(self, client: ForgeClient, pull: PullRequest, failed: Sequence[Check]) -> list[str]:
         secrets = self._host.secrets

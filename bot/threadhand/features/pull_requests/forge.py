@@ -61,6 +61,7 @@ class Fork:
 
 @dataclass(frozen=True)
 class Account:
+    id: int
     login: str
     email: str
     name: str = ""
@@ -204,4 +205,6 @@ class ForgeClient(Protocol):
 
     async def request_reviews(self, pull: PullRequest, logins: Sequence[str]) -> None: ...
 
-    def probes(self, default_branch: str) -> list[AccessProbe]: ...
+    def probes(self, default_branch: str) -> list[AccessProbe]:
+        """The first is for opening a pull request."""
+        ...

@@ -4,52 +4,37 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from pydantic import Field
-
+from threadhand.agent.calls.accounts import account_owner
 from threadhand.agent.session import Session
 from threadhand.features.pull_requests import description, markup, record, wording
 from threadhand.features.pull_requests.clients import ForgeClients
 from threadhand.features.pull_requests.forge import ForgeError, PullRequest
+from threadhand.features.pull_requests.people.credit import credit_for
+from threadhand.features.pull_requests.people.opener import Opener
+from threadhand.features.pull_requests.people.people import ForgePeople
+from threadhand.features.pull_requests.proposal import Proposal, Proposer, PublishPullRequest
 from threadhand.features.pull_requests.store import PullRequests, Watch
 from threadhand.features.pull_requests.tool.checkout import obstacle_to_pushing
 from threadhand.features.pull_requests.watcher import Watcher
 from threadhand.session.events import Person
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import CallContext, Output, Plan, ToolError
-from threadhand_tools.workspace.git.diffs import listing
 from threadhand_tools.workspace.publishing.publication import Publication, indented
 from threadhand_tools.workspace.publishing.publish import Publish, PushResult
 
 ABOUT = (
     "Push all changed files, committed or not, and open or update the pull request. Title and body: the whole branch."
 )
-FILL_IN = "Not published yet. Publish again with a `body` that fills in the repository's pull request template:"
-
-
-class PublishPullRequest(Publish):
-    draft: bool | None = None
-    reviewers: list[str] = Field([], max_length=15)
-    labels: list[str] = Field([], max_length=15)
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """What the card says that the pull request will hold. An empty title or text leaves the present one."""
-
-    title: str
-    text: str
-    draft: bool | None
-    reviewers: Sequence[str]
-    labels: Sequence[str]
-    replaces: bool
-    """False for a fix, whose title and body describe the fix and so go into the commit only."""
 
 
 class PullRequestPublisher:
-    def __init__(self, session: Session, clients: ForgeClients, store: PullRequests, watcher: Watcher) -> None:
+    def __init__(
+        self, session: Session, clients: ForgeClients, store: PullRequests, watcher: Watcher, people: ForgePeople
+    ) -> None:
         self._session, self._clients, self._store, self._watcher = session, clients, store, watcher
+        self._people = people
         self._copy = session.environment.workspace.current
         self._access = clients.for_source(session.services.settings, self._copy.source)
         self._client, self._project = self._access.client, self._access.project
@@ -65,7 +50,11 @@ class PullRequestPublisher:
         publisher, watches = self._copy.publisher, await self._store.of_thread(self._session.id)
         message = await asyncio.to_thread(markup.inert_line, arguments.commit_text)
         commit = Publish(title=arguments.title, message=message, leave_out=arguments.leave_out)
-        publication = await publisher.prepare(commit, context, name_after_title=True, account=await self._author())
+        opener, proposer = await self._opener(context), Proposer(self._session, self._copy, self._access)
+        author, committer = opener.account if opener else None, await self._committer()
+        credit = await credit_for(self._session.state, self._people, self._project, committer=committer, author=author)
+        context, account = replace(context, requesters=tuple(credit.requesters)), ""
+        publication = await publisher.prepare(commit, context, name_after_title=True, credit=credit)
         earlier = watches.pop(self._copy.folder, None)
         watch = earlier if earlier and _is_of(earlier, publication) else None
 
@@ -73,87 +62,62 @@ class PullRequestPublisher:
             adopted = await self._client.pull_request(publication.record.pull.number)
             if obstacle := await obstacle_to_pushing(self._client, adopted):
                 raise ToolError(f"Not published. {obstacle}")
-            proposal = await self._propose(arguments.model_copy(update={"body": ""}), None, context, is_new=False)
+            proposal = await proposer.propose(arguments.model_copy(update={"body": ""}), None, context, is_new=False)
             whose = f"{adopted.author}'s pull request {self._project.label(adopted.number)}"
             intent = [f"Add a commit to {adopted.branch}, the branch of {whose}"]
             warnings = [f"This pushes to {adopted.branch}, the branch of {whose}."]
         else:
             open_watch = watch if watch and watch.number and watch.is_open else None
-            proposal = await self._propose(arguments, open_watch, context, is_new=not open_watch)
-            intent = await asyncio.to_thread(self._intent, publication, proposal, open_watch, message)
+            proposal = await proposer.propose(arguments, open_watch, context, is_new=not open_watch)
+            as_whom = opener.account.login if opener else "the bot"
+            intent = await asyncio.to_thread(proposer.intent, publication, proposal, open_watch, message, as_whom)
             if related := _related(list(watches.values())):
                 intent.append(f"Link it with {', '.join(related)}, in both descriptions")
             warnings = self._repeat_warnings(publication, watch)
+            if opener and not open_watch:
+                await opener.check(proposal.reviewers)
+                account = f"{opener.provider.name} as {as_whom}"
+            elif not open_watch:
+                warnings += await self._unused_account_warnings(context)
         intent += [f"Ask {', '.join(proposal.reviewers)} for a review"] if proposal.reviewers else []
         intent += [f"Add the labels {', '.join(proposal.labels)}"] if proposal.labels else []
 
         async def run() -> Output:
-            return await self._publish(publication, proposal, context)
+            return await self._publish(publication, proposal, opener, context)
 
         preview = publication.preview
         written = publication.commit.message
         as_read = await asyncio.to_thread(markup.as_read, written)
         body = "\n".join([*intent, preview.body.replace(indented(written), indented(as_read), 1)])
-        preview = replace(preview, body=body, warnings=(*warnings, *preview.warnings))
+        # With the author in the fingerprint, an edit on the card that changes the author asks again.
+        fingerprint = preview.fingerprint + credit.author
+        warned = (*warnings, *preview.warnings)
+        preview = replace(preview, body=body, warnings=warned, account=account, fingerprint=fingerprint)
         return publisher.plan_for(publication, preview, run, context)
 
-    async def _author(self) -> str:
+    async def _opener(self, context: CallContext) -> Opener | None:
+        """None where the bot acts as itself. Somebody else's edit on the card would be words in the asker's name."""
+        provider, editors = self._people.provider(self._project), self._session.state.calls[context.call_id].editors
+        person = account_owner(self._session, provider.name) if provider else None
+        if not (provider and person) or any(editor.id != person.id for editor in editors):
+            return None
+        account = await self._people.account_of(person.id, self._project)
+        accounts = self._session.services.accounts
+        return Opener(accounts, self._clients, self._project, provider, person, account) if account else None
+
+    async def _unused_account_warnings(self, context: CallContext) -> list[str]:
+        if not (account := await self._people.account_of(context.asker_id, self._project)):
+            return []
+        return [
+            f"The bot opens this, not {account.login}: an account is used only for what its owner alone asks in chat."
+        ]
+
+    async def _committer(self) -> str:
         """While the forge's API is away, git may still take a push."""
         with suppress(ForgeError):
             if account := await self._access.account():
                 return account.author
         return ""
-
-    async def _propose(
-        self, arguments: PublishPullRequest, watch: Watch | None, context: CallContext, *, is_new: bool
-    ) -> Proposal:
-        replaces = not (watch and record.is_fixing(self._session.state, watch))
-        text = ""
-        if is_new or (replaces and arguments.body.strip()):
-            template = await self._copy.publisher.project_file(self._client.templates, context.may_read)
-            if not description.follows(template, arguments.body) and not self._was_shown_the_template():
-                raise ToolError(f"{FILL_IN}\n{template[: description.MAX_TEMPLATE]}")
-            text = await asyncio.to_thread(lambda: markup.inert(description.with_template(template, arguments.body)))
-            if len(text) > description.MAX_TEXT + description.MAX_TEMPLATE:
-                raise ToolError("The body is too long once its HTML is escaped. Shorten it.")
-        title = markup.inert_line(" ".join(arguments.title.split())[: description.MAX_TITLE])[: description.MAX_TITLE]
-        if not title:
-            raise ToolError("Give a title.")
-        reviewers = [login.strip().removeprefix("@") for login in arguments.reviewers]
-        if not all(login and login.isprintable() and " " not in login for login in reviewers):
-            raise ToolError("Give each of `reviewers` as an account's name on the forge.")
-        return Proposal(title, text, arguments.draft, reviewers, await self._labels(arguments.labels), replaces)
-
-    def _was_shown_the_template(self) -> bool:
-        """The model is asked once in a request. A body that still ignores the template is put inside it."""
-        request = self._session.state.active
-        results = [call.result for round in request.rounds for call in round.calls] if request else []
-        return any(result and result.text.startswith(FILL_IN) for result in results)
-
-    async def _labels(self, wanted: Sequence[str]) -> list[str]:
-        """GitHub and GitLab would make a label of a typing error."""
-        known = {name.casefold(): name for name in await self._client.labels()} if wanted else {}
-        if unknown := [name for name in wanted if name.casefold() not in known]:
-            labels = listing(list(known.values()), most=100) or "none"
-            raise ToolError(f"The project has no label {listing(unknown)}. Its labels are: {labels}.")
-        return [known[name.casefold()] for name in wanted]
-
-    def _intent(self, publication: Publication, proposal: Proposal, watch: Watch | None, message: str) -> list[str]:
-        texts = f"{proposal.title}\n\n{proposal.text}".strip()
-        if not watch:
-            target = publication.record.target or "the default branch"
-            intent = f"Open a {'draft ' if proposal.draft else ''}pull request into {target}"
-        else:
-            intent = f"Update pull request {self._project.label(watch.number)}"
-            if proposal.draft is not None:
-                intent += ", as a draft" if proposal.draft else ", as ready for review"
-            if not proposal.replaces:
-                return [intent]
-            parts = "title and description" if proposal.text else "title"
-            intent += f". Unless somebody has edited it, it gets a new {parts}"
-        if texts == message.strip():
-            return [f"{intent}, from the message below"]
-        return [f"{intent}:", indented(markup.as_read(texts))]
 
     def _repeat_warnings(self, publication: Publication, watch: Watch | None) -> list[str]:
         # `record.base` is what the last publish was measured from. If that still holds, nothing has been merged in.
@@ -163,7 +127,9 @@ class PullRequestPublisher:
         label = self._project.label(watch.number)
         return [f"{label} is merged, but this copy has not merged it back, so the diff repeats its changes."]
 
-    async def _publish(self, publication: Publication, proposal: Proposal, context: CallContext) -> Output:
+    async def _publish(
+        self, publication: Publication, proposal: Proposal, opener: Opener | None, context: CallContext
+    ) -> Output:
         result = await self._copy.publisher.push(publication)
         branch, adopted = publication.commit.branch, publication.record.pull
         try:
@@ -174,7 +140,7 @@ class PullRequestPublisher:
             # Saved first, so that the watcher finds the pull request if the bot dies while opening it.
             await self._store.save(watch)
             if not existing:
-                pull = await self._open(publication, proposal, watch)
+                pull = await self._open(publication, proposal, watch, opener)
                 watch = replace(watch, written=description.digest_of(pull.title, pull.description))
             elif adopted:
                 pull = existing
@@ -264,7 +230,9 @@ class PullRequestPublisher:
             return replace(watch, known_comments=[comment.id for comment in await self._client.comments(existing)])
         return watch
 
-    async def _open(self, publication: Publication, proposal: Proposal, watch: Watch) -> PullRequest:
+    async def _open(
+        self, publication: Publication, proposal: Proposal, watch: Watch, opener: Opener | None
+    ) -> PullRequest:
         client, branch = self._client, publication.commit.branch
         target = publication.record.target or await client.default_branch()
         if not await client.has_branch(target):
@@ -274,7 +242,7 @@ class PullRequestPublisher:
             )
         text = await self._credited(proposal.text, watch)
         try:
-            return await client.create(branch, target, proposal.title, text, draft=bool(proposal.draft))
+            return await (opener or client).create(branch, target, proposal.title, text, draft=bool(proposal.draft))
         except ForgeError as error:
             # Creating has no idempotency key: after a timeout or a conflict, the pull request may exist.
             may_exist = error.status in (0, 409, 422) or error.status >= 500

@@ -8,7 +8,9 @@ from threadhand.features.pull_requests import publish, record
 from threadhand.features.pull_requests.clients import ForgeClients
 from threadhand.features.pull_requests.events import ForgeEvents
 from threadhand.features.pull_requests.location import locate
+from threadhand.features.pull_requests.people.people import ForgePeople
 from threadhand.features.pull_requests.polling import Polling
+from threadhand.features.pull_requests.proposal import PublishPullRequest
 from threadhand.features.pull_requests.store import PullRequests, Watch
 from threadhand.features.pull_requests.tool.arguments import ABOUT, PullRequestArguments
 from threadhand.features.pull_requests.tool.tool import PullRequestCall
@@ -29,13 +31,14 @@ class PullRequestService:
         self._host = host
         self._store = PullRequests(host.store.database)
         self._clients = ForgeClients(host.add_secret)
-        self.events = ForgeEvents(host, self._clients, self._store)
-        self._watcher = Watcher(host, self._clients, self._store, self.events)
+        self.people = ForgePeople(host, self._clients)
+        self.events = ForgeEvents(host, self._clients, self._store, self.people)
+        self._watcher = Watcher(host, self._clients, self._store, self.events, self.people)
         self.polling = Polling(host, self._clients, self._store, self._watcher)
 
     def tools(self, session: Session) -> list[Tool]:
-        async def plan_publish(arguments: publish.PublishPullRequest, context: CallContext) -> Plan:
-            publisher = publish.PullRequestPublisher(session, self._clients, self._store, self._watcher)
+        async def plan_publish(arguments: PublishPullRequest, context: CallContext) -> Plan:
+            publisher = publish.PullRequestPublisher(session, self._clients, self._store, self._watcher, self.people)
             return await publisher.plan(arguments, context)
 
         async def plan_call(arguments: PullRequestArguments, context: CallContext) -> Plan:
@@ -43,7 +46,7 @@ class PullRequestService:
 
         workspace, tools = session.environment.workspace, []
         if self._has_forge(workspace.current):
-            model = publish.PublishPullRequest
+            model = PublishPullRequest
             tools.append(define("publish", publish.ABOUT, model, Risk.ACTS, plan_publish, always_asks=True))
         if any(map(self._has_forge, workspace.projects)):
             tools.append(define("pull_request", ABOUT, PullRequestArguments, Risk.ACTS, plan_call, local=False))

@@ -14,6 +14,7 @@ from threadhand.features.pull_requests.fixes import Fixes, Observation
 from threadhand.features.pull_requests.forge import ForgeError, PullRequest
 from threadhand.features.pull_requests.location import ForgeProject, locate
 from threadhand.features.pull_requests.own_comments import by_others
+from threadhand.features.pull_requests.people.people import ForgePeople
 from threadhand.features.pull_requests.store import PullRequests, Watch
 from threadhand.host import Host
 from threadhand.session.journal import Journal
@@ -31,12 +32,14 @@ QUIET_FAILURES = 5
 
 
 class Watcher:
-    def __init__(self, host: Host, clients: ForgeClients, store: PullRequests, events: ForgeEvents) -> None:
+    def __init__(
+        self, host: Host, clients: ForgeClients, store: PullRequests, events: ForgeEvents, people: ForgePeople
+    ) -> None:
         self._host = host
         self._clients = clients
         self._store = store
         self._events = events
-        self._fixes = Fixes(host, store)
+        self._fixes = Fixes(host, store, people)
         self._settled: LRUCache[tuple[str, str], tuple[int | None, int]] = LRUCache(10_000)
         """For each watch with nothing to do: a digest of what the poll saw, and where the log stood."""
         self._unmergeable_since: LRUCache[object, float] = LRUCache(10_000)

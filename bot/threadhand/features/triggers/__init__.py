@@ -18,7 +18,7 @@ def _pattern(text: str) -> str:
 
 class TriggerSettings(Table):
     owner: Id
-    """The id of the person with whose rights and budget the runs go."""
+    """The id of the person with whose rights and budget the runs go, unless a connected person asks on a forge."""
     channel: ChannelId
     """The channel that the app posts in, or that the runs post in."""
     prompt: str = Field(min_length=1)

@@ -1,4 +1,4 @@
-"""Triggers: an app's post, a signed webhook or an event on a forge starts a run as the trigger's owner."""
+"""Triggers: an app's post, a signed webhook or an event on a forge starts a run."""
 
 import asyncio
 

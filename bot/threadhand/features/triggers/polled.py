@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from hashlib import sha256
 
@@ -31,6 +31,10 @@ MAX_AGE_SECONDS = 6 * 86_400
 MAX_WAIT_SECONDS = 30 * 86_400
 QUIET_FAILURES = 5
 IN_THE_CHAT = "My answer draws on more than this project, so it is in the team's chat."
+DECLINED = (
+    "I did not start on this. Your account is connected to somebody in the team's chat who may not use me, "
+    "or who cannot see the channel where I work on mentions. Ask an admin for access, then mention me again."
+)
 # What these tools tell the model comes from the project or the public web, so the project's readers may have it too.
 _PROJECT_TOOLS = {
     *("read_file", "list_directory", "grep", "write_file", "edit_file", "apply_patch", "sync", "publish"),
@@ -96,18 +100,23 @@ class PolledTriggers:
         await save()
         after = max(progress.first, progress.read_to - OVERLAP_SECONDS, began - MAX_AGE_SECONDS)
         after = max(after, await properties.restored_at())  # An earlier event may have had its run.
+        declined: dict[str, str] = {}
         for event in await events.since(str(trigger.on), source, after, Listener(name, partial(matches, trigger))):
             firing = await self._firing(name, trigger, event)
             if not await self._runs.has_taken(firing):
                 progress.waiting.setdefault(firing.run_thread.session, (event.place, began))
                 await save()
-            if await self._runs.take(firing) != "started":
+            if (outcome := await self._runs.take(firing)) == "declined":
+                declined[firing.run_thread.session] = DECLINED
+            elif outcome != "started":
                 break  # Over the cap, or the owner has no access. It is offered again at the next poll.
         else:
             progress.read_to = began
         trouble, settings = None, self._host.settings.for_channel(trigger.channel)
         for session, (place, since) in list(progress.waiting.items()):
-            answer = answer_of((await self._host.journals.open(session)).state, settings, place)
+            answer = declined.get(session) or answer_of(
+                (await self._host.journals.open(session)).state, settings, place
+            )
             try:
                 if answer:
                     await events.answer(source, place, answer, session)
@@ -125,7 +134,8 @@ class PolledTriggers:
         platform = await self._runs.platform_of(trigger)
         verb = "asked" if trigger.on == "mention" else "opened"
         place = f"{event.name}, {verb} by {brief(event.author, 60)}" if event.author else event.name
-        return Firing(name, trigger, platform, event.key, event.text, is_distinct=True, context=context, place=place)
+        about = Firing(name, trigger, platform, event.key, event.text, is_distinct=True)
+        return replace(about, context=context, place=place, asking=event.asking)
 
 
 def source_of(settings: Settings, trigger: TriggerSettings) -> str:

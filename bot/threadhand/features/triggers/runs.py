@@ -15,6 +15,7 @@ from threadhand.features.triggers import TriggerSettings
 from threadhand.features.triggers.matching import fingerprint_of
 from threadhand.features.triggers.store import Outcome, TriggerEvent, TriggerEvents
 from threadhand.host import Host, new_thread, top_level
+from threadhand.outside_events import Asking
 from threadhand.session.events import Person, SettingChanged, ThreadNotice
 from threadhand.session.log import Thread
 from threadhand.views.text import brief, count, escaped
@@ -46,6 +47,18 @@ class Firing:
     """The bot's own words about the event, which follow the trigger's prompt."""
     place: str = ""
     """Where it happened and through whom, for the thread's heading."""
+    asking: Asking | None = None
+
+    @property
+    def asker(self) -> Person | None:
+        """With whose rights and budget the run goes, if not with the owner's."""
+        id = self.asking.connected.get(self.platform) if self.asking else None
+        return Person(id, id) if id else None
+
+    @property
+    def coauthors(self) -> list[Person]:
+        """Who asked, where the run goes in the owner's name."""
+        return [Person(id, self.asking.name) for id in self.asking.ids] if self.asking and not self.asker else []
 
     @property
     def digest(self) -> str:
@@ -54,6 +67,10 @@ class Firing:
     @property
     def run_thread(self) -> Thread:
         return self.thread or new_thread(self.platform, self.trigger.channel, self.digest)
+
+
+class _Declined(Exception):
+    """The person who asked could not ask in the trigger's channel."""
 
 
 class TriggerRuns:
@@ -70,6 +87,9 @@ class TriggerRuns:
             event = TriggerEvent(firing.digest, firing.name, time.time(), fingerprint, "started")
             try:
                 return await self._take(firing, event)
+            except _Declined:
+                await self._events.add(replace(event, outcome="declined"))
+                return "declined"
             except Refusal as refusal:
                 return await self._turn_away(firing, replace(event, outcome="refused"), f"cannot run. {refusal}")
 
@@ -96,7 +116,7 @@ class TriggerRuns:
     async def _take(self, firing: Firing, event: TriggerEvent) -> Outcome:
         if seen := await self._events.get(event.digest):
             if seen.outcome == "started" and not await self._has_begun(seen):
-                await self._submit(firing, await self._owner(firing))
+                await self._submit(firing, await self._actor(firing))
             return seen.outcome
         if not firing.is_distinct and (first := await self._run_repeated_by(event)):
             await self._events.add(replace(event, outcome="repeat", run=first.run))
@@ -107,24 +127,28 @@ class TriggerRuns:
             rest = "new events must wait" if firing.trigger.on else "it is passing over new events"
             why = f"has started {count(most, 'run')} in an hour (max_per_hour), so {rest}."
             return await self._turn_away(firing, replace(event, outcome="capped"), why)
-        actor = await self._owner(firing)
+        actor = await self._actor(firing)
         # Noted first: after a crash in between, the cap and the grouping must know of every run.
         await self._events.add(replace(event, run=firing.run_thread.session))
         await self._submit(firing, actor)
         return "started"
 
-    async def _owner(self, firing: Firing) -> Actor:
+    async def _actor(self, firing: Firing) -> Actor:
         owner = Person(firing.trigger.owner, firing.trigger.owner)
         if not self._host.platforms[firing.platform].is_own_id(owner.id):
             raise Refusal(f"Its owner, {owner.id}, is not the id of a person on {firing.platform.title()}.")
         if (project := firing.trigger.project) and project not in self._host.settings.projects:
             raise Refusal(f"Its project, {project}, is not in `projects`.")
         channel = Thread(firing.platform, firing.trigger.channel)
-        return await self._host.actor_for(owner, channel, via="trigger")
+        try:
+            return await self._host.actor_for(firing.asker or owner, channel, via="trigger")
+        except Refusal:
+            if firing.asker:
+                raise _Declined from None
+            raise
 
     async def _submit(self, firing: Firing, actor: Actor) -> None:
-        prompt, owner = firing.trigger.prompt, brief(actor.person.name, 40)
-        project, place = firing.trigger.project, firing.place and f" ({firing.place})"
+        prompt, project = firing.trigger.prompt, firing.trigger.project
 
         async def on_its_project(context: ActionContext) -> MessageExtras:
             return MessageExtras(earlier=[SettingChanged("project", project, actor.person)] if project else [])
@@ -137,7 +161,8 @@ class TriggerRuns:
             key=firing.key if firing.thread else firing.digest,
             quoted=firing.payload,
             answers_outside=bool(firing.place),
-            heading=f"⚡ The trigger {brief(firing.name, 60)}, for {owner}: {brief(prompt, 300)}{place}",
+            coauthors=firing.coauthors,
+            heading=await asyncio.to_thread(_heading, firing, actor.person, self._host.secrets),
             info=MessageInfo(firing.sent if firing.thread else 0),
         )
 
@@ -184,3 +209,10 @@ class TriggerRuns:
         notice = ThreadNotice(escaped(f"⚠️ The trigger {brief(name, 60)} {why}"), pings=(trigger.owner,))
         channel = top_level(platform, trigger.channel, f"trigger {name}")
         await self._host.announce(channel, Person(trigger.owner, trigger.owner), key, notice)
+
+
+def _heading(firing: Firing, person: Person, secrets: tuple[str, ...]) -> str:
+    """Where somebody asked, their words say more than the prompt, which is the same for every run."""
+    task = f"“{brief(mask(firing.asking.words, secrets), 300)}”" if firing.asking else brief(firing.trigger.prompt, 300)
+    place = firing.place and f" ({firing.place})"
+    return f"⚡ The trigger {brief(firing.name, 60)}, for {brief(person.name, 40)}: {task}{place}"

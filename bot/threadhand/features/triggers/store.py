@@ -26,7 +26,8 @@ trigger_events = Table(
 
 KEPT_SECONDS = 7 * 86_400
 
-Outcome = Literal["started", "repeat", "capped", "refused"]
+Outcome = Literal["started", "repeat", "capped", "refused", "declined"]
+"""`refused`: the trigger cannot run at all. `declined`: it cannot run for the person who asked."""
 _COLUMNS = trigger_events.c
 
 

@@ -32,8 +32,10 @@ class Commit:
     """Commits of the project's other branches that the workspace has merged. They become parents too."""
     tree: str
     message: str
-    author: str
+    committer: str
     """`Name <address>`."""
+    author: str = ""
+    """Where it is somebody else."""
 
 
 class Origin:
@@ -331,8 +333,10 @@ class Origin:
 
 
 def _commit_tree(commit: Commit, parents: list[str]) -> list[str]:
-    name, _, address = commit.author.removesuffix(">").rpartition(" <")
-    identity = ("-c", f"user.name={name}", "-c", f"user.email={address}")
+    identity = []
+    for role, person in (("author", commit.author or commit.committer), ("committer", commit.committer)):
+        name, _, address = person.removesuffix(">").rpartition(" <")
+        identity += ["-c", f"{role}.name={name}", "-c", f"{role}.email={address}"]
     return [
         *identity,
         "commit-tree",

@@ -63,7 +63,8 @@ async def preview_of(
     guarded = {file.path for file in files if not file.is_readable(context.may_read)}
     evidence = (*ran, *await asyncio.to_thread(weakened_tests, files, guarded))
     warnings = (*_merge_warnings(merge, commit.branch, context.may_read), *diff.warnings, *left_out)
-    parts = [f"Push to {commit.branch} of {record.destination}, as {commit.author}", indented(commit.message)]
+    push = f"Push to {commit.branch} of {record.destination}, as {commit.committer}"
+    parts = [f"{push}, a commit by {commit.author}" if commit.author else push, indented(commit.message)]
     # A card cuts its warnings short, so the body has them whole.
     parts += map(indented, warnings)
     if cut := cut_commands(context.commands(), ran):

@@ -16,7 +16,7 @@ from threadhand_tools.workspace.publishing.address import pull_request_link
 from threadhand_tools.workspace.publishing.branches import beside, titled_branch
 from threadhand_tools.workspace.publishing.check import Check
 from threadhand_tools.workspace.publishing.commands import commands_since, last_change
-from threadhand_tools.workspace.publishing.message import commit_message
+from threadhand_tools.workspace.publishing.message import Credit, commit_message
 from threadhand_tools.workspace.publishing.publication import Publication, left_out_of, preview_of
 from threadhand_tools.workspace.publishing.reading import read_as_committed
 from threadhand_tools.workspace.publishing.refusals import refuse_incomplete, refuse_unfinished
@@ -61,12 +61,16 @@ class Publisher:
         return self._copy.record()
 
     async def prepare(
-        self, arguments: Publish, context: CallContext, *, name_after_title: bool = False, account: str = ""
+        self, arguments: Publish, context: CallContext, *, name_after_title: bool = False, credit: Credit | None = None
     ) -> Publication:
-        """Changes nothing. `name_after_title` applies to a first publish only. `account` is the default author."""
+        """Changes nothing. `name_after_title` applies to a first publish only."""
         copy, may_read = self._copy, context.may_read
-        author = copy.project.commit_author or account or DEFAULT_AUTHOR
-        message = commit_message(arguments.commit_text, context.requesters, author)
+        credit = credit or Credit(context.requesters)
+        committer = copy.project.commit_author or credit.committer or DEFAULT_AUTHOR
+        # `commit_author` is for a forge that takes no other author, so then a person is only a co-author.
+        author = "" if copy.project.commit_author else credit.author
+        coauthors = [each for each in credit.coauthors if each != author]
+        message = commit_message(arguments.commit_text, credit.requesters, committer, coauthors)
         with guarding(may_read):
             async with copy.open() as record:
                 origin, files = copy.origin(record), await read_as_committed(copy, record)
@@ -82,7 +86,7 @@ class Publisher:
                 if branch == record.target and record.destination == record.source:
                     raise ToolError(f"The bot never pushes to {branch}, the branch that this thread started from.")
                 merged = await origin.other_branches_merged(files.base)
-                commit = Commit(branch, files.base, merged, files.tree, message, author)
+                commit = Commit(branch, files.base, merged, files.tree, message, committer, author)
 
                 check = Check(copy, files, record.installed)
                 ran = check.evidence()

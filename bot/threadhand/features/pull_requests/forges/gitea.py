@@ -50,7 +50,10 @@ class Gitea(GitHubStyle):
 
     async def account(self) -> Account:
         user = await self._api.get("/user")
-        return Account(user["login"], user["email"], user["full_name"])
+        # A user's own record has the address even if they hide it. This is the one that Gitea shows by default then.
+        hidden = f"{user['login'].lower()}@noreply.{urlsplit(self._api.project.site).hostname}"
+        email = hidden if (await self._api.get("/user/settings"))["hide_email"] else user["email"]
+        return Account(user["id"], user["login"], email, user["full_name"])
 
     async def has_branch(self, name: str) -> bool:
         return await self._api.exists(f"{self._repo}/branches/{quote(name)}")

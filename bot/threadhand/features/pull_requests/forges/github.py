@@ -65,7 +65,7 @@ class GitHub(GitHubStyle):
             user = await self._api.get("/user")
         # GitHub refuses a push with an address that the account keeps private, but never this one.
         email = f"{user['id']}+{user['login']}@users.noreply.{urlsplit(self._api.project.site).hostname}"
-        return Account(user["login"], email, user.get("name") or "")
+        return Account(user["id"], user["login"], email, user.get("name") or "")
 
     async def has_branch(self, name: str) -> bool:
         return await self._api.exists(f"{self._repo}/branches/{quote(name, safe='')}")

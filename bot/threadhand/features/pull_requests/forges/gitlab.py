@@ -63,7 +63,7 @@ class GitLab:
 
     async def account(self) -> Account:
         user = await self._api.get("/user")
-        return Account(user["username"], user.get("commit_email") or user["email"], user["name"])
+        return Account(user["id"], user["username"], user.get("commit_email") or user["email"], user["name"])
 
     async def default_branch(self) -> str:
         return str((await self._api.get(self._project)).get("default_branch") or "")
