@@ -117,7 +117,7 @@ class Dialog:
             while isinstance(response, Form):
                 response = await self._fill(response)
             if isinstance(response, Message):
-                _say(*map(self._ansi.block, response.blocks))
+                _say(self._ansi.message(response))
                 await self.offer(response)
         except Refusal as refusal:
             _say(self._ansi.paint(str(refusal), "yellow"))
