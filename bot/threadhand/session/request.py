@@ -119,6 +119,11 @@ class Call:
         return next((card for card in reversed(self.cards) if card.decides_call), None)
 
     @property
+    def owners_card(self) -> Card | None:
+        """The newest card on which an account's owner was asked to approve the call."""
+        return next((card for card in reversed(self.cards) if card.asked.owner and card.asked.kind == "approval"), None)
+
+    @property
     def decision(self) -> Decided | None:
         return self.card.decision if self.card else None
 

@@ -150,7 +150,7 @@ class State:
                 self.requests[-1].keep_waiting(event.saw, answer=seq + 1)  # Its notice is stored with it.
                 self.history.note(seq, f"The card stayed open, and you answered: {event.answer}")
             case ev.Started():
-                self.calls[event.call].started, self.calls[event.call].started_at = event, at
+                self._start(at, event)
             case ev.Finished():
                 self._finish(seq, at, event)
             case ev.ProcessEnded():
@@ -275,7 +275,11 @@ class State:
         if decision.verdict == "edit":
             card.call.edited = decision.arguments
             card.call.editors.append(decision.by)
-        elif decision.verdict == "approve" and card.asked.kind == "approval" and card.asked.owner:
+
+    def _start(self, at: float, started: ev.Started) -> None:
+        call = self.calls[started.call]
+        call.started, call.started_at = started, at
+        if started.account and (card := call.owners_card):
             self.shared_with.add(card.asked.readers)
 
     def _finish(self, seq: int, at: float, result: ev.Finished) -> None:

@@ -48,14 +48,13 @@ def connect_card(call: Call, needed: MustConnect) -> Asked:
 
 
 def owners_card(call: Call, arguments: Json, preview: Preview, ruling: Ruling, readers: Readers) -> Asked:
-    is_again = any(card.asked.owner and card.asked.kind == "approval" for card in call.cards)
     return Asked(
         call.id,
         "approval",
         arguments,
         preview,
         warnings=ruling.warnings,
-        note="This, or who reads the thread, has changed since it was approved." if is_again else ruling.note,
+        note="This, or who reads the thread, has changed since it was approved." if call.owners_card else ruling.note,
         choices=tuple(choice for choice in _OWNERS_CHOICES if choice in ruling.choices),
         hosts=ruling.hosts,
         owner=call.request.asker,
@@ -64,7 +63,7 @@ def owners_card(call: Call, arguments: Json, preview: Preview, ruling: Ruling, r
 
 
 def has_owners_consent(call: Call, preview: Preview, readers: Readers) -> bool:
-    card = next((card for card in reversed(call.cards) if card.asked.owner and card.asked.kind == "approval"), None)
+    card = call.owners_card
     if not card or not card.decision or card.decision.verdict != "approve":
         return False
     return (card.asked.preview, card.asked.readers) == (preview, readers)
