@@ -126,9 +126,8 @@ def _spend(entry: Entry, payer: Person, model: str, usage: Usage) -> LedgerLine:
 def _with_result(line: LedgerLine, result: Finished) -> LedgerLine:
     reached, refused = " ".join(result.hosts_reached), " ".join(result.hosts_refused)
     pushed = asdict(result.pushed) if result.pushed else {}
-    return replace(
-        line, outcome=result.outcome, detail=result.reason, hosts_reached=reached, hosts_refused=refused, **pushed
-    )
+    detail = "; ".join(filter(None, [line.detail, result.reason]))
+    return replace(line, outcome=result.outcome, detail=detail, hosts_reached=reached, hosts_refused=refused, **pushed)
 
 
 def _about(call: Call, entry: Entry, decider: Person | None, edited: Json | None) -> LedgerLine:
