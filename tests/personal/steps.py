@@ -15,11 +15,6 @@ WRITE = Reply(calls=[call("wiki__write_page", text="hello")])
 LOAD = Reply(calls=[call("wiki__load_tools")])
 
 
-def echo(request):
-    """A model that repeats the last result."""
-    return f"It says: {request.results[-1]}"
-
-
 async def give_keys(team, wiki, **people):
     """Connects people, by their logins, without a sign-in."""
     async with opened_accounts() as accounts:

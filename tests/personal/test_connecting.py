@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.accounts.people import connect, token_of
-from tests.personal.steps import LOAD, READ, WRITE, audited_calls, both, connect_at, connect_card, echo, give_keys
+from tests.personal.steps import LOAD, READ, WRITE, audited_calls, both, connect_at, connect_card, give_keys
 from tests.standins.model import Reply, call
 from threadhand_tools.mcp import connection
 from threadhand_tools.mcp.config import read_config
@@ -39,7 +39,6 @@ async def test_two_people_in_one_channel_each_reach_only_their_own_data_through_
     await team.restart()
 
     for person, approval, thread in (team.sam, sams_approval, sams), (team.dana, danas_approval, danas):
-        team.model.script(echo)
         await team.chat.click(person, approval, "Approve")
         await team.settled(thread)
     assert "It says: the diary of dana" in team.texts(danas) and "It says: the diary of sam" in team.texts(sams)
@@ -83,27 +82,28 @@ async def test_a_refused_token_is_refreshed_and_a_revoked_or_narrow_one_asks_to_
     await connect(team, oidc, team.dana, "dana")
     direct = team.chat.direct(team.dana)
 
-    team.model.script(NOTES, echo)
+    team.model.script(NOTES)
     card = await team.card(thread := await team.ask("my notes", direct))
     notes.refused.add(first := await token_of(team.dana))
     await team.chat.click(team.dana, card, "Approve")
     await team.settled(thread)
     assert team.results[-1] == "Notes of dana: " and notes.calls[0][2] != first
 
-    team.model.script(Reply(calls=[call("notes__add_note", text="tide")]), echo)
+    team.model.script(Reply(calls=[call("notes__add_note", text="tide")]))
     card = await team.card(thread := await team.ask("add one", direct), "tide")
     await team.chat.click(team.dana, card, "Approve")
     card = await connect_card(team, thread, "needs more access")
     await team.restart()
     await connect_at(team, oidc, card, team.dana, "dana")
     await team.sees(thread, "It says: Notes of dana: tide")
+    await team.published(thread)
     assert notes.notes["dana"] == ["tide"]
 
     class Everything(set):
         def __contains__(self, token):
             return True
 
-    team.model.script(NOTES, echo)
+    team.model.script(NOTES)
     card = await team.card(thread := await team.ask("again", direct), "my_notes")
     notes.refused = Everything()
     await team.chat.click(team.dana, card, "Approve")
@@ -119,7 +119,7 @@ async def test_a_refused_token_is_refreshed_and_a_revoked_or_narrow_one_asks_to_
 async def test_a_revoked_key_waits_on_each_transport(team, wiki):
     await team.start()
     await give_keys(team, wiki, dana=team.dana)
-    thread = await team.turn("read", READ, echo, place=team.chat.direct(team.dana))
+    thread = await team.turn("read", READ, place=team.chat.direct(team.dana))
     assert team.results == ["the diary of dana"]
     wiki.keys.clear()
     team.model.script(READ)
@@ -131,7 +131,7 @@ async def test_a_call_whose_token_ends_while_it_runs_is_not_made_twice(team, wik
     await team.start(approval_mode="auto")
     await give_keys(team, wiki, dana=team.dana)
     wiki.proceed.clear()
-    team.model.script(WRITE, echo)
+    team.model.script(WRITE)
     thread = await team.ask("write", team.chat.direct(team.dana))
     await team.until(lambda: wiki.calls)
     wiki.keys.clear()
@@ -150,12 +150,12 @@ async def test_a_server_that_is_down_costs_only_its_own_calls(team, wiki):
 
 async def test_with_500_connected_people_an_idle_bot_holds_no_connection(team, wiki):
     team.configure()
-    await give_keys(team, wiki, dana=team.dana, sam=team.sam, **{f"p{n}": f"U{n:08}" for n in range(498)})
+    await give_keys(team, wiki, dana=team.dana, sam=team.sam, **{f"p{n}": f"UP{n:07}" for n in range(498)})
     await team.start()
     await team.turn("hello", "Hello.", by=team.ada)
     assert (wiki.requests, wiki.connections) == (0, 0)
     for person in (team.dana, team.sam):
-        await team.turn("read", READ, echo, place=team.chat.direct(person), by=person)
+        await team.turn("read", READ, place=team.chat.direct(person), by=person)
     assert wiki.calls == [("dana", "my_page"), ("sam", "my_page")]
     await team.until(lambda: not wiki.connections, 10)
 

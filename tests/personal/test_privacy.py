@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.personal.steps import READ, WRITE, both, connect_card, echo, give_keys
+from tests.personal.steps import READ, WRITE, both, connect_card, give_keys
 from tests.standins.model import Reply, call
 from tests.stories.unattended import Webhook, all_schedules, approved, make_due, opened, schedule
 
@@ -76,7 +76,7 @@ async def test_helpers_and_outside_text_use_no_account(team, wiki):
     hook = Webhook(team)
     await start(team, wiki, approval_mode="auto")
     direct = team.chat.direct(team.dana)
-    await team.turn("ask a helper", Reply(calls=[call("delegate", task="read")]), READ, echo, "No.", place=direct)
+    await team.turn("ask a helper", Reply(calls=[call("delegate", task="read")]), READ, place=direct)
     assert "There is no tool named 'wiki__my_page'" in team.results[0]
 
     team.model.script(READ, "Not handed over.")
@@ -97,14 +97,14 @@ async def test_a_schedule_uses_an_account_only_if_its_card_said_so(team, wiki):
     direct = team.chat.direct(team.dana)
     _, card, plain = await approved(team, place=direct, **DAILY)
     assert "own accounts" not in card
-    team.model.script(READ, echo)
+    team.model.script(READ)
     await make_due(team, plain.id)
     await team.sees(None, "card did not name the wiki account of dana")
 
     _, card, named = await approved(team, place=direct, accounts=["wiki"], **DAILY)
     assert "Uses its owner's own accounts: wiki" in card and wiki.calls == []
     await team.restart()
-    team.model.script(READ, echo)
+    team.model.script(READ)
     await make_due(team, named.id)
     await team.sees(None, "It says: the diary of dana")
 
@@ -139,7 +139,6 @@ async def test_an_approval_is_for_the_readers_that_its_card_named(team, wiki):
 
     card = await team.card(later := await team.ask("read", room))
     assert "will see the result, " in card.text
-    team.model.script(echo)
     await team.chat.click(team.dana, card, "Approve")
     await team.sees(later, "It says: the diary of dana")
 
@@ -155,7 +154,6 @@ async def test_a_card_is_not_approved_for_a_guest_who_joined_while_it_waited(tea
     await team.chat.click(team.dana, card, "Approve")
     again = await team.card(thread, "has changed since it was approved")
     assert "will see the result, " in again.text and wiki.calls == []
-    team.model.script(echo)
     await team.chat.click(team.dana, again, "Approve")
     await team.sees(thread, "It says: the diary of dana")
 
@@ -164,7 +162,7 @@ async def test_a_card_is_not_approved_for_a_guest_who_joined_while_it_waited(tea
 async def test_a_direct_conversations_results_reach_nobody_else_by_any_way_out(team, site, wiki):
     await start(team, wiki)
     keep = Reply(calls=[call("remember", text="the diary of dana is blue")])
-    direct = await team.turn("read my page", READ, keep, echo, place=team.chat.direct(team.dana))
+    direct = await team.turn("read my page", READ, keep, place=team.chat.direct(team.dana))
     link = team.chat.link(team.chat.shown(direct)[-1])
     look = Reply(calls=[call("search_threads", query="diary"), call("read_chat", where=link)])
 
