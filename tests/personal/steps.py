@@ -21,7 +21,9 @@ async def give_keys(team, wiki, **people):
         provider = accounts.providers()["wiki"]
         for login, person in people.items():
             wiki.keys[key := f"wk_{login}_5f1c09d2e7b84a36"] = login
-            await accounts.save(Person(person, login), team.chat.name, provider, Tokens(access=key), Identity(login, login))
+            await accounts.save(
+                Person(person, login), team.chat.name, provider, Tokens(access=key), Identity(login, login)
+            )
 
 
 async def connect_card(team, place, text=""):

@@ -46,7 +46,12 @@ class Wiki:
     async def __aenter__(self):
         listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/{'sse' if self._transport == 'sse' else 'mcp'}"
-        auth = AuthSettings(issuer_url=self._oidc.url, resource_server_url=self.url, required_scopes=["read"], validate_token_resource=False)
+        auth = AuthSettings(
+            issuer_url=self._oidc.url,
+            resource_server_url=self.url,
+            required_scopes=["read"],
+            validate_token_resource=False,
+        )
         tools = _Tools("wiki", token_verifier=self, auth=auth, json_response=True, log_level="CRITICAL")
 
         @tools.tool(annotations=types.ToolAnnotations(readOnlyHint=True))
