@@ -104,7 +104,7 @@ async def test_the_project_and_a_token_that_works_turn_pull_requests_on(home, tm
         await terminal.shows("There is no folder")
         await terminal.answer("git URL or folder", f" {forge.url} ")
         await terminal.answer("such as `make test`", "pytest -q")
-        await terminal.answer("open pull requests", "y")
+        await terminal.answer("checks and reviews? [Y/n]")
         await terminal.answer("github, gitlab or gitea?", "git")
         await terminal.answer("github, gitlab or gitea?", "GitHub")
         await terminal.shows("Make a token")
@@ -126,6 +126,17 @@ async def test_the_project_and_a_token_that_works_turn_pull_requests_on(home, tm
     async with in_terminal("setup", env=env) as terminal:
         await skip_to_step_four(terminal)
         await terminal.answer("Change it, or its pull requests?", "y")
+        await terminal.answer("git URL or folder", "http://gitlab.localhost/acme/app.git")
+        await terminal.answer("such as `make test`")
+        await terminal.answer("checks and reviews? [y/N]")
+        await terminal.answer("Use contained")
+        await terminal.answer("Change that?")
+        assert await terminal.ends() == 0
+    assert load_settings().forge is None
+
+    async with in_terminal("setup", env=env) as terminal:
+        await skip_to_step_four(terminal)
+        await terminal.answer("Change it, or its pull requests?", "y")
         await terminal.answer("git URL or folder", ".")
         await terminal.answer("Use contained")
         await terminal.answer("Change that?", "y")
@@ -137,6 +148,20 @@ async def test_the_project_and_a_token_that_works_turn_pull_requests_on(home, tm
 async def test_it_says_how_to_call_a_program_that_is_not_on_the_path(tmp_path):
     assert f"alias threadhand={PROGRAM}\n" in (await threadhand("setup", env={"PATH": str(tmp_path)})).out
     assert "alias" not in (await threadhand("setup", env={"PATH": str(PROGRAM.parent)})).out
+
+
+async def test_enter_takes_a_servers_only_model_and_goes_back_once_that_has_failed():
+    async with ModelStandIn(models=["only"]) as model, in_terminal("setup") as terminal:
+        model.respond = asks_for_the_weather
+        model.script("I cannot call tools.")
+        await pick_server(terminal, model.base_url, model.key)
+        await terminal.answer("Which model? [only]")
+        await terminal.answer("Keep this model anyway?")
+        await terminal.answer("Which model? (Enter goes back)")
+        await pick_server(terminal, model.base_url, model.key)
+        await terminal.answer("Which model? [only]")
+        await skip_the_platforms(terminal)
+    assert load_settings().model == "only"
 
 
 async def test_each_stumble_is_named_and_saves_nothing(model, home):

@@ -85,7 +85,7 @@ def _next_step(settings: Settings) -> str:
         return "There is no model yet. Run `threadhand setup` when you have one."
     if model_setup.has_chat_tokens(settings):
         return "Ready. `threadhand serve` starts the bot."
-    return "Ready. `threadhand chat` starts the agent in the current folder."
+    return "Ready. `threadhand chat` starts the agent in the current folder, and `threadhand web` in your browser."
 
 
 def wants_to_start(settings: Settings) -> bool:

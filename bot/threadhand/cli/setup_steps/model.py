@@ -100,11 +100,13 @@ def _key_at_hand(trial: ModelSettings, settings: Settings) -> str:
 def _pick_model(trial: ModelSettings, *, is_listed: bool) -> str:
     """Azure lists the models that could be deployed, but takes only a deployment's name."""
     shown = every = asyncio.run(_list_models(trial)) if is_listed else []
+    default = every[0] if len(every) == 1 else ""
     while True:
         table([(f"{number}.", name) for number, name in enumerate(shown[:MODELS_SHOWN], 1)])
         if len(shown) > MODELS_SHOWN:
             say(f"…and {len(shown) - MODELS_SHOWN} more. Type a part of a name to narrow the list.")
-        if not (answer := ask("Which model?" if is_listed else "The name of the deployment:")):
+        question = "Which model?" if is_listed else "The name of the deployment:"
+        if not (answer := ask(f"{question} {f'[{default}]' if default else '(Enter goes back)'}") or default):
             return ""
         # A number refers to the list on the screen. A name is looked for among all the models.
         found = matches(answer, shown, MODELS_SHOWN) if answer.removesuffix(".").isdecimal() else []
@@ -120,6 +122,7 @@ def _pick_model(trial: ModelSettings, *, is_listed: bool) -> str:
             say(fault_line(problem))
             if agrees("Keep this model anyway?"):
                 return name
+            default = ""
         else:
             say(f"✓ {name} called the tool and took its result.")
             return name

@@ -36,8 +36,16 @@ def choose_project(settings: Settings) -> None:
     named = settings.projects.get(settings.project)
     source = named.source if named else settings.project
     _ask_for_check(settings)
-    if is_url(source) and agrees("Should it open pull requests, and follow their checks and reviews?"):
+    # Enter alone must not send a token that is already set to a host that it was not meant for.
+    has_token = any(_has_token(settings, forge) for forge in FORGES)
+    question = "Should it open pull requests, and follow their checks and reviews?"
+    if is_url(source) and agrees(question, default=not has_token):
         _connect_forge(settings, source)
+
+
+def _has_token(settings: Settings, forge: Forge) -> bool:
+    is_app = forge == "github" and settings.of(ForgeSettings).github_app_id
+    return bool(settings.environ.get(TOKEN_VARIABLES[forge]) or is_app)
 
 
 def _ask_for_check(settings: Settings) -> None:
@@ -70,7 +78,7 @@ def _ask_for_source(settings: Settings) -> str:
 
 
 def _ask_for_forge(guess: Forge | None) -> Forge | None:
-    while answer := ask(f"Is it on github, gitlab or gitea?{f' [{guess}]' if guess else ''}"):
+    while answer := ask(f"Is it on github, gitlab or gitea? {f'[{guess}]' if guess else '(Enter skips)'}"):
         picked = matches(answer, FORGES, 0)
         if len(picked) == 1:
             return next(forge for forge in FORGES if forge == picked[0])
@@ -90,7 +98,7 @@ def _connect_forge(settings: Settings, source: str) -> None:
         say(fault_line(problem))
         return
     variable = TOKEN_VARIABLES[forge]
-    is_set = bool(settings.environ.get(variable) or (forge == "github" and settings.of(ForgeSettings).github_app_id))
+    is_set = _has_token(settings, forge)
     hint = "Enter tries the one that is set" if is_set else "Enter skips"
     while (token := ask_secret(f"The token (not shown; {hint}):")) or is_set:
         if not (token.isascii() and token.isprintable()) or " " in token:
