@@ -26,7 +26,7 @@ _DECEPTIVE = re.compile(
 )
 _SAID = {"context": "in the thread", "quoted": "not a user", "answer": "answer", "command": "command"}
 _VERDICTS = {"approve": "approved", "edit": "edited", "reject": "rejected", "reply": "replied to"}
-_CARDS = {"approval": "Approval asked", "question": "Question", "form": "Form"}
+_CARDS = {"approval": "Approval asked", "question": "Question", "form": "Form", "connect": "Account needed"}
 _ENDINGS = {
     "answered": "Answered",
     "stopped": "Stopped",
@@ -91,11 +91,18 @@ def cleaned(value: Any, secrets: tuple[str, ...]) -> Any:
 
 def timeline(entries: Sequence[ev.Entry]) -> Iterator[tuple[ev.Entry, Moment]]:
     tools: dict[str | int, str] = {}
+    connect_cards: dict[int, str] = {}
     for entry in entries:
         if isinstance(event := entry.event, ev.Replied):
             tools.update((f"{entry.seq}.{position}", call.name) for position, call in enumerate(event.calls))
         elif isinstance(event, ev.Asked):
             tools[entry.seq] = tools.get(event.call, "")
+            if event.kind == "connect":
+                connect_cards[entry.seq] = event.preview.summary
+        elif isinstance(event, ev.Decided) and event.card in connect_cards and event.verdict == "approve":
+            # Connecting an account approves nothing.
+            yield entry, Moment("note", f"{event.by.name} {event.text} {connect_cards[event.card]}", f"#{event.card}")
+            continue
         if moment := _moment(event, tools):
             yield replace(entry, at=_happened_at(entry)), moment
 
@@ -251,6 +258,9 @@ def _document(row: SessionRow, entries: list[ev.Entry], blobs: Path) -> str:
         details = {name: value for name, value in asdict(event).items() if name != "native"}
         if isinstance(event, ev.Said | ev.Finished):
             details["images"] = [asdict(blob) | {"url": _image(blob, blobs)} for blob in event.images]
+        elif isinstance(event, ev.ContextSet):
+            # A personal server describes its tools to one person, who has not agreed to show that.
+            details["tools"] = [{"name": tool.name} for tool in event.tools]
         when = _time(_happened_at(entry)).isoformat()
         return {"seq": entry.seq, "time": when, "type": ev.TAGS[type(event)], **details}
 
