@@ -66,7 +66,7 @@ class App:
         self.services.accounts = Accounts(
             store.accounts, lambda: self.services.settings, self._providers, shared_tools.hold_secrets
         )
-        self.services.accounts.watchers.append(partial(resume_waiting_calls, self.services, store))
+        self.services.accounts.watchers.append(partial(resume_waiting_calls, self.services, store, self.may_ask))
         commands = command_table(command for feature in self.features for command in feature.commands)
         self.conversations = Conversations(self.services, store, commands, self._reload_everywhere)
         self.chat_platforms = platforms([command.spec for command in commands.values()])
@@ -213,8 +213,8 @@ async def open_app(
         app = App(settings, store, flags, platforms)
         stack.push_async_callback(app.aclose)
         app.features.start_observer(settings)
-        with suppress(Problem):  # Reading the key masks it. A damaged one is reported when it is needed.
-            await app.services.accounts.vault.key(create=False)
+        with suppress(Problem):  # A damaged key is reported when it is needed.
+            await app.services.accounts.hide_keys()
         await _check_prices(app.catalog, settings)
         await store.sessions.create(TEAM, Thread(TEAM_PLATFORM, ""), Person("", ""))
         await app.services.shared_tools.start(patience=mcp_patience)

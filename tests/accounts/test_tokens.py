@@ -17,7 +17,7 @@ from threadhand.accounts.accounts import MustConnect
 from threadhand.accounts.oauth import Client
 from threadhand.accounts.provider import Provider
 from threadhand.accounts.sign_ins import SignIns, answer_in
-from threadhand.cli.backup import backup
+from threadhand.cli.backup import backup, restore
 from threadhand.errors import Problem, Refusal
 from threadhand.features.accounts.checks import check
 from threadhand.session.events import Person
@@ -87,6 +87,14 @@ async def test_an_account_belongs_to_one_person_and_a_replaced_one_is_revoked(ac
     assert not (await oidc.introspect(kept))["active"]
 
 
+async def test_a_key_that_replaces_a_sign_in_revokes_it(accounts, provider, sign_in, notes, oidc):
+    old = await accounts.tokens_of(await sign_in(DANA))
+    notes.keys[key := "notes_key_5f2a9c17"] = "dana"
+    await SignIns(accounts).use_key(DANA, "slack", provider, key)
+    assert not (await oidc.introspect(old.access))["active"]
+    assert await accounts.token(DANA.id, provider) == key
+
+
 @pytest.mark.slow
 async def test_two_processes_that_refresh_at_once_share_one_refresh(accounts, provider, sign_in, oidc):
     await sign_in(DANA)
@@ -143,8 +151,7 @@ async def test_a_revoked_grant_needs_a_new_sign_in_and_an_outage_does_not(accoun
 async def test_a_wider_scope_is_asked_for_beside_the_old_one(accounts, provider, sign_in, oidc):
     await sign_in(DANA)
     await accounts.widen(DANA.id, provider, "write")
-    with pytest.raises(MustConnect, match="more access"):
-        await accounts.token(DANA.id, provider)
+    assert (await accounts.account(DANA.id, provider)).state == "narrow"
     await sign_in(DANA)
     assert (await oidc.introspect(await accounts.token(DANA.id, provider)))["scope"] == "read write"
 
@@ -163,6 +170,22 @@ async def test_nothing_stored_holds_a_token_and_a_backup_lacks_the_key(accounts,
     assert [
         each for each in (tokens.access, tokens.refresh, state, key, "code_verifier") if each.encode() in stored
     ] == []
+
+
+async def test_a_restored_account_works_once_the_key_is_put_back(
+    accounts, provider, sign_in, tmp_path, monkeypatch, capsys
+):
+    await sign_in(DANA)
+    token, key = await accounts.token(DANA.id, provider), accounts.vault.file
+    await asyncio.to_thread(backup, tmp_path / "backup")
+    assert "connect their accounts again" in " ".join(capsys.readouterr().out.split())
+    monkeypatch.setenv("THREADHAND_HOME", str(tmp_path / "new"))
+    await asyncio.to_thread(restore, tmp_path / "backup", confirmed=True, keep_database=False)
+    async with opened_accounts() as restored:
+        with pytest.raises(MustConnect, match="expired"):
+            await restored.token(DANA.id, provider)
+        restored.vault.file.write_text(key.read_text())
+        assert await restored.token(DANA.id, provider) == token
 
 
 async def test_tokens_moved_to_another_row_do_not_open(accounts, provider, sign_in):

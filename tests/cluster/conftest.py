@@ -6,7 +6,7 @@ import pytest
 
 from tests.cluster.servers import Workers, cluster_settings, postgres, temporal
 from tests.standins.model import ModelStandIn
-from tests.standins.slack import SlackStandIn
+from tests.stories.conftest import PLATFORMS
 from tests.stories.team import Team
 from tests.tools.mcp.servers import SANDBOX_READ
 from threadhand.session.events import Claimed
@@ -61,8 +61,8 @@ class ClusterTeam(Team):
 
 
 @pytest.fixture
-async def cluster(postgres, temporal):
-    async with SlackStandIn() as chat, ModelStandIn() as model:
+async def cluster(postgres, temporal, request):
+    async with PLATFORMS[getattr(request, "param", "slack")]() as chat, ModelStandIn() as model:
         chat.rate_limited = False
         team = ClusterTeam(chat, model, Path(os.environ["THREADHAND_HOME"]))
         team.settings |= await cluster_settings(postgres, temporal) | {"max_messages_per_minute": 10_000}

@@ -115,6 +115,16 @@ async def test_a_refused_token_is_refreshed_and_a_revoked_or_narrow_one_asks_to_
     assert len(notes.calls) == 2
 
 
+async def test_a_token_that_is_too_narrow_for_one_call_still_serves_the_others(team, oidc, notes):
+    await team.start(approval_mode="auto")
+    await connect(team, oidc, team.dana, "dana")
+    team.model.script(Reply(calls=[call("notes__add_note", text="tide")]), NOTES)
+    thread = await team.ask("add one, or else read them", team.chat.direct(team.dana))
+    await team.chat.click(team.dana, await connect_card(team, thread, "needs more access"), "Decline")
+    await team.sees(thread, "It says: Notes of dana:")
+    assert [tool for _, tool, _ in notes.calls] == ["my_notes"]
+
+
 @pytest.mark.parametrize("wiki", ["http", "sse"], indirect=True)
 async def test_a_revoked_key_waits_on_each_transport(team, wiki):
     await team.start()
@@ -148,6 +158,7 @@ async def test_a_server_that_is_down_costs_only_its_own_calls(team, wiki):
     assert "wiki is unavailable" in team.results[0]
 
 
+@pytest.mark.parametrize("wiki", ["http", "sse"], indirect=True)
 async def test_with_500_connected_people_an_idle_bot_holds_no_connection(team, wiki):
     team.configure()
     await give_keys(team, wiki, dana=team.dana, sam=team.sam, **{f"p{n}": f"UP{n:07}" for n in range(498)})

@@ -2,9 +2,10 @@
 
 import pytest
 
-from tests.personal.steps import READ, WRITE, both, connect_card, give_keys
+from tests.accounts.people import answer_to
+from tests.personal.steps import READ, WRITE, both, connect_at, connect_card, give_keys
 from tests.standins.model import Reply, call
-from tests.stories.unattended import Webhook, all_schedules, approved, make_due, opened, schedule
+from tests.stories.unattended import Webhook, all_schedules, approved, make_due, opened, read, schedule
 
 pytestmark = pytest.mark.needs("bwrap", "git")
 DAILY = {"cron": "0 9 * * *", "prompt": "Read my page."}
@@ -156,6 +157,52 @@ async def test_a_card_is_not_approved_for_a_guest_who_joined_while_it_waited(tea
     assert "will see the result, " in again.text and wiki.calls == []
     await team.chat.click(team.dana, again, "Approve")
     await team.sees(thread, "It says: the diary of dana")
+
+
+async def test_an_approval_lapses_for_a_guest_who_joined_while_the_call_waited_for_its_account(team, oidc, wiki):
+    guest, room = team.chat.person("gus", guest=True), team.chat.channel("room", members=[team.dana])
+    wiki.add_to(team.home, channels=[room.channel])
+    await team.start()
+    team.model.script(READ)
+    await connect_at(team, oidc, await connect_card(team, thread := await team.ask("read", room)), team.dana, "dana")
+    card = await team.card(thread)
+    await team.whispered(team.channel, "!disconnect wiki", mention=True)
+    await team.chat.click(team.dana, card, "Approve")
+    card = await connect_card(team, thread)
+    team.chat.channel("room", members=[team.dana, guest])
+    await team.restart()
+    await connect_at(team, oidc, card, team.dana, "dana")
+    await team.until(lambda: wiki.calls or any("has changed since" in text for text in team.texts(thread)))
+    assert wiki.calls == []
+
+
+async def test_an_export_tells_of_a_connect_card_and_holds_nobodys_own_tool_descriptions(team, oidc, wiki):
+    await team.start()
+    team.model.script(READ)
+    await connect_at(team, oidc, await connect_card(team, thread := await team.ask("read")), team.dana, "dana")
+    await team.decide(await team.card(thread), "Reject", {})
+    await team.settled(thread)
+    assert "space of dana" in team.model.requests[-1].body.decode()
+    exports = []
+    for form in ("json", "html"):
+        await team.ask(f"!export {form}", thread, by=team.sam)
+        exports.append((await team.file(thread, f".{form}")).decode())
+        assert "wiki__write_page" in exports[-1] and "space of dana" not in exports[-1]
+    assert "Account needed" in exports[1] and "dana connected wiki" in exports[1] and "dana approved" not in exports[1]
+
+
+async def test_forget_takes_what_an_account_gave_out_of_other_peoples_threads(team, wiki):
+    await start(team, wiki)
+    thread = await team.turn("hello", "Hello.", by=team.sam)
+    for turn, person in enumerate((team.dana, team.sam), 2):
+        team.model.script(READ, "Read.")
+        await team.ask("read", thread, by=person)
+        await team.chat.click(person, await team.card(thread), "Approve")
+        await team.settled(thread, turn)
+    asked = await team.whispered(team.channel, f"!forget <@{team.dana}>", by=team.ada, mention=True)
+    await answer_to(team, team.ada, team.chat.click(team.ada, asked, "Erase"))
+    stored = str(await read(team, lambda store: store.log.read(team.session(thread))))
+    assert "the diary of sam" in stored and "the diary of dana" not in stored
 
 
 @both

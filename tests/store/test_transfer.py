@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from tests.store.samples import AWKWARD, DANA, EVENTS, THREAD, add, lines_of, on_servers, spend
+from tests.store.test_accounts import DANAS
 from threadhand.errors import Problem
 from threadhand.session.events import ModelNote, Said
 from threadhand.store.database.transfer import backup, copy_database
@@ -14,12 +15,14 @@ async def fill(store):
     await add(store, *EVENTS[:-1], Said(DANA, AWKWARD * 50_000), ledger=[spend(0.1, at=n / 7) for n in range(510)])
     await store.log.rest("s", len(EVENTS), ["U1"])
     await store.deliveries.save("s", Delivery("status", "m1", "d", 1.5))
+    await store.accounts.put(DANAS)
     return store
 
 
 async def contents(store):
     listed = await store.sessions.of_person("slack", "U1", 9)
-    return listed, await store.log.read("s"), await store.deliveries.load("s"), await lines_of(store)
+    accounts = await store.accounts.every()
+    return listed, await store.log.read("s"), await store.deliveries.load("s"), await lines_of(store), accounts
 
 
 @on_servers

@@ -125,6 +125,7 @@ async def test_a_personal_key_is_tried_before_it_is_kept(team, chat, notes, reco
     assert "does not accept that key" in (await (await enter(KEY[:-1]))).text
     assert "Connected notes" in (await answer_to(team, team.dana, await enter(f" Bearer {KEY} "))).text
     assert await token_of(team.dana) == KEY
+    await team.restart()
     await team.turn(f"my key is {KEY}", "Noted.")
     assert KEY[:-1] not in recorded()
     assert "could not revoke it" in await command(team, "!disconnect notes")

@@ -92,7 +92,8 @@ class Accounts:
             if account := await self._stored(person_id, provider.key):
                 tokens = await self.tokens_of(account)
                 wanted = joined(account.wanted_scope, tokens.scope if tokens else "", scope)
-                await self.rows.update(replace(account, state="narrow", wanted_scope=wanted))
+                state = "narrow" if account.state == "connected" else account.state
+                await self.rows.update(replace(account, state=state, wanted_scope=wanted))
 
     async def save(
         self, person: Person, platform: str, provider: Provider, tokens: Tokens, identity: Identity
@@ -107,8 +108,9 @@ class Accounts:
                     f"Somebody else has connected {account.label}, and an account belongs to one person. "
                     "Nothing was changed. They can disconnect it."
                 )
-        # Two sign-ins to one account may share a grant, so revoking the old one could end the new one.
-        if before and before.identity.id != identity.id and before.identity.id and identity.id:
+        # Two sign-ins to one account may share a grant, so revoking the old one could end the new one. A key has none.
+        is_another = before and before.identity.id and identity.id and before.identity.id != identity.id
+        if before and (is_another or not tokens.client):
             await self._revoke(before)
         await self.announce(account)
         return account
@@ -147,6 +149,18 @@ class Accounts:
             return replace(tokens, client=replace(client, secret=provider.client_secret))
         return tokens
 
+    async def hide_keys(self) -> None:
+        """Masks the vault's key and people's own keys, which can turn up in a message or a file before any call.
+
+        A sign-in's tokens have never left the bot, so it is enough to mask them as they are opened for use.
+        """
+        if not await self.vault.key(create=False):
+            return
+        for account in await self.rows.every():
+            owner = _owner(account.person.id, account.provider_key)
+            if (tokens := await self.vault.open(Tokens, account.sealed, owner)) and not tokens.client:
+                self.hide(owner, tokens.secrets)
+
     async def to_the_end(self, work: Coroutine[None, None, T]) -> T:
         """A code or a refresh token works once, so Stop must not come between its use and storing what it gave."""
         task = asyncio.create_task(work)
@@ -168,9 +182,8 @@ class Accounts:
     async def _usable(self, person_id: str, provider: Provider) -> tuple[Account, Tokens]:
         if not (account := await self._stored(person_id, provider.key)):
             raise MustConnect(provider, "none")
-        if account.state != "connected":
-            raise MustConnect(provider, account.state)
-        if not (tokens := await self.tokens_of(account)):
+        # A token that is too narrow for one call still serves the others.
+        if account.state == "expired" or not (tokens := await self.tokens_of(account)):
             raise MustConnect(provider, "expired")
         return account, tokens
 

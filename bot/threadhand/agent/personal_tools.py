@@ -132,7 +132,8 @@ class _AskersServer:
         arguments, preview = await prepare(self.server.entry, tool, given)
 
         async def run() -> Output:
-            return await self._as(owner, lambda token: self.server.call(token, tool, arguments, context))
+            output = await self._as(owner, lambda token: self.server.call(token, tool, arguments, context))
+            return replace(output, quotes=(owner.id,))  # So `forget` finds it in other people's threads.
 
         return Plan(await self._with_account(owner, preview), run, risk_of(self.server.entry, tool), needs_owner=True)
 

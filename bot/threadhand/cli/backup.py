@@ -68,6 +68,8 @@ def backup(file: Path) -> None:
     except OSError as error:
         raise Problem(f"Cannot write {file}: {error.strerror}. Choose a writable folder with room for it.") from None
     say(f"Wrote {file} ({decimal(file.stat().st_size)}). It holds the bot's keys, so keep it private.")
+    if (home / KEY_FILE).exists():
+        say(f"It leaves out {home / KEY_FILE}. Keep a copy elsewhere, or people must connect their accounts again.")
     if left_out:
         complain(*(f"{path[:300]}: {why}." for path, why in list(left_out.items())[:MAX_NAMED]))
         raise Problem(f"The backup lacks {len(left_out):,} path(s) that could not be read. Mend them, and try again.")

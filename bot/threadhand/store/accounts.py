@@ -29,6 +29,9 @@ class StoredAccounts:
     async def of(self, person_id: str) -> list[Account]:
         return await self._accounts(accounts.c.person == person_id)
 
+    async def every(self) -> list[Account]:
+        return await self._accounts()
+
     async def owner_of(self, provider_key: str, identity_id: str) -> Account | None:
         found = await self._accounts(accounts.c.provider_key == provider_key, accounts.c.owned == _digest(identity_id))
         return found[0] if found else None
