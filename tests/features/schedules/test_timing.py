@@ -1,6 +1,7 @@
 import json
 from datetime import datetime
 from itertools import islice
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -62,7 +63,8 @@ def test_a_time_is_local_unless_it_has_an_offset():
 
 
 def test_the_tool_costs_each_request_under_900_bytes():
-    tool = schedule_tool(None, None)
+    nothing_to_connect = SimpleNamespace(accounts=SimpleNamespace(providers=dict))
+    tool = schedule_tool(nothing_to_connect, None)
     assert len(json.dumps({"name": tool.name, "description": tool.description, "parameters": tool.parameters})) < 900
 
 
