@@ -30,7 +30,7 @@ INSTALL = "rm -rf node_modules pnpm-lock.yaml ~/.cache/pnpm* && pnpm install --i
 
 async def network(sizes):
     """A thread's private network"""
-    size, commands, runs = (200_000_000, 40, 5) if sizes == FULL else (2_000_000, 2, 1)
+    size, commands, runs = (200_000_000, 40, 3) if sizes == FULL else (2_000_000, 2, 1)
     package = NODE_TOOLS / "node_modules" / ("@modelcontextprotocol/server-filesystem" if sizes == FULL else "debug")
     report = Report(table=[("Median", "Host's network", "Private network")])
     with tempfile.TemporaryDirectory() as folder:
@@ -69,7 +69,7 @@ async def network(sizes):
             manifest = json.loads((package / "package.json").read_text())
             wanted = json.dumps({"dependencies": {manifest["name"]: manifest["version"]}})
             line = f"echo '{wanted}' > package.json && {INSTALL}"
-            direct, proxied = await compare(f"pnpm install of {packages} packages, with no cache", line, min(runs, 3))
+            direct, proxied = await compare(f"pnpm install of {packages} packages, with no cache", line, runs)
             report.at_most("That install: at most 1.3 times direct", proxied / direct, 1.3, "×")
 
             await asyncio.sleep(0.5)

@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import time
 import traceback
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 
 from tests.bench import (
     aging,
@@ -40,26 +40,38 @@ ALONE = (
     network.network,
 )
 """These need both cores, or have a target in milliseconds with little to spare."""
-FOREGROUND = (processes.processes, coding.coding, records.records, search.search, usage.usage, growth.idle, pace.pace)
-BACKGROUND = (growth.soak, aging.waiting, aging.age, schedules.schedules, watching.watching)
-"""These measure CPU time or memory, so they run at the lowest priority beside those in the foreground."""
+FOREGROUND = (search.search, usage.usage, processes.output, coding.coding, records.records, growth.idle)
+BACKGROUND = (
+    growth.soak,
+    processes.processes,
+    aging.age,
+    aging.waiting,
+    schedules.schedules,
+    watching.watching,
+    pace.pace,
+)
+"""These measure CPU time or memory, or mostly wait, so they run beside those in the foreground."""
 BACKGROUND_AT_ONCE = 3
+BACKGROUND_NICENESS = 5
+"""At the lowest priority a bot can starve, and miss the 3 s in which Slack wants an event acknowledged."""
+MAX_PART_SECONDS = 600
 PARTS = {part.__name__: part for part in (*ALONE, *FOREGROUND, *BACKGROUND)}
 
 
 def measure_all(parts, sizes):
     """Yields each part's name, its section of the results, and its targets."""
     yield from (_measure(part, sizes) for part in parts if part in ALONE)
-    with ProcessPoolExecutor(BACKGROUND_AT_ONCE, multiprocessing.get_context("spawn"), os.nice, (19,)) as pool:
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(BACKGROUND_AT_ONCE, spawn, os.nice, (BACKGROUND_NICENESS,)) as pool:
         waiting = [pool.submit(_measure, part, sizes) for part in parts if part in BACKGROUND]
         yield from (_measure(part, sizes) for part in parts if part in FOREGROUND)
-        yield from (each.result() for each in waiting)
+        yield from (each.result() for each in as_completed(waiting))
 
 
 def _measure(part, sizes):
     began = time.monotonic()
     try:
-        report = asyncio.run(part(sizes))
+        report = asyncio.run(asyncio.wait_for(part(sizes), MAX_PART_SECONDS))
     except Exception as error:
         # The other parts are still worth having.
         traceback.print_exc()

@@ -21,11 +21,17 @@ OUTPUTS = {
 
 
 async def processes(sizes):
-    """Background processes and noisy output"""
-    threads, idle_seconds, megabytes = (THREADS, IDLE_SECONDS, PRINTED_MB) if sizes == FULL else (2, 0.5, 1)
+    """Background processes"""
+    threads, idle_seconds = (THREADS, IDLE_SECONDS) if sizes == FULL else (2, 0.5)
     report = Report()
     share = await _sleeping(threads, idle_seconds)
     report.at_most(f"{threads} threads, each with a sleeping process, use at most 5% of a core", share * 100, 5, "%")
+    return report
+
+
+async def output(sizes):
+    """Noisy output"""
+    report, megabytes = Report(), PRINTED_MB if sizes == FULL else 1
     async with served("Slack", "watched") as team:
         await team.start(approval_mode="auto")
         await _run(team, "true")

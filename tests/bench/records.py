@@ -72,7 +72,7 @@ async def _pages(watch, client, thread):
 
 
 async def _in_chat(watch, team, long):
-    for text, expected in (("sessions", "Task"), ("inbox", ""), ("usage", "$"), ("notes", "Note 0")):
+    for text, expected in (("sessions", "Task"), ("inbox", "Nothing waits"), ("usage", "$"), ("notes", "Note 0")):
         async with watch.step(f"`{text}`"):
             answer = await team.whispered(team.channel, f"!{text}", by=team.ada, mention=True)
         assert expected in answer.text, answer.text

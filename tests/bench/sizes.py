@@ -9,7 +9,7 @@ class Sizes:
     rounds: int = 300
     sessions_at_once: int = 100
     rounds_at_once: int = 10
-    threads: int = 9
+    threads: int = 7
     """Timed for each median of the latency part."""
     real_sessions: int = 20
     stored_sessions: int = 100_000

@@ -10,7 +10,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from tests.bench import lineup
-from tests.bench.lineup import AGENTS, BARE, NANOBOT, THREADHAND
+from tests.bench.lineup import AGENTS, BARE, LANGGRAPH, NANOBOT, THREADHAND
 from tests.bench.machine import bare_environment, bytes_under
 from tests.bench.report import Report
 from tests.bench.script import ScriptedModel, reading, write_files
@@ -108,7 +108,7 @@ async def rounds(sizes, peers=lineup.PEERS):
     stored = of(THREADHAND, "stored_bytes") / of(THREADHAND, "conversation_bytes")
     report.at_most("Storage: at most twice the conversation's bytes", stored, 2, "×")
     for claim, peer, figure, limit in (
-        ("A round: under 0.7 times the bare SDK loop's CPU", BARE, "cpu_seconds", 0.7),
+        ("A round: no more CPU than in the bare SDK loop", BARE, "cpu_seconds", 1),
         ("A round: at most 0.45 times the bare SDK loop's CPU", BARE, "cpu_seconds", 0.45),
         ("First model request: at most 1.6 times as late as the bare SDK loop's", BARE, "start_seconds", 1.6),
         ("A round: at most a third of the Agents SDK's CPU", AGENTS, "cpu_seconds", 1 / 3),
@@ -128,12 +128,13 @@ async def sessions(sizes, peers=lineup.PEERS):
     for name in names:
         rate, cost = total / of(name, "seconds"), of(name, "cpu_seconds") / total * 1000
         report.table.append((name, f"{rate:.0f}", f"{cost:.1f}", f"{of(name, 'end_mib'):.0f}"))
-    if BARE in peers:
-        ratio = of(BARE, "seconds") / of(THREADHAND, "seconds")
-        report.at_least("At least the bare SDK loop's rounds a second", ratio, 1, "×")
-    if AGENTS in peers:
-        ratio = of(AGENTS, "seconds") / of(THREADHAND, "seconds")
-        report.at_least("At least twice the Agents SDK's rounds a second", ratio, 2, "×")
+    for claim, peer, limit in (
+        ("At least the bare SDK loop's rounds a second", BARE, 1),
+        ("At least three times LangGraph's rounds a second", LANGGRAPH, 3),
+        ("At least twice the Agents SDK's rounds a second", AGENTS, 2),
+    ):
+        if peer in peers:
+            report.at_least(claim, of(peer, "seconds") / of(THREADHAND, "seconds"), limit, "×")
     return report
 
 

@@ -1,5 +1,7 @@
 """The benchmark's own parts still run, and their checks of the work done hold. No figure is judged here."""
 
+import asyncio
+
 import pytest
 
 from tests.bench import (
@@ -9,6 +11,7 @@ from tests.bench import (
     growth,
     network,
     pace,
+    parts,
     processes,
     records,
     schedules,
@@ -54,13 +57,27 @@ async def test_threadhand_reads_every_file_without_its_peers(part):
         pytest.param(records.records, 2, marks=pytest.mark.slow),
         (watching.watching, 1),
         (pace.pace, 4),
-        (processes.processes, 3),
+        (processes.processes, 1),
+        (processes.output, 2),
     ],
 )
 async def test_a_part_measures_each_of_its_targets(part, targets):
     report = await part(SMALL)
     assert len(report.targets) == targets
     assert all(target.claim in report.markdown() for target in report.targets)
+
+
+def test_a_part_that_hangs_or_fails_is_a_missed_target_and_the_next_one_runs(monkeypatch):
+    async def hangs(sizes):
+        await asyncio.Event().wait()
+
+    async def fails(sizes):
+        raise AssertionError
+
+    monkeypatch.setattr(parts, "MAX_PART_SECONDS", 0.01)
+    monkeypatch.setattr(parts, "ALONE", (hangs, fails))
+    targets = [target for _, _, found in parts.measure_all([hangs, fails], SMALL) for target in found]
+    assert [(each.measured, each.met) for each in targets] == [("TimeoutError", False), ("AssertionError", False)]
 
 
 def test_a_part_that_is_run_again_replaces_only_its_own_results(tmp_path):

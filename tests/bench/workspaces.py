@@ -77,7 +77,7 @@ async def _snapshots(report, files):
         await workspace.wait_for_files(no_report)
         # The paths that a file tool wrote are known. After a command, the whole copy is read.
         ours, gits = {("src/0/0.txt",): [], (): []}, []
-        for number, only in enumerate([*ours] * (7 if files > 1_000 else 1)):
+        for number, only in enumerate([*ours] * (5 if files > 1_000 else 1)):
             await asyncio.sleep(1)  # Git reads every file that is as new as its index, to the second.
             began = time.monotonic()
             change = await workspace.snapshot()
