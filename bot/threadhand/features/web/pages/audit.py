@@ -1,5 +1,6 @@
 """Every call, decision and act of administration: a person's own, or for an admin everybody's."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Collection
 from dataclasses import replace
@@ -88,6 +89,7 @@ async def csv(viewer: Viewer, request: web.Request) -> web.StreamResponse:
     try:
         async for record in records:
             await response.write(record.encode())
+            await asyncio.sleep(0)  # A write waits only for a slow reader, so a page of lines would hold up the loop.
     except BaseException:
         # A file that broke off must not look whole.
         if request.transport:
