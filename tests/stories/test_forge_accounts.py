@@ -1,5 +1,6 @@
 """Each person as themselves on the forge."""
 
+import asyncio
 import json
 import re
 
@@ -168,6 +169,15 @@ async def test_without_a_secret_github_signs_in_by_a_device_code(team, forge):
 
 
 @once
+@on_forges("github")
+async def test_a_forwarded_device_code_binds_nothing_against_forge_accounts(team, forge):
+    await start_with_app(team, forge, has_secret=False, forge_accounts={team.dana: WRITER})
+    forge.app.enter_code(COLLEAGUE, (await begin(team, team.dana, await offer(team, team.dana, "github"))).text)
+    await team.sees(team.chat.direct(team.dana), f"The code was entered as {COLLEAGUE}")
+    assert "not connected" in await command(team, "!connect")
+
+
+@once
 @on_forges("github", slowly("gitlab"), GITEA)
 async def test_a_key_is_one_persons_and_one_that_is_too_narrow_waits_until_they_disconnect(team, forge):
     await start(team, forge)
@@ -193,6 +203,77 @@ async def test_an_account_that_cannot_open_it_or_is_among_the_reviewers_is_refus
     assert "who cannot review it" in team.results[-2] and "may not open pull requests" in team.results[-1]
     assert f"connected as {WRITER}" in await command(team, "!connect")
     assert "threadhand/" not in await git(forge.clone, "ls-remote", forge.push_url)
+
+
+@once
+@on_forges("github", slowly("gitlab"))
+async def test_somebody_who_may_only_read_the_project_is_told_the_cure(team, forge):
+    await start(team, forge)
+    await connect_key(team, forge, team.dana, WRITER)
+    forge.only_read.add(WRITER)
+    await opened(team, forge)
+    assert await forge.pulls() == []
+    assert re.search(rf"needs write access.*`disconnect {forge.kind}`.* said: 4\d\d \w", team.results[-1])
+
+
+@once
+@on_forges("github")
+async def test_a_new_pull_request_is_never_opened_from_a_card_that_said_update(team, forge):
+    await start(team, forge, forge_poll_seconds=3_600)
+    await connect_key(team, forge, team.dana, WRITER)
+    thread, _ = await opened(team, forge)
+    team.model.script(shell("echo 8 > notes.txt"), publish("Eight"), "Moved.")
+    await team.ask("make it eight", thread)
+    card = await team.card(thread, "Update pull request #1")
+    await forge.close(1)
+    await team.chat.click(team.dana, card, "Approve")
+    await approve(team, thread, f"Open a pull request into main as {WRITER}")
+    assert (await threadhand("audit")).out.count(f"with the account of dana: github as {WRITER}") == 2
+
+    # The forge cannot be asked before the card, nor after it, but again after the push.
+    await forge.close(2)
+    forge.fail("GET .*/pulls$", "500", times=2)
+    team.model.script(shell("echo 9 > notes.txt"), publish("Nine"), "Moved.")
+    await team.ask("make it nine", thread)
+    await approve(team, thread, "Update pull request #2")
+    assert "#2 is no longer open" in team.results[-1] and len(await forge.pulls()) == 2
+
+
+@once
+@on_forges("github")
+async def test_after_a_crash_while_opening_the_next_publish_updates_the_persons_pull_request(team, forge):
+    await start(team, forge, forge_poll_seconds=3_600)
+    await connect_key(team, forge, team.dana, WRITER)
+    await connect_key(team, forge, team.sam, COLLEAGUE)
+    thread = await asked_to_publish(team)
+    card = await team.card(thread, f"as {WRITER}")
+    # The first is the check of the token.
+    (passing := asyncio.Event()).set()
+    forge.fail("POST .*/pulls$", passing)
+    forge.fail("POST .*/pulls$", asyncio.Event())
+    await team.chat.click(team.dana, card, "Approve")
+    await team.until(lambda: forge.pull_requests)
+    await team.restart()
+    await team.settled(thread)
+
+    team.model.script(shell("echo 8 > notes.txt"), publish("Eight"), "Moved.")
+    await team.ask("make it eight", thread, by=team.sam)
+    assert "own account" not in await approve(team, thread, "Update pull request #1")
+    (pull,) = await forge.pulls()
+    assert (pull.author, (await commit_of(forge, pull))[0]) == (WRITER, COLLEAGUE)
+
+
+@once
+@on_forges("github")
+@pytest.mark.parametrize(("accounts", "author"), [([], OWNER), (["github"], WRITER)])
+async def test_a_schedule_opens_as_its_owner_only_if_its_card_said_so(team, forge, accounts, author):
+    await start(team, forge)
+    await connect_key(team, forge, team.dana, WRITER)
+    _, _, daily = await unattended.approved(team, cron="0 9 * * *", prompt="Move the tide.", accounts=accounts)
+    team.model.script(CHANGE, publish(), "Published.")
+    await unattended.make_due(team, daily.id)
+    await approve(team, await unattended.opened(team, "dana's schedule"), "Open a pull request")
+    assert [pull.author for pull in await forge.pulls()] == [author]
 
 
 @once

@@ -178,6 +178,8 @@ class GitHubStandIn(ForgeStandIn):
     async def _create(self, request, body):
         if not {"head", "base", "title"} <= body.keys():
             raise Refused(422, {"message": 'Invalid request.\n\n"base", "head" weren\'t supplied.'})
+        if self.caller(request) in self.only_read:
+            raise invalid("must be a collaborator")
         if not self.tip(body["head"]) or not self.tip(body["base"]):
             raise invalid("The head or the base is invalid")
         if self.open_from(body["head"]):

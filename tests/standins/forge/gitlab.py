@@ -173,6 +173,8 @@ class GitLabStandIn(ForgeStandIn):
     async def _create(self, request, body):
         if missing := {"source_branch", "target_branch", "title"} - body.keys():
             raise Refused(400, {"error": ", ".join(f"{name} is missing" for name in sorted(missing))})
+        if self.caller(request) in self.only_read:
+            raise Refused(403, {"message": "403 Forbidden"})
         if not self.tip(body["source_branch"]) or not self.tip(body["target_branch"]):
             raise Refused(400, {"message": {"target_branch": ["does not exist"]}})
         if existing := self.open_from(body["source_branch"]):

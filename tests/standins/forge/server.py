@@ -97,6 +97,8 @@ class ForgeStandIn(TestForge):
         """Whose each token is, unless it is the owner's."""
         self.outsiders = set()
         """Users from whom the repository is hidden."""
+        self.only_read = set()
+        """Users whose role is too low to open a pull request, which is checked after the request's fields."""
         self.refusals, self.exchanges = [], []
         self.pull_requests, self.issues, self.jobs = {}, {}, {}
         self.ids = itertools.count(100)

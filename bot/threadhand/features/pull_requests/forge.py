@@ -16,9 +16,11 @@ Listing = Literal["open", "closed", "all"]
 class ForgeError(ToolError):
     """The text names the cause and the cure."""
 
-    def __init__(self, text: str, *, status: int = 0, is_temporary: bool = False) -> None:
+    def __init__(self, text: str, *, status: int = 0, complaint: str = "", is_temporary: bool = False) -> None:
         super().__init__(text)
         self.status = status
+        self.complaint = complaint
+        """The forge's own words."""
         self.is_temporary = is_temporary
         """An outage or a rate limit, which ends without anybody's help."""
 

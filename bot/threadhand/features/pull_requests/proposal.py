@@ -36,6 +36,8 @@ class Proposal:
     labels: Sequence[str]
     replaces: bool
     """False for a fix, whose title and body describe the fix and so go into the commit only."""
+    number: int
+    """Of the pull request that is added to. 0 for a new one."""
 
 
 class Proposer:
@@ -44,11 +46,11 @@ class Proposer:
         self._client, self._project = access.client, access.project
 
     async def propose(
-        self, arguments: PublishPullRequest, watch: Watch | None, context: CallContext, *, is_new: bool
+        self, arguments: PublishPullRequest, watch: Watch | None, number: int, context: CallContext
     ) -> Proposal:
-        replaces = not (watch and record.is_fixing(self._session.state, watch))
+        replaces = not (number and watch and record.is_fixing(self._session.state, watch))
         text = ""
-        if is_new or (replaces and arguments.body.strip()):
+        if not number or (replaces and arguments.body.strip()):
             template = await self._copy.publisher.project_file(self._client.templates, context.may_read)
             if not description.follows(template, arguments.body) and not self._was_shown_the_template():
                 raise ToolError(f"{FILL_IN}\n{template[: description.MAX_TEMPLATE]}")
@@ -61,7 +63,7 @@ class Proposer:
         reviewers = [login.strip().removeprefix("@") for login in arguments.reviewers]
         if not all(login and login.isprintable() and " " not in login for login in reviewers):
             raise ToolError("Give each of `reviewers` as an account's name on the forge.")
-        return Proposal(title, text, arguments.draft, reviewers, await self._labels(arguments.labels), replaces)
+        return Proposal(title, text, arguments.draft, reviewers, await self._labels(arguments.labels), replaces, number)
 
     def _was_shown_the_template(self) -> bool:
         """The model is asked once in a request. A body that still ignores the template is put inside it."""
@@ -77,15 +79,13 @@ class Proposer:
             raise ToolError(f"The project has no label {listing(unknown)}. Its labels are: {labels}.")
         return [known[name.casefold()] for name in wanted]
 
-    def intent(
-        self, publication: Publication, proposal: Proposal, watch: Watch | None, message: str, opener: str
-    ) -> list[str]:
+    def intent(self, publication: Publication, proposal: Proposal, message: str, opener: str) -> list[str]:
         texts = f"{proposal.title}\n\n{proposal.text}".strip()
-        if not watch:
+        if not proposal.number:
             target = publication.record.target or "the default branch"
             intent = f"Open a {'draft ' if proposal.draft else ''}pull request into {target} as {opener}"
         else:
-            intent = f"Update pull request {self._project.label(watch.number)}"
+            intent = f"Update pull request {self._project.label(proposal.number)}"
             if proposal.draft is not None:
                 intent += ", as a draft" if proposal.draft else ", as ready for review"
             if not proposal.replaces:

@@ -62,22 +62,22 @@ class PullRequestPublisher:
             adopted = await self._client.pull_request(publication.record.pull.number)
             if obstacle := await obstacle_to_pushing(self._client, adopted):
                 raise ToolError(f"Not published. {obstacle}")
-            proposal = await proposer.propose(arguments.model_copy(update={"body": ""}), None, context, is_new=False)
+            proposal = await proposer.propose(arguments.model_copy(update={"body": ""}), None, adopted.number, context)
             whose = f"{adopted.author}'s pull request {self._project.label(adopted.number)}"
             intent = [f"Add a commit to {adopted.branch}, the branch of {whose}"]
             warnings = [f"This pushes to {adopted.branch}, the branch of {whose}."]
         else:
-            open_watch = watch if watch and watch.number and watch.is_open else None
-            proposal = await proposer.propose(arguments, open_watch, context, is_new=not open_watch)
+            number = await self._open_number(publication.commit.branch, watch)
+            proposal = await proposer.propose(arguments, watch, number, context)
             as_whom = opener.account.login if opener else "the bot"
-            intent = await asyncio.to_thread(proposer.intent, publication, proposal, open_watch, message, as_whom)
+            intent = await asyncio.to_thread(proposer.intent, publication, proposal, message, as_whom)
             if related := _related(list(watches.values())):
                 intent.append(f"Link it with {', '.join(related)}, in both descriptions")
             warnings = self._repeat_warnings(publication, watch)
-            if opener and not open_watch:
+            if opener and not number:
                 await opener.check(proposal.reviewers)
                 account = f"{opener.provider.name} as {as_whom}"
-            elif not open_watch:
+            elif not number:
                 warnings += await self._unused_account_warnings(context)
         intent += [f"Ask {', '.join(proposal.reviewers)} for a review"] if proposal.reviewers else []
         intent += [f"Add the labels {', '.join(proposal.labels)}"] if proposal.labels else []
@@ -94,6 +94,14 @@ class PullRequestPublisher:
         warned = (*warnings, *preview.warnings)
         preview = replace(preview, body=body, warnings=warned, account=account, fingerprint=fingerprint)
         return publisher.plan_for(publication, preview, run, context)
+
+    async def _open_number(self, branch: str, watch: Watch | None) -> int:
+        """Of the branch's open pull request, or 0. The watch may be a poll behind, so it counts only in an outage."""
+        try:
+            pull = await self._client.find(branch)
+        except ForgeError:
+            return watch.number if watch and watch.is_open else 0
+        return pull.number if pull else 0
 
     async def _opener(self, context: CallContext) -> Opener | None:
         """None where the bot acts as itself. Somebody else's edit on the card would be words in the asker's name."""
@@ -134,6 +142,9 @@ class PullRequestPublisher:
         branch, adopted = publication.commit.branch, publication.record.pull
         try:
             existing = await (self._client.pull_request(adopted.number) if adopted else self._client.find(branch))
+            if proposal.number and not existing:
+                # The card did not show a new pull request, nor in whose name it would be opened.
+                raise ForgeError(f"{self._project.label(proposal.number)} is no longer open.")
             watch = await self._renew_watch(publication, result, existing, context)
             if not existing:
                 watch = replace(watch, written=description.digest_of(proposal.title, proposal.text))

@@ -240,7 +240,7 @@ class ForgeApi:
         else:
             text = f"{name} refused the request."
         text += f" {name} said: {status} {complaint}"
-        raise ForgeError(text, status=status, is_temporary=response.is_server_error)
+        raise ForgeError(text, status=status, complaint=complaint, is_temporary=response.is_server_error)
 
     def _pause(self, headers: httpx.Headers) -> None:
         site, now = self._site, time.time()

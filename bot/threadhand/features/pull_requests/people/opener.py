@@ -15,6 +15,8 @@ from threadhand.session.events import Person
 
 # How GitLab, Gitea and GitHub say that the token is at fault, and not the person's role in this one project.
 _TOO_NARROW = re.compile("insufficient_scope|required scope|not accessible by personal access token")
+# GitHub refuses somebody who may only read the project as it refuses a mistake in the request.
+_ONLY_READS = "must be a collaborator"
 
 
 class _PersonalToken:
@@ -54,7 +56,7 @@ class Opener:
         self._access = clients.personal(project, self._token)
 
     async def check(self, reviewers: Sequence[str]) -> None:
-        """Raises `MustConnect` or `ForgeError`, so that nothing is pushed that the person could not open."""
+        """Raises `MustConnect` or `ForgeError` before the push. A role that is too low may show only in `create`."""
         if (login := self.account.login).casefold() in map(str.casefold, reviewers):
             raise ForgeError(
                 f"The pull request is opened as {login}, who cannot review it. Take them out of `reviewers`."
@@ -64,7 +66,7 @@ class Opener:
             try:
                 await self._access.api.send(probe.method, probe.path, {})
             except ForgeError as error:
-                # The complaint about the empty request comes after the check of permission.
+                # The complaint about the empty request comes after the check of the token.
                 if error.status not in (400, 409, 422):
                     raise
 
@@ -83,15 +85,16 @@ class Opener:
             if error.status == 401:
                 await self._accounts.expire(self.person.id, self.provider, self._token.last)
                 raise MustConnect(self.provider, "expired") from None
-            if error.status == 403 and _TOO_NARROW.search(str(error)):
+            if error.status == 403 and _TOO_NARROW.search(error.complaint):
                 await self._accounts.widen(self.person.id, self.provider, "")
                 raise MustConnect(self.provider, "narrow") from None
-            if error.status not in (403, 404):
+            if error.status not in (403, 404) and _ONLY_READS not in error.complaint:
                 raise
             name, project = self.provider.name, self._project
             raise ForgeError(
                 f"{self.person.name}'s account {self.account.login} may not open pull requests in {project.path}. "
-                f"It needs access there, and a token that has {KEY_NEEDS[project.forge]}. They can `connect {name}` "
-                f"again, or `disconnect {name}` to have the bot open it.",
+                f"It needs write access there, and a token that has {KEY_NEEDS[project.forge]}. They can "
+                f"`connect {name}` again, or `disconnect {name}` to have the bot open it. "
+                f"{project.forge_name} said: {error.status} {error.complaint}",
                 status=error.status,
             ) from None

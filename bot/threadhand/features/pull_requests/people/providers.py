@@ -79,6 +79,7 @@ def _provider(project: ForgeProject, settings: Settings, forges: Sequence[Forge]
         client_secret=secret,
         scopes=SCOPES[project.forge],
         identify=partial(_identify, clients, project),
+        logins=settings.of(ForgeSettings).forge_accounts,
         revoke=partial(_revoke_on_github, clients.http, project.site, client_id, secret) if can_revoke else None,
     )
 
