@@ -47,6 +47,20 @@ def test_refusals(text, old, options, message):
         edit(text, old, "new", **options)
 
 
+@pytest.mark.parametrize("pair", ["«»", "»«", "„“", "“”"])
+def test_a_match_that_starts_inside_a_quotation_keeps_the_pairs_order(pair):
+    changed = edit("{0}yes{1} or {0}no{1}".format(*pair), 'yes" or "no', 'yes", "maybe" or "no')
+    assert changed == "{0}yes{1}, {0}maybe{1} or {0}no{1}".format(*pair)
+
+
+@pytest.mark.parametrize(
+    ("text", "old"), [("dis « oui »", 'dis " oui "'), ("«a „b“»", '"a "b""'), ("«a b»", '"a'), ("„a b“", '"a')]
+)
+def test_quotes_whose_form_the_match_does_not_show_are_not_guessed(text, old):
+    with pytest.raises(ToolError, match="Write each quote as it is to be stored"):
+        edit(text, old, f'{old} "c"')
+
+
 NOISE = st.text("ab ，’“\t\n\r\x0c\u2028", max_size=20)
 
 

@@ -13,6 +13,8 @@ from threadhand_tools.tool import ToolError
 SPACE = " \t"
 _QUOTES = {"'": "‘’‚‹›", '"': "“”„«»"}
 _STRAIGHT = [(curly, plain) for plain, family in _QUOTES.items() for curly in family]
+_OPENS = r"(?<![^\s(\[{{“‘—]){}(?=\S)"
+"""A quote opens at the start of a word, and closes anywhere else."""
 _HINT_LINES_SEARCHED = 20_000
 
 
@@ -92,15 +94,20 @@ def in_quote_style(new: str, old: str, found: str) -> str:
             new = "".join(piece + quote for piece, quote in zip(family.split(new), [*real, ""], strict=True))
         elif set(real) == {plain}:
             new = family.sub(plain, new)
-        elif plain not in real:
-            # The file has only curly quotes. A quote opens at the start of a word, and closes anywhere else.
-            # German and French have pairs of their own, which the matched text shows.
-            opening, closing = curly[0], curly[1]
-            if plain == '"' and len(real) > 1 and real[0] not in ("”", real[1]):
-                opening, closing = real[0], real[1]
-            new = re.sub(rf"(?<![^\s(\[{{“‘—]){plain}(?=\S)", opening, new)
-            new = new.replace(plain, closing)
+        elif plain not in real and plain in new:
+            opening, closing = (curly[0], curly[1]) if set(real) <= set(curly[:2]) else _pair_in(found, family)
+            new = re.sub(_OPENS.format(plain), opening, new).replace(plain, closing)
     return new
+
+
+def _pair_in(found: str, family: re.Pattern[str]) -> tuple[str, str]:
+    """Other languages have pairs of their own, and « opens in one what it closes in another."""
+    opens = re.compile(_OPENS.format(family.pattern))
+    opening, closing = set(opens.findall(found)), set(family.findall(opens.sub("", found)))
+    if len(opening) != 1 or len(closing) != 1 or opening == closing:
+        quotes = " ".join(dict.fromkeys(family.findall(found)))
+        raise ToolError(f"The file has {quotes} there, not straight quotes. Write each quote as it is to be stored.")
+    return opening.pop(), closing.pop()
 
 
 def nearest_lines(text: str, wanted: str) -> str:
