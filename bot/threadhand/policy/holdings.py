@@ -88,14 +88,19 @@ def unpublished_requests(state: State) -> list[Request]:
 
 
 def authors_of_request(request: Request) -> Iterator[Person]:
-    """A reply on a card steers as a message does. A reason for a rejection is a review, and makes nobody an author."""
+    """A reply on a card, or an answer in somebody's own words, steers as a message does.
+
+    A reason for a rejection is a review, and makes nobody an author. Nor does picking one of the model's own choices.
+    """
     yield from request.requesters.values()
     for said in request.messages.values():
         yield from said.coauthors
     for call in _calls(request):
         if call.started:
             yield from call.editors
-        if call.card and call.card.asked.kind == "approval" and call.decision and call.decision.verdict == "reply":
+        if not (call.card and call.decision and call.decision.verdict == "reply"):
+            continue
+        if call.card.asked.kind != "form" and call.decision.text not in (call.card.asked.preview.choices or ()):
             yield call.decision.by
 
 
