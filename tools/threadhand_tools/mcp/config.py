@@ -20,6 +20,8 @@ MAX_BYTES = 200_000
 VARIABLE = re.compile(r"\$\{(?:env:)?([^}]*?)(?::-([^}]*))?\}")
 TRANSPORTS = {"streamablehttp": "http", "ws": "websocket", "local": "stdio", "remote": "http"}
 SPELLINGS = {"type": "transport", "serverurl": "url", "httpurl": "url", "environment": "env"}
+FORGES = ("github", "gitlab", "gitea")
+"""`connect` takes these names for the forges."""
 SHAPE = 'It should look like {"mcpServers": {"NAME": {"command": "..."}}}.'
 _FRAGMENT = re.compile(r'(?:\s|//.*\n)*"[\w-]+"\s*:')
 """READMEs often show `"mcpServers": {...}` without the braces around it."""
@@ -165,7 +167,11 @@ def _add(config: Config, name: str, raw: Any, environ: Mapping[str, str]) -> Non
     prefix = server_prefix(name)
     if not prefix or name in ("built-in", "operator") or prefix in map(server_prefix, config.entries):
         raise ValueError("its tools could not be told from others by this name. Rename it, with letters and digits.")
-    known = map(_plain, ServerEntry.model_fields)
+    known = list(map(_plain, ServerEntry.model_fields))
+    # Other clients' keys are ignored, but ignoring this one would have everybody share one account.
+    for key, value in fields.items():
+        if key not in known and "personal" in (key, _plain(str(value))) and "identity" not in fields:
+            raise ValueError(f'"{key}" is not a setting. For each person\'s own account, write "identity": "personal".')
     fields = {key: _expand(fields[key], environ, config.secrets) for key in known if key in fields}
     if isinstance(oauth := fields.get("oauth"), dict):
         fields["oauth"] = {_plain(key): value for key, value in oauth.items()}
@@ -183,6 +189,10 @@ def _add(config: Config, name: str, raw: Any, environ: Mapping[str, str]) -> Non
 
 
 def _check_personal(entry: ServerEntry) -> None:
+    if entry.name.lower() in FORGES:
+        raise ValueError(
+            f"people connect their account on the forge under this name. Rename the server, say to {entry.name}-tools."
+        )
     if entry.transport not in ("http", "sse") or entry.scope != "shared":
         raise ValueError('"identity": "personal" is for a remote server. Give an http(s) "url", and no "scope".')
     if "authorization" in map(str.lower, entry.headers) or urlsplit(entry.url).username:

@@ -208,7 +208,8 @@ def explain(error: BaseException, entry: ServerEntry) -> str:
                 return f"{host} no longer takes this person's token (HTTP {response.status_code})."
             return (
                 f"{host} refused the credentials (HTTP {response.status_code}). "
-                f"Check the key in mcp.json or, for OAuth, run `threadhand mcp login {entry.name}`."
+                f"Check the key in mcp.json or, for OAuth, run `threadhand mcp login {entry.name}`. "
+                'Everybody then shares that account: for each person\'s own, set "identity": "personal" instead.'
             )
         case httpx.HTTPStatusError(response=response) if _asks_for_newer_revision(response):
             return TOO_NEW
