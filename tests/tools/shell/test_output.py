@@ -63,5 +63,19 @@ def test_neither_a_redraw_nor_a_colour_unmasks_a_secret(tmp_path, printed):
     assert "secret-value" not in live + transcript.take()
 
 
+@pytest.mark.parametrize("count", [30, 30_000])
+def test_a_cut_is_counted_in_the_saved_file(tmp_path, count):
+    transcript = Transcript(tmp_path, ToolLimits(result_lines=20, result_bytes=2_000), [])
+    for start in (1, count + 1):
+        printed = "".join(f"é{number}\n" for number in range(start, start + count))
+        transcript.feed(printed.encode())
+        head, notice, tail = re.split(r"\n(\[.*\])\n", transcript.take())
+        cut, first, last, lines = (int(each.replace(",", "")) for each in re.findall(r"\d[\d,]*", notice)[:4])
+        saved = next(tmp_path.glob("output-*.log")).read_text().splitlines()
+        assert (saved[first - 1], saved[last - 1], len(saved)) == (head.split()[-1], tail.split()[0], lines)
+        assert cut == len(printed.encode()) - len((head + tail).encode())
+    transcript.close()
+
+
 async def test_redraws_reach_the_model_as_one_line(make):
     assert await make(enabled=False).printed(r"for n in $(seq 3000); do printf '\rstep %s' $n; done") == "step 3000"

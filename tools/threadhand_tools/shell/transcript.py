@@ -10,7 +10,7 @@ from typing import IO
 from threadhand_tools.shell.screen import Screen
 from threadhand_tools.text.likely_secrets import mask_assignments, names_secret_file
 from threadhand_tools.text.secrets import MaskedStream, mask
-from threadhand_tools.text.truncate import truncate
+from threadhand_tools.text.truncate import Original, truncate
 from threadhand_tools.tool import ToolLimits
 
 MAX_SAVED_CHARACTERS = 10_000_000
@@ -41,6 +41,7 @@ class Transcript:
         self._masked_after = MaskedStream(self._secrets)
         self._head = self._tail = self._newest_final = ""
         self._unread = self._final = 0
+        self._unread_bytes = self._unread_newlines = self._saved_lines_read = 0
         self._file: IO[bytes] | None = None
 
     @property
@@ -72,12 +73,15 @@ class Transcript:
         text, unread = self._head + self._tail, self._unread
         if truncate(text, self._limits) != text and not self._file:
             self._start_file()
-        self._head, self._tail, self._unread = "", "", 0
+        original = Original(self._unread_bytes, self._unread_newlines, self._saved_lines_read)
+        self._head = self._tail = ""
+        self._unread = self._unread_bytes = self._unread_newlines = 0
         rest = f"{unread:,} characters were printed. " if unread > len(text) else ""
         if self._file:
+            self._saved_lines_read += original.newlines
             part = f"The first {MAX_SAVED_CHARACTERS:,} are" if self._final > MAX_SAVED_CHARACTERS else "The output is"
             rest += f"{part} in {self._file.name}"
-        return truncate(text, self._limits, rest=rest)
+        return truncate(text, self._limits, rest=rest, original=original)
 
     def _without_likely_secrets(self, text: str) -> str:
         if self._has_assignments:
@@ -99,6 +103,8 @@ class Transcript:
             self._save(text[: MAX_SAVED_CHARACTERS - self._final])
         self._final += len(text)
         self._unread += len(text)
+        self._unread_bytes += len(text.encode())
+        self._unread_newlines += text.count("\n")
         self._newest_final = (self._newest_final + text)[-NEWEST_CHARACTERS:]
         room = keep - len(self._head)
         self._head += text[:room]

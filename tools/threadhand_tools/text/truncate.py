@@ -1,11 +1,24 @@
 """Cuts a tool's result that is over the limits. Every tool's result passes through here."""
 
+from dataclasses import dataclass
+
 from threadhand_tools.tool import ToolLimits
 
 _NOTICE_BYTES = 120
 
 
-def truncate(text: str, limits: ToolLimits, *, rest: str = "") -> str:
+@dataclass(frozen=True)
+class Original:
+    """What a text stands for whose middle has been dropped already."""
+
+    size: int
+    """In bytes."""
+    newlines: int
+    lines_before: int
+    """In the file that holds it."""
+
+
+def truncate(text: str, limits: ToolLimits, *, rest: str = "", original: Original | None = None) -> str:
     """Keeps both ends, within the limits with the notice included. `rest` says how to get what was cut."""
     data = text.encode(errors="replace")
     lines = data.count(b"\n") + (0 if data.endswith(b"\n") else 1)
@@ -18,8 +31,10 @@ def truncate(text: str, limits: ToolLimits, *, rest: str = "") -> str:
     head = b"\n".join(data[:bytes_each].split(b"\n", lines_each)[:lines_each])
     tail = b"\n".join(data[len(data) - bytes_each :].rsplit(b"\n", lines_each)[-lines_each:])
 
-    first, last = head.count(b"\n") + 1, lines - tail.removesuffix(b"\n").count(b"\n")
-    cut = len(data) - len(head) - len(tail)
+    original = original or Original(len(data), data.count(b"\n"), 0)
+    lines = original.lines_before + original.newlines + (not data.endswith(b"\n"))
+    first, last = original.lines_before + head.count(b"\n") + 1, lines - tail.removesuffix(b"\n").count(b"\n")
+    cut = original.size - len(head) - len(tail)
     notice = f"[{cut:,} bytes cut here, between lines {first:,} and {last:,} of {lines:,}. {rest}]"
     # A cut may fall inside a character.
     return f"{head.decode(errors='ignore')}\n{notice}\n{tail.decode(errors='ignore')}"
