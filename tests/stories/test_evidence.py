@@ -32,6 +32,8 @@ async def test_a_failed_check_goes_to_the_model_then_tops_the_card_and_runs_once
     card = await team.card(thread)
     assert "failed (exit code 3)" in team.results[-1] and "1 failed" in team.results[-1]
     assert card.text.index("The check failed on exactly these files (exit code 3)") < card.text.index("• notes.txt")
+    status = await team.sees(thread, "waiting for 1 approval", button="Stop")
+    assert "Running the check" not in status.text
 
     await team.restart()
     await approve(team, thread)

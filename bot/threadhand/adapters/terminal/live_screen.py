@@ -106,7 +106,7 @@ class LiveScreen(Screen):
             yield joined(drawn(self._console, pending)[-max(1, self._console.height - 3) :])
         elif live.thinking:
             yield _row(tail(" ".join(live.thinking.split()), self._console.width - 1))
-        running: list[Call] = [call for call in request.open_calls if call.id in live.began] if request else []
+        running: list[Call] = [call for call in request.open_calls if live.shows(call)] if request else []
         for call in running[:SHOWN_CALLS]:
             yield Text.from_ansi(self.ansi.block(call_line(call, live)), no_wrap=True, overflow="ellipsis")
             yield from (_row(f"  │ {row}") for row in live.outputs[call.id].splitlines()[-OUTPUT_ROWS:])

@@ -75,7 +75,7 @@ def _current(context: ViewContext, request: Request, key: str, seq: int, rounds:
 def _is_waiting(request: Request, live: LiveProgress) -> bool:
     """Whether the request waits for a person, with no call running meanwhile."""
     cards = request.open_cards
-    running = (call.started or call.id in live.began for call in request.open_calls)
+    running = (call.started or live.shows(call) for call in request.open_calls)
     return bool(cards) and not any(running)
 
 
@@ -99,9 +99,8 @@ def _progress(context: ViewContext, request: Request, rounds: Sequence[Round]) -
     blocks: list[Block] = [line(" · ".join(head), *context.page_link("Follow"))]
     blocks += checklist_lines(request.checklist)
     blocks += _call_lines(context, rounds)
-    outputs = [output for call in request.open_calls if (output := live.outputs.get(call.id, "").strip())]
-    if outputs:
-        blocks.append(Code(tail(visible("\n".join(outputs[-1].splitlines()[-5:])), 300)))
+    if output := live.newest_output(request):
+        blocks.append(Code(tail(visible("\n".join(output.splitlines()[-5:])), 300)))
     if live.note:
         blocks.append(line(brief(live.note, 300)))
     elif live.thinking and not live.text.strip():
@@ -242,7 +241,8 @@ def call_line(call: Call, live: LiveProgress, shorten: Shorten = str) -> Line:
         # curl and its like exit with 0 when the proxy turns them down.
         if result.hosts_refused:
             facts.append(f"network refused: {brief(', '.join(result.hosts_refused), 60)}")
-    elif began := call.started_at or live.began.get(call.id):
+    elif call.started_at or live.shows(call):
+        began = call.started_at or live.began[call.id]
         mark, facts = "▸", [f"{max(0, time.time() - began):.0f} s"]
     elif call.card and call.card.is_open:
         mark, facts = "⏸", ["waiting"]

@@ -101,7 +101,7 @@ class Timeline:
             for call in round.calls:
                 facts = (call.started, call.result, call.process_end, call.decision, call.card and call.card.is_open)
                 version = f"{''.join('1' if each else '0' for each in facts)} {len(call.helper_calls)}"
-                is_live = not call.result and call.id in self.context.live.began
+                is_live = self.context.live.shows(call)
                 yield self._item(round.seq, f"t{call.id}", f"{version} {is_live}", "call", partial(self._call, call))
         cards = cards_of(request)
         groups = card_groups(cards, self.context.fits)
@@ -180,8 +180,7 @@ def streamed(state: State, live: Streaming) -> tuple[str, str]:
     if not (request := state.active):
         return "", live.note if state.queued_commands else ""
     if request.open_calls or request.final_reply:
-        outputs = [output for call in request.open_calls if (output := live.outputs.get(call.id, "").strip())]
-        return "", "\n".join(outputs[-1].splitlines()[-8:]) if outputs else live.note
+        return "", "\n".join(live.newest_output(request).splitlines()[-8:]) or live.note
     is_stored = bool(request.rounds) and live.whole.strip() == request.rounds[-1].reply.text.strip()
     text = "" if is_stored else live.whole
     return text, live.note or ("" if text else " ".join(live.thinking.split())[-200:])
