@@ -3,13 +3,13 @@ they are checked first. This module loads without the SDK."""
 
 import os
 import re
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from threadhand.errors import UsageProblem
+from threadhand.extras import install_command
 from threadhand.features.traces import DECLARATION
 
 PACKAGES = "opentelemetry-sdk opentelemetry-exporter-otlp-proto-http"
@@ -71,7 +71,7 @@ def configured(environ: Mapping[str, str]) -> Iterator[Target | None]:
     try:
         yield Target(_url(given), _headers(given), given)
     except ImportError:
-        raise UsageProblem(f"Traces need the otel extra. Run: {sys.executable} -m pip install {PACKAGES}") from None
+        raise UsageProblem(f"Traces need the otel extra. Run: {install_command(PACKAGES)}") from None
     except ValueError as error:
         raise UsageProblem(f"An OTEL_ variable is wrong: {error}") from None
 

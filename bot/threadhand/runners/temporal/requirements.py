@@ -1,9 +1,9 @@
 """What a cluster requires. This module loads without Temporal's SDK."""
 
-import sys
 from importlib.util import find_spec
 
 from threadhand.errors import UsageProblem
+from threadhand.extras import install_command
 from threadhand.settings.schema import Settings
 from threadhand.store.database.engines import locate
 
@@ -17,9 +17,7 @@ def require_cluster(settings: Settings) -> None:
             "Set database_url to postgresql://user:password@host/name, or unset temporal_address."
         )
     if not (find_spec("temporalio") and find_spec("asyncpg")):
-        raise UsageProblem(
-            f"temporal_address needs the cluster extra. Run: {sys.executable} -m pip install temporalio asyncpg"
-        )
+        raise UsageProblem(f"temporal_address needs the cluster extra. Run: {install_command('temporalio asyncpg')}")
 
 
 def database_url(settings: Settings) -> str:

@@ -2,7 +2,6 @@
 
 import logging
 import sqlite3
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from sqlalchemy import URL, StaticPool, event, exc, make_url
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from threadhand.errors import UsageProblem
+from threadhand.extras import install_command
 from threadhand.store.database import abandoned
 from threadhand.store.database.failures import StoreError
 from threadhand.store.database.limits import CONNECT_SECONDS, QUEUE_SECONDS
@@ -59,7 +59,7 @@ def locate(home: Path, url: str | None) -> URL:
         raise UsageProblem(f"The database URL has the option {unknown[0]}. It can take only {', '.join(options)}.")
     _check_values(parsed)
     if not find_spec(driver):
-        raise StoreError(f"This database needs the {driver} driver. Run: {sys.executable} -m pip install {driver}")
+        raise StoreError(f"This database needs the {driver} driver. Run: {install_command(driver)}")
     return parsed.set(drivername=f"{dialect}+{driver}")
 
 
