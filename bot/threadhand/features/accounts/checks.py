@@ -13,13 +13,18 @@ async def check(settings: Settings) -> list[Finding]:
         return []
     store = await open_store(settings.home, url)
     try:
-        account = await store.accounts.newest()
+        stored = await store.accounts.every()
     finally:
         await store.close()
-    if not account:
+    if not stored:
         return []
     accounts = Accounts(store.accounts, lambda: settings, tuple, lambda owner, secrets: None)
-    if await accounts.tokens_of(account):
-        return [Finding("Accounts", "ok", f"encrypted with {accounts.vault.file}, which backups leave out")]
+    file, lost = accounts.vault.file, sum([not await accounts.tokens_of(each) for each in stored])
+    if not lost:
+        return [Finding("Accounts", "ok", f"encrypted with {file}, which backups leave out")]
+    if lost < len(stored):
+        # Changing the file again would lose those that it does open.
+        text = f"{file} opens {len(stored) - lost} of {len(stored)} accounts. The others were made with another key"
+        return [Finding("Accounts", "warning", f"{text}, so their owners must connect again. Nothing else is lost.")]
     cure = "Put the earlier file back, or have people connect again. Nothing else is lost."
-    return [Finding("Accounts", "warning", f"{accounts.vault.file} is missing, or is another key. {cure}")]
+    return [Finding("Accounts", "warning", f"{file} is missing, or is another key. {cure}")]
