@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager
 from ipaddress import ip_network
 from pathlib import Path
 
+import certifi
 import psutil
 
 from tests.bench.machine import resident_mib
@@ -30,7 +31,7 @@ INSTALL = "rm -rf node_modules pnpm-lock.yaml ~/.cache/pnpm* && pnpm install --i
 
 async def network(sizes):
     """A thread's private network"""
-    size, commands, runs = (200_000_000, 40, 3) if sizes == FULL else (2_000_000, 2, 1)
+    size, commands, connections, runs = (200_000_000, 40, 10, 3) if sizes == FULL else (2_000_000, 2, 1, 1)
     package = NODE_TOOLS / "node_modules" / ("@modelcontextprotocol/server-filesystem" if sizes == FULL else "debug")
     report = Report(table=[("Median", "Host's network", "Private network")])
     with tempfile.TemporaryDirectory() as folder:
@@ -39,7 +40,9 @@ async def network(sizes):
         async with _registry(scratch, package) as (host, packages):
             others = set(psutil.Process().children(recursive=True))
             environ = {"PATH": os.environ["PATH"], "HOME": folder, "npm_config_registry": f"https://{host}/"}
-            environ |= dict.fromkeys(("CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"), str(authority))
+            # curl parses its authorities for each connection, and in a private network it has the public ones too.
+            (bundle := scratch / "bundle.pem").write_text(authority.read_text() + certifi.contents())
+            environ |= {"CURL_CA_BUNDLE": str(bundle), "NODE_EXTRA_CA_CERTS": str(authority)}
             # A `cafile` of the machine's would replace the authority above.
             environ["npm_config_cafile"] = ""
             private = ThreadNetwork(allowed_hosts=[host], private_networks=[ip_network("127.0.0.2")])
@@ -62,7 +65,7 @@ async def network(sizes):
             report.under_ms("The event loop's longest stall meanwhile", worst["stall"], 100)
             report.at_most("Memory gained meanwhile: at most 10 MiB", worst["memory"], 10, " MiB")
 
-            for count in (commands, 10 * commands):
+            for count in (connections, 10 * connections):
                 line = f"curl -fsS -H 'Connection: close' 'https://{host}/large?size=0&number=[1-{count}]'"
                 await compare(f"{count} requests by opened TLS, each on a new connection", line, 1)
 

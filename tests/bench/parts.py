@@ -40,7 +40,7 @@ ALONE = (
     network.network,
 )
 """These need both cores, or have a target in milliseconds with little to spare."""
-FOREGROUND = (search.search, usage.usage, processes.output, coding.coding, records.records, growth.idle)
+FOREGROUND = (search.search, processes.output, coding.coding, records.records, usage.usage, growth.idle)
 BACKGROUND = (
     growth.soak,
     processes.processes,
