@@ -15,6 +15,8 @@ from threadhand.store.store import open_store
 
 WARM_UP = 3
 SETTLE_SECONDS = 0.1
+ENTRIES_AT_ONCE = 600
+"""All in one transaction would pass the store's time limit."""
 
 
 async def age(sizes):
@@ -81,7 +83,8 @@ async def _repeat_request(team, session, times):
             # A receipt's version names the entry that ended its request.
             version = status.digest.replace(f" {ended.seq} ", f" {seq + 2} ", 1)
             rows += [replace(status, key=f"s{seq}", digest=version), replace(answer, key=f"a{seq + 2}")]
-        assert await store.log.append(session, copies)
+        for start in range(0, len(copies), ENTRIES_AT_ONCE):
+            assert await store.log.append(session, copies[start : start + ENTRIES_AT_ONCE])
         values = [{"session": session, **vars(row)} for row in rows]
         await store.database.write(lambda connection: connection.execute(tables.deliveries.insert(), values))
         assert await store.log.rest(session, copies[-1].seq, [])
@@ -123,7 +126,7 @@ async def _share_of_a_core(platform, sizes):
         await team.start(max_runs=len(places))
         for place in places:
             await team.ask("Think hard.", place)
-        await team.model.request(len(places))
+        await team.until(lambda: len(team.model.requests) == len(places), 180)
         await team.until(lambda: len(team.chat.shown()) == len(places), 120)
         # Each status message still gets its first edit, which is no part of waiting.
         await asyncio.sleep(sizes.waiting_seconds / 5)

@@ -40,17 +40,9 @@ ALONE = (
     network.network,
 )
 """These need both cores, or have a target in milliseconds with little to spare."""
-FOREGROUND = (search.search, processes.output, coding.coding, records.records, usage.usage, growth.idle)
-BACKGROUND = (
-    growth.soak,
-    processes.processes,
-    aging.age,
-    aging.waiting,
-    schedules.schedules,
-    watching.watching,
-    pace.pace,
-)
-"""These measure CPU time or memory, or mostly wait, so they run beside those in the foreground."""
+FOREGROUND = (search.search, processes.output, coding.coding, records.records, usage.usage, growth.idle, pace.pace)
+BACKGROUND = (growth.soak, aging.age, processes.processes, aging.waiting, schedules.schedules, watching.watching)
+"""These measure CPU time or memory, so they run beside those in the foreground."""
 BACKGROUND_AT_ONCE = 3
 BACKGROUND_NICENESS = 5
 """At the lowest priority a bot can starve, and miss the 3 s in which Slack wants an event acknowledged."""

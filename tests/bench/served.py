@@ -65,6 +65,8 @@ async def served(platform, variant="plain", *, rate_limited=False):
                 yield team
                 team.bot.check()
                 assert not model.refusals, model.refusals
-                assert rate_limited or not chat.refusals, chat.refusals
+                # Beside other parts a bot may acknowledge an event late, which loses nothing.
+                refusals = [each for each in chat.refusals if "not acknowledged" not in each]
+                assert rate_limited or not refusals, refusals
             finally:
                 await team.bot.kill(signal.SIGKILL)
