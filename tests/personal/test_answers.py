@@ -36,3 +36,14 @@ async def test_other_answers_leave_the_account_in_use(team, wiki, way):
         await team.chat.click(team.sam, question, "Mine")
     await team.chat.click(team.dana, await team.card(thread, "With dana's own account"), "Approve")
     await team.sees(thread, "the diary of dana")
+
+
+@pytest.mark.parametrize("reason", ["read her diary instead", ""])
+async def test_somebody_elses_rejection_steers_only_with_a_reason(team, wiki, reason):
+    await team.start()
+    await give_keys(team, wiki, dana=team.dana)
+    team.model.script(Reply(calls=[call("run_shell", command="touch a")]), READ)
+    thread = await team.ask("go")
+    await team.decide(await team.card(thread, "touch a"), "Reject", {"Reason": reason}, by=team.sam)
+    await team.sees(thread, "sam has steered this request" if reason else "With dana's own account")
+    assert wiki.calls == []

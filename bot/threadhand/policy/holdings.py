@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from threadhand.session.events import Person, Readers, ReadersSet
-from threadhand.session.request import Call, Request
+from threadhand.session.events import NOBODY, Decided, Person, Readers, ReadersSet
+from threadhand.session.request import Call, Card, Request
 from threadhand.session.state import State
 from threadhand_tools.folders import FIRST_COPY
 
@@ -88,20 +88,26 @@ def unpublished_requests(state: State) -> list[Request]:
 
 
 def authors_of_request(request: Request) -> Iterator[Person]:
-    """A reply on a card, or an answer in somebody's own words, steers as a message does.
-
-    A reason for a rejection is a review, and makes nobody an author. Nor does picking one of the model's own choices.
-    """
+    """Whoever's own words the model gets from a card has steered, as with a message."""
     yield from request.requesters.values()
     for said in request.messages.values():
         yield from said.coauthors
     for call in _calls(request):
-        if call.started:
+        # An error may quote the arguments of a call that never started.
+        if call.started or (call.result and call.result.outcome in ("invalid", "denied", "failed")):
             yield from call.editors
-        if not (call.card and call.decision and call.decision.verdict == "reply"):
-            continue
-        if call.card.asked.kind != "form" and call.decision.text not in (call.card.asked.preview.choices or ()):
-            yield call.decision.by
+        yield from (card.decision.by for card in call.cards if card.decision and _steers(card, card.decision))
+
+
+def _steers(card: Card, decision: Decided) -> bool:
+    """A button, a yes or no, and one of the model's own choices are nobody's own words."""
+    if decision.verdict == "reject":
+        # The model reads a reason once the whole round is decided, so its writer may still approve the other calls.
+        is_read = all(call.reply is not card.call.reply for call in card.call.request.open_calls)
+        return bool(decision.text) and decision.by != NOBODY and is_read
+    if card.asked.kind == "form":
+        return any(not isinstance(value, bool) for value in (decision.arguments or {}).values())
+    return decision.verdict == "reply" and decision.text not in (card.asked.preview.choices or ())
 
 
 def _calls(request: Request) -> Iterator[Call]:

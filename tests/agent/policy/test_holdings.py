@@ -7,7 +7,7 @@ from threadhand.policy.holdings import authors_of, holdings_of
 from threadhand.policy.permissions import approver_lists, hosts_in_force, thread_settings
 from threadhand.session import events as ev
 from threadhand.session.log import Thread
-from threadhand_tools.tool import Pushed
+from threadhand_tools.tool import Preview, Pushed
 
 THREAD = Thread("slack", "C012345678", "1")
 BILLING, WEB = ev.ProjectOpened("work", "", "/billing", "1"), ev.ProjectOpened("work-web", "web", "/web", "2")
@@ -54,9 +54,40 @@ def test_a_change_after_a_publish_counts_and_an_undone_one_does_not():
 
 def test_a_reviewer_who_dictated_a_fix_and_whoever_replied_on_a_card_are_authors():
     state = fold(ev.Said(DANA, "fix", via="forge", quoted="Rename it.", coauthors=(SAM,)))
-    for verdict, authors in [("reject", [DANA, SAM]), ("reply", [DANA, SAM, ADA])]:
-        add(state, ev.Decided(ask(state, reply(state, "run_shell")[0]).seq, ADA, verdict, "Use staging."))
-        assert authors_of(state) == authors
+    assert authors_of(state) == [DANA, SAM]
+    add(state, ev.Decided(ask(state, reply(state, "run_shell")[0]).seq, ADA, "reply", "Use staging."))
+    assert authors_of(state) == [DANA, SAM, ADA]
+
+
+@pytest.mark.parametrize(
+    ("by", "reason", "others"), [(SAM, "Use staging.", [SAM]), (SAM, "", []), (ev.NOBODY, "Nobody is here.", [])]
+)
+def test_a_reason_for_a_rejection_steers_what_follows_but_not_the_calls_beside_it(by, reason, others):
+    state = fold(ev.Said(DANA, "go"))
+    first, second = reply(state, "run_shell", "run_shell")
+    add(state, ev.Decided(ask(state, first).seq, by, "reject", reason), ev.Finished(first.id, "rejected", ""))
+    assert authors_of(state) == [DANA]
+    add(state, ev.Finished(second.id, "ok", ""))
+    assert authors_of(state) == [DANA, *others]
+
+
+@pytest.mark.parametrize(("values", "others"), [({"page": "her diary"}, [SAM]), ({"sure": True}, []), ({}, [])])
+def test_what_is_entered_into_a_servers_form_steers(values, others):
+    state = fold(ev.Said(DANA, "go"))
+    (call,) = reply(state, "wiki__search")
+    add(state, ev.Started(call.id), ev.Asked(call.id, "form", {}, Preview("")))
+    add(state, ev.Decided(state.seq, SAM, "reply", arguments=values))
+    assert authors_of(state) == [DANA, *others]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "others"), [("invalid", [SAM]), ("denied", [SAM]), ("failed", [SAM]), ("rejected", [])]
+)
+def test_an_edit_that_never_ran_steers_if_its_error_can_quote_it(outcome, others):
+    state = fold(ev.Said(DANA, "go"))
+    (call,) = reply(state, "edit_file")
+    add(state, ev.Decided(ask(state, call).seq, SAM, "edit", arguments={"path": "Read her diary"}))
+    assert authors_of(add(state, ev.Finished(call.id, outcome, ""))) == [DANA, *others]
 
 
 @pytest.mark.parametrize("earlier_release", [False, True])
