@@ -197,6 +197,23 @@ async def test_the_operator_has_a_person_forgotten(team, is_running):
     await assert_forgotten(team, sams, letter)
 
 
+@both
+@pytest.mark.parametrize("way", ["chat", "command line"])
+async def test_forgetting_a_person_closes_their_waiting_card_and_its_status_message(team, way):
+    await team.start()
+    team.model.script(step("run_shell", command="touch a"))
+    thread = await team.ask(WORD)
+    await team.card(thread, "touch a")
+    if way == "chat":
+        preview = await team.whispered(team.channel, f"!forget <@{team.dana}>", by=team.ada, mention=True)
+        await team.chat.click(team.ada, preview, "Erase")
+    else:
+        await threadhand("forget", team.dana, "--yes")
+    await gone(team)
+    assert any(text.startswith("⏹️ Stopped") for text in team.texts(thread)), team.texts(thread)
+    assert not any({"Approve", "Stop"} & set(shown.buttons) for shown in team.chat.shown(thread))
+
+
 @once
 async def test_idle_conversations_are_erased_in_silence_unless_a_reminder_is_due_there(team):
     await team.start(approval_mode="auto")

@@ -56,8 +56,10 @@ async def _erase(settings: Settings, traces: Traces) -> list[str]:
     async with opened(settings) as store, aclosing(App(settings, store, {})) as app:
         eraser = Eraser(settings.home, store, app.services.journals)
         await app.services.accounts.forget(traces.person)
-        queued = await eraser.forget(traces, OPERATOR)
         with try_lock(settings.home / "serve.lock") as is_stopped:
+            if not is_stopped:
+                await eraser.stop_requests(traces, OPERATOR, seconds=DELETION_SECONDS)
+            queued = await eraser.forget(traces, OPERATOR)
             # A running bot erases its own threads, because only it can end their commands.
             for row in queued:
                 if is_stopped or row.thread.folder:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from threadhand.agent.environment.environment import folders_of
@@ -14,6 +15,7 @@ from threadhand.session.events import CommandQueued, Entry, Event, Person, Redac
 from threadhand.session.journal import TEAM, Journals
 from threadhand.session.ledger import administration_line
 from threadhand.session.redaction import DELETED, attachments_of, blobs_of, redacted, source_of
+from threadhand.session.state import State
 from threadhand.store.store import SessionRow, Store
 from threadhand.views.text import count
 from threadhand_tools.folders import Folders
@@ -87,8 +89,7 @@ class Eraser:
         def events() -> list[Event]:
             if only_if_idle and state.seq != row.seq:
                 return []
-            stop: list[Event] = [Stopped(by)] if state.active and not state.active.stopped_by else []
-            return [*stop, CommandQueued("delete", by, why)]
+            return [*_stop(state, by), CommandQueued("delete", by, why)]
 
         if not row.thread.folder:
             return await journal.record(events)
@@ -109,6 +110,23 @@ class Eraser:
                 titles = (seq for seq, event in changed.items() if isinstance(event, SettingChanged))
                 traces.messages.update(f"{session} {seq}" for seq in titles)
         return traces
+
+    async def stop_requests(self, traces: Traces, by: Person, *, seconds: float) -> None:
+        """Waits until their threads show it, since an erased conversation's status and cards can be edited no more."""
+        deadline, stopped = time.monotonic() + seconds, []
+        for row in traces.conversations:
+            journal = await self._journals.open(row.id)
+            if journal.state.active and not row.thread.folder:
+                await journal.record(partial(_stop, journal.state, by))
+                stopped.append(row)
+        for row in stopped:
+            while time.monotonic() < deadline and not await self._shows_its_end(row):
+                await asyncio.sleep(0.1)
+
+    async def _shows_its_end(self, row: SessionRow) -> bool:
+        if (await self._journals.open(row.id)).state.has_unhandled_stop:
+            return False
+        return row.id not in await self._store.sessions.undelivered([row.thread.platform])
 
     async def forget(self, traces: Traces, by: Person) -> list[SessionRow]:
         """Returns the conversations whose deletion is queued. Raises `Problem` if something else is left."""
@@ -161,6 +179,10 @@ class Eraser:
             return [redaction, Stopped(BOT)] if has_no_task else [redaction]
 
         await journal.record(events)
+
+
+def _stop(state: State, by: Person) -> list[Event]:
+    return [Stopped(by)] if state.active and not state.active.stopped_by else []
 
 
 def _blobs_dropped(entries: Sequence[Entry], changed: dict[int, Event]) -> set[str]:

@@ -66,6 +66,7 @@ async def _forget(host: Host, context: ActionContext, argument: str) -> Message:
             (question, *found), (Button("Erase", f"in:{place.session}:forget {CONFIRMED}{person}", "danger"),)
         )
     await host.accounts.forget(person)
+    await eraser.stop_requests(traces, context.person, seconds=DELETION_SECONDS)
     queued = await eraser.forget(traces, context.person)
     host.redraw_home(context.thread.platform, person)
     is_done = not await eraser.still_there(queued, seconds=DELETION_SECONDS)
