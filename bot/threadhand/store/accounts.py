@@ -36,11 +36,6 @@ class StoredAccounts:
         found = await self._accounts(accounts.c.provider_key == provider_key, accounts.c.owned == _digest(identity_id))
         return found[0] if found else None
 
-    async def newest(self) -> Account | None:
-        query = select(accounts).order_by(accounts.c.connected.desc()).limit(1)
-        row = await self._database.read(lambda connection: connection.execute(query).first())
-        return _account(row) if row else None
-
     async def put(self, account: Account) -> bool:
         row = {
             "person": account.person.id,
