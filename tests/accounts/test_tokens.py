@@ -79,7 +79,7 @@ async def test_each_person_has_their_own_token_and_the_bot_registers_once(accoun
 async def test_an_account_belongs_to_one_person_and_a_replaced_one_is_revoked(accounts, provider, sign_in, oidc):
     await sign_in(DANA)
     await sign_in(SAM)
-    with pytest.raises(Refusal, match="Somebody else has connected notes as dana@"):
+    with pytest.raises(Refusal, match=r"Somebody else has connected notes as dana@.* you on another platform"):
         await sign_in(SAM, "dana")
     kept = await accounts.token(SAM.id, provider)
     assert (await oidc.introspect(kept))["sub"] == "sam"

@@ -106,7 +106,8 @@ class Accounts:
             if not await self.rows.put(account):
                 raise Refusal(
                     f"Somebody else has connected {account.label}, and an account belongs to one person. "
-                    "Nothing was changed. They can disconnect it."
+                    "Nothing was changed. They can disconnect it. "
+                    "If that is you on another platform, you can disconnect it there."
                 )
         # Two sign-ins to one account may share a grant, so revoking the old one could end the new one. A key has none.
         is_another = before and before.identity.id and identity.id and before.identity.id != identity.id
