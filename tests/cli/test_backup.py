@@ -11,6 +11,9 @@ import pytest
 from tests.cli.programs import in_terminal, threadhand
 from tests.store.conftest import mariadb, postgres, server, url
 from tests.store.samples import DANA, THREAD, add, events_of
+from threadhand.accounts.provider import Identity
+from threadhand.accounts.rows import Account
+from threadhand.accounts.vault import KEY_FILE
 from threadhand.errors import Problem
 from threadhand.locks import sole_use
 from threadhand.session.events import Said
@@ -75,6 +78,19 @@ async def test_the_whole_home_comes_back_elsewhere(home, tmp_path, url, server):
     assert (contents(new), (new / "threadhand.db").exists()) == (expected, not url)
     assert (new / "workspaces/s/work/same.sh").stat().st_nlink == 2
     assert await stored(new, url) == [SAID]
+
+
+async def test_restoring_accounts_asks_for_their_key_only_where_it_is_missing(home, tmp_path):
+    store, key = await open_store(home, None), home / KEY_FILE
+    await threadhand("backup", "none.tgz")
+    await store.accounts.put(Account(DANA, "slack", "wiki", "wiki", Identity("1", "dana"), "connected", "", b"sealed"))
+    await store.close()
+    await threadhand("backup", "some.tgz")
+    assert f"Put {key} back" in (await threadhand("restore", "some.tgz", "--yes")).out
+    assert KEY_FILE not in (await threadhand("restore", "none.tgz", env={"THREADHAND_HOME": str(tmp_path / "a")})).out
+    (tmp_path / "b").mkdir()
+    (tmp_path / "b" / KEY_FILE).write_text("0" * 64)
+    assert KEY_FILE not in (await threadhand("restore", "some.tgz", env={"THREADHAND_HOME": str(tmp_path / "b")})).out
 
 
 async def test_a_home_in_use_is_refused_and_a_used_one_is_set_aside(home, tmp_path):

@@ -102,6 +102,7 @@ def restore(file: Path, *, confirmed: bool, keep_database: bool) -> None:
         if not (draft / FILE_NAME).is_file():
             raise Problem(f"{file} has no database. Nothing was changed. Use another backup.")
         settings, server = load_settings(environ={**os.environ, "THREADHAND_HOME": str(draft)}), ""
+        lacks_key = not keep_database and not (home / KEY_FILE).exists() and asyncio.run(_has_accounts(settings))
         if not keep_database:
             with _progress("Restoring the database", None):
                 server = asyncio.run(_restore_database(settings))
@@ -119,7 +120,14 @@ def restore(file: Path, *, confirmed: bool, keep_database: bool) -> None:
         say(f"What the home held before is in {aside}. Delete that once the bot runs well.")
     if not keep_database:
         say("What was asked or due since the backup will start nothing, since the bot may have done it already.")
+    if lacks_key:
+        say(f"The backup has connected accounts but not their key. Put {home / KEY_FILE} back before anybody connects.")
     say("`threadhand doctor` checks the settings on this machine.")
+
+
+async def _has_accounts(settings: Settings) -> bool:
+    async with opened(settings.model_copy(update={"database_url": None})) as unpacked:
+        return bool(await unpacked.accounts.every())
 
 
 async def _restore_database(settings: Settings) -> str:
