@@ -1,12 +1,10 @@
 """A file as people really save it is read, searched and written back like a clean one."""
 
 import re
-import subprocess
-import sys
 
 import pytest
 
-from threadhand_tools.text.encoding import browser_encodings, encoding_of, labelled, name_of
+from threadhand_tools.text.encoding import browser_encodings, labelled, name_of
 from threadhand_tools.text.secrets import MASK
 from threadhand_tools.tool import ToolError
 
@@ -233,24 +231,3 @@ async def test_straight_quotes_match_each_languages_own_and_take_their_form(desk
     desk.put("f", "say {}yes{}\n".format(*pair))
     await desk.call("edit_file", path="f", old_text='say "yes"', new_text='say "yes" or "no"')
     assert (desk.root / "f").read_text() == "say {0}yes{1} or {0}no{1}\n".format(*pair)
-
-
-@pytest.mark.parametrize(
-    ("data", "encoding"),
-    [
-        ("こんにちは、世界\n".encode("iso2022_jp"), "iso2022_jp_2"),
-        ("name,city\nAnn,Leeds\n".encode("utf-16-le"), "utf-16-le"),
-        (b"# -*- coding: cp1251 -*-\n", "cp1251"),
-        (b'<META CHARSET="windows-1251">', "cp1251"),
-    ],
-)
-def test_bytes_that_are_valid_utf_8_can_be_in_another_encoding(data, encoding):
-    assert data.isascii() and encoding_of(data) == encoding
-
-
-def test_plain_utf_8_loads_no_detector():
-    program = (
-        "import sys; from threadhand_tools.text.encoding import encoding_of; "
-        "print(encoding_of(b'Jos\\xc3\\xa9'), *{'chardet', 'bs4'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "utf-8\n"

@@ -33,9 +33,7 @@ _ASCII = "".join(map(chr, range(128))) + r"\u0041"
 
 def encoding_of(data: bytes, label: str | None = None) -> str:
     """The codec for `data`. A BOM, or a `label` that browsers know, declares it. Otherwise chardet decides."""
-    if not label and _is_plain_utf_8(data):
-        return UTF_8
-    import chardet  # Both are slow to load, and most files need neither.
+    import chardet  # Both are slow to import, and many commands read no file.
     from bs4.dammit import EncodingDetector
 
     if by_bom := EncodingDetector.strip_byte_order_mark(data[:4])[1]:
@@ -44,13 +42,6 @@ def encoding_of(data: bytes, label: str | None = None) -> str:
         return by_label
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=browser_encodings(), compat_names=False)
     return UTF_8 if found["encoding"] in (None, "ascii") else codecs.lookup(found["encoding"]).name
-
-
-def _is_plain_utf_8(data: bytes) -> bool:
-    """Valid UTF-8 can still be UTF-16 (with NULs), ISO-2022-JP (with escapes), or ASCII that declares an encoding."""
-    head = data[:MAX_HEAD_BYTES].lower()
-    may_be_other = b"\0" in data or b"\x1b" in data or b"charset" in head or b"coding" in head
-    return not may_be_other and not has_undecodable(data, UTF_8)
 
 
 @cache
