@@ -64,7 +64,7 @@ class App:
         parts = (shared_tools, journals, blobs, environments, self.features)
         self.services = Services(settings, self.catalog, *parts, store.ledger.add, self._is_own_id)
         self.services.accounts = Accounts(
-            store.accounts, lambda: self.services.settings, self._providers, shared_tools.hold_secrets
+            store.accounts, lambda: self.services.settings, self._providers, shared_tools.hold_secrets, store.ledger.add
         )
         self.services.accounts.watchers.append(partial(resume_waiting_calls, self.services, store, self.may_ask))
         commands = command_table(command for feature in self.features for command in feature.commands)

@@ -57,7 +57,9 @@ async def opened_accounts(hidden=None):
         return map(mcp_provider, read_config(settings.home, {}).entries.values())
 
     try:
-        yield Accounts(store.accounts, lambda: settings, providers, lambda owner, values: hidden.update(values))
+        yield Accounts(
+            store.accounts, lambda: settings, providers, lambda owner, values: hidden.update(values), store.ledger.add
+        )
     finally:
         await store.close()
 

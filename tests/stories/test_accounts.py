@@ -1,6 +1,7 @@
 """Connecting an account from chat, at the real oidc-provider."""
 
 import asyncio
+import json
 import logging
 import re
 
@@ -19,9 +20,11 @@ from tests.accounts.people import (
     token_of,
 )
 from tests.standins.model import Reply, call
+from tests.stories.unattended import read
 from threadhand.accounts import sign_ins
 from threadhand.accounts.vault import KEY_FILE, Vault
 from threadhand.cli.forget import forget
+from threadhand.reports.ledger import audit
 
 __all__ = ["notes", "oidc"]
 
@@ -140,6 +143,19 @@ async def test_a_device_code_serves_where_no_redirect_is_allowed(team, chat, oid
     await oidc.consent(link_in(begun), "dana", user_code=re.search(r"code (\w+-\w+)", begun.text)[1])
     await team.until(lambda: any("as dana@example.com" in text for text in team.texts(chat.direct(team.dana))))
     assert (await oidc.introspect(await token_of(team.dana)))["sub"] == "dana"
+
+
+@pytest.mark.only_on("slack")
+async def test_the_audit_says_who_connected_and_disconnected_which_service(team, oidc, notes):
+    async def audited(store):
+        return [json.loads(line) async for line in audit(store.ledger)]
+
+    await team.start()
+    await connect(team, oidc, team.dana, "dana")
+    await command(team, "!disconnect notes", team.sam)
+    await command(team, "!disconnect notes")
+    lines = [(line["kind"], line["asker"], line["detail"]) for line in await read(team, audited)]
+    assert lines == [("connect", team.dana, "notes"), ("disconnect", team.dana, "notes")]
 
 
 @pytest.mark.only_on("slack")

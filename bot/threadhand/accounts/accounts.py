@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
@@ -14,6 +15,9 @@ from threadhand.accounts.rows import Account, AccountRows
 from threadhand.accounts.vault import LOCKS, Vault
 from threadhand.errors import Problem, Refusal
 from threadhand.session.events import Person
+from threadhand.session.journal import TEAM
+from threadhand.session.ledger import administration_line
+from threadhand.session.log import LedgerLine
 from threadhand.settings.schema import Settings
 from threadhand_tools.locks import locked_within
 from threadhand_tools.mcp.tokens import MAX_LOCK_SECONDS, STUCK
@@ -43,9 +47,11 @@ class Accounts:
         settings: Callable[[], Settings],
         providers: Callable[[], Iterable[Provider]],
         hide: Callable[[str, Iterable[str]], None],
+        add_to_ledger: Callable[[str, LedgerLine], Awaitable[None]],
     ) -> None:
         """`hide` masks the newest secrets of what it names."""
         self.rows, self.settings, self._providers, self.hide = rows, settings, providers, hide
+        self._add_to_ledger = add_to_ledger
         self.watchers: list[Callable[[Account], Awaitable[None]]] = []
         """Told of each account that is connected or disconnected, in the process where that happens. Perhaps twice."""
         self._under_way: set[asyncio.Task[object]] = set()
@@ -109,6 +115,7 @@ class Accounts:
                     "Nothing was changed. They can disconnect it. "
                     "If that is you on another platform, you can disconnect it there."
                 )
+        await self._audit("connect", account)
         # Two sign-ins to one account may share a grant, so revoking the old one could end the new one. A key has none.
         is_another = before and before.identity.id and identity.id and before.identity.id != identity.id
         if before and (is_another or not tokens.client):
@@ -124,6 +131,7 @@ class Accounts:
         """Deletes the account whatever the provider says. True if the provider has revoked its tokens too."""
         if not (account := await self._delete(person_id, provider_key)):
             return False
+        await self._audit("disconnect", account)
         is_revoked = await self._revoke(account)
         await self.announce(account)
         return is_revoked
@@ -132,6 +140,10 @@ class Accounts:
         """Disconnects all of a person's accounts. Nobody is told, since the calls that wait must not go on."""
         deleted = [await self._delete(person_id, each.provider_key) for each in await self.rows.of(person_id)]
         await asyncio.gather(*map(self._revoke, filter(None, deleted)))
+
+    async def _audit(self, kind: Literal["connect", "disconnect"], account: Account) -> None:
+        """The ledger outlasts `forget`, so it gets the service's name and not the person's login there."""
+        await self._add_to_ledger(TEAM, administration_line(kind, account.person, account.provider, time.time()))
 
     async def _delete(self, person_id: str, provider_key: str) -> Account | None:
         async with self._lock(person_id, provider_key):

@@ -48,7 +48,20 @@ class Thread:
         return sha256(f"{self.platform}:{self.channel}:{self.id}".encode()).hexdigest()[:16]
 
 
-Administration = Literal["role", "mode", "grant", "revoke", "reload", "export", "delete", "forget", "note", "channel"]
+Administration = Literal[
+    "role",
+    "mode",
+    "grant",
+    "revoke",
+    "reload",
+    "export",
+    "delete",
+    "forget",
+    "note",
+    "channel",
+    "connect",
+    "disconnect",
+]
 
 
 @dataclass(frozen=True)

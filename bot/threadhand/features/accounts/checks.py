@@ -18,7 +18,7 @@ async def check(settings: Settings) -> list[Finding]:
         await store.close()
     if not stored:
         return []
-    accounts = Accounts(store.accounts, lambda: settings, tuple, lambda owner, secrets: None)
+    accounts = Accounts(store.accounts, lambda: settings, tuple, lambda owner, secrets: None, store.ledger.add)
     file, lost = accounts.vault.file, sum([not await accounts.tokens_of(each) for each in stored])
     if not lost:
         return [Finding("Accounts", "ok", f"encrypted with {file}, which backups leave out")]
