@@ -1,6 +1,7 @@
 """Checks that the key in the home opens the accounts in the database."""
 
 from threadhand.accounts.accounts import Accounts
+from threadhand.errors import Problem
 from threadhand.models.probe import Finding
 from threadhand.settings.schema import Settings
 from threadhand.store.database.engines import FILE_NAME
@@ -11,7 +12,10 @@ async def check(settings: Settings) -> list[Finding]:
     url = settings.database_url.get_secret_value() if settings.database_url else None
     if not (url or (settings.home / FILE_NAME).exists()):
         return []
-    store = await open_store(settings.home, url)
+    try:
+        store = await open_store(settings.home, url)
+    except Problem:
+        return []  # The database's own check names the fault.
     try:
         stored = await store.accounts.every()
     finally:
