@@ -133,6 +133,8 @@ class MariaDB(Server):
             f"--init-file={self.folder}/init.sql",
             "--innodb-flush-log-at-trx-commit=2",
             "--innodb-file-per-table=0",
+            # A search can miss the newest words in the moment when this cache is written out, at a tenth of its size.
+            "--innodb-ft-cache-size=80000000",
         ]
 
     async def execute(self, statement):

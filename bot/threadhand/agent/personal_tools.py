@@ -97,7 +97,7 @@ class _AskersServer:
         except MustConnect:
             self.server.listings.pop(owner.id, None)
         except (ToolError, TimeoutError) as error:
-            log.warning("%s did not list the tools of %s: %s", self.name, owner.id, error or "no answer")
+            log.warning("%s did not list the tools of %s: %s", self.name, owner.id, str(error) or "no answer")
             with suppress(Problem):
                 token = await session.services.accounts.token(owner.id, self.provider)
                 tools = known.tools if known and known.token_digest == _digest(token) else None

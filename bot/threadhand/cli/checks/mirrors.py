@@ -86,7 +86,9 @@ async def _check_for_proxy(url: str, trust: ssl.SSLContext) -> Finding:
     try:
         refusal = await _refusal(url, trust)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        return Finding("Mirror", "warning", f"{host} cannot be reached ({error or 'no answer'}). Check its address.")
+        return Finding(
+            "Mirror", "warning", f"{host} cannot be reached ({str(error) or 'no answer'}). Check its address."
+        )
     if not refusal:
         return Finding("Mirror", "ok", f"{host} has a certificate that the proxy trusts")
     cure = "Then name that file in SSL_CERT_FILE, in the home's .env."
@@ -107,7 +109,9 @@ async def _check(mirror: PackageMirror) -> Finding:
             detail = f"The system trusts {mirror.host}, but {mirror.manager} may not use the system's list. {cure}"
             return Finding(name, "warning", detail)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        return Finding(name, "warning", f"{mirror.host} cannot be reached ({error or 'no answer'}). Check its address.")
+        return Finding(
+            name, "warning", f"{mirror.host} cannot be reached ({str(error) or 'no answer'}). Check its address."
+        )
     return Finding(
         name,
         "failed",
