@@ -242,6 +242,27 @@ async def test_an_undone_merge_is_not_published_as_a_revert(thread, upstream, st
     assert await a.sh("git merge -q origin/trunk; cat theirs.py") == "new"
 
 
+@pytest.mark.parametrize("branch", ["trunk", "threadhand/a"])
+async def test_a_merge_that_was_published_and_then_undone_is_not_reverted(a, upstream, branch):
+    await a.sh("echo two > app.py")
+    await a.call("publish", title="Two")
+    git(upstream.clone, "pull", "--quiet", "--ff-only", "origin", branch)
+    upstream.commit({"theirs.py": "new\n"}, branch=branch)
+    before = await a.workspace.snapshot()
+    await a.call("sync")
+    await a.sh(f"git merge origin/{branch}; echo mistake > mistake.py")
+    await a.call("publish", title="Merge")
+    await a.restore(before)
+
+    with pytest.raises(ToolError, match="would revert them") as refusal:
+        await a.plan("publish", title="Take the mistake back")
+    await a.sh(str(refusal.value).split("`")[1])
+    await a.call("publish", title="Take the mistake back")
+
+    files = git(upstream.bare, "ls-tree", "--name-only", "threadhand/a").split()
+    assert "theirs.py" in files and "mistake.py" not in files
+
+
 async def test_sync_follows_a_moved_tag_and_a_renamed_branch(a, upstream):
     git(upstream.bare, "tag", "nightly", "trunk")
     git(upstream.bare, "branch", "fix", "trunk")

@@ -97,13 +97,28 @@ class Origin:
             return merged if await self.repository.is_ancestor(published, merged) else published
         return published
 
-    async def require_pull_head(self) -> None:
-        """Without this, a publish after an undo would revert the author's own commits."""
+    async def require_others_commits(self, base: str) -> None:
+        """Without this, a publish after an undo would revert what other people have committed."""
         if (pull := self.record.pull) and await self._newest_merged(pull.commit) != pull.commit:
             raise ToolError(
                 f"The workspace no longer has the commits of pull request {pull.number}, and the bot never forces. "
                 f"Commit your work and run `git merge {self._tracking_name}`, or check the pull request out again."
             )
+        if not self.record.published or base == EMPTY_TREE:
+            return
+        for commit in filter(None, (await self._newest_pushed_by_others(base), base)):
+            if await self._newest_merged(commit) not in ("", commit):
+                raise ToolError(
+                    "The branch has other people's commits that the workspace no longer has, so publishing would "
+                    f"revert them. Commit your work, run `git merge {commit[:12]}`, and publish again."
+                )
+
+    async def _newest_pushed_by_others(self, base: str) -> str:
+        """Among the commits on top of the thread's first publish."""
+        record = self.record
+        line = (await self.repository.git("rev-list", "--first-parent", record.published, f"^{base}")).split()
+        first = max((at for at, commit in enumerate(line) if commit in record.pushed), default=0)
+        return next((commit for commit in line[:first] if commit not in record.pushed), "")
 
     async def fetch(self, mirror: Mirror) -> str:
         record, cached = self.record, mirror.repository.path

@@ -76,7 +76,7 @@ class Publisher:
                 origin, files = copy.origin(record), await read_as_committed(copy, record)
                 refuse_unfinished(files, may_read)
                 refuse_incomplete(files, arguments.leave_out, may_read)
-                await origin.require_pull_head()
+                await origin.require_others_commits(files.base)
                 branch = record.branch or copy.branch
                 # An older record has pushed commits but no branch, and keeps the name that it has used.
                 if name_after_title and not record.branch and not record.pushed:
