@@ -1,6 +1,8 @@
 """A file as people really save it is read, searched and written back like a clean one."""
 
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -231,3 +233,15 @@ async def test_straight_quotes_match_each_languages_own_and_take_their_form(desk
     desk.put("f", "say {}yes{}\n".format(*pair))
     await desk.call("edit_file", path="f", old_text='say "yes"', new_text='say "yes" or "no"')
     assert (desk.root / "f").read_text() == "say {0}yes{1} or {0}no{1}\n".format(*pair)
+
+
+def test_many_first_reads_at_once_load_the_detector_once():
+    program = """
+import tracemalloc, bs4, chardet
+from concurrent.futures import ThreadPoolExecutor
+from threadhand_tools.text.encoding import encoding_of
+tracemalloc.start()
+assert set(ThreadPoolExecutor(20).map(encoding_of, [b"hello world"] * 20)) == {"utf-8"}
+print(tracemalloc.get_traced_memory()[1])
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", program])) < 100 * 2**20

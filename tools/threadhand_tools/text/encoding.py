@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import threading
 from collections import defaultdict, deque
 from contextlib import suppress
 from functools import cache
@@ -29,6 +30,7 @@ _NAMES = {
 # Under these labels browsers read more characters, such as € and ①, than Python's codec of that name has.
 _SUPERSETS = {"gbk": "gb18030", "euc_jp": "euc_jis_2004", "iso2022_jp": "iso2022_jp_2"}
 _ASCII = "".join(map(chr, range(128))) + r"\u0041"
+_LOADING = threading.Lock()
 
 
 def encoding_of(data: bytes, label: str | None = None) -> str:
@@ -40,8 +42,18 @@ def encoding_of(data: bytes, label: str | None = None) -> str:
         return codecs.lookup(by_bom).name
     if by_label := labelled(label):
         return by_label
+    with _LOADING:
+        _load_models()
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=browser_encodings(), compat_names=False)
     return UTF_8 if found["encoding"] in (None, "ascii") else codecs.lookup(found["encoding"]).name
+
+
+@cache
+def _load_models() -> None:
+    """chardet loads 27 MiB at its first use, in every thread that arrives before the first has finished."""
+    import chardet
+
+    chardet.detect(b"text", include_encodings=browser_encodings())
 
 
 @cache
