@@ -57,8 +57,8 @@ class Click:
     sent_at: float
     ended_at: float = float("inf")
     accepted: bool = False
-    answer: str = ""
     """It was promptly acknowledged, with no word of refusal."""
+    answer: str = ""
 
 
 @dataclass
@@ -219,7 +219,7 @@ class Person:
             is_prompt = click.ended_at - click.sent_at < PROMPT_SECONDS
             click.accepted = reaction.acknowledged and is_prompt and not reaction.text
             click.answer = reaction.text
-        # Not for good: Slack's stand-in can only guess which of a person's clicks a private answer belongs to.
+        # Not for good: on Slack, a late answer to an earlier click in the thread can pass for this one's.
         if "no longer" in reaction.text:
             self._left_until[shown.id] = time.monotonic() + LEAVE_SECONDS
 

@@ -1,12 +1,16 @@
 """The stand-in serves the SDKs as they come, and refuses what Slack refuses."""
 
+import asyncio
+
 import pytest
 from slack_bolt.adapter.socket_mode.async_handler import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp
 from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 
+from tests.adapters.rig import CARD
 from tests.standins.slack.server import APP_TOKEN, BOT_TOKEN
+from threadhand.views.blocks import say
 
 
 @pytest.fixture
@@ -73,3 +77,22 @@ async def test_the_workspace_shares_fifty_edits_a_minute_and_a_channel_takes_sho
     slack.rate_limited = False
     await client.chat_update(**edits[0])
     assert slack.refusals == ["chat.update: ratelimited", "chat.postMessage: ratelimited"]
+
+
+async def test_a_private_answer_belongs_to_the_click_in_its_own_thread(rig):
+    (_, slow_card), (_, refused_card) = await rig.show(CARD), await rig.show(CARD)
+    release = asyncio.Event()
+
+    async def press(member, where, action, picked=()):
+        rig.ear.acts.append(where)
+        if where.id == refused_card.place.thread:
+            return say("Nothing was done.")
+        await release.wait()
+        return None
+
+    rig.ear.press = press
+    slow = asyncio.create_task(rig.chat.click(rig.dana, slow_card, "Approve"))
+    await rig.chat.until(lambda: rig.ear.acts)
+    refused = await rig.chat.click(rig.dana, refused_card, "Approve")
+    release.set()
+    assert (refused.text, (await slow).text) == ("Nothing was done.", "")

@@ -143,7 +143,12 @@ class Methods:
         return {"message_ts": shown.id}
 
     def tell(self, person, shown):
-        waiting = (act for act in self.acts.values() if act.waiting and act.person == person)
+        """Slack does not say which act a private message answers. One in a thread answers an act in that thread."""
+        waiting = (
+            act
+            for act in self.acts.values()
+            if act.waiting and act.person == person and (act.place == shown.place or not shown.place.thread)
+        )
         if act := next((act for act in waiting if act.reaction.message is None), None):
             act.reaction.message = shown
         else:
