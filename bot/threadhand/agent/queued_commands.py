@@ -143,7 +143,7 @@ async def _redo(session: Session, seq: int, command: CommandQueued) -> list[Even
     undone = await _take_back(session, seq, [_undo_name(undo.seq, undo.snapshots.values())])
     # A repeat that gets no further gives way, or it would keep `redo` from the earlier undos for good.
     is_repeat = not any(request.undone for request in undo.snapshots)
-    gives_way = is_repeat and not undone.files and len(session.state.undos) > 1
+    gives_way = is_repeat and not (undone.files or undone.refs) and len(session.state.undos) > 1
     if stays := bool(undone.left) and not gives_way:
         undone.notes.append("Once those files are as the undo left them, `redo` again brings them back too.")
     elif undone.left:
@@ -158,7 +158,9 @@ async def _rewind(session: Session, seq: int, command: CommandQueued) -> list[Ev
     if not request or request.forgotten:
         raise Problem("That message is no longer in the model's view.")
     undone = await _undo_since(session, seq, to)
-    restored = f", and {len(undone.files)} changed file(s) restored, which `redo` reverses" if undone.files else ""
+    counts = {"changed file(s)": len(undone.files), "git ref(s)": len(undone.refs)}
+    what = " and ".join(f"{number} {kind}" for kind, number in counts.items() if number)
+    restored = f", and {what} restored, which `redo` reverses" if what else ""
     text = f"Rewound by {name_in_markdown(command.by)}{restored}. Here is the message, to edit and send again:"
     notice = ThreadNotice(text, verbatim=request.messages[to].text)
     done = CommandDone(seq, restored=to, in_part=not undone.is_whole)

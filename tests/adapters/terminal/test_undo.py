@@ -1,6 +1,7 @@
 """Undo in a person's own folder."""
 
 from tests.standins.model import Reply, call
+from tests.tools.workspace.conftest import git
 
 
 async def test_undo_leaves_what_the_person_did_during_and_after_the_request(user, model):
@@ -25,3 +26,19 @@ async def test_undo_leaves_what_the_person_did_during_and_after_the_request(user
     assert all(words in undo.out + undo.err for words in ("Only partly undone", "changed them too", "two"))
     await user.run("run", "/redo", *session)
     assert (user.folder / "one").read_text() == "agent"
+
+
+async def test_a_request_that_only_deleted_a_branch_is_undone_and_redone(user, model):
+    for command in ("init", "commit --allow-empty -m First", "branch old"):
+        git(user.folder, *command.split())
+    model.script(Reply(calls=[call("run_shell", command="git branch -D old")]), "Deleted.")
+    session = ("--session", "work")
+    done = await user.run("run", "Tidy up", *session, "--approval-mode", "auto")
+    assert "changed: .git/refs/heads/old" in done.err
+
+    undo = await user.run("run", "/undo", *session)
+
+    assert all(words in undo.out + undo.err for words in ("Undone by", "branch old"))
+    assert git(user.folder, "branch", "--list", "old") == "old"
+    await user.run("run", "/redo", *session)
+    assert git(user.folder, "branch", "--list", "old") == ""

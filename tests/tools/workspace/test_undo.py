@@ -98,11 +98,10 @@ async def test_a_file_that_was_added_by_force_is_undone_and_stays_tracked(thread
     assert await a.diff() == b""
 
 
-async def test_the_terminal_restores_an_ignored_file_that_git_tracks_and_says_that_commits_stay(terminal, upstream):
+async def test_the_terminal_restores_an_ignored_file_that_git_tracks(terminal, upstream):
     upstream.commit({"dist/a.js": "one\n"})
     undone = await terminal.undo(await request(terminal, "echo two > dist/a.js; git commit -qam Two"))
     assert (undone.files, (terminal.root / "dist/a.js").read_text()) == (["dist/a.js"], "one\n")
-    assert "history has not changed" in undone.notes[0]
 
 
 async def test_an_undo_that_cannot_bring_the_repository_back_is_not_whole(terminal):
@@ -110,18 +109,16 @@ async def test_an_undo_that_cannot_bring_the_repository_back_is_not_whole(termin
     assert "gone" in undone.notes[0] and not undone.is_whole
 
 
-async def test_lost_branches_stashes_and_nested_repositories_are_named(thread, upstream):
+async def test_lost_nested_repositories_are_named(thread, upstream):
     a = thread(upstream.project)
-    stash = "echo $n > app.py; git stash -q"
     nest = "git init -q $n; touch $n/f; git -C $n add f; git -C $n commit -qm First"
-    await request(a, f"for n in gone moved kept; do git branch $n; {stash}; {nest}; done")
-    dropped, head = (await a.sh("git rev-parse stash@{1} HEAD")).split()
+    await request(a, f"for n in gone moved kept; do {nest}; done")
     assert (await a.undo(await request(a, "git checkout -qb new; git branch -D threadhand/a; touch x"))).is_whole
-    damage = "git branch -D gone; git stash drop stash@{1}; rm -rf gone; git -C moved commit --allow-empty -qm Next"
+    damage = "rm -rf gone; git -C moved commit --allow-empty -qm Next"
 
     undone = await a.undo(await request(a, damage))
 
-    assert undone.lost == [f"branch gone, at {head[:12]}", "gone/.git", "moved/.git", f"stash {dropped[:12]}"]
+    assert undone.lost == ["gone/.git", "moved/.git"]
     assert (undone.files, undone.is_whole) == (["gone/f"], False)
 
 

@@ -4,16 +4,21 @@ import asyncio
 import json
 import os
 import time
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Awaitable, Collection
+from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from threadhand_tools.atomic import write_atomically
 from threadhand_tools.tool import Json
 from threadhand_tools.workspace.git.worktree import Reading
 from threadhand_tools.workspace.history import history_of
 from threadhand_tools.workspace.record import Record
+from threadhand_tools.workspace.refs import HEAD, STASH, Moves, followed_by, is_stash
 from threadhand_tools.workspace.working_copy import WorkingCopy
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -45,7 +50,11 @@ class Change:
     left: list[str] = field(default_factory=list)
     """Of an undo: the paths that it left as they were, because they had changed since."""
     history: dict[str, str] = field(default_factory=dict)
-    """As `history_of` gave it before the change."""
+    """As `history_of` gave it before the change. Older versions listed branches and stashes here too."""
+    refs: Moves = field(default_factory=dict)
+    """The branches, tags and stashes that the request's calls changed, up to `refs_seen`."""
+    refs_seen: str = ""
+    """The name of their listing when the change last began or ended."""
 
 
 class Changes:
@@ -76,27 +85,24 @@ class Changes:
         """What changes from now on is the request's doing."""
         if (change := self.load(name)) and change.is_open:
             return
-        if change:
-            reading, _ = await self.look(record)
-            await self._note_others(change, reading.tree)
-        else:
-            change = await self._new_change(record)
-        change.is_open = True
+        async with _meanwhile(self._copy.refs.keep()) as refs:
+            if change:
+                reading, _ = await self.look(record)
+                await self._note_others(change, reading.tree)
+            else:
+                change = await self._new_change(record)
+            change.refs_seen, change.is_open = await refs, True
         await asyncio.to_thread(self.save, name, change)
 
     async def _new_change(self, record: Record) -> Change:
         """Usually no file has changed since the last reading, so the history is read meanwhile."""
         expected = self._copy.snapshots.last_tree()
-        early = asyncio.ensure_future(history_of(self._copy, expected)) if expected else asyncio.Future()
-        try:
+        async with _meanwhile(history_of(self._copy, expected) if expected else asyncio.Future()) as early:
             reading, git = await self.look(record)
             unsaved = [os.fsdecode(path) for path in (*reading.ignored, *reading.skipped)]
             change = Change(reading.tree, reading.tree, git, git, unsaved, time.time_ns(), upstream=record.upstream)
             change.history = await (early if reading.tree == expected else history_of(self._copy, reading.tree))
             return change
-        finally:
-            early.cancel()
-            await asyncio.gather(early, return_exceptions=True)
 
     async def end(self, record: Record, name: str, only: Collection[str] = ()) -> Change | None:
         """What changes from now on is somebody else's doing. None if the request has not begun in this copy.
@@ -105,12 +111,15 @@ class Changes:
         """
         if not (change := self.load(name)):
             return None
-        if only and change.is_open and (tree := await self._copy.snapshots.take_paths(only)):
-            git = change.git_after
-        else:
-            reading, git = await self.look(record)
-            tree = reading.tree
+        async with _meanwhile(self._copy.refs.read()) as refs:
+            if only and change.is_open and (tree := await self._copy.snapshots.take_paths(only)):
+                git = change.git_after
+            else:
+                reading, git = await self.look(record)
+                tree = reading.tree
+            refs_now = await refs
         if change.is_open:
+            change.refs, change.refs_seen = await self.moves(change, refs_now), refs_now
             change.after, change.git_after, change.is_open = tree, git, False
         else:
             await self._note_others(change, tree)
@@ -118,11 +127,26 @@ class Changes:
         return change
 
     async def paths(self, change: Change) -> list[str]:
-        """The files that the request changed, and the ignored ones that it deleted."""
+        """The files that the request changed, and the ignored ones that it deleted. With neither, its refs."""
         changed = await self._copy.repository.differing(change.before, change.after)
         root = self._copy.folders.root
         deleted = await asyncio.to_thread(lambda: [path for path in change.unsaved if not os.path.lexists(root / path)])
-        return [*changed, *(readable(path) for path in deleted if not is_cache(path))]
+        return [*changed, *(readable(path) for path in deleted if not is_cache(path))] or self._ref_paths(change)
+
+    async def moves(self, change: Change, refs_now: str) -> Moves:
+        """What the change has done to refs. A tag that `sync` brought is the project's, like `origin/*`."""
+        copy = self._copy
+        since = copy.refs.moves(change.refs_seen, refs_now) if change.is_open else {}
+        if not copy.in_place and any(key.startswith("refs/tags/") for key in since):
+            tags = await copy.repository.raw("for-each-ref", "--format=%(refname) %(objectname)", "refs/tags")
+            fetched = set(os.fsdecode(tags).split("\n"))
+            since = {key: move for key, move in since.items() if f"{key} {move[1]}" not in fetched}
+        return followed_by(change.refs, since)
+
+    def _ref_paths(self, change: Change) -> list[str]:
+        """A copy's own branch goes with its files, so there a request that only commits or publishes has none."""
+        own = () if self._copy.in_place else (HEAD, *change.git_after.split()[1:2])
+        return sorted({readable(f".git/{STASH if is_stash(key) else key}") for key in change.refs if key not in own})
 
     async def look(self, record: Record) -> tuple[Reading, str]:
         git = asyncio.ensure_future(self._copy.checkout.state())
@@ -145,6 +169,16 @@ class Changes:
     def _old_snapshot(self, name: str) -> Path:
         """Older versions named a request's change after its first tree, and stored only what that tree lacked."""
         return self._copy.repository.path / "snapshots" / name
+
+
+@asynccontextmanager
+async def _meanwhile(work: Awaitable[T]) -> AsyncIterator[asyncio.Future[T]]:
+    task = asyncio.ensure_future(work)
+    try:
+        yield task
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
 
 
 def readable(path: str) -> str:

@@ -1,4 +1,4 @@
-"""Takes back what requests did to a copy, and nothing else. A file that has changed since stays as it is."""
+"""Takes back what requests did to a copy, and nothing else. A file or a ref that has changed since stays as it is."""
 
 import asyncio
 import os
@@ -19,6 +19,8 @@ from threadhand_tools.workspace.git.status import is_among
 from threadhand_tools.workspace.git.worktree import Reading
 from threadhand_tools.workspace.history import history_of
 from threadhand_tools.workspace.record import Record
+from threadhand_tools.workspace.refs import HEAD, Moves, describe, followed_by, is_stash, object_of
+from threadhand_tools.workspace.restore_refs import restore_refs
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
 MAX_SEARCH_SECONDS = 10
@@ -42,17 +44,25 @@ class Undone:
     lacks_more: bool = False
     """One of `notes` tells of a change that stays."""
     lost: list[str] = field(default_factory=list)
-    """The branches and stashes that are gone, and the nested repositories that are gone or have moved on."""
+    """The nested repositories that are gone or have moved on, and the refs whose commits are gone."""
+    refs: list[str] = field(default_factory=list)
+    """The branches, tags and stashes that are as they were."""
+    refs_left: list[str] = field(default_factory=list)
+    """Those that have changed since or are in use, which stay as they are."""
 
     @property
     def is_whole(self) -> bool:
-        return not (self.left or self.unsaved or self.lacks_more or self.lost)
+        return not (self.left or self.unsaved or self.lacks_more or self.lost or self.refs_left)
 
 
 async def take_back(copy: WorkingCopy, record: Record, changes: Sequence[Change], name: str) -> Undone:
     """`changes` come oldest first. The undo is stored as `name` before any file is written, so it can be repeated."""
     repository, stored, root = copy.repository, Changes(copy), copy.folders.root.resolve()
     now, git = await stored.look(record)
+    refs_now = await copy.refs.keep()
+    moves: Moves = {}
+    for change in changes:
+        moves = followed_by(moves, await stored.moves(change, refs_now))
     if undo := stored.load(name):
         # This is a second try after a crash. Reverting the undo's opposite writes whatever is still to do.
         target, late = await _plan(repository, root, now, [Change(undo.after, undo.before)])
@@ -61,12 +71,21 @@ async def take_back(copy: WorkingCopy, record: Record, changes: Sequence[Change]
         target, left = await _plan(repository, root, now, changes)
         git_after = git if copy.in_place else _git_state_after(changes, git, has_files=target != now.tree)
         undo = Change(now.tree, target, git, git_after, upstream=record.upstream, is_undo=True, left=left)
+        undo.refs_seen = refs_now
         await asyncio.to_thread(stored.save, name, undo)
 
     modes = await asyncio.to_thread(_unusual_modes, root, await repository.differing(now.tree, target))
     await copy.snapshots.write(now.tree, target)
     await asyncio.to_thread(_set_modes, root, modes)
-    notes = await _move_git(copy, changes, undo, git)
+    unsaved = await _unsaved(copy, root, now, changes[0])
+    needed = {key: object_of(key, old) for key, (old, _) in moves.items()}
+    pruned = await copy.refs.bring_back(set(needed.values()) - {""}) if refs_now else set()
+    gone = {key for key, object_id in needed.items() if object_id in pruned}
+    # A new stash may be all that holds the files which were not restored.
+    spared = {key for key, (old, _) in moves.items() if is_stash(key) and not old and (undo.left or unsaved)}
+    notes = await _move_git(copy, changes, undo, git, {key: moves[key] for key in moves if key not in gone | spared})
+    refs, refs_left = await _note_refs(copy, undo, moves)
+    await asyncio.to_thread(stored.save, name, undo)
     if undo.git_after and record.return_to(changes[0].upstream):
         record.save(repository)
     await copy.note_merges(record)
@@ -78,10 +97,14 @@ async def take_back(copy: WorkingCopy, record: Record, changes: Sequence[Change]
     untouched = set(map(readable, undo.left))
     files = [path for path in await repository.differing(undo.before, undo.after) if path not in untouched]
     by_others = {readable(path) for change in changes for path in change.by_others} - {*files, *untouched}
-    unsaved = await _unsaved(copy, root, now, changes[0])
     history = await history_of(copy, changes[0].before) if changes[0].history else {}
-    lost = sorted(text for key, text in changes[0].history.items() if key not in history)
-    return Undone(files, sorted(untouched), sorted(by_others), unsaved, notes, _DAMAGED in notes, lost)
+    present = {*history, *copy.refs.listing(undo.refs_seen)}
+    lost = [text for key, text in changes[0].history.items() if key not in present]
+    undone = Undone(files, sorted(untouched), sorted(by_others), unsaved, notes, _DAMAGED in notes)
+    undone.lost = sorted([*lost, *(_as_it_was(key, moves) for key in refs_left & gone)])
+    undone.refs = sorted(map(describe, refs))
+    undone.refs_left = sorted(_as_it_was(key, moves) for key in refs_left - gone)
+    return undone
 
 
 async def _plan(repository: Repository, root: Path, now: Reading, changes: Sequence[Change]) -> tuple[str, list[str]]:
@@ -138,19 +161,47 @@ def _git_state_after(changes: Sequence[Change], now: str, *, has_files: bool) ->
     return first.git_before if has_files or first.git_before != last.git_after else ""
 
 
-async def _move_git(copy: WorkingCopy, changes: Sequence[Change], undo: Change, now: str) -> list[str]:
+async def _move_git(copy: WorkingCopy, changes: Sequence[Change], undo: Change, now: str, moves: Moves) -> list[str]:
     """If a merge stayed in the history after its files were undone, publishing would revert other people's commits."""
-    if undo.git_after and not copy.in_place:
+    if is_returning := bool(undo.git_after) and not copy.in_place:
         try:
             await copy.checkout.return_to(undo.git_after)
             await copy.checkout.track(await copy.snapshots.ignored_files())
         except Failed:
             return [_DAMAGED]
+    # A person's own HEAD goes back only from where the request left it.
+    is_as_left = changes[-1].is_open or now == changes[-1].git_after
+    await restore_refs(copy, moves, may_move_head=copy.in_place and is_as_left)
+    if is_returning:
         return []
-    if changes[0].git_before and not now:
+    if not (state := await copy.checkout.state()) and changes[0].git_before:
         return [_DAMAGED]
+    if copy.in_place:
+        undo.git_after = state
     has_moved = any(each.git_after and each.git_before != each.git_after for each in changes)
-    return ["Git's history has not changed: the branch stays at its present commit."] if has_moved else []
+    has_stayed = has_moved and state == now != changes[0].git_before
+    return ["Git's history has not changed: the branch stays at its present commit."] if has_stayed else []
+
+
+async def _note_refs(copy: WorkingCopy, undo: Change, moves: Moves) -> tuple[set[str], set[str]]:
+    """Adds to `undo` what really happened, for a redo. Gives the keys that went back, and those that did not."""
+    name = await copy.refs.read()
+    done = {key: move for key, move in copy.refs.moves(undo.refs_seen, name).items() if key in moves}
+    undo.refs, undo.refs_seen = followed_by(undo.refs, done), name
+    now = copy.refs.listing(name)
+    left = {key for key, (old, _) in moves.items() if now.get(key, "") != old}
+    # `_move_git` speaks for a copy's own branch.
+    own = set() if copy.in_place else {HEAD, now.get(HEAD, "")}
+    return undo.refs.keys() - left - own, left - own
+
+
+def _as_it_was(key: str, moves: Moves) -> str:
+    """With the id, from which a person can bring it back by hand."""
+    if not (old := moves[key][0]):
+        return f"{describe(key)}, which is new"
+    if is_stash(key):
+        return describe(key)
+    return f"{describe(key)}, which was at {describe(old) if old.startswith('refs/') else old[:12]}"
 
 
 async def _unsaved(copy: WorkingCopy, root: Path, now: Reading, first: Change) -> list[str]:

@@ -22,6 +22,7 @@ from threadhand_tools.workspace.git.repository import EMPTY_TREE, Repository
 from threadhand_tools.workspace.git.worktree import Reading, TooLarge
 from threadhand_tools.workspace.project import GitCredentials, Project, without_credentials
 from threadhand_tools.workspace.record import Record
+from threadhand_tools.workspace.refs import Refs
 from threadhand_tools.workspace.snapshots import TERMINAL, THREAD, Snapshots
 
 Report = Callable[[str], None]
@@ -62,6 +63,7 @@ class WorkingCopy:
         self.repository = Repository(folders.private_to_root(f"git{suffix}"))
         self.snapshots = Snapshots(self.repository, folders.root, sandbox, TERMINAL if in_place else THREAD)
         self.checkout = Checkout(folders.root, sandbox)
+        self.refs = Refs(self.checkout, folders.root, self.repository.path / "kept-refs")
         self._refusal = ""
         """Why this folder gets no snapshots."""
         if in_place and Path.home().is_relative_to(folders.root):

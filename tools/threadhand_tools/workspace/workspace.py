@@ -215,6 +215,8 @@ class Workspace:
                 whole.by_others += self._named(project, undone.by_others, may_read)
                 whole.unsaved += self._named(project, undone.unsaved, may_read)
                 whole.lost += self._named(project, undone.lost, may_read)
+                whole.refs += [self._about(project, ref) for ref in undone.refs]
+                whole.refs_left += [self._about(project, ref) for ref in undone.refs_left]
                 whole.notes += [self._about(project, note) for note in undone.notes]
                 whole.lacks_more |= undone.lacks_more
         return whole

@@ -9,10 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from threadhand_tools.sandbox.sandbox import Sandbox
+from threadhand_tools.shell.child import bash
 from threadhand_tools.workspace.git.programs import Failed, installed, output_of
 from threadhand_tools.workspace.git.repository import ALWAYS_IGNORED
 
 _STATE = re.compile(r"([0-9a-f]{40}) (HEAD|refs/heads/\S+)(?: ([0-9a-f]{40}))?")
+_NO_PROGRAMS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
 
 
 class Checkout:
@@ -111,7 +113,14 @@ class Checkout:
 
     async def raw(self, *arguments: str, read: Path | None = None, stdin: bytes = b"") -> bytes:
         """Git obeys the workspace's configuration here, so it must not see the private folder."""
-        argv = [installed("git"), "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", *arguments]
+        return await self._run_on_repository([installed("git"), *_NO_PROGRAMS, *arguments], read, stdin)
+
+    async def script(self, script: str, *, stdin: bytes = b"") -> bytes:
+        """Runs bash in one sandbox, where `git` is as in `raw`."""
+        script = f'git() {{ "$0" {" ".join(_NO_PROGRAMS)} "$@"; }}; set -o pipefail\n{script}'
+        return await self._run_on_repository([bash(), "--norc", "-pec", script, installed("git")], None, stdin)
+
+    async def _run_on_repository(self, argv: list[str], read: Path | None, stdin: bytes) -> bytes:
         # With no protocol allowed, a missing object cannot start a fetch from a URL that the workspace chose.
         env = {"GIT_DIR": str(self._root / ".git"), "GIT_ALLOW_PROTOCOL": "file" if read else ""}
         return await self._run(argv, env=env, read=[read] if read else [], stdin=stdin)
