@@ -55,6 +55,8 @@ class Change:
     """The branches, tags and stashes that the request's calls changed, up to `refs_seen`."""
     refs_seen: str = ""
     """The name of their listing when the change last began or ended."""
+    sparse: str = ""
+    """`Sparse.left_off` when the change last began."""
 
 
 class Changes:
@@ -92,6 +94,7 @@ class Changes:
             else:
                 change = await self._new_change(record)
             change.refs_seen, change.is_open = await refs, True
+        change.sparse = await self._copy.sparse.left_off()
         await asyncio.to_thread(self.save, name, change)
 
     async def _new_change(self, record: Record) -> Change:
@@ -120,6 +123,7 @@ class Changes:
             refs_now = await refs
         if change.is_open:
             change.refs, change.refs_seen = await self.moves(change, refs_now), refs_now
+            change.before = await self._copy.sparse.in_todays_cone(change.before, change.sparse, tree)
             change.after, change.git_after, change.is_open = tree, git, False
         else:
             await self._note_others(change, tree)

@@ -40,6 +40,8 @@ class Record:
     """The branch that the copy started from. Empty for a tag or a commit."""
     base: str = ""
     """The commit that changes are measured from; in the terminal, the first snapshot."""
+    sparse: str = ""
+    """In the terminal: `Sparse.left_off` at the first snapshot."""
     tip: str = ""
     """The newest commit fetched of `target`."""
     pushed: list[str] = field(default_factory=list)

@@ -24,6 +24,7 @@ from threadhand_tools.workspace.project import GitCredentials, Project, without_
 from threadhand_tools.workspace.record import Record
 from threadhand_tools.workspace.refs import Refs
 from threadhand_tools.workspace.snapshots import TERMINAL, THREAD, Snapshots
+from threadhand_tools.workspace.sparse import Sparse
 
 Report = Callable[[str], None]
 """Shows one line of progress in place of the last."""
@@ -64,6 +65,7 @@ class WorkingCopy:
         self.snapshots = Snapshots(self.repository, folders.root, sandbox, TERMINAL if in_place else THREAD)
         self.checkout = Checkout(folders.root, sandbox)
         self.refs = Refs(self.checkout, folders.root, self.repository.path / "kept-refs")
+        self.sparse = Sparse(self.checkout, folders.root, self.repository)
         self._refusal = ""
         """Why this folder gets no snapshots."""
         if in_place and Path.home().is_relative_to(folders.root):
@@ -98,7 +100,7 @@ class WorkingCopy:
                 self._refusal = f"Diff and undo are off. {error}"
             raise
         if self.in_place and not record.base:
-            record.base = reading.tree
+            record.base, record.sparse = reading.tree, await self.sparse.left_off()
             record.save(self.repository)
         await self.note_merges(record)
         if record.source:

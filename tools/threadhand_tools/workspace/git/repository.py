@@ -155,6 +155,13 @@ class Repository:
             await self.git("update-index", "-z", "--index-info", env=env, stdin=index_info(entries))
             return await self.git("write-tree", env=env)
 
+    async def tree_of(self, entries: bytes) -> str:
+        """`entries` are as `git ls-files -z --stage` gives them. Their blobs may be missing."""
+        with TemporaryDirectory(dir=self.path) as folder:
+            env = {"GIT_INDEX_FILE": f"{folder}/index"}
+            await self.git("update-index", "-z", "--index-info", env=env, stdin=entries)
+            return await self.git("write-tree", "--missing-ok", env=env)
+
     async def sizes(self, blobs: Iterable[str]) -> dict[str, int]:
         listing = await self.git("cat-file", "--batch-check", stdin="".join(f"{blob}\n" for blob in blobs).encode())
         return {blob: int(size) for blob, _, size in map(str.split, listing.splitlines())}

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from threadhand_tools.workspace.git.attributes import converted, submodules
 from threadhand_tools.workspace.git.diffs import listing
@@ -58,7 +57,8 @@ async def read_as_committed(copy: WorkingCopy, record: Record) -> Committable:
     if not is_git(record.source):
         reading = await copy.read(record)
         omitted = dict.fromkeys(_decoded(reading.skipped), TOO_LARGE)
-        return Committable(await copy.base(record), reading.tree, omitted, _decoded(reading.ignored))
+        base = await copy.sparse.in_todays_cone(await copy.base(record), record.sparse, reading.tree)
+        return Committable(base, reading.tree, omitted, _decoded(reading.ignored))
 
     base, index = await copy.base(record), b""
     with suppress(Failed):  # A command may have removed the repository. The base's files then count as tracked.
@@ -80,10 +80,7 @@ async def read_as_committed(copy: WorkingCopy, record: Record) -> Committable:
 async def _tree_of(repository: Repository, index: bytes) -> str:
     """A tree of the paths in the workspace's index. Only its names and submodules are read, so blobs may be missing."""
     entries = _INDEX_ENTRY.sub(rb"\1 \2 0\t\4\000", index) if _CONFLICTED_ENTRY.search(index) else index
-    with TemporaryDirectory(dir=repository.path) as folder:
-        env = {"GIT_INDEX_FILE": f"{folder}/index"}
-        await repository.git("update-index", "-z", "--index-info", env=env, stdin=entries)
-        return await repository.git("write-tree", "--missing-ok", env=env)
+    return await repository.tree_of(entries)
 
 
 async def _with_submodules_of(repository: Repository, tree: str, tracked: str, base: str) -> str:
