@@ -22,7 +22,7 @@ def write(path, content):
 @pytest.mark.only_on("slack", "discord")
 @on_forges("github")
 async def test_a_failed_check_goes_to_the_model_then_tops_the_card_and_runs_once_through_a_restart(team, forge):
-    check = "echo run >> $SCRATCH/runs; grep seven notes.txt || { echo 1 failed; exit 3; }"
+    check = "grep seven notes.txt || { echo 1 failed; exit 3; }"
     author = "Acme Bot <bot@acme.example>"
     settings = {"check_command": check, "branch_prefix": "bot-", "commit_author": author}
     await start(team, forge, forge=None, project=str(forge.bare), features_off=["pull_requests"], **settings)
@@ -35,9 +35,11 @@ async def test_a_failed_check_goes_to_the_model_then_tops_the_card_and_runs_once
     status = await team.sees(thread, "waiting for 1 approval", button="Stop")
     assert "Running the check" not in status.text
 
+    (result,) = team.workspace(thread).parent.glob("private/git/checks/*")
+    written = result.stat().st_mtime_ns
     await team.restart()
     await approve(team, thread)
-    assert (team.workspace(thread).parent / "scratch/runs").read_text() == "run\n"
+    assert result.stat().st_mtime_ns == written
     assert await git(forge.bare, "log", "-1", "--format=%an <%ae>", f"bot-{team.session(thread)}") == author
 
 

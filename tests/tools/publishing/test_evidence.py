@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.tools.contexts import call_context
-from tests.tools.workspace.conftest import guard, write
+from tests.tools.workspace.conftest import git, guard, write
 from threadhand_tools.tool import CommandRun, ToolError
 from threadhand_tools.workspace.git.diffs import FileDiff
 from threadhand_tools.workspace.publishing.attention import weakened_tests
@@ -26,27 +26,35 @@ def checked(thread, upstream):
 
 
 async def test_the_check_runs_once_on_exactly_the_tree_with_only_what_the_setup_command_installs(checked):
-    check = (
-        "echo run >> $SCRATCH/runs; touch made; pwd > $SCRATCH/where;"
-        "echo $(cat app.py .env */x/i dist/* ~/runner; git log -1 --format=%s)"
-    )
+    check = "touch made; echo $(cat app.py .env */x/i dist/* ~/runner; basename $PWD)"
     a = await checked(check, setup="echo installed > .env; echo real >> ~/runner")
     await a.sh("echo planted | tee .env ~/runner")
     await a.sh(
         "echo two > app.py; mkdir -p dist node_modules/x; echo stale > dist/built; echo package > node_modules/x/i"
     )
     plan = await a.plan("publish", title="Two")
-    assert not (a.folders.scratch / "runs").exists() and "did not run" in plan.preview.evidence[0]
+    assert "did not run" in plan.preview.evidence[0]
 
     await plan.first()
 
     plan = await a.plan("publish", title="Two")
     (evidence,) = plan.preview.evidence
     assert plan.first is None and evidence.startswith("✅ The check passed on exactly these files")
-    assert evidence.endswith("→ two installed real Change files")
-    assert (a.folders.scratch / "where").read_text() == f"{a.root}\n"
+    assert evidence.endswith("→ two installed real work")
     assert plan.preview.paths == ("app.py",) and not (a.root / "made").exists()
-    assert (a.folders.scratch / "runs").read_text() == "run\n"
+
+
+async def test_the_check_has_a_clean_clone_and_nothing_that_the_agent_left_in_git_or_scratch(checked, upstream):
+    git(upstream.bare, "tag", "-am", "Release", "v1", "trunk")
+    a = await checked(
+        "git diff-index --quiet HEAD && git fsck && echo $(cat .git/planted $SCRATCH/planted /tmp/planted;"
+        "git config planted.key; git describe | cut -d- -f1,2; git ls-files; git diff --name-only origin/trunk...)"
+    )
+    await a.sh("echo planted | tee .git/planted $SCRATCH/planted; git config planted.key planted; git tag -am Fake v9")
+    await a.sh("git rm -qr docs; touch new")
+    await (await a.plan("publish", title="New")).first()
+    evidence = (await a.plan("publish", title="New")).preview.evidence[0]
+    assert evidence.endswith("→ v1-1 .gitignore app.py new docs/guide.md new")
 
 
 @pytest.mark.parametrize("setup", ["", "false"])
@@ -85,12 +93,13 @@ async def test_a_failure_goes_to_the_model_first_and_then_tops_the_card(checked)
 
 
 async def test_a_check_sees_no_guarded_file_and_never_runs_without_the_sandbox(checked):
-    a = await checked('{ cat app.py docs/*; git show HEAD:docs/guide.md; } > "$SCRATCH/seen"; true')
+    a = await checked("echo $(cat app.py docs/*; git show HEAD:docs/guide.md)")
     await a.sh("echo two > app.py")
     context = call_context(may_read=guard("docs"), guarded_paths=("docs/**",))
     await (await a.plan("publish", context, title="Two")).first()
-    assert (a.folders.scratch / "seen").read_text() == "two\n" and await a.sh("git show HEAD:docs/guide.md") == "guide"
-    assert "less those that a rule guards" in (await a.plan("publish", context, title="Two")).preview.evidence[0]
+    evidence = (await a.plan("publish", context, title="Two")).preview.evidence[0]
+    assert "less those that a rule guards" in evidence and evidence.endswith("→ two")
+    assert await a.sh("git show HEAD:docs/guide.md") == "guide"
 
     b = await checked("true", name="b", sandboxed=False)
     await b.sh("echo two > app.py")

@@ -18,7 +18,13 @@ async def test_only_a_configured_submodule_is_filled_and_a_change_in_it_is_refus
         library.commit({"code.py": "newer\n"})
     modules = "".join(f'[submodule "{name}"]\npath = {name}\nurl = ../{name}/origin.git\n' for name in libraries)
     upstream.commit({".gitmodules": modules})
-    a = thread(replace(upstream.project, check_command="cat lib/*.py", submodule_sources=(str(libraries["lib"].bare),)))
+    a = thread(
+        replace(
+            upstream.project,
+            check_command="test ! -e lib/built.o && cat lib/*.py",
+            submodule_sources=(str(libraries["lib"].bare),),
+        )
+    )
 
     note = await a.prepare()
 

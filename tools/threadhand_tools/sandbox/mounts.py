@@ -100,7 +100,7 @@ class Mounts:
         if self._read_only:
             self._options[THROWAWAY] = self._tmpfs
         if not any(within(path, _TMP) for path in self._options):
-            self._options[_TMP] = (self._bind, self._scratch)
+            self._options[_TMP] = (self._bind, self._sources.get(self._scratch, self._scratch))
         elif _TMP not in self._options:
             # Other mounts lie under /tmp. Their mount points must not be made in the scratch folder,
             # where an earlier command could have left links.

@@ -19,6 +19,7 @@ from threadhand_tools.workspace.git.programs import output_of, outside
 from threadhand_tools.workspace.git.repository import (
     ALWAYS_IGNORED,
     BYTES_AS_THEY_ARE,
+    EMPTY_TREE,
     NO_CONFIGURATION,
     NO_FILTERS,
     Repository,
@@ -83,15 +84,28 @@ async def rebuild_own_repository(folders: Folders, record: Record, repository: R
         head = record.published
     building = folders.private / "building"
     await remove(building)
-    await _create_own_repository(record, repository, building, branch, head)
-    if head:
-        # Whatever `sync` and `publish` added is in the private repository, beside snapshots that must stay there.
-        pack = ("pack-objects", "--quiet", "--revs", "--all", "--local", building / ".git/objects/pack/pack")
-        await repository.git(*pack, stdin=f"{head}\n".encode())
-        await _git("-C", building, "read-tree", head)
+    await _clone(record, repository, building, branch, head)
     if not os.path.lexists(folders.root / ".git"):
         (building / ".git").rename(folders.root / ".git")
     await remove(building)
+
+
+async def commit_in(work: Path, record: Record, repository: Repository, branch: str, base: str, tree: str) -> None:
+    """Makes `work`, which has the files of `tree` and which no command has seen, a clean clone with them committed."""
+    head = await repository.commit(tree, [] if base == EMPTY_TREE else [base], "Changes to publish")
+    await _clone(record, repository, work, branch, head)
+    # Without this, `git diff-index` takes every file to have changed.
+    await _git("-C", work, "update-index", "-q", "--refresh")
+
+
+async def _clone(record: Record, repository: Repository, work: Path, branch: str, head: str) -> None:
+    """Makes `work/.git` with its objects and index, and writes no other file."""
+    await _create_own_repository(record, repository, work, branch, head)
+    if head:
+        # Whatever `sync` and `publish` added is in the private repository, beside snapshots that must stay there.
+        pack = ("pack-objects", "--quiet", "--revs", "--all", "--local", work / ".git/objects/pack/pack")
+        await repository.git(*pack, stdin=f"{head}\n".encode())
+        await _git("-C", work, "read-tree", head)
 
 
 async def _borrow(

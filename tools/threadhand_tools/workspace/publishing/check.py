@@ -1,15 +1,16 @@
 """Runs a project's `check_command` on exactly the tree to be published, once for each tree.
 
 The tree is written to a folder of its own, which the command sees in the workspace's place. So a file that git
-ignores cannot make the check pass, and nothing that the check writes is published. HOME starts empty, and the
-setup command installs the packages again. Only where it cannot are the thread's own added, and the card says so.
+ignores cannot make the check pass, and nothing that the check writes is published. `.git` and the submodules
+are made anew, HOME and the scratch folder start empty, and the setup command installs the packages again. Only where
+it cannot are the thread's own added, and the card says so.
 """
 
 import asyncio
 import json
 import os
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from hashlib import sha256
@@ -20,12 +21,14 @@ from threadhand_tools.sandbox.guarded import guarded_files
 from threadhand_tools.shell.job import Job
 from threadhand_tools.shell.transcript import Transcript
 from threadhand_tools.tool import CallContext, ToolError, ToolLimits
+from threadhand_tools.workspace.copy import commit_in
 from threadhand_tools.workspace.disk import leased, remove
 from threadhand_tools.workspace.git.attributes import write_out
 from threadhand_tools.workspace.git.diffs import listing
 from threadhand_tools.workspace.publishing.commands import one_line, with_last_line
 from threadhand_tools.workspace.publishing.reading import Committable
-from threadhand_tools.workspace.publishing.submodules import filled_submodules
+from threadhand_tools.workspace.publishing.submodules import write_out_submodules
+from threadhand_tools.workspace.record import Record
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
 MAX_CHECK_SECONDS = 900
@@ -46,9 +49,8 @@ class CheckResult:
 
 
 class Check:
-    def __init__(self, copy: WorkingCopy, files: Committable, installed: Collection[str]) -> None:
-        """`installed` are the ignored paths that the project's setup command made."""
-        self._copy, self._files, self._installed = copy, files, installed
+    def __init__(self, copy: WorkingCopy, files: Committable, record: Record) -> None:
+        self._copy, self._files, self._record = copy, files, record
         self._command = copy.project.check_command.strip()
         self._setup = copy.project.setup_command.strip()
         key = sha256(f"{files.tree} {self._setup}\0{self._command}".encode(errors="replace")).hexdigest()[:32]
@@ -97,8 +99,8 @@ class Check:
         if result.failure:
             raise ToolError(
                 f"Not published: the project's check `{self._command}` failed ({result.failure}). It ran on the files "
-                "that git would commit, less guarded ones, with an empty HOME and no ignored file but installed "
-                f"packages.\n{output}\n"
+                "that git would commit, less guarded ones, with an empty HOME and $SCRATCH, a fresh .git, and no "
+                f"ignored file but installed packages.\n{output}\n"
                 "Mend that and publish again. If you publish the same files again, the card shows the failure."
             )
 
@@ -109,30 +111,34 @@ class Check:
         own = [path.relative_to(folders.root) for path in guarded if path.is_relative_to(folders.root)]
         cover = [path for path in guarded if not path.is_relative_to(folders.root)]
         setup_failure = setup_output = ""
+        with_git = not guarded  # The history holds earlier versions of the guarded files.
         if self._setup:
-            is_whole = await self._lay_out(folder, [], own)
+            is_whole, borrowed = await self._lay_out(folder, own, with_git=with_git, borrows=False)
             setup_failure, _, setup_output = await self._job("setup_command", self._setup, folder, cover, context)
         # The setup command gets no credential here, so one that needs a private registry fails.
-        borrowed = self._packages() if setup_failure or not self._setup else []
         if setup_failure or not self._setup:
-            is_whole = await self._lay_out(folder, borrowed, own)
+            is_whole, borrowed = await self._lay_out(folder, own, with_git=with_git, borrows=True)
         failure, last_line, output = await self._job("check_command", self._command, folder, cover, context)
         if setup_failure:
             output += f"\nBefore it, the setup command had failed on the same files:\n{setup_output}"
         return CheckResult(failure, last_line, is_whole, borrowed, setup_failure), output
 
-    async def _lay_out(self, folder: Path, packages: Sequence[str], guarded: Sequence[Path]) -> bool:
-        """Makes the check's workspace and its HOME. False if guarded files of the tree are left out."""
-        work = folder / "work"
+    async def _lay_out(
+        self, folder: Path, guarded: Sequence[Path], *, with_git: bool, borrows: bool
+    ) -> tuple[bool, list[str]]:
+        """Makes the check's folders. Gives whether they have every file of the tree, and the borrowed packages."""
+        copy, files, work = self._copy, self._files, folder / "work"
         await remove(folder)
         (folder / "home").mkdir(parents=True)
-        await write_out(self._copy.repository, self._files.tree, work)
-        filled = await filled_submodules(self._copy.repository, self._files.tree)
-        for path in filled:
-            (work / path).rmdir()
-        await asyncio.to_thread(_link, self._copy.folders.root, [".git", *filled, *packages], work)
+        (folder / "scratch").mkdir()
+        await write_out(copy.repository, files.tree, work)
+        if with_git:
+            await commit_in(work, self._record, copy.repository, copy.branch, files.base, files.tree)
+        filled = await write_out_submodules(copy.repository, files.tree, work)
+        packages = self._packages(filled) if borrows else []
+        await asyncio.to_thread(_link, copy.folders.root, packages, work)
         removed = [path for path in guarded if await asyncio.to_thread(_remove_from, work, path)]
-        return all(path.name == ".git" for path in removed)
+        return all(path.name == ".git" for path in removed), packages
 
     async def _job(
         self, setting: str, line: str, folder: Path, cover: Sequence[Path], context: CallContext
@@ -140,8 +146,8 @@ class Check:
         """How the line failed, if it did; its last line of output; and the output for the model."""
         folders = self._copy.folders
         transcript = Transcript(folders.scratch, _OUTPUT, context.secrets)
-        sandbox = self._copy.sandbox.showing({folders.root: folder / "work", folders.home: folder / "home"})
-        sandbox, env = sandbox.only_downloading(), {"CI": "true"}
+        own = {folders.root: folder / "work", folders.home: folder / "home", folders.scratch: folder / "scratch"}
+        sandbox, env = self._copy.sandbox.showing(own).only_downloading(), {"CI": "true"}
         job = Job(line, sandbox, folders.root, env, transcript, interactive=False, read_only=False, cover=cover)
         context.progress(f"Running the check: {one_line(line)}")
         try:
@@ -155,11 +161,16 @@ class Check:
         failure = job.stopped if code is None else f"exit code {code}" if code else ""
         return failure, transcript.last_line, f"{transcript.take()}\n{hosts.note}".strip()
 
-    def _packages(self) -> list[str]:
+    def _packages(self, submodules: Sequence[str]) -> list[str]:
+        inside = (f"{path}/{name}" for path in submodules for name in PACKAGE_FOLDERS)
+        installed = self._record.installed
         return [
             path.rstrip("/")
-            for path in self._files.ignored
-            if PurePath(path).name in PACKAGE_FOLDERS or (path in self._installed and "__pycache__" not in path)
+            for path in (
+                *self._files.ignored,
+                *(each for each in inside if os.path.lexists(self._copy.folders.root / each)),
+            )
+            if PurePath(path).name in PACKAGE_FOLDERS or (path in installed and "__pycache__" not in path)
         ]
 
     def _load(self) -> CheckResult | None:

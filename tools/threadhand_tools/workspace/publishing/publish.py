@@ -88,7 +88,7 @@ class Publisher:
                 merged = await origin.other_branches_merged(files.base)
                 commit = Commit(branch, files.base, merged, files.tree, message, committer, author)
 
-                check = Check(copy, files, record.installed)
+                check = Check(copy, files, record)
                 ran = check.evidence()
                 if not check.result:
                     changed_at = await last_change(copy, record, files.tree)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from threadhand_tools.sandbox.sandbox import Sandbox
 from threadhand_tools.tool import ToolError
-from threadhand_tools.workspace.git.attributes import submodules
+from threadhand_tools.workspace.git.attributes import submodules, write_out
 from threadhand_tools.workspace.git.diffs import listing
 from threadhand_tools.workspace.git.mirror import Mirror
 from threadhand_tools.workspace.git.programs import Failed
@@ -71,13 +71,14 @@ async def written_submodules(repository: Repository, root: Path, tree: str, sand
     return written
 
 
-async def filled_submodules(repository: Repository, tree: str) -> list[str]:
-    """Those that were filled with the very commit that `tree` names."""
-    return [
-        entry.path
-        for entry in await submodules(repository, tree)
-        if (_repository_of(repository, entry).path / entry.object_id).exists()
-    ]
+async def write_out_submodules(repository: Repository, tree: str, work: Path) -> list[str]:
+    """Gives `work` those that were filled with the very commit that `tree` names, as that commit has them."""
+    filled = []
+    for entry in await submodules(repository, tree):
+        if ((own := _repository_of(repository, entry)).path / entry.object_id).exists():
+            await write_out(own, _as_filled(own), work / entry.path)
+            filled.append(entry.path)
+    return filled
 
 
 async def _fill(own: Repository, entry: TreeEntry, folder: Path, mirror: Mirror, report: Callable[[str], None]) -> None:
