@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from datetime import datetime
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -20,7 +21,7 @@ from tests.stories.unattended import (
     schedule,
     until_schedule,
 )
-from threadhand.features.schedules import runs, tool
+from threadhand.features.schedules import clock, runs, ticker, tool
 from threadhand.features.schedules.store import Schedules
 from threadhand.host import Host
 from threadhand.store.tables import sessions
@@ -105,9 +106,11 @@ async def test_a_one_off_continues_its_thread_once_that_is_free_and_is_erased_wi
     await team.ask("write it down", thread)
     card = await team.card(thread, "tide.txt")
     await make_due(team, later.id)
-    await until_schedule(team, later.id, lambda stored: stored.wake > stored.due)
+    assert (await team.sees(thread, "is due, but this thread waits")).pinged == {team.dana}
+    await until_schedule(team, later.id, lambda stored: stored.version > later.version + 2)
     await team.chat.click(team.dana, card, "Approve")
     await team.sees(thread, "Still six.")
+    assert sum("is due, but" in text for text in team.texts(thread)) == 1
     assert "the tide is at six" in team.prompt and (team.workspace(thread) / "tide.txt").exists()
     assert team.texts(thread)[-3] == f"⏰ dana's schedule {later.id}: Check it again."
 
@@ -152,7 +155,11 @@ async def test_a_run_waits_at_its_card_overlaps_are_skipped_and_a_lost_root_is_n
     card = await team.card(thread, "tide.txt")
     await until_schedule(team, daily.id, lambda stored: stored.run)
     await make_due(team, daily.id)
-    await team.sees(thread, "Skipped 1 later run")
+    assert (await team.sees(thread, "Skipped 1 later run")).pinged == {team.dana}
+    await until_schedule(team, daily.id, lambda stored: stored.run.skipped == 1)
+    await make_due(team, daily.id)
+    await team.sees(thread, "Skipped 2 later runs")
+    assert sum("Skipped" in text for text in team.texts(thread)) == 1
     assert "has not ended" in (await team.whispered(thread, f"!schedules run {daily.id}")).text
     await team.restart()
     await team.chat.click(team.sam, card, "Approve")
@@ -182,6 +189,35 @@ async def test_a_due_time_runs_once_although_the_bot_died_before_noting_it(team)
     await team.start()
     await until_schedule(team, daily.id, lambda stored: stored.last_outcome == "answered")
     assert len(team.model.requests) == 3 and len(team.chat.shown(team.channel)) == 1
+
+
+@once
+@pytest.mark.parametrize("while_down", [False, True])
+async def test_a_clock_that_was_far_ahead_stalls_no_schedule_and_repeats_no_due_time(team, monkeypatch, while_down):
+    year = 366 * 86_400
+
+    def set_clock(ahead):
+        wrong = SimpleNamespace(time=lambda: time.time() + ahead, monotonic=time.monotonic)
+        for module in (clock, runs, ticker):
+            monkeypatch.setattr(module, "time", wrong)
+
+    await team.start()
+    _, _, yearly = await approved(team, cron="0 9 1 7 *", prompt="Check the tide.")
+    team.model.script("Too early.", "On time.")
+    set_clock(5 * year)
+    await until_schedule(team, yearly.id, lambda stored: stored.last_outcome == "answered")
+    if while_down:
+        await team.kill()
+    set_clock(0)
+    if while_down:
+        await team.start()
+    await until_schedule(team, yearly.id, lambda stored: stored.due == yearly.due)
+
+    set_clock(yearly.due - time.time())
+    await until_schedule(team, yearly.id, lambda stored: stored.due > yearly.due and not stored.run)
+    assert len(team.model.requests) == 3
+    set_clock(yearly.due + year - time.time())
+    await team.sees(await opened(team, "⏰", number=2), "On time.")
 
 
 @once

@@ -70,7 +70,10 @@ class Runs:
             await self._submit(schedule, actor, thread, now)
         state = (await self._journals.open(thread.session)).state
         if key not in state.message_keys:
-            return schedule  # The thread is busy.
+            # The thread is busy, and stays so for ever if nobody answers its card.
+            if state.active and state.active.waits_for_person:
+                await self._tell([thread], schedule, f"{key} held up", wording.held_up(schedule))
+            return schedule
         return replace(_moved_on(schedule, now), run=ScheduledRun(thread.session, now, seq=_seq_of_run(state, key)))
 
     async def _thread(self, schedule: Schedule, key: str) -> Thread:
@@ -111,7 +114,7 @@ class Runs:
         run = replace(run, skipped=run.skipped + 1)
         request = (await self._journals.open(run.session)).state.active
         if request:
-            notice = wording.skipped(run.skipped, waits=request.waits_for_person)
+            notice = wording.skipped(schedule, run.skipped, waits=request.waits_for_person)
             await self._tell([(await self._row(run.session)).thread], schedule, _key(schedule), notice)
         return replace(_moved_on(schedule, now), run=run)
 

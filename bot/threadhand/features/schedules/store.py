@@ -134,6 +134,9 @@ class Schedules:
         found = await self._read(_AWAKE, now=now, most=most + len(apart_from))
         return [schedule for schedule in found if schedule.id not in apart_from][:most]
 
+    async def asleep(self, now: float) -> list[Schedule]:
+        return await self._read(_ROWS.where(schedules.c.wake > now))
+
     async def of_owner(self, owner: str) -> list[Schedule]:
         return await self._read(_ROWS.where(schedules.c.owner == owner))
 

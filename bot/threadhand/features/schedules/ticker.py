@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from threadhand.errors import Problem
+from threadhand.features.schedules.clock import ClockWatch
 from threadhand.features.schedules.runs import Runs
 from threadhand.features.schedules.store import Schedule, Schedules
 from threadhand.host import Host
@@ -22,7 +23,7 @@ class Ticker:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._store = Schedules(host.store.database)
-        self._runs = Runs(host)
+        self._runs, self._clock = Runs(host), ClockWatch(host.store)
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
     async def run(self) -> None:
@@ -41,6 +42,8 @@ class Ticker:
         if not any(platform.is_connected for platform in self._host.platforms.values()):
             return []
         try:
+            if self._clock.has_moved:
+                await self._clock.note()
             return await self._store.awake(time.time(), AT_ONCE - len(self._tasks), apart_from=set(self._tasks))
         except Problem as problem:
             log.warning("Schedules must wait: %s", problem)

@@ -96,9 +96,23 @@ def reminder(schedule: Schedule, now: float) -> ThreadNotice:
     return ThreadNotice(text, pings=(schedule.owner.id,), quotes=(schedule.owner.id,))
 
 
-def skipped(times: int, *, waits: bool) -> ThreadNotice:
+def skipped(schedule: Schedule, times: int, *, waits: bool) -> ThreadNotice:
+    """Each later skip edits the notice, so the owner is pinged once for a run."""
     why = "waits" if waits else "had not ended"
-    return ThreadNotice(f"⏭️ Skipped {count(times, 'later run')} of this schedule, since this one {why}.", key="skipped")
+    return ThreadNotice(
+        f"⏭️ Skipped {count(times, 'later run')} of this schedule, since this one {why}. "
+        f"None starts until it ends. `!schedules stop {schedule.id}` ends it.",
+        key="skipped",
+        pings=(schedule.owner.id,),
+    )
+
+
+def held_up(schedule: Schedule) -> ThreadNotice:
+    return ThreadNotice(
+        f"⏳ The schedule {schedule.id} is due, but this thread waits for somebody. "
+        "It runs once the request above has ended.",
+        pings=(schedule.owner.id,),
+    )
 
 
 def posted_here(schedule: Schedule, answer: str) -> ModelNote:
