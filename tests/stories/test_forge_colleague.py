@@ -1,6 +1,7 @@
 """The bot on other people's pull requests, and started from the forge."""
 
 import asyncio
+import json
 
 import pytest
 
@@ -344,6 +345,22 @@ async def test_a_poll_that_hangs_delays_no_other_and_a_resting_pull_request_wake
     await forge.comment(2, WRITER, "Mind the moon.")
     await team.sees(thread, "Noted.")
     assert len(forge.requests("GET .*/pulls/1$")) == 1
+
+
+@on_forges("github")
+async def test_the_owner_is_told_which_days_of_the_forge_were_too_old_to_read(team, forge):
+    await start_with_trigger(team, forge, "mention")
+    await team.kill()
+    name = property_of("forge", TriggerSettings(**team.settings["triggers"]["forge"]), forge.url)
+
+    async def last_read_long_ago(store):
+        progress = json.dumps({"first": 1_700_000_000, "read_to": 1_700_000_000})
+        return await store.properties.replace(name, await store.properties.get(name), progress)
+
+    await team.stored(last_read_long_ago)
+    await team.start()
+    told = await team.sees(team.channel, "more than six days ago, from 2023-11-14 22:13 to")
+    assert told.pinged == {team.dana}
 
 
 @on_forges("github")

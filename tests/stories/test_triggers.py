@@ -5,6 +5,7 @@ import gzip
 
 import pytest
 
+from tests.cli.programs import threadhand
 from tests.standins.forge.fixtures import forge, gitea_server, on_forges  # noqa: F401
 from tests.standins.model import Hold, Reply, call
 from tests.standins.slack import workspace as slack_workspace
@@ -118,6 +119,70 @@ async def test_a_new_trigger_leaves_older_posts_alone_in_a_channel_that_another_
     await team.sees(missed.place, "Found")
     await team.stored(lambda store: _is_at_rest(store, team))
     assert len(team.model.requests) == 1 and team.texts(old.place) == []
+
+
+async def watching(team, **more):
+    await team.start(triggers=on_alerts(team, **more))
+    await team.stored(lambda store: store.properties.get(app_posts.property_of(team.channel.channel)))
+
+
+async def caught_up(team):
+    name = app_posts.property_of(team.channel.channel)
+    before = await read(team, lambda store: store.properties.get(name))
+
+    async def has_moved(store):
+        return await store.properties.get(name) != before
+
+    await team.start()
+    await team.stored(has_moved)
+    await team.stored(lambda store: _is_at_rest(store, team))
+
+
+@both
+async def test_a_missed_alert_is_found_behind_more_than_a_page_of_talk(team, monkeypatch):
+    monkeypatch.setattr(app_posts, "PAGE", 2)
+    await watching(team)
+    await team.kill()
+    team.model.script("Found it.")
+    missed = await alert(team, "FIRING")
+    for text in "abcd":
+        await team.chat.say(team.sam, team.channel, text)
+    await team.start()
+    await team.sees(missed.place, "Found it.")
+
+
+@once
+async def test_the_owner_is_told_once_of_missed_alerts_that_are_too_old_to_run(team, monkeypatch):
+    await watching(team, match="firing")
+    team.model.script("Found it.")
+    await team.sees((await alert(team, "FIRING: heard")).place, "Found it.")
+    await team.kill()
+    for text in ("FIRING: missed", "resolved", "FIRING: missed too"):
+        await alert(team, text)
+    monkeypatch.setattr(app_posts, "OLDEST_SECONDS", -60)
+    await caught_up(team)
+    assert (await team.sees(team.channel, "The trigger alerts missed 2 posts")).pinged == {team.dana}
+    await team.kill()
+    await caught_up(team)
+
+    async def is_all_posted(store):
+        return not await store.sessions.undelivered([team.chat.name])
+
+    await team.stored(is_all_posted)
+    assert len(team.model.requests) == 1 and len(team.chat.shown(team.channel)) == 1
+
+
+@once
+@pytest.mark.slow
+async def test_an_alert_that_had_its_run_after_a_backup_has_no_other_after_the_restore(team, tmp_path):
+    await watching(team)
+    team.model.respond = lambda request: "Found it."
+    await threadhand("backup", tmp_path / "all.tgz")
+    await team.sees((await alert(team, "FIRING")).place, "Found it.")
+    await team.kill()
+    await threadhand("restore", "--yes", tmp_path / "all.tgz")
+    await caught_up(team)
+    assert len(team.model.requests) == 1
 
 
 def test_a_channels_record_keeps_when_each_trigger_was_added():

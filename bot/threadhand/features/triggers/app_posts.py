@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,14 +17,19 @@ from threadhand.errors import Problem
 from threadhand.features.triggers import TriggerSettings, TriggersSettings
 from threadhand.features.triggers.matching import matches
 from threadhand.features.triggers.runs import Firing, TriggerRuns
+from threadhand.features.triggers.store import KEPT_SECONDS
 from threadhand.host import Host
 from threadhand.session.log import Thread
+from threadhand.views.text import count
 from threadhand_tools.backoff import Backoff
 
 log = logging.getLogger(__name__)
 
 OLDEST_SECONDS = 86_400
-MAX_MISSED = 200
+"""An older post starts no run. Its trigger's owner is told of it instead."""
+PAGE = 200
+MAX_PAGES = 5
+"""As far as the bot reads for missed mentions, which tells the admins of a channel that had more."""
 SETTINGS_CHECK_SECONDS = 10
 OVERLAP_SECONDS = 300
 """The platform's clock may be behind this machine's."""
@@ -62,7 +68,8 @@ class AppPosts:
 
     async def hear(self, platform: Platform, post: IncomingMessage) -> None:
         try:
-            await self._take(platform, post, self._triggers_in(post.thread.channel))
+            if firing := await _firing(platform, post, self._triggers_in(post.thread.channel)):
+                await self._runs.take(firing)
         except Problem:
             # Not every platform sends an event again.
             self.suspect_gap(platform)
@@ -106,20 +113,6 @@ class AppPosts:
         triggers = self._host.settings.of(TriggersSettings).triggers
         return {name: trigger for name, trigger in triggers.items() if trigger.app and trigger.channel == channel}
 
-    async def _take(self, platform: Platform, post: IncomingMessage, triggers: Mapping[str, TriggerSettings]) -> None:
-        """The first trigger that fits takes the post. An app's reply in a thread starts nothing."""
-        if not post.top_level or not post.app:
-            return
-        for name, trigger in triggers.items():
-            if trigger.app not in post.app.ids:
-                continue
-            if post.withheld:
-                log.warning("The trigger %s cannot read a post. %s", name, post.withheld)
-            elif await matches(trigger, post.text):
-                thread = post.thread if post.thread.id else None
-                await self._runs.take(Firing(name, trigger, platform.name, post.id, post.text, thread, post.sent))
-                return
-
     async def _catch_up_on(self, platform: Platform, channel: Thread) -> None:
         """Offers the posts since the last connection again. A trigger gets none from before it was added."""
         if not await platform.channel_info(channel):
@@ -129,11 +122,47 @@ class AppPosts:
         stored = await properties.get(property_of(channel.channel))
         before = _Watch.parse(stored) if stored else _Watch(now, now, {})
         watch = before.moved_to(now, triggers)
-        after = max(before.first, before.last - OVERLAP_SECONDS, now - OLDEST_SECONDS)
-        for post in await platform.history(channel, after=after, limit=MAX_MISSED) if stored else ():
+        # Of a post from before a restore, or one that is forgotten, nobody knows whether it had its run.
+        after = max(before.first, before.last - OVERLAP_SECONDS, now - KEPT_SECONDS, await properties.restored_at())
+        too_old: defaultdict[str, list[float]] = defaultdict(list)
+        for post in await _posts_after(platform, channel, after) if stored else ():
             older = {name: trigger for name, trigger in triggers.items() if watch.since[name] <= post.sent}
-            await self._take(platform, post, older)
+            if not (firing := await _firing(platform, post, older)):
+                continue
+            if post.sent > now - OLDEST_SECONDS:
+                await self._runs.take(firing)
+            elif not await self._runs.has_taken(firing):
+                too_old[firing.name].append(post.sent)
+        for name, times in too_old.items():
+            what = f"{count(len(times), 'post')} that it found over a day late"
+            await self._runs.tell_of_gap(name, triggers[name], platform.name, (times[0], times[-1]), what)
         await properties.replace(property_of(channel.channel), stored, str(watch))
+
+
+async def _posts_after(platform: Platform, channel: Thread, after: float) -> list[IncomingMessage]:
+    """Oldest first."""
+    posts: list[IncomingMessage] = []
+    for _ in range(MAX_PAGES):
+        page = await platform.history(channel, after=after, before=posts[0].id if posts else "", limit=PAGE)
+        posts = page + posts
+        if len(page) < PAGE:
+            break
+    return posts
+
+
+async def _firing(platform: Platform, post: IncomingMessage, triggers: Mapping[str, TriggerSettings]) -> Firing | None:
+    """The first trigger that fits takes the post. An app's reply in a thread starts nothing."""
+    if not post.top_level or not post.app:
+        return None
+    for name, trigger in triggers.items():
+        if trigger.app not in post.app.ids:
+            continue
+        if post.withheld:
+            log.warning("The trigger %s cannot read a post. %s", name, post.withheld)
+        elif await matches(trigger, post.text):
+            thread = post.thread if post.thread.id else None
+            return Firing(name, trigger, platform.name, post.id, post.text, thread, post.sent)
+    return None
 
 
 def property_of(channel: str) -> str:

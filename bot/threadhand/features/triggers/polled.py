@@ -98,10 +98,15 @@ class PolledTriggers:
                 stored = text
 
         await save()
-        after = max(progress.first, progress.read_to - OVERLAP_SECONDS, began - MAX_AGE_SECONDS)
-        after = max(after, await properties.restored_at())  # An earlier event may have had its run.
+        # An event from before a restore may have had its run.
+        unread = max(progress.first, progress.read_to - OVERLAP_SECONDS, await properties.restored_at())
+        after = max(unread, began - MAX_AGE_SECONDS)
+        found = await events.since(str(trigger.on), source, after, Listener(name, partial(matches, trigger)))
+        if unread < after:
+            what = "whatever happened on the forge more than six days ago"
+            await self._runs.tell_of_gap(name, trigger, await self._runs.platform_of(trigger), (unread, after), what)
         declined: dict[str, str] = {}
-        for event in await events.since(str(trigger.on), source, after, Listener(name, partial(matches, trigger))):
+        for event in found:
             firing = await self._firing(name, trigger, event)
             if not await self._runs.has_taken(firing):
                 progress.waiting.setdefault(firing.run_thread.session, (event.place, began))

@@ -5,6 +5,7 @@ import logging
 import time
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from hashlib import sha256
 
 from threadhand.conversations.actor import Actor
@@ -112,6 +113,13 @@ class TriggerRuns:
             await self._tell(name, trigger, await self.platform_of(trigger), f"failing {int(time.time() // HOUR)}", why)
         except Problem:
             log.warning("The trigger %s %s", name, why)
+
+    async def tell_of_gap(
+        self, name: str, trigger: TriggerSettings, platform: str, span: tuple[float, float], what: str
+    ) -> None:
+        """Tells the owner what has become too old to start a run. A span with the same start is told once."""
+        since, until = (f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M}" for at in span)
+        await self._tell(name, trigger, platform, f"gap {span[0]}", f"missed {what}, from {since} to {until} UTC.")
 
     async def _take(self, firing: Firing, event: TriggerEvent) -> Outcome:
         if seen := await self._events.get(event.digest):
