@@ -21,6 +21,7 @@ from tests.stories.unattended import (
     schedule,
     until_schedule,
 )
+from threadhand.adapters.slack.platform import SlackPlatform
 from threadhand.features.schedules import clock, runs, ticker, tool
 from threadhand.features.schedules.store import Schedules
 from threadhand.host import Host
@@ -166,6 +167,33 @@ async def test_a_run_waits_at_its_card_overlaps_are_skipped_and_a_lost_root_is_n
     await team.sees(thread, "Written.")
     assert len(team.model.requests) == 4
     assert sum("⏰" in shown.text for shown in team.chat.shown()) == 1
+
+
+@once
+async def test_a_mention_under_a_root_that_is_not_noted_yet_joins_the_runs_conversation(team, monkeypatch):
+    is_confirmed, open_thread = asyncio.Event(), SlackPlatform.open_thread
+
+    async def confirms_late(*arguments, **named):
+        thread = await open_thread(*arguments, **named)
+        await is_confirmed.wait()
+        return thread
+
+    monkeypatch.setattr(SlackPlatform, "open_thread", confirms_late)
+    await team.start()
+    _, _, daily = await approved(team, **DAILY)
+    team.model.script("High tide is at six.", "Low tide is at noon.")
+    await make_due(team, daily.id)
+    thread = await opened(team, "⏰")
+    await team.ask("and low tide?", thread)
+    await team.until(lambda: len(team.model.requests) == 4)
+    assert "High tide is at six." in team.prompt
+    is_confirmed.set()
+    await team.sees(thread, "Low tide is at noon.")
+    assert [text for text in team.texts(thread) if "tide is" in text] == [
+        "High tide is at six.",
+        "Low tide is at noon.",
+    ]
+    assert len(team.chat.shown(team.channel)) == 1
 
 
 @once

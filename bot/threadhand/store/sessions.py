@@ -91,6 +91,12 @@ class Sessions:
 
         await self._database.write(work)
 
+    async def unopened(self, platform: str, channel: str) -> list[str]:
+        """The unattended runs that may be opening a thread in the channel."""
+        query = select(sessions.c.id).where(sessions.c.platform == platform, sessions.c.unpublished == true())
+        query = query.where(sessions.c.channel == channel, ~_IS_OPENED)
+        return await self._database.read(lambda connection: list(connection.scalars(query)))
+
     async def runnable(self, platforms: Collection[str]) -> list[str]:
         return await self._marked(sessions.c.runnable, platforms)
 

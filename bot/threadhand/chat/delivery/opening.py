@@ -8,7 +8,7 @@ from threadhand.chat.delivery.rate_limit import RateLimiter
 from threadhand.chat.delivery.state import Dropped, Sending, to_row
 from threadhand.chat.platform import Platform, TryLater
 from threadhand.session.events import Said
-from threadhand.session.journal import Journal
+from threadhand.session.journal import Journal, Journals
 from threadhand.session.log import Thread
 from threadhand.session.state import State
 from threadhand.store.store import Store
@@ -22,8 +22,7 @@ def has_something_to_post(state: State) -> bool:
 async def open_thread(platform: Platform, posts: RateLimiter, store: Store, journal: Journal, channel: str) -> Thread:
     """Each step can be repeated, and the last one marks the thread as opened."""
     session, request = journal.session, journal.state.requests[0]
-    key = heading_key(request)
-    mark, top_level = f"{session}-{key}", Thread(platform.name, channel)
+    key, mark, top_level = heading_key(request), _mark(journal), Thread(platform.name, channel)
     earlier = (await store.deliveries.load(session)).get(key)
     since = earlier.since if earlier else time.time()
     thread = await platform.find_thread(channel, mark, since) if earlier else None
@@ -37,8 +36,30 @@ async def open_thread(platform: Platform, posts: RateLimiter, store: Store, jour
         except TryLater as error:
             posts.hold(top_level, error.seconds or 0)
             raise
+    return await _note_as_opened(platform, store, journal, thread, since)
+
+
+async def finish_opening(platform: Platform, store: Store, journals: Journals, thread: Thread) -> None:
+    """People can write under a run's root before the bot has noted the thread as that run's, as after a crash."""
+    for session in await store.sessions.unopened(platform.name, thread.channel):
+        journal = await journals.open(session)
+        delivered = await store.deliveries.load(session)
+        if journal.state.requests and (root := delivered.get(heading_key(journal.state.requests[0]))):
+            found = await platform.find_thread(thread.channel, _mark(journal), root.since)
+            if found and found.id == thread.id:
+                await _note_as_opened(platform, store, journal, found, root.since)
+                return
+
+
+def _mark(journal: Journal) -> str:
+    """What the root is found by."""
+    return f"{journal.session}-{heading_key(journal.state.requests[0])}"
+
+
+async def _note_as_opened(platform: Platform, store: Store, journal: Journal, thread: Thread, since: float) -> Thread:
+    session, request, mark = journal.session, journal.state.requests[0], _mark(journal)
     # The root shows the heading, so the thread needs no message for it.
-    await store.deliveries.save(session, to_row(key, Dropped(since)))
+    await store.deliveries.save(session, to_row(heading_key(request), Dropped(since)))
 
     # The root's time is where catching up starts. A channel's top level has its own session to catch up in.
     sent = since if thread.id else 0

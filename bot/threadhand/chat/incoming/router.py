@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache, TTLCache
 
+from threadhand.chat.delivery.opening import finish_opening
 from threadhand.chat.incoming.actors import chat_actor
 from threadhand.chat.incoming.addressing import MENTION_HINT, is_addressed, may_expect_an_answer
 from threadhand.chat.incoming.edits import as_further_message, edit_key, meaning_of
@@ -64,13 +65,23 @@ class MessageRouter:
     async def hear(self, incoming: IncomingMessage) -> None:
         async with self._guard_stop(incoming), self._locks.setdefault(incoming.thread.place, asyncio.Lock()):
             try:
-                incoming = replace(incoming, thread=await self._conversations.store.sessions.at(incoming.thread))
+                incoming = replace(incoming, thread=await self._thread_of(incoming))
                 await self._take_in_order(incoming)
             except Problem as problem:
                 self.suspect_gap(incoming.thread)
                 if incoming.mentions_bot or incoming.direct or self._is_stop(incoming):
                     self._report_failure(incoming, problem)
                 raise
+
+    async def _thread_of(self, incoming: IncomingMessage) -> Thread:
+        """A mention must not begin a second session in a thread that an unattended run is opening."""
+        store, journals = self._conversations.store, self._conversations.services.journals
+        thread = await store.sessions.at(incoming.thread)
+        if not incoming.mentions_bot or incoming.top_level or thread.own_session or await self._cursor(thread):
+            return thread
+        with suppress(TryLater, PlatformError):
+            await finish_opening(self._platform, store, journals, thread)
+        return await store.sessions.at(thread)
 
     async def hear_edit(self, edit: IncomingMessage) -> None:
         conversations = self._conversations
@@ -170,7 +181,7 @@ class MessageRouter:
         if len(missed) == MISSED_MESSAGES:
             journal = await journals.open(thread.session)
             await journal.append(ModelNote("Some of what was written here while you were offline may be missing."))
-        # A mention that came before the bot had noted this thread as its own was answered in a session of its own.
+        # A mention that came while the bot could not tell that this thread is a run's has a session of its own.
         answered = (await journals.open(thread.place)).state.message_keys if missed and thread.own_session else ()
         restored_at = await self._conversations.store.properties.restored_at() if missed else 0
         for incoming in missed:
