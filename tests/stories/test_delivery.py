@@ -10,6 +10,7 @@ from tests.standins.model import Hold, Reply, call
 from threadhand.adapters.discord.platform import DiscordPlatform
 from threadhand.adapters.slack import files as slack_files
 from threadhand.chat.delivery import deliverer as delivery
+from threadhand.chat.delivery import send_queue
 from threadhand.chat.platform import Rate
 from threadhand.session.events import CommandDone
 
@@ -242,3 +243,25 @@ async def test_an_upload_that_fails_every_time_is_given_up_with_a_notice(team, m
     notice, _receipt, answer = team.texts(thread)[2:]
     assert "Could not upload thread-" in notice and "It failed 3 times" in notice and "internal_error" in notice
     assert answer == "Two."
+
+
+@pytest.mark.only_on("slack")
+async def test_what_a_long_outage_left_unposted_goes_out_at_the_next_connection(team, monkeypatch, caplog):
+    monkeypatch.setattr(send_queue, "GIVE_UP_SECONDS", 0)
+    await team.start()
+    team.model.script(Reply("Late.", hold=(hold := Hold())))
+    thread = await team.ask("go")
+    await hold.reached.wait()
+    team.chat.fail("any", "500", times=10**6)
+    hold.release()
+
+    async def has_ended(store):
+        return not await store.sessions.runnable([team.chat.name])
+
+    await team.stored(has_ended)
+    await team.until(lambda: "messages are left until" in caplog.text)
+    monkeypatch.setattr(send_queue, "GIVE_UP_SECONDS", 3_600)
+    team.chat.fail("any", "500", times=0)
+    await team.chat.drop_sockets()
+    await team.settled(thread)
+    assert team.texts(thread)[-1] == "Late."

@@ -1,5 +1,6 @@
 """Which messages start a run, and what the model learns of the rest."""
 
+import asyncio
 import base64
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from tests.agent.test_conversations import USER
 from tests.standins.chat import Place
 from tests.standins.model import Hold, Reply, call
+from threadhand.chat.incoming.catch_up.reader import CatchUp
 from threadhand.conversations.access import admin_code
 from threadhand.conversations.pace import Pace
 from threadhand.errors import Refusal
@@ -228,3 +230,17 @@ async def test_a_message_with_no_words_leaves_a_card_open(team):
     await team.chat.click(team.dana, card, "Approve")
     await team.settled(thread)
     assert (team.workspace(thread) / "x").exists()
+
+
+@pytest.mark.only_on("slack")
+async def test_a_click_after_a_restart_counts_although_one_read_of_the_thread_fails(team, monkeypatch):
+    monkeypatch.setattr(CatchUp, "run", lambda self: asyncio.sleep(0))
+    await team.start()
+    team.model.script(Reply(calls=[call("write_file", path="tide.txt", content="six")]), "Written.")
+    thread = await team.ask("go")
+    card = await team.card(thread, "tide.txt")
+    await team.published(thread)
+    await team.restart()
+    team.chat.fail("history", "500")
+    assert "Click again" not in (await team.chat.click(team.sam, card, "Approve")).text
+    await team.sees(thread, "Written.")

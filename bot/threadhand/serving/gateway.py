@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 
 from threadhand.adapters.configured import SLACK_TOKENS, configured_platforms
 from threadhand.app import App, open_app
+from threadhand.chat.delivery.updater import ThreadUpdater
 from threadhand.chat.incoming.catch_up.reader import mark_start
 from threadhand.chat.incoming.handlers import ChatHandlers
 from threadhand.chat.platform import CommandSpec, Platform
@@ -93,7 +94,7 @@ async def run_gateway(app: App, stopping: asyncio.Event, *, ready: Callable[[], 
         if ready:
             await ready()
 
-        connections = asyncio.create_task(_connect_all(app))
+        connections = asyncio.create_task(_connect_all(app, updater))
         stopped = asyncio.create_task(stopping.wait())
         background = [asyncio.create_task(tidy_workspaces(app)), asyncio.create_task(app.features.background())]
         patience = 0.0
@@ -134,14 +135,14 @@ async def _offer_admin_code(app: App) -> None:
         log.info("%s has no admin yet. To become one, send the bot there this one-time code: %s", name.title(), code)
 
 
-async def _connect_all(app: App) -> str:
+async def _connect_all(app: App, updater: ThreadUpdater) -> str:
     """Returns when the last platform has refused for good, with its reason."""
     if not (left := len(app.chat_platforms)):
         await asyncio.Future()  # Only the web console is served.
 
     async def connect(platform: Platform) -> str:
         nonlocal left
-        reason = await _stay_connected(app, platform)
+        reason = await _stay_connected(app, platform, updater)
         if left := left - 1:
             log.error("%s", reason)
             return ""
@@ -152,9 +153,9 @@ async def _connect_all(app: App) -> str:
     return "".join(task.result() for task in tasks)
 
 
-async def _stay_connected(app: App, platform: Platform) -> str:
+async def _stay_connected(app: App, platform: Platform, updater: ThreadUpdater) -> str:
     """Returns only when the platform has refused for good, with the reason. The others go on."""
-    handlers = ChatHandlers(app.conversations, platform, app.features)
+    handlers = ChatHandlers(app.conversations, platform, app.features, updater.catch_up)
     backoff = Backoff(first=2, longest=MAX_BACKOFF, steady=MAX_BACKOFF)
     await mark_start(app.conversations, platform)
     try:

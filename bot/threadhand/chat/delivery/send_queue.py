@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 MAX_BACKOFF = 15
 GIVE_UP_SECONDS = 24 * 3600
-"""After failing for this long, a thread is left until its log next changes or the bot next starts."""
+"""After failing for this long, a thread is left until its log next changes or the bot next connects."""
 REFUSALS_RETRIED = 5
 SPARE_EDITS = 1
 PROGRESS_EDITS_A_SECOND = 6
@@ -184,7 +184,7 @@ class SendQueue:
             log.warning("A thread's messages must wait: %s", error)
             lane.failing_since = now
         elif now - lane.failing_since >= GIVE_UP_SECONDS:
-            log.error("A thread's messages are left until it is next written in, or the next start: %s", error)
+            log.error("A thread's messages are left until it is next written in, or the next connection: %s", error)
             self._has_given_up = True
         lane.failures += 1
         asked = error.seconds if isinstance(error, TryLater) else None

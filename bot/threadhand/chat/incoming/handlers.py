@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
@@ -24,7 +24,7 @@ from threadhand.conversations.commands.choices import project_names
 from threadhand.conversations.commands.parsing import parse_slash
 from threadhand.conversations.context import ActionContext
 from threadhand.conversations.messages import MessageExtras, MessageInfo
-from threadhand.errors import Refusal
+from threadhand.errors import Problem, Refusal
 from threadhand.session.events import Person
 from threadhand.session.log import Thread
 from threadhand.views.blocks import Bold, Message, Response, line, say
@@ -32,6 +32,8 @@ from threadhand.views.text import brief, cut
 from threadhand_tools.text.secrets import mask
 
 UNREAD = "Nothing was done: I cannot yet read what was written here while I was away. Click again in a moment."
+RETRY_SECONDS = 0.25
+"""How long a click waits before its one retry of a failed read."""
 
 
 class ChatHooks(Protocol):
@@ -45,8 +47,15 @@ class ChatHooks(Protocol):
 
 
 class ChatHandlers(Listener):
-    def __init__(self, conversations: Conversations, platform: Platform, features: ChatHooks) -> None:
+    def __init__(
+        self,
+        conversations: Conversations,
+        platform: Platform,
+        features: ChatHooks,
+        wake_undelivered: Callable[[], Awaitable[None]],
+    ) -> None:
         self._conversations, self._platform, self._features = conversations, platform, features
+        self._wake_undelivered = wake_undelivered
         self._router = MessageRouter(conversations, platform)
         self._hand_overs = HandOvers(conversations, platform)
         self._catching_up: asyncio.Task[None] | None = None
@@ -59,7 +68,12 @@ class ChatHandlers(Listener):
         self.missed_message(None)
         self._features.connected(self._platform)
         catch_up = CatchUp(self._conversations, self._platform, self._router, self)
-        self._catching_up = asyncio.create_task(catch_up.run())
+        self._catching_up = asyncio.create_task(self._catch_up(catch_up))
+
+    async def _catch_up(self, catch_up: CatchUp) -> None:
+        with suppress(Problem):
+            await self._wake_undelivered()  # A long outage has ended the retries of what waited to be posted.
+        await catch_up.run()
 
     def close(self) -> None:
         if self._catching_up:
@@ -130,13 +144,17 @@ class ChatHandlers(Listener):
 
     async def _take_in_earlier_messages(self, thread: Thread) -> None:
         """A message or an edit may withdraw the call, though it is not in the log yet or came in the bot's absence."""
-        try:
-            with suppress(PlatformError):
-                await self._router.catch_up(thread)
-            with suppress(PlatformError):
-                await self._review_once(thread)
-        except TryLater:
-            raise Refusal(UNREAD) from None
+        for is_retry in (False, True):
+            try:
+                with suppress(PlatformError):
+                    await self._router.catch_up(thread)
+                with suppress(PlatformError):
+                    await self._review_once(thread)
+                return
+            except TryLater as error:
+                if is_retry or (error.seconds or 0) > RETRY_SECONDS:
+                    raise Refusal(UNREAD) from None
+            await asyncio.sleep(RETRY_SECONDS)
 
     async def _review_once(self, thread: Thread) -> None:
         """Takes in the edits and deletions since the newest request began, unless the bot has heard them all."""
