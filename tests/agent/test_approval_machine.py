@@ -86,7 +86,8 @@ class Storm:
             self.kept_open += 1
             return Reply(calls=[call("keep_waiting", answer="It waits.")])
         made = [f"made-{next(self.serial)}" for _ in range(self.random.choice([0, 1, 1, 2, 3]))]
-        self.writers |= dict.fromkeys(made, frozenset(self.state.latest.requesters))
+        writers = {said.author.id for said in latest.asides.values()}.union(latest.requesters)
+        self.writers |= dict.fromkeys(made, frozenset(writers))
         self.cover(made)
         return Reply("Next.", [call("deploy", what=what) for what in made])
 
@@ -143,6 +144,7 @@ class Storm:
             return
         editors = self.editors.get(shown, set())
         writers = {said.author.id for at, said in card.call.request.messages.items() if at < seq}
+        writers |= {said.author.id for at, said in card.call.request.asides.items() if at <= card.call.reply.saw}
         if verb == "edit":
             self.editors[edited], self.writers[edited] = editors | {name}, writers
             self.cover([edited])

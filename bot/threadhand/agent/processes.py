@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from threadhand.agent.session import Session
+from threadhand.policy.holdings import authors_of_request
 from threadhand.session.events import Event, Person, ProcessEnded, Said, ThreadNotice
 from threadhand.session.log import TERMINAL, Thread
 from threadhand.session.processes import Process
@@ -76,7 +77,9 @@ async def wake_for_ends(session: Session, may_ask: MayAsk) -> bool:
         if obstacle := _obstacle(state) if has_access else "Whoever asked for it no longer has access.":
             lines = [f"{state.processes.running[end.process].summary}: {end.state}" for end in awaited]
             return [*new, ThreadNotice(f"A background process has ended. {obstacle}", verbatim="\n".join(lines))]
-        return [*new, Said(asker, WAKE, in_thread=False, via="process")]
+        requests = filter(None, (state.processes.running[end.process].awaited_by for end in awaited))
+        others = {each.id: each for earlier in requests for each in authors_of_request(earlier) if each.id != asker.id}
+        return [*new, Said(asker, WAKE, in_thread=False, via="process", coauthors=tuple(others.values()))]
 
     await session.journal.record(events)
     return True

@@ -7,6 +7,7 @@ from typing import Self
 
 from threadhand.agent.session import Session
 from threadhand.chat.platform import ChannelInfo, Member, Platform
+from threadhand.policy.holdings import writers_on_cards
 from threadhand.session.events import Person
 from threadhand.session.log import Thread
 
@@ -33,7 +34,8 @@ class Audience:
         assert request
         # An unattended run that has posted nothing yet will be read by its channel.
         here = session.thread if session.thread.is_opened else replace(session.thread, id="")
-        return cls(platform, here, request.requesters.values())
+        askers = {person.id: person for person in (*request.writers, *writers_on_cards(request))}
+        return cls(platform, here, askers.values())
 
     @property
     def asker(self) -> Person:

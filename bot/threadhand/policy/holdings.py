@@ -88,10 +88,14 @@ def unpublished_requests(state: State) -> list[Request]:
 
 
 def authors_of_request(request: Request) -> Iterator[Person]:
-    """Whoever's own words the model gets from a card has steered, as with a message."""
-    yield from request.requesters.values()
+    yield from request.writers
     for said in request.messages.values():
         yield from said.coauthors
+    yield from writers_on_cards(request)
+
+
+def writers_on_cards(request: Request) -> Iterator[Person]:
+    """Whoever's own words the model gets from a card has steered, as with a message."""
     for call in _calls(request):
         # An error may quote the arguments of a call that never started.
         if call.started or (call.result and call.result.outcome in ("invalid", "denied", "failed")):

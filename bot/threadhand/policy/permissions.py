@@ -84,7 +84,10 @@ def only_admins_extend(ended: Ended) -> bool:
 def authors_by_id(state: State, request: Request | None) -> dict[str, str]:
     """Who is no second person for the request, with what each did."""
     authors = {person.id: "asked for this thread's unpublished changes" for person in authors_of(state)}
-    return authors | {person.id: "asked for this" for person in (authors_of_request(request) if request else ())}
+    if not request:
+        return authors
+    steered = {person.id: "wrote something that the model read before this" for person in authors_of_request(request)}
+    return authors | steered | dict.fromkeys(request.requesters, "asked for this")
 
 
 def barred_from(settings: Settings, state: State, request: Request | None, call: Call | None = None) -> dict[str, str]:

@@ -56,7 +56,7 @@ class Said:
     timezone: str = ""
     """The author's, in which the model is told the message's time. Empty: UTC."""
     coauthors: tuple[Person, ...] = ()
-    """Who wrote the quoted material that says what to change, such as a review."""
+    """Who else directs the work: by quoted material such as a review, or in the request that a process carries on."""
     quotes: tuple[str, ...] = ()
     """The ids of the messages and people that `quoted` comes from. Deleting one erases it: see `redaction.py`."""
     answers_outside: bool = False

@@ -169,7 +169,7 @@ class Request:
     questions: set[str] = field(default_factory=set)
     """The ids of the messages that left a card open. An edit of one may still steer."""
     asides: dict[int, Said] = field(default_factory=dict)
-    """Those messages by `seq`, for a front end that draws the thread from the log."""
+    """Those messages by `seq`."""
     answers: set[int] = field(default_factory=set)
     """The `seq` of each notice that is the model's answer to them."""
     answer_returned_at: int = 0
@@ -266,6 +266,17 @@ class Request:
         return [call.cards[-1] for call in self.open_calls if call.cards and call.cards[-1].is_open]
 
     @property
+    def heeded_asides(self) -> dict[int, Said]:
+        """Those that can direct the work. They stay in the model's view, so only calls made before them are clear."""
+        return {seq: said for seq, said in self.asides.items() if seq < self.rounds[-1].seq or not self.open_calls}
+
+    @property
+    def writers(self) -> list[Person]:
+        """Everybody whose message can direct the work, whatever the model took it for. The asker is first."""
+        others = {said.author.id: said.author for said in self.heeded_asides.values()}
+        return list((self.requesters | others).values())
+
+    @property
     def dropped_calls(self) -> list[Call]:
         """The calls whose cards a newer message closed, unless a later call took their place."""
         if len(self.messages) == 1:
@@ -315,7 +326,7 @@ class Request:
         self.requesters[said.author.id] = said.author
 
     def keep_waiting(self, saw: int, answer: int) -> None:
-        """Whoever only asked a question has not steered."""
+        """The messages close no card, and notify their writers of nothing. See `writers` for what they still do."""
         for seq in [seq for seq in self.undecided if seq <= saw]:
             self.undecided.remove(seq)
             self.asides[seq] = self.messages.pop(seq)

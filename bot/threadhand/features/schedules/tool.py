@@ -93,7 +93,15 @@ class _Planner:
             raise ToolError(f"This process cannot reach {name}. The operator must give it that platform's token.")
         return platform
 
+    def _require_one_person(self) -> None:
+        """A later message that the model took for a question may have asked for this call, or may not."""
+        request = self._call.request
+        for seq, said in request.heeded_asides.items():
+            if seq > max(request.messages) and said.author.id != self._last_writer.id:
+                raise ToolError(f"{said.author.name} has written too, so it is unclear whose this is. Ask afresh.")
+
     async def create(self, arguments: ScheduleArguments) -> Plan:
+        self._require_one_person()
         schedule = await self._draft(arguments)
         await self._check_room(schedule.owner)
         kind = "reminder" if schedule.remind else "run"
@@ -112,6 +120,7 @@ class _Planner:
         return Plan(preview, run, always_asks=not is_own, personal=is_own, needs_owner=bool(schedule.accounts))
 
     async def cancel(self, id: str) -> Plan:
+        self._require_one_person()
         id = id.strip().lower()
         schedule = next((each for each in await self._visible() if each.id == id), None)
         if not schedule:
