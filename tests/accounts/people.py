@@ -16,7 +16,7 @@ def add_server(home, notes, **more):
 
 
 def link_in(shown):
-    return re.search(r'http://127\.0\.0\.1:\d+/(auth\?|device)[^"\s>]*', json.dumps(shown.raw))[0]
+    return re.search(r'http://127\.0\.0\.1:\d+/auth\?[^"\s>]*', json.dumps(shown.raw))[0]
 
 
 async def answer_to(team, person, act):

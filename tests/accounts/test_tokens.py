@@ -15,8 +15,8 @@ from tests.accounts.people import add_server, opened_accounts
 from tests.tools.mcp.servers import Remote
 from threadhand.accounts.accounts import MustConnect
 from threadhand.accounts.oauth import Client
-from threadhand.accounts.provider import Provider
-from threadhand.accounts.sign_ins import SignIns, answer_in
+from threadhand.accounts.provider import Endpoints, Provider
+from threadhand.accounts.sign_ins import DEVICE_GRANT, SignIns, answer_in
 from threadhand.cli.backup import backup, restore
 from threadhand.errors import Problem, Refusal
 from threadhand.features.accounts.checks import check
@@ -231,10 +231,14 @@ async def test_a_sign_in_that_is_refused_late_or_from_another_issuer_connects_no
     assert await accounts.of(DANA.id) == []
 
 
-@pytest.mark.parametrize("oidc", [{"refuse_redirects": True}], indirect=True)
-async def test_a_forwarded_device_code_binds_nothing_against_the_operators_list(accounts, provider, oidc, monkeypatch):
+async def test_a_device_code_binds_only_the_account_that_the_operator_lists(accounts, provider, oidc, monkeypatch):
     monkeypatch.setattr("threadhand.accounts.sign_ins.POLL_SECONDS", 1)
-    listed = replace(provider, logins={DANA.id: "@Dana@example.com"})
+    wanted = {"grant_types": [DEVICE_GRANT], "response_types": [], "token_endpoint_auth_method": "none"}
+    async with httpx.AsyncClient() as http:
+        client_id = (await http.post(f"{oidc.url}/reg", json=wanted)).json()["client_id"]
+    endpoints = Endpoints(token=f"{oidc.url}/token", device=f"{oidc.url}/device/auth")
+    logins = {DANA.id: "@Dana"}
+    listed = replace(provider, endpoints=endpoints, client_id=client_id, scopes=("openid",), logins=logins)
     monkeypatch.setattr(accounts, "provider_with", lambda key: listed)
 
     async def enter_code(person, login):
@@ -242,10 +246,11 @@ async def test_a_forwarded_device_code_binds_nothing_against_the_operators_list(
         await oidc.consent(begun.link, login, user_code=begun.user_code)
         return await SignIns(accounts).poll(begun.row)
 
-    for person, login in ((DANA, "sam"), (SAM, "dana")):
-        with pytest.raises(Refusal, match="do not list as your"):
-            await enter_code(person, login)
-    assert (await enter_code(DANA, "dana")).identity.login == "dana@example.com"
+    with pytest.raises(Refusal, match="do not list as your"):
+        await enter_code(DANA, "sam")
+    with pytest.raises(Refusal, match="list your login in forge_accounts"):
+        await enter_code(SAM, "ada")
+    assert (await enter_code(DANA, "dana")).identity.login == "dana"
 
 
 async def test_the_bot_registers_anew_only_after_a_sign_in_that_got_nowhere(accounts, provider, oidc):
@@ -289,6 +294,7 @@ async def test_a_discovered_address_is_checked_as_the_proxy_would(accounts, prov
         ({"resource": "https://other.example/mcp"}, {}, "another address than mcp.json gives"),
         ({}, {"issuer": "https://other.example"}, "another name than expected"),
         ({}, {"code_challenge_methods_supported": ["plain"]}, "lacks PKCE"),
+        ({}, {"authorization_endpoint": None, "device_authorization_endpoint": "/device"}, "Use Enter a key"),
         ({}, {"authorization_endpoint": "javascript:alert(1)"}, "not a valid https"),
         ({}, {"token_endpoint": None}, "offers no sign-in"),
     ],

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-import re
 
 import pytest
 from yarl import URL
@@ -21,7 +20,6 @@ from tests.accounts.people import (
 )
 from tests.standins.model import Reply, call
 from tests.stories.unattended import read
-from threadhand.accounts import sign_ins
 from threadhand.accounts.vault import KEY_FILE, Vault
 from threadhand.cli.forget import forget
 from threadhand.reports.ledger import audit
@@ -135,14 +133,10 @@ async def test_a_personal_key_is_tried_before_it_is_kept(team, chat, notes, reco
 
 
 @pytest.mark.parametrize("oidc", [{"refuse_redirects": True}], indirect=True)
-async def test_a_device_code_serves_where_no_redirect_is_allowed(team, chat, oidc, notes, monkeypatch):
-    monkeypatch.setattr(sign_ins, "POLL_SECONDS", 1)
+async def test_a_server_that_offers_only_device_codes_gives_none_to_forward(team, oidc, notes):
     await team.start()
-    begun = await begin(team, team.dana)
-    await team.restart()
-    await oidc.consent(link_in(begun), "dana", user_code=re.search(r"code (\w+-\w+)", begun.text)[1])
-    await team.until(lambda: any("as dana@example.com" in text for text in team.texts(chat.direct(team.dana))))
-    assert (await oidc.introspect(await token_of(team.dana)))["sub"] == "dana"
+    refusal = (await begin(team, team.dana)).text
+    assert "does not let me register" in refusal and "Use Enter a key" in refusal and "enter the code" not in refusal
 
 
 @pytest.mark.only_on("slack")

@@ -156,12 +156,14 @@ async def test_a_refused_token_is_refreshed_and_disconnect_revokes_it(team, forg
 @once
 @on_forges("github")
 async def test_without_a_secret_github_signs_in_by_a_device_code(team, forge):
-    await start_with_app(team, forge, has_secret=False)
+    await start_with_app(team, forge, has_secret=False, forge_accounts={team.dana: WRITER})
     forge.app.has_device_flow = False
     offered = await offer(team, team.dana, "github")
     assert "device_flow_disabled" in (await begin(team, team.dana, offered)).text
     forge.app.has_device_flow = True
-    forge.app.enter_code(WRITER, (await begin(team, team.dana, offered)).text)
+    begun = await begin(team, team.dana, offered)
+    await team.restart()
+    forge.app.enter_code(WRITER, begun.text)
     await team.sees(team.chat.direct(team.dana), f"Connected github as {WRITER}")
     await forge.expire_tokens()
     await opened(team, forge)
@@ -170,11 +172,13 @@ async def test_without_a_secret_github_signs_in_by_a_device_code(team, forge):
 
 @once
 @on_forges("github")
-async def test_a_forwarded_device_code_binds_nothing_against_forge_accounts(team, forge):
+async def test_a_forwarded_device_code_binds_nothing_and_somebody_unlisted_gets_none(team, forge):
     await start_with_app(team, forge, has_secret=False, forge_accounts={team.dana: WRITER})
     forge.app.enter_code(COLLEAGUE, (await begin(team, team.dana, await offer(team, team.dana, "github"))).text)
     await team.sees(team.chat.direct(team.dana), f"The code was entered as {COLLEAGUE}")
     assert "not connected" in await command(team, "!connect")
+    refusal = (await begin(team, team.sam, await offer(team, team.sam, "github"))).text
+    assert "list your login in forge_accounts" in refusal and "enter the code" not in refusal
 
 
 @once

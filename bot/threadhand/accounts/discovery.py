@@ -10,7 +10,6 @@ from threadhand.accounts.oauth import Client, Denied
 from threadhand.accounts.provider import Endpoints, Provider
 from threadhand.errors import Problem
 
-DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
 _HELLO = {
     "jsonrpc": "2.0",
     "id": 1,
@@ -61,14 +60,13 @@ async def discover(http: Http, provider: Provider) -> Discovered:
         raise Problem(f"{provider.name} offers no sign-in that I can find. Use Enter a key.")
     if about.body and found.text("issuer").rstrip("/") != issuer.rstrip("/"):
         raise Problem(f"The sign-in service of {provider.name} gives another name than expected. Tell its operator.")
-    has_pkce = "S256" in found.words("code_challenge_methods_supported")
+    # No device codes: nothing here says which account is whose, so a forwarded code could not be told apart.
     endpoints = Endpoints(
         token=found.text("token_endpoint"),
-        authorize=found.text("authorization_endpoint") if has_pkce else "",
-        device=found.text("device_authorization_endpoint"),
+        authorize=found.text("authorization_endpoint"),
         revoke=found.text("revocation_endpoint"),
     )
-    if not (endpoints.authorize or endpoints.device):
+    if not (endpoints.authorize and "S256" in found.words("code_challenge_methods_supported")):
         raise Problem(f"The sign-in of {provider.name} lacks PKCE, without which it is unsafe. Use Enter a key.")
 
     methods = found.words("token_endpoint_auth_methods_supported")
@@ -90,29 +88,26 @@ async def discover(http: Http, provider: Provider) -> Discovered:
 
 
 async def register(http: Http, found: Discovered, redirect: str) -> Client:
-    """With a redirect address if the provider allows it, and otherwise for device codes."""
-    endpoints, refusal = found.client.endpoints, "no_registration"
-    ways: list[tuple[Endpoints, dict[str, object]]] = []
-    if endpoints.authorize:
-        grants = ["authorization_code", "refresh_token"]
-        ways.append((endpoints, {"grant_types": grants, "response_types": ["code"], "redirect_uris": [redirect]}))
-    if endpoints.device:
-        by_device: dict[str, object] = {"grant_types": [DEVICE_GRANT, "refresh_token"], "response_types": []}
-        ways.append((replace(endpoints, authorize=""), by_device))
-    # An OpenID provider lets only a native application redirect to loopback.
-    kind = "web" if redirect.startswith("https:") else "native"
-    about = {"client_name": "Threadhand", "application_type": kind, "token_endpoint_auth_method": "none"}
-    for usable, way in ways if found.register else ():
-        # Some providers grant only the scopes that were registered. Others refuse to register a resource's scopes.
-        for scope in [{"scope": found.scope}, {}] if found.scope else [{}]:
-            answer = await http.ask("POST", found.register, json=about | way | scope)
-            if answer.status < 300 and (id := answer.text("client_id")):
-                uses_basic = answer.text("token_endpoint_auth_method") != "client_secret_post"
-                secret = answer.text("client_secret")
-                return replace(found.client, endpoints=usable, id=id, secret=secret, uses_basic=uses_basic)
-            refusal = answer.text("error") or str(answer.status)
-            if answer.status != 400:
-                raise _unregistered(refusal, redirect)
+    about = {
+        "client_name": "Threadhand",
+        # An OpenID provider lets only a native application redirect to loopback.
+        "application_type": "web" if redirect.startswith("https:") else "native",
+        "token_endpoint_auth_method": "none",
+        "grant_types": ["authorization_code", "refresh_token"],
+        "response_types": ["code"],
+        "redirect_uris": [redirect],
+    }
+    # Some providers grant only the scopes that were registered. Others refuse to register a resource's scopes.
+    tries = [about | {"scope": found.scope}, about] if found.scope else [about]
+    refusal = "no_registration"
+    for wanted in tries if found.register else ():
+        answer = await http.ask("POST", found.register, json=wanted)
+        if answer.status < 300 and (id := answer.text("client_id")):
+            uses_basic = answer.text("token_endpoint_auth_method") != "client_secret_post"
+            return replace(found.client, id=id, secret=answer.text("client_secret"), uses_basic=uses_basic)
+        refusal = answer.text("error") or str(answer.status)
+        if answer.status != 400:
+            break
     raise _unregistered(refusal, redirect)
 
 

@@ -25,7 +25,7 @@ class Endpoints:
     token: str
     authorize: str = ""
     device: str = ""
-    """Used only where `authorize` cannot be, since a device code binds the account of whoever it is passed to."""
+    """Anybody can enter a device code (RFC 8628, 5.4), so it serves only the people in `Provider.logins`."""
     revoke: str = ""
 
 
@@ -46,7 +46,7 @@ class Provider:
     revoke: Callable[[str], Awaitable[None]] | None = None
     """Given an access token, for a provider that does not follow RFC 7009."""
     logins: Mapping[str, str] = field(default_factory=dict)
-    """The operator's list of people's logins, by their id. A device code must not bind an account against it."""
+    """The operator's list of people's logins, by their id. A device code binds no other account than the listed one."""
     is_open_to: Callable[[Readers], bool] = lambda readers: not readers.has_outsiders
     """Whether `connect` names it to somebody who has no account there yet."""
 

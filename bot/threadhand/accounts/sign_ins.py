@@ -12,7 +12,7 @@ from hashlib import sha256
 from urllib.parse import parse_qsl
 
 from threadhand.accounts.accounts import UNKNOWN_CLIENT, Accounts, joined
-from threadhand.accounts.discovery import DEVICE_GRANT, Discovered, discover, knock, register
+from threadhand.accounts.discovery import Discovered, discover, knock, register
 from threadhand.accounts.http import Http
 from threadhand.accounts.oauth import TOKEN, Client, Denied, Tokens
 from threadhand.accounts.provider import Identity, Provider
@@ -22,6 +22,7 @@ from threadhand.session.events import Person
 from threadhand_tools.text.secrets import is_distinctive, mask
 from threadhand_tools.tool import ToolError
 
+DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
 LINK_SECONDS = 600
 MAX_DEVICE_SECONDS = 900
 POLL_SECONDS = 5
@@ -84,6 +85,11 @@ class SignIns:
             }
             link = http.parse(client.endpoints.authorize).update_query({k: v for k, v in asked.items() if v})
             form = {"grant_type": "authorization_code", "redirect_uri": redirect, "code_verifier": verifier}
+        elif not _listed_login(provider, person):
+            raise Refusal(
+                f"{provider.name} signs in by a code here, and I could not tell whether it was you who entered it. "
+                "Use Enter a key, or have the operator list your login in forge_accounts."
+            )
         else:
             try:
                 answer = await client.post(http.settings, client.endpoints.device, asked)
@@ -184,7 +190,8 @@ class SignIns:
             identity = await provider.identify(tokens.access) if provider.identify else _claimed(tokens)
         except (Problem, ToolError) as problem:
             raise Refusal(mask(str(problem), tokens.secrets)) from None
-        if tokens.client and not tokens.client.endpoints.authorize and _is_against_list(provider, person, identity):
+        by_device, listed = tokens.client and not tokens.client.endpoints.authorize, _listed_login(provider, person)
+        if by_device and not (listed and listed == identity.login.lower()):
             raise Refusal(
                 f"The code was entered as {identity.login}, which the bot's settings do not list as your "
                 f"{provider.name} account. Nothing was connected."
@@ -239,9 +246,8 @@ class SignIns:
         return Http(self._accounts.settings(), (provider.url, *filter(None, more)))
 
 
-def _is_against_list(provider: Provider, person: Person, identity: Identity) -> bool:
-    owners = {id for id, login in provider.logins.items() if login.lstrip("@").lower() == identity.login.lower()}
-    return person.id not in owners and (bool(owners) or person.id in provider.logins)
+def _listed_login(provider: Provider, person: Person) -> str:
+    return provider.logins.get(person.id, "").lstrip("@").lower()
 
 
 def _claimed(tokens: Tokens) -> Identity:

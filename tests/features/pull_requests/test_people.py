@@ -25,6 +25,8 @@ CLIENT = {"forge_client_id": "one", "forge_client_secret_env": "APP"}
             "",
         ),
         ({"projects": {"app": APP}, **CLIENT, "forge_client_secret_env": "OTHER"}, {"github": ""}, "OTHER is not set"),
+        ({"projects": {"app": APP}, "forge_client_id": "one"}, {"github": ""}, "only the people in `forge_accounts`"),
+        ({"projects": {"app": APP}, "forge_client_id": "one", "forge_accounts": {"U1": "dana"}}, {"github": ""}, ""),
     ],
 )
 async def test_an_applications_secret_goes_only_to_its_own_forge(clients, tmp_path, given, secrets, problem):

@@ -39,7 +39,7 @@ class ForgeSettings(Table):
     max_fix_rounds: int = Field(3, ge=0)
     """How often failed checks and reviews may wake the agent for one pull request."""
     forge_accounts: dict[str, str] = {}
-    """Forge names of people who have not connected, by chat id. Their review or mention makes them an author."""
+    """People's forge names, by chat id. Their review or mention makes them an author. They can sign in by a code."""
 
 
 DECLARATION = Declaration(

@@ -55,6 +55,13 @@ def problems_with_applications(settings: Settings, providers: Mapping[Forge, Pro
             yield f"{variable} is not set. Put the OAuth application's secret there, in .env."
         elif client_id and client_id not in (provider.client_id for provider in providers.values()):
             yield f"The OAuth application {client_id} is not used. Give each forge one, beside its `forge`."
+        elif client_id and not variable and _serves_nobody(client_id, providers):
+            yield "Without a secret, GitHub signs in only the people in `forge_accounts`. Set one or the other."
+
+
+def _serves_nobody(client_id: str, providers: Mapping[Forge, Provider]) -> bool:
+    github = providers.get("github")
+    return github is not None and github.client_id == client_id and not (github.client_secret or github.logins)
 
 
 def _application_of(settings: Settings, forge: Forge, forges: Sequence[Forge]) -> _Table:
