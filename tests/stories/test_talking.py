@@ -125,6 +125,16 @@ async def test_an_approver_who_only_asked_is_still_the_second_person(team):
     assert (team.workspace(thread) / "log").read_text() == "ran\n"
 
 
+@both
+@pytest.mark.parametrize("self_approval", [True, False])
+async def test_a_form_warns_whoever_could_no_longer_approve_after_typing_in_it(team, self_approval):
+    _, card = await at_a_card(team, self_approval=self_approval, approvers=[team.dana, team.ada])
+    for button in ("Reject", "Reply"):
+        forms = {each: (await team.chat.click(each, card, button)).form for each in (team.dana, team.sam, team.ada)}
+        warned = [each for each, form in forms.items() if "somebody else must approve the rework." in str(form.raw)]
+        assert warned == ([] if self_approval else [team.ada])
+
+
 async def test_a_crash_while_the_model_decides_closes_the_card(team):
     thread, card = await at_a_card(team)
     stale, read = copy.deepcopy(card), asyncio.Event()

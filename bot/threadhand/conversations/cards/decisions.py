@@ -21,6 +21,7 @@ from threadhand_tools.tool import Json
 FormValues = Mapping[str, str] | None
 """A form's values, or None for the click that opens it."""
 SECOND_PERSON = "A second person must do that: you are one of those who {} (self_approval is off)."
+TYPING_STEERS = "The model reads what you type. That counts as steering, so somebody else must approve the rework."
 
 
 def known_card(context: ActionContext, seq: int) -> Card:
@@ -63,9 +64,17 @@ def words_of(context: ActionContext, typed: Mapping[str, str]) -> str:
     return mask((typed.get("text") or "").strip(), context.secrets)
 
 
-def reason_form(title: str, action: str) -> Form:
-    reason = Field("text", "Reason", required=False, multiline=True, hint="The model reads your reason.")
-    return Form(title, action, (reason,), "Reject")
+def reason_form(context: ActionContext, title: str, action: str) -> Form:
+    hint = _hint(context, "The model reads your reason.")
+    return Form(title, action, (Field("text", "Reason", required=False, multiline=True, hint=hint),), "Reject")
+
+
+def _hint(context: ActionContext, usual: str) -> str:
+    """Warns whoever would stop being a second person by typing. Discord cuts a hint at 100 characters."""
+    settings, state = context.settings, context.state
+    if settings.self_approval or context.person.id in barred_from(settings, state, state.active):
+        return usual
+    return TYPING_STEERS if context.roles.approver else usual
 
 
 async def approve(context: ActionContext, seq: int, typed: FormValues) -> Response:
@@ -81,7 +90,7 @@ async def approve(context: ActionContext, seq: int, typed: FormValues) -> Respon
 async def reject(context: ActionContext, seq: int, typed: FormValues) -> Response:
     open_card(context, seq, "reject")
     if typed is None:
-        return reason_form("Reject", context.view_context.action("reject", seq))
+        return reason_form(context, "Reject", context.view_context.action("reject", seq))
     await context.record(
         lambda: [Decided(open_card(context, seq).seq, context.person, "reject", words_of(context, typed))]
     )
@@ -92,7 +101,7 @@ async def reply(context: ActionContext, seq: int, typed: FormValues) -> Response
     card, action = open_card(context, seq, "reply"), context.view_context.action("reply", seq)
     if typed is None:
         hint = "The call does not run; the model gets this instead." if card.asked.kind == "approval" else ""
-        return Form("Reply", action, (Field("text", "Your reply", multiline=True, hint=hint),), "Send")
+        return Form("Reply", action, (Field("text", "Your reply", multiline=True, hint=_hint(context, hint)),), "Send")
     if not (text := words_of(context, typed)):
         return Correction("text", "The reply is empty.", Button("Reply", action))
     await context.record(lambda: [Decided(open_card(context, seq).seq, context.person, "reply", text)])

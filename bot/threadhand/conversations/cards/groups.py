@@ -40,7 +40,7 @@ async def approve_all(context: ActionContext, first: int, last: int, typed: Form
 async def reject_all(context: ActionContext, first: int, last: int, typed: FormValues) -> Response:
     _waiting(context, first, last)
     if typed is None:
-        return reason_form("Reject all", context.view_context.action("reject-all", first, last))
+        return reason_form(context, "Reject all", context.view_context.action("reject-all", first, last))
     reason = words_of(context, typed)
     await context.record(
         lambda: [Decided(card.seq, context.person, "reject", reason) for card in _waiting(context, first, last)]
