@@ -214,6 +214,24 @@ async def test_forgetting_a_person_closes_their_waiting_card_and_its_status_mess
     assert not any({"Approve", "Stop"} & set(shown.buttons) for shown in team.chat.shown(thread))
 
 
+@both
+@pytest.mark.parametrize("status", ["request", "round"])
+async def test_the_next_start_blanks_the_card_of_somebody_who_was_forgotten_while_the_bot_was_stopped(team, status):
+    await team.start(status=status)
+    team.model.script(step("run_shell", command=f"touch {WORD}"))
+    await team.card(thread := await team.ask("go"), WORD)
+    await team.published(thread)
+    before = len(team.texts(thread))
+    await team.kill()
+    await threadhand("forget", team.dana, "--yes")
+    assert not files_with(team)
+    await team.start()
+    await team.published(thread)
+    assert team.texts(thread) == ["This conversation was erased."] * before
+    assert not any(shown.buttons for shown in team.chat.shown(thread))
+    await team.turn("again", "Hello.", place=thread)
+
+
 @once
 async def test_idle_conversations_are_erased_in_silence_unless_a_reminder_is_due_there(team):
     await team.start(approval_mode="auto")

@@ -5,6 +5,7 @@ from contextlib import aclosing
 
 from threadhand.agent.queued_commands import run_queued_command
 from threadhand.app import App
+from threadhand.chat.delivery.leftovers import leftovers_of
 from threadhand.cli.output import agrees, is_interactive, say
 from threadhand.cli.records import opened
 from threadhand.cli.sessions import OPERATOR, person_named, show_table
@@ -73,5 +74,9 @@ async def _carry_out(app: App, row: SessionRow) -> None:
     session = await app.services.session(row.thread, lambda progress: None)
     commands = session.state.queued_commands
     if seq := max((seq for seq, command in commands.items() if command.name == "delete"), default=0):
+        request, deliveries = session.state.active, app.store.deliveries
+        leftovers = leftovers_of(request, (await deliveries.load(row.id)).values()) if request else []
         await run_queued_command(session, seq)
+        for leftover in leftovers:
+            await deliveries.save(row.id, leftover)
         await session.journal.rest(session.state.seq, ())

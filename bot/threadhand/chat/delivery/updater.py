@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 from threadhand.agent.progress import Progress
 from threadhand.agent.session import Services
 from threadhand.chat.delivery.deliverer import Deliverer
+from threadhand.chat.delivery.leftovers import leftover_views
 from threadhand.chat.delivery.opening import has_something_to_post, open_thread
 from threadhand.chat.delivery.rate_limit import RateLimiter
 from threadhand.chat.delivery.send_queue import GIVE_UP_SECONDS, SendQueue
@@ -180,7 +181,7 @@ class ThreadUpdater:
             )
             unsettled = shown.unsettled.views(context, queue.is_shown)
             self._count_as_live(watched, scope if any(view.pace == "live" for view in unsettled) else None)
-            return unsettled
+            return [*leftover_views(delivered), *unsettled] if state.erased_at else unsettled
 
         if await queue.run(views):
             checkpoint = shown.unsettled.checkpoint()
