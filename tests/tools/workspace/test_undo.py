@@ -105,7 +105,9 @@ async def test_the_terminal_restores_an_ignored_file_that_git_tracks(terminal, u
 
 
 async def test_an_undo_that_cannot_bring_the_repository_back_is_not_whole(terminal):
-    undone = await terminal.undo(await request(terminal, "rm -rf .git"))
+    change = await request(terminal, "rm -rf .git")
+    assert await terminal.changed(change) == (".git",)
+    undone = await terminal.undo(change)
     assert "gone" in undone.notes[0] and not undone.is_whole
 
 

@@ -149,6 +149,8 @@ class Changes:
 
     def _ref_paths(self, change: Change) -> list[str]:
         """A copy's own branch goes with its files, so there a request that only commits or publishes has none."""
+        if change.git_before and not change.refs_seen:
+            return [".git"]  # The repository is gone or damaged.
         own = () if self._copy.in_place else (HEAD, *change.git_after.split()[1:2])
         return sorted({readable(f".git/{STASH if is_stash(key) else key}") for key in change.refs if key not in own})
 
