@@ -265,3 +265,16 @@ async def test_what_a_long_outage_left_unposted_goes_out_at_the_next_connection(
     await team.chat.drop_sockets()
     await team.settled(thread)
     assert team.texts(thread)[-1] == "Late."
+
+
+@pytest.mark.only_on("slack", "discord")
+async def test_whoever_asked_is_told_when_a_channel_refuses_the_answer(team, monkeypatch):
+    monkeypatch.setattr(send_queue, "REFUSALS_RETRIED", 0)
+    await team.start()
+    team.model.script(Reply("The door code is 4721.", hold=(hold := Hold())))
+    thread = await team.ask("go")
+    await team.sees(thread, "Round 1")
+    team.chat.fail("post", "forbidden")
+    hold.release()
+    told = await team.sees(team.chat.direct(team.dana), "but could not post it")
+    assert "#general" in told.text and "4721" not in told.text

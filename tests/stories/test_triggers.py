@@ -320,3 +320,16 @@ async def test_a_match_has_a_time_limit_after_which_no_event_is_lost(monkeypatch
     assert await matching.matches(trigger(r".*(?<!un)failed.*"), "It FAILED")
     monkeypatch.setattr(matching, "MAX_MATCH_SECONDS", 0.05)
     assert await matching.matches(trigger("(a|aa)+$"), "a" * 60 + "!")
+
+
+@both
+async def test_the_owner_is_told_when_the_channel_refuses_a_runs_thread(team):
+    webhook = Webhook(team)
+    await team.start()
+    await webhook.listening()
+    team.chat.fail("post", "forbidden")
+    team.model.script("A test broke.")
+    assert await webhook.send("failed") == 202
+    await team.sees(team.chat.direct(team.dana), "in #general, but could not post it")
+    await team.restart()
+    await team.sees(await opened(team, "The trigger ci"), "A test broke.")

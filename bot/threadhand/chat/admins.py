@@ -1,4 +1,4 @@
-"""Writing to the admins, who may not see the thread that a notice is about."""
+"""Writing to the admins, or to others who may not see the thread that a notice is about."""
 
 import logging
 from collections.abc import Iterable
@@ -13,19 +13,19 @@ log = logging.getLogger(__name__)
 
 
 async def tell_directly(
-    store: Store, journals: Journals, platform: Platform, admins: Iterable[str], notice: ThreadNotice
+    store: Store, journals: Journals, platform: Platform, people: Iterable[str], notice: ThreadNotice
 ) -> bool:
     """False if none of them could be written to."""
     is_told = False
-    for id in filter(platform.is_own_id, admins):
+    for id in filter(platform.is_own_id, people):
         try:
             if thread := await platform.direct_thread(id):
-                admin = await platform.member(Person(id, id), thread)
-                await store.sessions.create(thread.session, thread, admin.person)
+                member = await platform.member(Person(id, id), thread)
+                await store.sessions.create(thread.session, thread, member.person)
                 await notify_once(journals, thread, notice)
                 is_told = True
         except PlatformError as refusal:
-            log.warning("The admin %s cannot be written to: %s", id, refusal)
+            log.warning("Could not write to %s: %s", id, refusal)
     return is_told
 
 

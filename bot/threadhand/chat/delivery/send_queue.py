@@ -58,9 +58,10 @@ class SendQueue:
         wake: asyncio.Event,
         sharers: Callable[[], int],
         live_on_platform: Callable[[], int] = lambda: 1,
+        on_refused: Callable[[PlatformError], Awaitable[None]] | None = None,
     ) -> None:
         """`sharers` counts the live status messages under this thread's rate of edits, and `live_on_platform` all."""
-        self._deliverer, self._wake = deliverer, wake
+        self._deliverer, self._wake, self._on_refused = deliverer, wake, on_refused
         self._sharers, self._live_on_platform = sharers, live_on_platform
         self._posting, self._editing = Lane(deliverer.posts), Lane(edits)
         self._set_aside: dict[str, _SetAside] = {}
@@ -161,6 +162,9 @@ class SendQueue:
                 self._back_off(lane, error)
             else:
                 self._put_aside(view, error)
+                is_given_up = lane is self._posting and not self._set_aside[view.key].is_retried
+                if is_given_up and self._on_refused and isinstance(error, PlatformError):
+                    await self._on_refused(error)
         finally:
             lane.task, lane.key = None, ""
             self._wake.set()

@@ -15,6 +15,7 @@ from threadhand.chat.delivery.deliverer import Deliverer
 from threadhand.chat.delivery.leftovers import leftover_views
 from threadhand.chat.delivery.opening import has_something_to_post, open_thread
 from threadhand.chat.delivery.rate_limit import RateLimiter
+from threadhand.chat.delivery.refused import tell_asker
 from threadhand.chat.delivery.send_queue import GIVE_UP_SECONDS, SendQueue
 from threadhand.chat.delivery.state import CHECKPOINT_KEY, checkpoint_from_row, checkpoint_to_row
 from threadhand.chat.platform import Platform, PlatformError
@@ -162,6 +163,7 @@ class ThreadUpdater:
             watched.wake,
             sharers=lambda: self._live_in_scope[scope],
             live_on_platform=lambda: self._live_on_platform[platform.name],
+            on_refused=partial(tell_asker, store, services.journals, platform, journal, thread.channel),
         )
 
         def views() -> list[View]:
@@ -189,7 +191,7 @@ class ThreadUpdater:
             await store.sessions.mark_delivered(session, checkpoint.seq)
 
     async def _open(self, platform: Platform, unopened: Thread, journal: Journal, watched: _Watched) -> Thread | None:
-        """None while the run has nothing to post, or if the platform refuses. The next start then tries again."""
+        """None while the run has nothing to post, or if the platform refuses. The next connection then tries again."""
         store = self._store
         watched.wake.clear()
         self._note_if_hidden(journal)
@@ -200,6 +202,7 @@ class ThreadUpdater:
             return await open_thread(platform, self._posts[platform.name], store, journal, unopened.channel)
         except PlatformError as error:
             log.error("A run's thread cannot be opened: %s", error)
+            await tell_asker(store, self._services.journals, platform, journal, unopened.channel, error)
             return None
 
     def _note_if_hidden(self, journal: Journal) -> None:
