@@ -110,3 +110,17 @@ async def test_a_listed_command_has_its_folder_and_the_end_of_its_process(team, 
     card = (await team.card(thread)).text.replace("&amp;", "&")
     assert "✓ exit code 0: cd ../work-other--other && echo passed" in card
     assert "✗ exit code 1: cd web && until" in card and "→ 9 failed" in card
+
+
+@once
+@on_forges("github")
+async def test_a_command_that_waited_on_a_card_counts_as_after_an_earlier_deletion(team, forge):
+    await start(team, forge, approval_mode="manual")
+    commands = ["echo seven > tide.txt", "rm notes.txt", "touch made && rm made && echo 3 passed"]
+    team.model.script(*map(shell, commands), publish())
+    thread = await team.ask("move the tide")
+    for word in ("tide.txt", "rm notes.txt", "3 passed"):
+        await team.chat.click(team.dana, await team.card(thread, word), "Approve")
+
+    card = (await team.card(thread, "Move the tide")).text
+    assert "→ 3 passed" in card and "No command ran after the last change" not in card

@@ -70,7 +70,7 @@ class Workspace:
         self.current = self.projects[0]
         """The project in which commands start, and which `sync` and `publish` act on."""
         self._running_calls = 0
-        self._just_begun = ""
+        self._just_read = ""
         self._untracked: set[str] = set()
         """The changes of which a part could not be read."""
 
@@ -158,8 +158,13 @@ class Workspace:
     async def snapshot(self) -> str:
         """Begins a request's change, and returns its name. Run each call that can change files inside `tracking`."""
         await self._begin(name := secrets.token_hex(8))
-        self._just_begun = name
+        self._just_read = name
         return name
+
+    async def read_ahead(self, change: str) -> None:
+        """Takes the reading that the change's next call would begin with. No file may change until then."""
+        await self._read_between_calls(change)
+        self._just_read = change
 
     @asynccontextmanager
     async def tracking(self, change: str) -> AsyncIterator[None]:
@@ -240,9 +245,9 @@ class Workspace:
                 await project.changes.begin(record, change)
 
     async def _read_between_calls(self, change: str) -> None:
-        """Lets a publish card tell which commands ran after a deletion. A first call has just had a reading."""
-        is_first, self._just_begun = change == self._just_begun, ""
-        for project in () if is_first else self.projects:
+        """Lets a publish card tell which commands ran after a deletion."""
+        is_read, self._just_read = change == self._just_read, ""
+        for project in () if is_read else self.projects:
             files = project.files
             if project.source and not (files.project.check_command and files.sandbox.enabled):
                 with suppress(ToolError):  # A publish reports a workspace that cannot be read.

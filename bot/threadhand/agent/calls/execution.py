@@ -118,11 +118,13 @@ async def _start(session: Session, call: Call, authorized: AuthorizedCall) -> bo
 
 
 async def snapshot_ahead(session: Session, request: Request, tools: dict[str, Tool]) -> None:
-    """Takes the undo snapshot while the card waits, so Approve is quick. Skipped if files could change meanwhile."""
+    """Reads the workspace while the card waits, so Approve is quick. Skipped if files could change meanwhile."""
     waiting = [tools.get(card.call.name) for card in request.open_cards]
     is_still = not session.thread.folder and not session.environment.shell.busy
     if is_still and any(tool and tool.local and tool.risk is not Risk.READS for tool in waiting):
         await _ensure_snapshot(session, request)
+        if request.snapshot:
+            await session.environment.workspace.read_ahead(request.snapshot)
 
 
 async def _ensure_snapshot(session: Session, request: Request) -> None:
