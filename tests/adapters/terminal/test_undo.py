@@ -34,7 +34,7 @@ async def test_a_request_that_only_deleted_a_branch_is_undone_and_redone(user, m
     model.script(Reply(calls=[call("run_shell", command="git branch -D old")]), "Deleted.")
     session = ("--session", "work")
     done = await user.run("run", "Tidy up", *session, "--approval-mode", "auto")
-    assert "changed: .git/refs/heads/old" in done.err
+    assert "Changed in git: branch old" in done.err
 
     undo = await user.run("run", "/undo", *session)
 
@@ -42,3 +42,18 @@ async def test_a_request_that_only_deleted_a_branch_is_undone_and_redone(user, m
     assert git(user.folder, "branch", "--list", "old") == "old"
     await user.run("run", "/redo", *session)
     assert git(user.folder, "branch", "--list", "old") == ""
+
+
+async def test_a_commit_of_what_the_person_staged_is_undone_and_leaves_it_staged(user, model):
+    (user.folder / "mine").write_text("mine")
+    for command in ("init", "commit --allow-empty -m First", "add mine"):
+        git(user.folder, *command.split())
+    model.script(Reply(calls=[call("run_shell", command="git commit -m Second")]), "Committed.")
+    session = ("--session", "work")
+    await user.run("run", "Commit this", *session, "--approval-mode", "auto")
+    assert git(user.folder, "log", "--format=%s").split() == ["Second", "First"]
+
+    await user.run("run", "/undo", *session)
+
+    assert git(user.folder, "log", "--format=%s") == "First"
+    assert git(user.folder, "diff", "--cached", "--name-only") == "mine"

@@ -1,12 +1,15 @@
 """Undo takes back what a request did to branches, tags and stashes, and nothing that a person did."""
 
 import json
+from itertools import count
 
 import pytest
 
 from tests.tools.workspace.conftest import git, write
 from tests.tools.workspace.test_undo import request
+from threadhand_tools.tool import ToolError
 from threadhand_tools.workspace import refs
+from threadhand_tools.workspace.git.checkout import Checkout
 
 pytestmark = pytest.mark.needs("bwrap")
 
@@ -61,6 +64,12 @@ async def test_a_request_that_changed_only_refs_counts_as_a_change(a):
     await a.sh(WORK)
     change = await request(a, "git tag -d v1; git stash drop")
     assert await a.changed(change) == (".git/refs/stash", ".git/refs/tags/v1")
+
+
+def test_a_refs_path_is_put_in_words_and_a_files_is_not():
+    paths = (".git/refs/stash", "../work-api/.git/refs/tags/v1", ".git", ".gitignore", "docs/.git/HEAD")
+    words = ["the stashes", "tag v1 (work-api)", "the repository is gone or damaged", "", ""]
+    assert list(map(refs.describe_path, paths)) == words
 
 
 async def test_a_tag_that_sync_brought_is_not_the_requests(thread, upstream):
@@ -123,7 +132,7 @@ async def test_the_persons_own_branch_goes_back_and_what_they_staged_stays(termi
     assert (await terminal.undo("undo")).is_whole and state(terminal) == after
 
 
-@pytest.mark.parametrize("then", ["commit --allow-empty -m Mine", "checkout --detach", "add app.py", "bisect start"])
+@pytest.mark.parametrize("then", ["commit --allow-empty -m Mine", "add app.py", "bisect start"])
 async def test_the_persons_own_branch_stays_once_they_have_gone_on(terminal, then):
     change = await request(terminal, "echo two > app.py; git commit -qam Two")
     write(terminal.root, {"app.py": "mine\n"})
@@ -163,3 +172,138 @@ async def test_an_older_versions_change_is_undone_and_still_names_a_lost_branch(
     path.write_text(json.dumps(stored | {"history": {"refs/heads/gone": "branch gone", "refs/heads/kept": "kept"}}))
     undone = await terminal.undo(change)
     assert (undone.files, undone.lost) == (["new"], ["branch gone"])
+
+
+async def test_what_the_person_had_staged_is_staged_again_when_its_commit_is_undone(terminal):
+    a = terminal
+    write(a.root, {"app.py": "staged\n", "caf\udce9": "new"})
+    git(a.root, "mv", "docs/guide.md", "guide.md")
+    git(a.root, "add", ".")
+    write(a.root, {"app.py": "not yet\n"})
+    before = state(a)
+    change = await request(a, "touch made; git add made", "git commit -qm Staged")
+    after = state(a)
+
+    assert (await a.undo(change, name="undo")).is_whole
+
+    assert state(a) == before and git(a.root, "show", ":app.py") == "staged"
+    assert (await a.undo("undo")).is_whole and state(a) == after
+
+
+async def test_a_new_stash_stays_if_it_alone_has_a_staged_version(terminal):
+    write(terminal.root, {"app.py": "staged\n"})
+    git(terminal.root, "add", ".")
+    write(terminal.root, {"app.py": "not yet\n"})
+    undone = await terminal.undo(await request(terminal, "git stash -q"))
+    assert git(terminal.root, "show", "stash^2:app.py") == "staged" and len(undone.refs_left) == 1
+
+
+async def test_work_in_another_worktree_during_a_command_is_not_the_requests(terminal, tmp_path):
+    a, other = terminal, tmp_path / "other"
+    change = await a.workspace.snapshot()
+    async with a.workspace.tracking(change):
+        git(a.root, "worktree", "add", "-b", "my\N{NO-BREAK SPACE}own", other)
+        git(other, "commit", "--allow-empty", "-m", "Mine")
+        write(other, {"draft": "mine"})
+        git(other, "stash", "--include-untracked")
+    git(a.root, "worktree", "remove", other)
+    before = state(a)
+
+    await a.undo(change)
+
+    assert state(a) == before
+
+
+async def test_what_the_person_does_after_a_failed_call_is_not_the_requests(terminal):
+    change = await terminal.workspace.snapshot()
+    with pytest.raises(ToolError):
+        async with terminal.workspace.tracking(change):
+            raise ToolError("The file changed after the preview.")
+    write(terminal.root, {"app.py": "mine\n"})
+    git(terminal.root, "commit", "-am", "Mine")
+    git(terminal.root, "tag", "mine")
+    assert await terminal.changed(change) == ()
+
+
+@pytest.mark.parametrize("is_resumed", [True, False])
+async def test_refs_made_after_the_terminal_was_killed_in_a_call_stay(terminal, thread, is_resumed):
+    await terminal.sh("git branch gone")
+    change = await terminal.workspace.snapshot()
+    await terminal.sh("git branch -D gone")
+    git(terminal.root, "commit", "--allow-empty", "-m", "Mine")
+    git(terminal.root, "branch", "mine")
+    head, a = git(terminal.root, "rev-parse", "HEAD"), thread(in_place=terminal.root)
+    if is_resumed:
+        await a.changed(change)
+
+    assert (await a.undo(change)).refs == ["branch gone"]
+
+    assert git(a.root, "rev-parse", "trunk", "mine").split() == [head, head]
+
+
+async def test_a_branch_that_the_person_has_left_goes_back_and_the_report_agrees(terminal):
+    was = git(terminal.root, "rev-parse", "HEAD")
+    change = await request(terminal, "git commit --allow-empty -qm Two")
+    git(terminal.root, "checkout", "-b", "mine")
+    undone = await terminal.undo(change)
+    assert (undone.refs, undone.notes) == (["branch trunk"], [])
+    assert git(terminal.root, "rev-parse", "trunk", "mine^").split() == [was, was]
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("switch", ["", "git checkout -qb new;"])
+async def test_an_undo_that_is_killed_after_any_write_to_git_can_be_repeated(terminal, thread, monkeypatch, switch):
+    a = terminal
+    await a.sh("git branch gone; echo older > app.py; git stash -q; echo mine > staged; git add staged")
+    before = state(a)
+    change = await request(a, f"{switch} git stash pop -q; git commit -qam Two; git branch -D gone; git tag v1")
+    after, run, writes_left = state(a), Checkout.git, 0
+
+    async def git_until_killed(self, *arguments, **options):
+        nonlocal writes_left
+        output = await run(self, *arguments, **options)
+        writes_left -= arguments[0] in ("update-ref", "symbolic-ref", "read-tree", "update-index", "stash")
+        if writes_left == 0:
+            writes_left = -1
+            raise Killed
+        return output
+
+    monkeypatch.setattr(Checkout, "git", git_until_killed)
+    for writes in count(1):
+        writes_left, name = writes, f"undo-{writes}"
+        try:
+            await a.undo(change, name=name)
+            break
+        except Killed:
+            a = thread(in_place=a.root)
+        assert (await a.undo(change, name=name)).is_whole and state(a) == before
+        assert (await a.undo(name)).is_whole and state(a) == after
+    assert writes > 5
+
+
+async def test_one_refused_ref_among_many_costs_few_runs_of_git(terminal, monkeypatch):
+    change = await request(terminal, "seq 200 | sed 's,.*,create refs/tags/t& HEAD,' | git update-ref --stdin")
+    write(terminal.root, {".git/refs/tags/t7.lock": ""})
+    run, runs = Checkout.git, []
+    monkeypatch.setattr(Checkout, "git", lambda *given, **options: runs.append(given) or run(*given, **options))
+    assert (await terminal.undo(change)).refs_left == ["tag t7, which is new"]
+    assert git(terminal.root, "tag") == "t7" and len(runs) < 30
+
+
+async def test_listings_do_not_pile_up_and_an_old_request_is_still_undone(terminal):
+    first = await request(terminal, "git tag first")
+    for number in range(refs.MAX_LISTINGS + 1):
+        await request(terminal, f"git tag t{number}")
+    folder = terminal.workspace.current.files.repository.path / "kept-refs"
+    assert len(list(folder.glob("?" * 32))) == refs.MAX_LISTINGS
+    assert (await terminal.undo(first)).refs == ["tag first"]
+
+
+async def test_a_damaged_ref_does_not_keep_another_from_coming_back(terminal):
+    git(terminal.root, "branch", "gone")
+    write(terminal.root, {".git/refs/heads/missing": "1" * 40, ".git/refs/heads/empty": ""})
+    undone = await terminal.undo(await request(terminal, "git branch -D gone"))
+    assert (undone.refs, undone.lost) == (["branch gone"], [])

@@ -5,17 +5,19 @@ import json
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 from threadhand_tools.atomic import write_atomically
 from threadhand_tools.tool import Json
+from threadhand_tools.workspace.git.programs import Failed
 from threadhand_tools.workspace.git.worktree import Reading
 from threadhand_tools.workspace.history import history_of
 from threadhand_tools.workspace.record import Record
 from threadhand_tools.workspace.refs import HEAD, STASH, Moves, followed_by, is_stash
+from threadhand_tools.workspace.staged import staged
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
 T = TypeVar("T")
@@ -57,6 +59,8 @@ class Change:
     """The name of their listing when the change last began or ended."""
     sparse: str = ""
     """`Sparse.left_off` when the change last began."""
+    staged: list[str] = field(default_factory=list)
+    """In the terminal: what the person had staged before the change."""
 
 
 class Changes:
@@ -65,6 +69,8 @@ class Changes:
     def __init__(self, copy: WorkingCopy) -> None:
         self._copy = copy
         self._folder = copy.repository.path / "changes"
+        self._begun: set[int] = set()
+        """`Change.began` of those that this process has opened. Any other open change has outlived its process."""
 
     def has(self, name: str) -> bool:
         return (self._folder / name).exists() or self._old_snapshot(name).exists()
@@ -94,6 +100,7 @@ class Changes:
             else:
                 change = await self._new_change(record)
             change.refs_seen, change.is_open = await refs, True
+        self._begun.add(change.began)
         change.sparse = await self._copy.sparse.left_off()
         await asyncio.to_thread(self.save, name, change)
 
@@ -105,6 +112,7 @@ class Changes:
             unsaved = [os.fsdecode(path) for path in (*reading.ignored, *reading.skipped)]
             change = Change(reading.tree, reading.tree, git, git, unsaved, time.time_ns(), upstream=record.upstream)
             change.history = await (early if reading.tree == expected else history_of(self._copy, reading.tree))
+            change.staged = await staged(self._copy.checkout) if git and self._copy.in_place else []
             return change
 
     async def end(self, record: Record, name: str, only: Collection[str] = ()) -> Change | None:
@@ -145,7 +153,17 @@ class Changes:
             tags = await copy.repository.raw("for-each-ref", "--format=%(refname) %(objectname)", "refs/tags")
             fetched = set(os.fsdecode(tags).split("\n"))
             since = {key: move for key, move in since.items() if f"{key} {move[1]}" not in fetched}
+        if copy.in_place and since:
+            since = await self._without_the_persons(since, was_watched=change.began in self._begun)
         return followed_by(change.refs, since)
+
+    async def _without_the_persons(self, moves: Moves, *, was_watched: bool) -> Moves:
+        """Worktrees share their refs. And after a kill, days of the person's work may lie between the two listings,
+        so then only deletions count, which do no harm if they are taken back."""
+        elsewhere: set[str] = set()
+        with suppress(Failed):
+            elsewhere = await self._copy.refs.in_use(only_elsewhere=True)
+        return {key: move for key, move in moves.items() if key not in elsewhere and (was_watched or not move[1])}
 
     def _ref_paths(self, change: Change) -> list[str]:
         """A copy's own branch goes with its files, so there a request that only commits or publishes has none."""

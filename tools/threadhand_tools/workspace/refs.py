@@ -7,7 +7,9 @@ Commands control the repository, so a stored pack is never opened here: it only 
 import asyncio
 import json
 import os
+import re
 import secrets
+import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from hashlib import sha256
@@ -22,14 +24,32 @@ Moves = dict[str, list[str]]
 """For each key of a listing, its value before and after. Empty where the key was missing."""
 
 HEAD = "HEAD"
+MAX_LISTINGS = 10
+"""Only a call or an undo that is under way needs an earlier one, and each is as large as the list of tags."""
 MAX_PACK_SECONDS = 10
 STASH = "refs/stash"
 _NOT_OURS = ("refs/remotes/", "refs/prefetch/", "refs/bisect/", "refs/rewritten/")
 """These mirror another repository, or belong to a git command that is under way."""
+_GIT_PATH = re.compile(r"(?:\.\./([^/]+)/)?\.git(?:/(HEAD|refs/.+))?")
 _EMPTY_PACK_BYTES = 32
 _PACK = """
 git rev-list --objects --ignore-missing --stdin --not --remotes |
     git pack-objects --quiet --local --window=0 --compression=1 --delta-base-offset --stdout"""
+# The branches that other worktrees are on or that a rebase or a bisection will return to, and HEAD if a command has
+# stopped half way here. `%(worktreepath)` knows only the first kind.
+_IN_USE = """
+own=$(git rev-parse --absolute-git-dir); common=$(git rev-parse --git-common-dir)
+for each in "$common" "$common"/worktrees/*; do
+    if [[ $each -ef $own ]]; then
+        if [[ $only_elsewhere ]]; then continue; fi
+        for mark in {MERGE,CHERRY_PICK,REVERT}_HEAD BISECT_START rebase-{merge,apply} sequencer; do
+            if [[ -e $each/$mark ]]; then echo HEAD; fi
+        done
+    elif [[ -f $each/HEAD ]]; then cat "$each/HEAD"; fi
+    for name in "$each"/rebase-{merge,apply}/head-name; do if [[ -f $name ]]; then cat "$name"; fi; done
+    if [[ -f $each/BISECT_START ]]; then echo "refs/heads/$(< "$each/BISECT_START")"; fi
+done
+"""
 
 
 class Refs:
@@ -47,7 +67,7 @@ class Refs:
         if not os.path.lexists(self._git_folder):
             return ""
         version = await asyncio.to_thread(self._version)
-        if version != self._last[0] or not (self._folder / self._last[1]).exists():
+        if version != self._last[0] or not self._has(self._last[1]):
             try:
                 listing = await self._list()
             except (Failed, TooMuchOutput):
@@ -56,12 +76,12 @@ class Refs:
         return self._last[1]
 
     def listing(self, name: str) -> Listing:
-        listing: Listing = json.loads((self._folder / name).read_bytes()) if name else {}
+        listing: Listing = json.loads((self._folder / name).read_bytes()) if self._has(name) else {}
         return listing
 
     def moves(self, before: str, after: str) -> Moves:
-        """Between two listings. None are known if either could not be read."""
-        if before == after or not (before and after):
+        """Between two listings. None are known if either could not be read or is no longer kept."""
+        if before == after or not (self._has(before) and self._has(after)):
             return {}
         old, new = self.listing(before), self.listing(after)
         return {key: [old.get(key, ""), new.get(key, "")] for key in {**old, **new} if old.get(key) != new.get(key)}
@@ -94,6 +114,11 @@ class Refs:
             return set()
         return {each for each in objects if not await self._has_all([each])}
 
+    async def in_use(self, *, only_elsewhere: bool = False) -> set[str]:
+        """The keys that must not move. Raises `Failed` if git cannot tell."""
+        listed = await self._checkout.script(f"only_elsewhere={'yes' * only_elsewhere}{_IN_USE}")
+        return {os.fsdecode(word) for word in listed.split()}
+
     async def stashes(self) -> list[tuple[str, str]]:
         """Each commit with its message, newest first."""
         log = ("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "--ignore-missing", STASH, "--")
@@ -118,11 +143,15 @@ class Refs:
     async def _has_all(self, objects: Collection[str]) -> bool:
         try:
             if objects:
-                walk = ("rev-list", "--objects", "--quiet", "--stdin", "--not", "--all")
+                # In this place, `--ignore-missing` forgives a damaged ref, and not one of `objects`.
+                walk = ("rev-list", "--objects", "--quiet", "--stdin", "--ignore-missing", "--not", "--all")
                 await self._checkout.git(*walk, stdin=_lines(objects))
         except Failed:
             return False
         return True
+
+    def _has(self, name: str) -> bool:
+        return (self._folder / name).is_file()
 
     def _version(self) -> str:
         if self._git_folder.is_symlink() or (self._git_folder / "refs").is_symlink():
@@ -140,6 +169,10 @@ class Refs:
         if not path.exists():
             self._folder.mkdir(parents=True, exist_ok=True)
             write_atomically(path, text, durable=True)
+        os.utime(path, ns=(time.time_ns(), time.time_ns()))
+        others = sorted(set(self._folder.glob("?" * len(path.name))) - {path}, key=lambda each: each.stat().st_mtime_ns)
+        for old in others[: 1 - MAX_LISTINGS]:
+            old.unlink()
         return path.name
 
     def _store_pack(self, pack: bytes) -> None:
@@ -171,6 +204,15 @@ def describe(key: str) -> str:
         if key.startswith(prefix):
             key = kind + key.removeprefix(prefix)
     return os.fsencode(key).decode(errors="replace")
+
+
+def describe_path(path: str) -> str:
+    """For people, if `Changes.paths` gave this path for a ref or for the whole repository. Empty for a file."""
+    if not (match := _GIT_PATH.fullmatch(path)):
+        return ""
+    project, key = match.groups()
+    what = "the repository is gone or damaged" if not key else "the stashes" if key == STASH else describe(key)
+    return f"{what} ({project})" if project else what
 
 
 def _objects(listing: Listing) -> set[str]:

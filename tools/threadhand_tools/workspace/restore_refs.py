@@ -1,37 +1,23 @@
 """Moves branches, tags and stashes back. Whatever git refuses stays, and the caller finds it in the next listing."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from threadhand_tools.workspace.git.checkout import Checkout
 from threadhand_tools.workspace.git.programs import Failed
 from threadhand_tools.workspace.refs import HEAD, Listing, Moves, is_stash
+from threadhand_tools.workspace.staged import stage_again
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
-# The branches that other worktrees are on or that a rebase or a bisection will return to, and HEAD if a command has
-# stopped half way here. `%(worktreepath)` knows only the first kind.
-_IN_USE = """
-own=$(git rev-parse --absolute-git-dir); common=$(git rev-parse --git-common-dir)
-for each in "$common" "$common"/worktrees/*; do
-    if [[ $each -ef $own ]]; then
-        for mark in {MERGE,CHERRY_PICK,REVERT}_HEAD BISECT_START rebase-{merge,apply} sequencer; do
-            if [[ -e $each/$mark ]]; then echo HEAD; fi
-        done
-    elif [[ -f $each/HEAD ]]; then cat "$each/HEAD"; fi
-    for name in "$each"/rebase-{merge,apply}/head-name; do if [[ -f $name ]]; then cat "$name"; fi; done
-    if [[ -f $each/BISECT_START ]]; then echo "refs/heads/$(< "$each/BISECT_START")"; fi
-done
-"""
 
-
-async def restore_refs(copy: WorkingCopy, moves: Moves, *, may_move_head: bool) -> None:
+async def restore_refs(copy: WorkingCopy, moves: Moves, staged: Collection[str], *, may_move_head: bool) -> None:
     """Takes back each of `moves` that is still as it was left, and is not in use."""
     if not moves:
         return
     checkout, now = copy.checkout, copy.refs.listing(await copy.refs.read())
     with suppress(Failed):
-        in_use = set(os.fsdecode(await checkout.script(_IN_USE)).split())
+        in_use = await copy.refs.in_use()
         wanted = {key: old for key, (old, new) in moves.items() if now.get(key, "") == new and key not in in_use}
         checked_out = {HEAD, now.get(HEAD, "")}
         others = {key: old for key, old in wanted.items() if key not in checked_out and not is_stash(key)}
@@ -40,19 +26,20 @@ async def restore_refs(copy: WorkingCopy, moves: Moves, *, may_move_head: bool) 
         await _update(checkout, now, {key: old for key, old in others.items() if old})
         await _restore_stashes(copy, {key: old for key, old in wanted.items() if is_stash(key)})
         if may_move_head and HEAD not in in_use and wanted.get(HEAD) not in in_use:
-            await _move_head(copy, moves, wanted)
+            await _move_head(copy, moves, wanted, staged)
 
 
 async def _update(checkout: Checkout, now: Listing, wanted: Mapping[str, str]) -> None:
-    """Git compares each ref with `now` under its lock. One refusal fails a whole batch, so that is then split."""
+    """Git compares each ref with `now` under its lock. One refusal fails a whole batch, so that is then halved."""
     if not wanted:
         return
     lines = (f"update {ref} {value} {now.get(ref, '')}\n" for ref, value in wanted.items())
     try:
         await checkout.git("update-ref", "-m", "undo", "--no-deref", "--stdin", stdin=os.fsencode("".join(lines)))
     except Failed:
-        for ref, value in wanted.items() if len(wanted) > 1 else ():
-            await _update(checkout, now, {ref: value})
+        if middle := len(pairs := list(wanted.items())) // 2:
+            await _update(checkout, now, dict(pairs[:middle]))
+            await _update(checkout, now, dict(pairs[middle:]))
 
 
 async def _restore_stashes(copy: WorkingCopy, wanted: Mapping[str, str]) -> None:
@@ -64,7 +51,7 @@ async def _restore_stashes(copy: WorkingCopy, wanted: Mapping[str, str]) -> None
                 await copy.checkout.git("stash", "drop", f"stash@{{{commits.index(commit)}}}")
 
 
-async def _move_head(copy: WorkingCopy, moves: Moves, wanted: Mapping[str, str]) -> None:
+async def _move_head(copy: WorkingCopy, moves: Moves, wanted: Mapping[str, str], staged: Collection[str]) -> None:
     """HEAD, its branch and the index go back together or not at all. No file changes."""
     git, now = copy.checkout.git, copy.refs.listing(await copy.refs.read())
     here = now.get(HEAD, "")
@@ -80,6 +67,7 @@ async def _move_head(copy: WorkingCopy, moves: Moves, wanted: Mapping[str, str])
     # A merge of two trees keeps what the person has staged, and refuses where it cannot.
     await git("read-tree", "-m", "-i", now.get(here, here), commit)
     try:
+        await stage_again(copy.checkout, staged, commit, now.get(here, here))
         if there == here:
             await git("update-ref", "-m", "undo", here, commit, now[here])
         elif is_branch:

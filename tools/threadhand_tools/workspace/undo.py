@@ -21,6 +21,7 @@ from threadhand_tools.workspace.history import history_of
 from threadhand_tools.workspace.record import Record
 from threadhand_tools.workspace.refs import HEAD, Moves, describe, followed_by, is_stash, object_of
 from threadhand_tools.workspace.restore_refs import restore_refs
+from threadhand_tools.workspace.staged import holds_more
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
 MAX_SEARCH_SECONDS = 10
@@ -55,9 +56,9 @@ class Undone:
         return not (self.left or self.unsaved or self.lacks_more or self.lost or self.refs_left)
 
 
-async def take_back(copy: WorkingCopy, record: Record, changes: Sequence[Change], name: str) -> Undone:
+async def take_back(copy: WorkingCopy, stored: Changes, record: Record, changes: Sequence[Change], name: str) -> Undone:
     """`changes` come oldest first. The undo is stored as `name` before any file is written, so it can be repeated."""
-    repository, stored, root = copy.repository, Changes(copy), copy.folders.root.resolve()
+    repository, root = copy.repository, copy.folders.root.resolve()
     now, git = await stored.look(record)
     refs_now = await copy.refs.keep()
     moves: Moves = {}
@@ -82,7 +83,9 @@ async def take_back(copy: WorkingCopy, record: Record, changes: Sequence[Change]
     pruned = await copy.refs.bring_back(set(needed.values()) - {""}) if refs_now else set()
     gone = {key for key, object_id in needed.items() if object_id in pruned}
     # A new stash may be all that holds the files which were not restored.
-    spared = {key for key, (old, _) in moves.items() if is_stash(key) and not old and (undo.left or unsaved)}
+    spared = {key for key, (old, _) in moves.items() if is_stash(key) and not old}
+    if not (undo.left or unsaved):
+        spared = await _holding_more(copy, spared, target) if copy.in_place and not changes[0].is_undo else set()
     notes = await _move_git(copy, changes, undo, git, {key: moves[key] for key in moves if key not in gone | spared})
     refs, refs_left = await _note_refs(copy, undo, moves)
     await asyncio.to_thread(stored.save, name, undo)
@@ -152,6 +155,12 @@ def _is_in_the_way(root: Path, path: str, deleted: Collection[str]) -> bool:
     return any(os.path.relpath(entry.path, root) not in deleted for entry in inside)
 
 
+async def _holding_more(copy: WorkingCopy, stashes: set[str], tree: str) -> set[str]:
+    """Such as a version that was only staged, or the work of another worktree."""
+    blobs = {each.object_id for each in await copy.repository.entries(tree, options=("-r",))} if stashes else set()
+    return {stash for stash in stashes if await holds_more(copy.checkout, stash, blobs)}
+
+
 def _git_state_after(changes: Sequence[Change], now: str, *, has_files: bool) -> str:
     """Where the copy's branch is to go. Empty: it is not touched."""
     first, last = changes[0], changes[-1]
@@ -171,7 +180,7 @@ async def _move_git(copy: WorkingCopy, changes: Sequence[Change], undo: Change, 
             return [_DAMAGED]
     # A person's own HEAD goes back only from where the request left it.
     is_as_left = changes[-1].is_open or now == changes[-1].git_after
-    await restore_refs(copy, moves, may_move_head=copy.in_place and is_as_left)
+    await restore_refs(copy, moves, changes[0].staged, may_move_head=copy.in_place and is_as_left)
     if is_returning:
         return []
     if not (state := await copy.checkout.state()) and changes[0].git_before:
@@ -179,7 +188,8 @@ async def _move_git(copy: WorkingCopy, changes: Sequence[Change], undo: Change, 
     if copy.in_place:
         undo.git_after = state
     has_moved = any(each.git_after and each.git_before != each.git_after for each in changes)
-    has_stayed = has_moved and state == now != changes[0].git_before
+    is_same_branch = now.split()[1:2] == changes[-1].git_after.split()[1:2]
+    has_stayed = has_moved and is_same_branch and state == now != changes[0].git_before
     return ["Git's history has not changed: the branch stays at its present commit."] if has_stayed else []
 
 

@@ -175,8 +175,16 @@ class Workspace:
                 await self._begin(change)
             await self._read_between_calls(change)
             yield
-        finally:
-            self._running_calls -= 1
+        except Exception:
+            await self._end_call(change)
+            raise
+        except BaseException:
+            self._running_calls -= 1  # The request is being stopped, and `changed` ends its change.
+            raise
+        await self._end_call(change)
+
+    async def _end_call(self, change: str) -> None:
+        self._running_calls -= 1
         if not self._folders.is_copy:
             with self._noting_failure(change):
                 async with self.current.files.open() as record:
@@ -300,7 +308,7 @@ class Workspace:
 async def _take_back(project: OpenProject, changes: Sequence[str], name: str) -> Undone:
     async with project.files.open() as record:
         own = [change for change in map(project.changes.load, changes) if change]
-        return await take_back(project.files, record, own, name)
+        return await take_back(project.files, project.changes, record, own, name)
 
 
 def _is_on(project: OpenProject, ref: str) -> bool:

@@ -14,6 +14,7 @@ from threadhand.views.status.checklist import checklist_lines
 from threadhand.views.status.live import LiveProgress
 from threadhand.views.text import brief, count, dollars, duration, fitted, spending, tail, visible
 from threadhand.views.view import View, ViewContext
+from threadhand_tools.workspace.refs import describe_path
 
 Shorten = Callable[[str], str]
 """Applied to a call's summary before it is cut."""
@@ -140,9 +141,11 @@ def receipt_notes(request: Request, shorten: Shorten = str) -> list[Line]:
     if request.irreversible:
         notes.append(line("Changes were not tracked, so they cannot be undone. diff says why."))
     if files := request.files:
-        names = ", ".join(brief(name, 40) for name in files[:5]) + (", …" if len(files) > 5 else "")
+        refs = [describe_path(path) for path in files]
+        head, shown = ("Changed in git", refs) if all(refs) else (f"{count(len(files), 'file')} changed", list(files))
+        names = ", ".join(brief(name, 40) for name in shown[:5]) + (", …" if len(files) > 5 else "")
         undone = f", then undone{' as far as possible' * request.undone_in_part}" if request.undone else ""
-        notes.append(line(f"{count(len(files), 'file')} changed{undone}: {names}"))
+        notes.append(line(f"{head}{undone}: {names}"))
     if dropped := request.dropped_calls:
         listing = ", ".join(f"{brief(call.name, 64)} {_summary(call, shorten)}".strip() for call in dropped)
         notes.append(line(f"⚠️ Not run, because a newer message came first: {brief(listing, 200)}"))
