@@ -3,7 +3,7 @@ from sqlalchemy import Engine, event
 
 from tests.store.samples import DANA, SAM, THREAD, add
 from threadhand.session.events import Asked, Ended, ModelNote, Said, SettingChanged, Stopped, ThreadNotice
-from threadhand.session.log import Thread
+from threadhand.session.log import UNOPENED, Thread
 from threadhand.store.store import Delivery, SessionRow
 from threadhand_tools.tool import Preview
 
@@ -120,3 +120,14 @@ async def test_unfinished_sessions_come_oldest_wait_first(store):
     await store.log.rest("s", 1, ["U1"])
     found = [(row.id, seq, at) for row, seq, at in await store.sessions.unfinished("slack")]
     assert found == [("busy", 0, 0), ("older", 2, 10), ("s", 1, 20)]
+
+
+async def test_a_run_is_listed_as_unopened_from_its_first_entry_until_it_has_a_thread(store):
+    await store.sessions.create("run", Thread("slack", "C7", UNOPENED), DANA)
+    assert await store.sessions.unopened("slack", "C7") == []
+    await add(store, ModelNote(""), session="run")
+    assert await store.sessions.unopened("slack", "C7") == ["run"]
+    assert await store.sessions.unopened("slack", "c7") == await store.sessions.unopened("discord", "C7") == []
+    for _ in range(2):
+        await store.sessions.set_opened(Thread("slack", "C7", "1.5", own_session="run"))
+    assert await store.sessions.unopened("slack", "C7") == []

@@ -66,13 +66,14 @@ class SendQueue:
         self._posting, self._editing = Lane(deliverer.posts), Lane(edits)
         self._set_aside: dict[str, _SetAside] = {}
         self._edited_at: dict[str, float] = {}
-        self._has_given_up = False
+        self.has_given_up = False
+        """An outage has outlasted the retries."""
         self.awaits_first_edit = False
 
     async def run(self, views: Callable[[], Sequence[View]]) -> bool:
         """Returns when there is no more to do. False if some view could not be shown."""
         try:
-            while not self._has_given_up:
+            while not self.has_given_up:
                 self._wake.clear()
                 seconds = self._step(views())
                 if seconds is None:
@@ -189,7 +190,7 @@ class SendQueue:
             lane.failing_since = now
         elif now - lane.failing_since >= GIVE_UP_SECONDS:
             log.error("A thread's messages are left until it is next written in, or the next connection: %s", error)
-            self._has_given_up = True
+            self.has_given_up = True
         lane.failures += 1
         asked = error.seconds if isinstance(error, TryLater) else None
         if asked:

@@ -41,7 +41,7 @@ class Posted:
 
 @dataclass(frozen=True)
 class Deleted:
-    """Somebody deleted the message, so it is posted again."""
+    """Somebody deleted the message, or the platform refused it as a thread's root. So it is posted again."""
 
     since: float
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -83,10 +84,14 @@ class ThreadUpdater:
         self._live_on_platform: Counter[str] = Counter()
         self._hidden: set[str] = set()
         """The sessions whose active request shows nothing, so that their progress wakes nothing."""
+        self._refused_since: dict[str, float] = {}
 
     async def catch_up(self) -> None:
+        """Refused threads pile up for good, so after a day only a start or a change of their log tries them again."""
         for session in await self._store.sessions.undelivered(self._platforms):
-            self.touch(session)
+            now = time.monotonic()
+            if now - self._refused_since.get(session, math.inf) < GIVE_UP_SECONDS:
+                self.touch(session)
 
     def touch(self, session: str) -> None:
         """Call this when the session's log has changed."""
@@ -189,9 +194,14 @@ class ThreadUpdater:
             checkpoint = shown.unsettled.checkpoint()
             await self._store_if_due(session, shown, checkpoint)
             await store.sessions.mark_delivered(session, checkpoint.seq)
+            self._refused_since.pop(session, None)
+        elif queue.has_given_up:
+            self._refused_since.pop(session, None)
+        else:
+            self._refused_since.setdefault(session, time.monotonic())
 
     async def _open(self, platform: Platform, unopened: Thread, journal: Journal, watched: _Watched) -> Thread | None:
-        """None while the run has nothing to post, or if the platform refuses. The next connection then tries again."""
+        """None while the run has nothing to post, or if the platform refuses. `catch_up` then tries again."""
         store = self._store
         watched.wake.clear()
         self._note_if_hidden(journal)
@@ -202,6 +212,7 @@ class ThreadUpdater:
             return await open_thread(platform, self._posts[platform.name], store, journal, unopened.channel)
         except PlatformError as error:
             log.error("A run's thread cannot be opened: %s", error)
+            self._refused_since.setdefault(journal.session, time.monotonic())
             await tell_asker(store, self._services.journals, platform, journal, unopened.channel, error)
             return None
 
