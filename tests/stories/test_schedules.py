@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from dataclasses import replace
 from datetime import datetime
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
@@ -246,6 +247,29 @@ async def test_a_clock_that_was_far_ahead_stalls_no_schedule_and_repeats_no_due_
     assert len(team.model.requests) == 3
     set_clock(yearly.due + year - time.time())
     await team.sees(await opened(team, "⏰", number=2), "On time.")
+
+
+@once
+async def test_a_schedule_that_changes_while_its_time_is_counted_anew_is_counted_again(team, monkeypatch):
+    await team.start()
+    _, _, yearly = await approved(team, cron="0 9 1 7 *", prompt="Check the tide.")
+    await team.kill()
+    far, asleep = yearly.due + 5 * 366 * 86_400, Schedules.asleep
+
+    async def counted_while_ahead(store):
+        await Schedules(store.database).save_if_unchanged(replace(yearly, due=far, wake=far))
+        return await store.properties.replace(clock.PROPERTY, await store.properties.get(clock.PROPERTY), str(far))
+
+    async def changes_once(self, now):
+        monkeypatch.setattr(Schedules, "asleep", asleep)
+        found = await asleep(self, now)
+        await self.save_if_unchanged(found[0])
+        return found
+
+    await team.stored(counted_while_ahead)
+    monkeypatch.setattr(Schedules, "asleep", changes_once)
+    await team.start()
+    await until_schedule(team, yearly.id, lambda stored: stored.due == yearly.due)
 
 
 @once

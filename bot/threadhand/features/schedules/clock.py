@@ -28,13 +28,14 @@ class ClockWatch:
         return abs(time.time() - self._noted) > NOTED_EVERY_SECONDS
 
     async def note(self) -> None:
-        """Stores the reading last, so that a crash leaves the counting to be done again."""
+        """Stores the reading last, so that a crash or a changed schedule leaves the counting to be done again."""
         stored, now = await self._properties.get(PROPERTY), time.time()
         if now < float(stored or math.inf):
             asleep = await self._schedules.asleep(now)
             for schedule in await asyncio.to_thread(_overslept, asleep, now):
                 log.warning("The clock was set back, so the next time of the schedule %s is counted anew.", schedule.id)
-                await self._schedules.save_if_unchanged(schedule)
+                if not await self._schedules.save_if_unchanged(schedule):
+                    return
         await self._properties.replace(PROPERTY, stored, str(now))
         self._noted = now
 
