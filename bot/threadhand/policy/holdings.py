@@ -97,10 +97,19 @@ def authors_of_request(request: Request) -> Iterator[Person]:
 def writers_on_cards(request: Request) -> Iterator[Person]:
     """Whoever's own words the model gets from a card has steered, as with a message."""
     for call in _calls(request):
-        # An error may quote the arguments of a call that never started.
-        if call.started or (call.result and call.result.outcome in ("invalid", "denied", "failed")):
-            yield from call.editors
-        yield from (card.decision.by for card in call.cards if card.decision and _steers(card, card.decision))
+        yield from writers_on(call)
+
+
+def writers_on(call: Call) -> Iterator[Person]:
+    # An error may quote the arguments of a call that never started.
+    if call.started or (call.result and call.result.outcome in ("invalid", "denied", "failed")):
+        yield from call.editors
+    yield from (card.decision.by for card in call.cards if card.decision and _steers(card, card.decision))
+
+
+def inherited_authors(request: Request) -> tuple[Person, ...]:
+    """For the request that the end of a process began: who else directed the one that it carries on."""
+    return request.messages[request.seq].coauthors if request.via == "process" else ()
 
 
 def _steers(card: Card, decision: Decided) -> bool:

@@ -16,7 +16,7 @@ from threadhand.chat.platform import Platform, PlatformError, TryLater
 from threadhand.features.schedules import timing, wording
 from threadhand.features.schedules.store import Schedule, Schedules
 from threadhand.host import Host
-from threadhand.policy.holdings import holdings_of
+from threadhand.policy.holdings import holdings_of, inherited_authors, writers_on
 from threadhand.policy.projects import mcp_readers, project_label, settings_for, why_withheld
 from threadhand.session.events import Person, ReadersSet
 from threadhand.session.log import Thread
@@ -94,11 +94,16 @@ class _Planner:
         return platform
 
     def _require_one_person(self) -> None:
-        """A later message that the model took for a question may have asked for this call, or may not."""
+        """Words since the last message, in a question or on a card, may have asked for this call, or may not."""
         request = self._call.request
-        for seq, said in request.heeded_asides.items():
-            if seq > max(request.messages) and said.author.id != self._last_writer.id:
-                raise ToolError(f"{said.author.name} has written too, so it is unclear whose this is. Ask afresh.")
+        last = max(request.messages)
+        since = [said.author for seq, said in request.heeded_asides.items() if seq > last]
+        since += inherited_authors(request) if last == request.seq else ()
+        for round in request.rounds:
+            if round.seq > last and self._call not in round.calls:
+                since += (person for call in round.calls for person in writers_on(call))
+        if other := next((person for person in since if person.id != self._last_writer.id), None):
+            raise ToolError(f"{other.name} has written too, so it is unclear whose this is. Ask afresh.")
 
     async def create(self, arguments: ScheduleArguments) -> Plan:
         self._require_one_person()
