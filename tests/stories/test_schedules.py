@@ -222,14 +222,8 @@ async def test_a_due_time_runs_once_although_the_bot_died_before_noting_it(team)
 
 @once
 @pytest.mark.parametrize("while_down", [False, True])
-async def test_a_clock_that_was_far_ahead_stalls_no_schedule_and_repeats_no_due_time(team, monkeypatch, while_down):
+async def test_a_clock_that_was_far_ahead_stalls_no_schedule_and_repeats_no_due_time(team, set_clock, while_down):
     year = 366 * 86_400
-
-    def set_clock(ahead):
-        wrong = SimpleNamespace(time=lambda: time.time() + ahead, monotonic=time.monotonic)
-        for module in (clock, runs, ticker):
-            monkeypatch.setattr(module, "time", wrong)
-
     await team.start()
     _, _, yearly = await approved(team, cron="0 9 1 7 *", prompt="Check the tide.")
     team.model.script("Too early.", "On time.")
@@ -247,6 +241,28 @@ async def test_a_clock_that_was_far_ahead_stalls_no_schedule_and_repeats_no_due_
     assert len(team.model.requests) == 3
     set_clock(yearly.due + year - time.time())
     await team.sees(await opened(team, "⏰", number=2), "On time.")
+
+
+@pytest.fixture
+def set_clock(monkeypatch):
+    def set_ahead(seconds):
+        wrong = SimpleNamespace(time=lambda: time.time() + seconds, monotonic=time.monotonic)
+        for module in (clock, runs, ticker):
+            monkeypatch.setattr(module, "time", wrong)
+
+    return set_ahead
+
+
+@once
+async def test_a_clock_that_was_behind_for_a_while_adds_no_run(team, set_clock):
+    await team.start()
+    _, _, yearly = await approved(team, cron="0 9 1 7 *", prompt="Check the tide.")
+    await team.stored(lambda store: store.properties.get(clock.PROPERTY))
+    set_clock(-5 * 366 * 86_400)
+    await until_schedule(team, yearly.id, lambda stored: stored.due < yearly.due)
+    set_clock(0)
+    await until_schedule(team, yearly.id, lambda stored: stored.due == yearly.due and not stored.run)
+    assert len(team.model.requests) == 2 and not team.chat.shown(team.channel)
 
 
 @once

@@ -32,7 +32,7 @@ class ClockWatch:
         stored, now = await self._properties.get(PROPERTY), time.time()
         if now < float(stored or math.inf):
             asleep = await self._schedules.asleep(now)
-            for schedule in await asyncio.to_thread(_overslept, asleep, now):
+            for schedule in await asyncio.to_thread(_overslept, asleep, now, float(stored or 0)):
                 log.warning("The clock was set back, so the next time of the schedule %s is counted anew.", schedule.id)
                 if not await self._schedules.save_if_unchanged(schedule):
                     return
@@ -40,11 +40,12 @@ class ClockWatch:
         self._noted = now
 
 
-def _overslept(schedules: list[Schedule], now: float) -> list[Schedule]:
+def _overslept(schedules: list[Schedule], now: float, before: float) -> list[Schedule]:
     """Those that would wake too late, corrected. A due time that ran early comes again, and its key starts nothing."""
     corrected = []
     for schedule in schedules:
         due = min(schedule.due, timing.next_time(schedule.cron, schedule.timezone, now) or math.inf)
         if schedule.run or (schedule.wake or 0) > due:
-            corrected.append(replace(schedule, due=due, wake=now))
+            set_back_from = max(schedule.set_back_from, before if due < schedule.due else 0)
+            corrected.append(replace(schedule, due=due, wake=now, set_back_from=set_back_from))
     return corrected

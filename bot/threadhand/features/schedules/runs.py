@@ -49,6 +49,10 @@ class Runs:
         if schedule.run:
             schedule = await self._follow(schedule, schedule.run)
         now = time.time()
+        if 0 < schedule.due < schedule.set_back_from <= now:
+            # The clock has jumped forward again, so it was only behind for a while.
+            due = timing.next_time(schedule.cron, schedule.timezone, schedule.set_back_from)
+            schedule = replace(schedule, due=due, set_back_from=0)
         if not 0 < schedule.next_start <= now:
             return schedule
         if schedule.run:
@@ -224,4 +228,4 @@ def _moved_on(schedule: Schedule, now: float) -> Schedule:
         if schedule.due > now and schedule.cron
         else timing.next_time(schedule.cron, schedule.timezone, now)
     )
-    return replace(schedule, due=due, asked_at=0)
+    return replace(schedule, due=due, asked_at=0, set_back_from=0)

@@ -95,6 +95,8 @@ class Schedule:
     is_paused: bool = False
     asked_at: float = 0
     """When somebody asked for an extra run, until that has started."""
+    set_back_from: float = 0
+    """The clock's reading before it was set back, if that made `due` earlier."""
     run: ScheduledRun | None = None
     failures: int = 0
     """In a row."""
