@@ -86,8 +86,7 @@ class Storm:
             self.kept_open += 1
             return Reply(calls=[call("keep_waiting", answer="It waits.")])
         made = [f"made-{next(self.serial)}" for _ in range(self.random.choice([0, 1, 1, 2, 3]))]
-        writers = {said.author.id for said in latest.asides.values()}.union(latest.requesters)
-        self.writers |= dict.fromkeys(made, frozenset(writers))
+        self.writers |= dict.fromkeys(made, frozenset(self.state.latest.requesters))
         self.cover(made)
         return Reply("Next.", [call("deploy", what=what) for what in made])
 
@@ -144,7 +143,6 @@ class Storm:
             return
         editors = self.editors.get(shown, set())
         writers = {said.author.id for at, said in card.call.request.messages.items() if at < seq}
-        writers |= {said.author.id for at, said in card.call.request.asides.items() if at <= card.call.reply.saw}
         if verb == "edit":
             self.editors[edited], self.writers[edited] = editors | {name}, writers
             self.cover([edited])

@@ -1,4 +1,4 @@
-"""A message that the model takes for a question leaves the card open, and still counts for every later call."""
+"""A message that the model takes for a question leaves the card open, and no later call acts as the asker alone."""
 
 import pytest
 
@@ -42,31 +42,27 @@ async def test_the_askers_own_question_leaves_the_account_in_use(team, wiki):
     await team.sees(thread, "the diary of dana")
 
 
-@pytest.mark.parametrize("button", ["Approve", "Allow all for this request"])
-async def test_whoever_asked_about_a_card_is_the_second_person_for_no_later_one(team, button):
-    await team.start(self_approval=False)
+async def test_in_a_team_of_two_whoever_asked_about_a_card_still_approves_the_rest(team):
+    await team.start(self_approval=False, users=[team.dana, team.sam], admins=[team.dana])
     thread, card = await asked_about(team, shell("touch one"), team.sam)
     team.model.script(shell("touch two"), "Done.")
-    await team.chat.click(team.sam, card, button)
-    later = await team.card(thread, "touch two")
-    await team.restart()
-    assert "wrote something that the model read" in (await team.chat.click(team.sam, later, "Approve")).text
-    assert (team.workspace(thread) / "one").exists() and not (team.workspace(thread) / "two").exists()
-    await team.chat.click(team.ada, later, "Approve")
+    await team.chat.click(team.sam, card, "Approve")
+    await team.chat.click(team.sam, await team.card(thread, "touch two"), "Approve")
     await team.settled(thread)
     assert (team.workspace(thread) / "two").exists()
 
 
-async def test_nor_for_the_work_that_the_end_of_a_process_carries_on(team):
-    await team.start(self_approval=False)
+async def test_the_account_stays_closed_to_the_work_that_the_end_of_a_process_carries_on(team, wiki):
+    await team.start()
+    await give_keys(team, wiki, dana=team.dana)
     waits = command(SOAK.removeprefix("touch began; "), timeout=0, notify=True)
     thread, card = await asked_about(team, waits, team.sam)
-    team.model.script("It is running.", shell("touch two"))
+    team.model.script("It is running.", READ)
     await team.chat.click(team.sam, card, "Approve")
     await team.settled(thread)
     finish(team, thread)
-    later = await team.card(thread, "touch two")
-    assert "A second person must" in (await team.chat.click(team.sam, later, "Approve")).text
+    await team.sees(thread, "sam has steered this request")
+    assert wiki.calls == []
 
 
 async def test_a_colleagues_question_makes_no_note_or_schedule_in_the_askers_name(team):

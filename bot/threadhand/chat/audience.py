@@ -7,7 +7,7 @@ from typing import Self
 
 from threadhand.agent.session import Session
 from threadhand.chat.platform import ChannelInfo, Member, Platform
-from threadhand.policy.holdings import inherited_authors, writers_on_cards
+from threadhand.policy.holdings import inherited_writers, writers_on_cards
 from threadhand.session.events import Person
 from threadhand.session.log import Thread
 
@@ -35,7 +35,9 @@ class Audience:
         # An unattended run that has posted nothing yet will be read by its channel.
         here = session.thread if session.thread.is_opened else replace(session.thread, id="")
         # A reviewer may be known by an id of another platform.
-        inherited = (each for each in inherited_authors(request) if not platform or platform.is_own_id(each.id))
+        inherited = [
+            each for each in inherited_writers(session.root.state) if not platform or platform.is_own_id(each.id)
+        ]
         askers = {person.id: person for person in (*request.writers, *writers_on_cards(request), *inherited)}
         return cls(platform, here, askers.values())
 

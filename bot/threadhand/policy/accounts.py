@@ -1,6 +1,6 @@
 """Whether a request may use its asker's own account. No request ever uses anybody else's."""
 
-from threadhand.policy.holdings import authors_of_request, holdings_of
+from threadhand.policy.holdings import authors_of_request, current_work, holdings_of
 from threadhand.session.state import State
 
 
@@ -9,9 +9,7 @@ def reason_for_no_account(state: State, service: str) -> str:
     if not (request := state.latest):
         return "Nobody has asked for anything."
     asker, cure = request.asker, "They can ask for it themselves, in a new request."
-    # The end of a process only carries on the request that started it.
-    begun = next((at for at in reversed(range(len(state.requests))) if state.requests[at].via != "process"), 0)
-    first = state.requests[begun]
+    first, *_ = work = current_work(state)
     if holdings_of(state).outside_text or first.via not in ("", "schedule"):
         return f"Text from outside is part of this run, so it cannot use the account of {asker.name}. {cure}"
     if first.via == "schedule" and service not in first.messages[first.seq].accounts:
@@ -19,7 +17,7 @@ def reason_for_no_account(state: State, service: str) -> str:
             f"This schedule's card did not name the {service} account of {asker.name}, so it cannot use that. "
             f"They can set the schedule again, with {service} among its accounts."
         )
-    authors = (person for each in state.requests[begun:] for person in authors_of_request(each))
+    authors = (person for each in work for person in (*each.writers, *authors_of_request(each)))
     if other := next((person for person in authors if person.id != asker.id), None):
         return f"{other.name} has steered this request, so it cannot use anybody's own account. Each can ask afresh."
     return ""

@@ -54,14 +54,18 @@ class Holdings:
 def holdings_of(state: State) -> Holdings:
     opened = (HeldProject(each.choice, each.source) for each in state.opened.values())
     earlier = dict.fromkeys([*map(HeldProject, state.left_projects), *opened])
-    # The end of a process only carries on the request that started it.
-    begun = next((at for at in reversed(range(len(state.requests))) if state.requests[at].via != "process"), 0)
     # A process that outside text started could otherwise wait for the hosts that the next request has.
-    acting = [*state.requests[begun:], *(process.call.request for process in state.processes.running.values())]
+    acting = [*current_work(state), *(process.call.request for process in state.processes.running.values())]
     outside_text = max((request.outside_text_at for request in acting), default=0)
     has_foreign_code = bool(state.choice("foreign_code"))
     shared_with = frozenset(state.shared_with)
     return Holdings(tuple(earlier), state.choice("project"), state.readers, outside_text, has_foreign_code, shared_with)
+
+
+def current_work(state: State) -> list[Request]:
+    """The latest request, after those that it only carries on because the end of a process began it."""
+    begun = next((at for at in reversed(range(len(state.requests))) if state.requests[at].via != "process"), 0)
+    return state.requests[begun:]
 
 
 def authors_of(state: State) -> list[Person]:
@@ -88,7 +92,8 @@ def unpublished_requests(state: State) -> list[Request]:
 
 
 def authors_of_request(request: Request) -> Iterator[Person]:
-    yield from request.writers
+    """A question beside a card makes nobody an author, or a reviewer could not ask why and then approve."""
+    yield from request.requesters.values()
     for said in request.messages.values():
         yield from said.coauthors
     yield from writers_on_cards(request)
@@ -107,9 +112,11 @@ def writers_on(call: Call) -> Iterator[Person]:
     yield from (card.decision.by for card in call.cards if card.decision and _steers(card, card.decision))
 
 
-def inherited_authors(request: Request) -> tuple[Person, ...]:
-    """For the request that the end of a process began: who else directed the one that it carries on."""
-    return request.messages[request.seq].coauthors if request.via == "process" else ()
+def inherited_writers(state: State) -> list[Person]:
+    """If the end of a process began the latest request: whose words directed the work that it carries on."""
+    *earlier, latest = current_work(state)
+    coauthors = latest.messages[latest.seq].coauthors if earlier else ()
+    return [*coauthors, *(person for request in earlier for person in request.writers)]
 
 
 def _steers(card: Card, decision: Decided) -> bool:

@@ -16,7 +16,7 @@ from threadhand.chat.platform import Platform, PlatformError, TryLater
 from threadhand.features.schedules import timing, wording
 from threadhand.features.schedules.store import Schedule, Schedules
 from threadhand.host import Host
-from threadhand.policy.holdings import holdings_of, inherited_authors, writers_on
+from threadhand.policy.holdings import holdings_of, inherited_writers, writers_on
 from threadhand.policy.projects import mcp_readers, project_label, settings_for, why_withheld
 from threadhand.session.events import Person, ReadersSet
 from threadhand.session.log import Thread
@@ -98,7 +98,7 @@ class _Planner:
         request = self._call.request
         last = max(request.messages)
         since = [said.author for seq, said in request.heeded_asides.items() if seq > last]
-        since += inherited_authors(request) if last == request.seq else ()
+        since += inherited_writers(self._session.state) if last == request.seq else ()
         for round in request.rounds:
             if round.seq > last and self._call not in round.calls:
                 since += (person for call in round.calls for person in writers_on(call))
