@@ -242,11 +242,11 @@ async def test_an_undone_merge_is_not_published_as_a_revert(thread, upstream, st
     assert await a.sh("git merge -q origin/trunk; cat theirs.py") == "new"
 
 
-@pytest.mark.parametrize("branch", ["trunk", "threadhand/a"])
+@pytest.mark.parametrize("branch", ["trunk", "threadhand/a", "feature"])
 async def test_a_merge_that_was_published_and_then_undone_is_not_reverted(a, upstream, branch):
     await a.sh("echo two > app.py")
     await a.call("publish", title="Two")
-    git(upstream.clone, "pull", "--quiet", "--ff-only", "origin", branch)
+    git(upstream.clone, "pull", "--quiet", "--ff-only", "origin", branch.replace("feature", "trunk"))
     upstream.commit({"theirs.py": "new\n"}, branch=branch)
     before = await a.workspace.snapshot()
     await a.call("sync")

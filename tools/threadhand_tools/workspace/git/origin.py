@@ -83,10 +83,9 @@ class Origin:
         claimed = dict.fromkeys([*heads, *re.findall("^-([0-9a-f]{40})$", edge, re.MULTILINE)])
         merged = []
         for commit in [each for each in claimed if each not in (base, *self.record.pushed)][:MAX_MERGED]:
-            if await self.repository.resolve(commit) and not await self.repository.is_ancestor(commit, base):
-                holders = await self.repository.git("branch", "--format=%(refname:lstrip=2)", "--contains", commit)
-                if set(holders.split()) - {self.record.branch} and await self._keeps_base(commit, base):
-                    merged.append(commit)
+            is_known = await self.repository.resolve(commit)
+            if is_known and await self._is_of_another_branch(commit, base) and await self._keeps_base(commit, base):
+                merged.append(commit)
         return tuple(merged)
 
     async def last_published(self) -> str:
@@ -106,19 +105,29 @@ class Origin:
             )
         if not self.record.published or base == EMPTY_TREE:
             return
-        for commit in filter(None, (await self._newest_pushed_by_others(base), base)):
+        for commit in (*await self._published_of_others(base), base):
             if await self._newest_merged(commit) not in ("", commit):
                 raise ToolError(
                     "The branch has other people's commits that the workspace no longer has, so publishing would "
                     f"revert them. Commit your work, run `git merge {commit[:12]}`, and publish again."
                 )
 
-    async def _newest_pushed_by_others(self, base: str) -> str:
-        """Among the commits on top of the thread's first publish."""
+    async def _published_of_others(self, base: str) -> list[str]:
+        """The newest commit that others put on top of the first publish, and what publishes took of other branches."""
         record = self.record
-        line = (await self.repository.git("rev-list", "--first-parent", record.published, f"^{base}")).split()
-        first = max((at for at, commit in enumerate(line) if commit in record.pushed), default=0)
-        return next((commit for commit in line[:first] if commit not in record.pushed), "")
+        listed = await self.repository.git("rev-list", "--first-parent", "--parents", record.published, f"^{base}")
+        line = [row.split() for row in listed.splitlines()]
+        first = max((at for at, (commit, *_) in enumerate(line) if commit in record.pushed), default=0)
+        on_top = [commit for commit, *_ in line[:first] if commit not in record.pushed]
+        parents = {each for commit, *parents in line if commit in record.pushed for each in parents}
+        taken = sorted(parents - {base, record.base, *record.pushed})
+        return [*on_top[:1], *[each for each in taken if await self._is_of_another_branch(each, base)]]
+
+    async def _is_of_another_branch(self, commit: str, base: str) -> bool:
+        if await self.repository.is_ancestor(commit, base):
+            return False
+        holders = await self.repository.git("branch", "--format=%(refname:lstrip=2)", "--contains", commit)
+        return bool(set(holders.split()) - {self.record.branch})
 
     async def fetch(self, mirror: Mirror) -> str:
         record, cached = self.record, mirror.repository.path
