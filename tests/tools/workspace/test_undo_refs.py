@@ -132,7 +132,9 @@ async def test_the_persons_own_branch_goes_back_and_what_they_staged_stays(termi
     assert (await terminal.undo("undo")).is_whole and state(terminal) == after
 
 
-@pytest.mark.parametrize("then", ["commit --allow-empty -m Mine", "add app.py", "bisect start"])
+@pytest.mark.parametrize(
+    "then", ["commit --allow-empty -m Mine", "add app.py", "bisect start", "update-ref REVERT_HEAD HEAD"]
+)
 async def test_the_persons_own_branch_stays_once_they_have_gone_on(terminal, then):
     change = await request(terminal, "echo two > app.py; git commit -qam Two")
     write(terminal.root, {"app.py": "mine\n"})
@@ -145,15 +147,23 @@ async def test_the_persons_own_branch_stays_once_they_have_gone_on(terminal, the
     assert "history has not changed" in undone.notes[0]
 
 
-async def test_a_new_stash_goes_only_if_all_that_it_holds_is_back(terminal):
-    write(terminal.root, {"app.py": "mine\n", ".env": "key"})
-    assert (await terminal.undo(await request(terminal, "git stash -q"))).refs
-    assert (git(terminal.root, "stash", "list"), (terminal.root / "app.py").read_text()) == ("", "mine\n")
+async def test_the_person_stays_on_a_branch_that_the_request_chose_once_they_have_committed_there(terminal):
+    git(terminal.root, "branch", "other")
+    change = await request(terminal, "git checkout -q other")
+    git(terminal.root, "commit", "--allow-empty", "-m", "Mine")
+    assert (await terminal.undo(change)).refs_left == ["HEAD, which was at branch trunk"]
+    assert git(terminal.root, "branch", "--show-current") == "other"
 
-    undone = await terminal.undo(await request(terminal, "git stash -q --all"))
+
+async def test_a_new_stash_goes_only_if_all_that_it_holds_is_back(a):
+    write(a.root, {"app.py": "mine\n", ".env": "key"})
+    assert (await a.undo(await request(a, "git stash -q"))).refs
+    assert (git(a.root, "stash", "list"), (a.root / "app.py").read_text()) == ("", "mine\n")
+
+    undone = await a.undo(await request(a, "git stash -q --all"))
 
     assert (undone.unsaved, len(undone.refs_left)) == ([".env"], 1)
-    assert git(terminal.root, "show", "stash^3:.env") == "key"
+    assert git(a.root, "show", "stash^3:.env") == "key"
 
 
 async def test_a_branch_whose_commits_were_too_large_to_keep_and_are_pruned_is_named(terminal, monkeypatch):
