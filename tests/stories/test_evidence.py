@@ -40,6 +40,7 @@ async def test_a_failed_check_goes_to_the_model_then_tops_the_card_and_runs_once
     await team.restart()
     await approve(team, thread)
     assert result.stat().st_mtime_ns == written
+    await team.sees(thread, "Published, though the check failed on exactly these files (exit code 3)")
     assert await git(forge.bare, "log", "-1", "--format=%an <%ae>", f"bot-{team.session(thread)}") == author
 
 

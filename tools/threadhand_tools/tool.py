@@ -30,6 +30,10 @@ class FileChange:
     """Both count lines, and are None for a binary file."""
 
 
+CHECK_FAILED = "❌ The check failed"
+"""Begins a line of `Preview.evidence`, which the receipt repeats."""
+
+
 @dataclass(frozen=True)
 class Preview:
     """What a call will do. An approval holds only while an equal preview can be made."""

@@ -15,6 +15,7 @@ from threadhand.session.messages import total_usage
 from threadhand.session.request import Call, Request
 from threadhand.views.blocks import Message
 from threadhand.views.cards.card import body_of
+from threadhand_tools.workspace.refs import describe_path
 
 
 def emit(type: str, **fields: object) -> None:
@@ -51,7 +52,7 @@ class JsonScreen(Screen):
             "rounds": len(request.rounds),
             "seconds": round(request.elapsed(), 3),
             "usage": asdict(total_usage(request.usage)),
-            "files": ended.files,
+            "files": [path for path in ended.files if not describe_path(path)],
             "continue": None if ended.reason in ("answered", "stopped") else self.resume,
         }
         emit("error" if ended.reason == "failed" else "done", **fields)

@@ -14,6 +14,7 @@ from threadhand.views.status.checklist import checklist_lines
 from threadhand.views.status.live import LiveProgress
 from threadhand.views.text import brief, count, dollars, duration, fitted, spending, tail, visible
 from threadhand.views.view import View, ViewContext
+from threadhand_tools.tool import CHECK_FAILED
 from threadhand_tools.workspace.refs import describe_path
 
 Shorten = Callable[[str], str]
@@ -136,22 +137,37 @@ def _failed_publish(request: Request) -> Finished | None:
     return last if last and last.outcome in ("failed", "invalid") else None
 
 
+def _failed_checks(request: Request) -> list[str]:
+    """For the last publish to each branch. Its card said so, but shrinks to one line once it is approved."""
+    pushes = {
+        (pushed.repository, pushed.branch): call.card.asked.preview.evidence
+        for round in request.rounds
+        for call in round.calls
+        if call.card and call.result and (pushed := call.result.pushed)
+    }
+    lines = (text for evidence in pushes.values() for text in evidence)
+    return [text.removeprefix(CHECK_FAILED).strip() for text in lines if text.startswith(CHECK_FAILED)]
+
+
 def receipt_notes(request: Request, shorten: Shorten = str) -> list[Line]:
     notes = []
     if request.irreversible:
         notes.append(line("Changes were not tracked, so they cannot be undone. diff says why."))
-    if files := request.files:
-        refs = [describe_path(path) for path in files]
-        head, shown = ("Changed in git", refs) if all(refs) else (f"{count(len(files), 'file')} changed", list(files))
-        names = ", ".join(brief(name, 40) for name in shown[:5]) + (", …" if len(files) > 5 else "")
-        undone = f", then undone{' as far as possible' * request.undone_in_part}" if request.undone else ""
-        notes.append(line(f"{head}{undone}: {names}"))
+    files = [path for path in request.files if not describe_path(path)]
+    refs = list(filter(None, map(describe_path, request.files)))
+    undone = f", then undone{' as far as possible' * request.undone_in_part}" if request.undone else ""
+    for head, changed in ((f"{count(len(files), 'file')} changed", files), ("Changed in git", refs)):
+        if changed:
+            names = ", ".join(brief(name, 40) for name in changed[:5]) + (", …" if len(changed) > 5 else "")
+            notes.append(line(f"{head}{undone}: {names}"))
     if dropped := request.dropped_calls:
         listing = ", ".join(f"{brief(call.name, 64)} {_summary(call, shorten)}".strip() for call in dropped)
         notes.append(line(f"⚠️ Not run, because a newer message came first: {brief(listing, 200)}"))
     if failed := _failed_publish(request):
         cause = failed.text.partition("\n")[0].partition(". ")[0].removeprefix("Not published: ")
         notes.append(line(f"⚠️ The last publish failed: {brief(shorten(cause), 200)}"))
+    for failure in _failed_checks(request):
+        notes.append(line(f"⚠️ Published, though the check failed {brief(shorten(failure), 200)}"))
     if left := request.open_steps:
         notes.append(line(f"⚠️ {count(len(left), 'step')} of the plan not done"))
     approved: dict[str, Counter[str]] = {}

@@ -20,7 +20,7 @@ from threadhand_tools.atomic import write_atomically
 from threadhand_tools.sandbox.guarded import guarded_files
 from threadhand_tools.shell.job import Job
 from threadhand_tools.shell.transcript import Transcript
-from threadhand_tools.tool import CallContext, ToolError, ToolLimits
+from threadhand_tools.tool import CHECK_FAILED, CallContext, ToolError, ToolLimits
 from threadhand_tools.workspace.copy import commit_in
 from threadhand_tools.workspace.disk import leased, remove
 from threadhand_tools.workspace.git.attributes import write_out
@@ -71,7 +71,7 @@ class Check:
             return [f"⚠️ The check did not run, because {reason}: {command}"]
         files = "exactly these files" if self.result.is_whole else "these files, less those that a rule guards"
         failure = self.result.failure
-        outcome = f"❌ The check failed on {files} ({failure})" if failure else f"✅ The check passed on {files}"
+        outcome = f"{CHECK_FAILED} on {files} ({failure})" if failure else f"✅ The check passed on {files}"
         lines = [with_last_line(f"{outcome}: {command}", self.result.last_line)]
         if self.result.setup_failure:
             lines.append(f"⚠️ The setup command failed on these files, before the check ({self.result.setup_failure}).")
