@@ -204,8 +204,11 @@ async def test_a_new_stash_stays_if_it_alone_has_a_staged_version(terminal):
     write(terminal.root, {"app.py": "staged\n"})
     git(terminal.root, "add", ".")
     write(terminal.root, {"app.py": "not yet\n"})
-    undone = await terminal.undo(await request(terminal, "git stash -q"))
-    assert git(terminal.root, "show", "stash^2:app.py") == "staged" and len(undone.refs_left) == 1
+    change = await request(terminal, "git stash -q")
+    git(terminal.root, "rm", "--cached", "app.py")
+    undone = await terminal.undo(change)
+    assert git(terminal.root, "show", "stash^2:app.py") == "staged"
+    assert undone.refs_left[1:] == ["what is staged of app.py"]
 
 
 async def test_work_in_another_worktree_during_a_command_is_not_the_requests(terminal, tmp_path):

@@ -15,9 +15,9 @@ from threadhand_tools.tool import Json
 from threadhand_tools.workspace.git.programs import Failed
 from threadhand_tools.workspace.git.worktree import Reading
 from threadhand_tools.workspace.history import history_of
+from threadhand_tools.workspace.index import OPERATION
 from threadhand_tools.workspace.record import Record
-from threadhand_tools.workspace.refs import HEAD, STASH, Moves, followed_by, is_stash
-from threadhand_tools.workspace.staged import staged
+from threadhand_tools.workspace.refs import HEAD, STASH, Moves, followed_by, is_stash, moves_between
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
 T = TypeVar("T")
@@ -60,7 +60,11 @@ class Change:
     sparse: str = ""
     """`Sparse.left_off` when the change last began."""
     staged: list[str] = field(default_factory=list)
-    """In the terminal: what the person had staged before the change."""
+    """Only older versions wrote this: what the person had staged before the change."""
+    index: Moves = field(default_factory=dict)
+    """In the terminal: what the request's calls changed in `Index.read`, up to `index_seen`."""
+    index_seen: dict[str, str] | None = None
+    """That listing when the change last began, until it ends."""
 
 
 class Changes:
@@ -100,6 +104,7 @@ class Changes:
             else:
                 change = await self._new_change(record)
             change.refs_seen, change.is_open = await refs, True
+        change.index_seen = await self._copy.index.keep() if self._copy.in_place else None
         self._begun.add(change.began)
         change.sparse = await self._copy.sparse.left_off()
         await asyncio.to_thread(self.save, name, change)
@@ -112,7 +117,6 @@ class Changes:
             unsaved = [os.fsdecode(path) for path in (*reading.ignored, *reading.skipped)]
             change = Change(reading.tree, reading.tree, git, git, unsaved, time.time_ns(), upstream=record.upstream)
             change.history = await (early if reading.tree == expected else history_of(self._copy, reading.tree))
-            change.staged = await staged(self._copy.checkout) if git and self._copy.in_place else []
             return change
 
     async def end(self, record: Record, name: str, only: Collection[str] = ()) -> Change | None:
@@ -131,6 +135,7 @@ class Changes:
             refs_now = await refs
         if change.is_open:
             change.refs, change.refs_seen = await self.moves(change, refs_now), refs_now
+            change.index, change.index_seen = await self.index_moves(change), None
             change.before = await self._copy.sparse.in_todays_cone(change.before, change.sparse, tree)
             change.after, change.git_after, change.is_open = tree, git, False
         else:
@@ -157,6 +162,14 @@ class Changes:
             since = await self._without_the_persons(since, was_watched=change.began in self._begun)
         return followed_by(change.refs, since)
 
+    async def index_moves(self, change: Change) -> Moves:
+        """After a kill, a merge or the like that has begun or ended since may well be the person's."""
+        if change.index_seen is None or (now := await self._copy.index.read()) is None:
+            return change.index
+        since = moves_between(change.index_seen, now)
+        is_the_persons = OPERATION in since and change.began not in self._begun
+        return change.index if is_the_persons else followed_by(change.index, since)
+
     async def _without_the_persons(self, moves: Moves, *, was_watched: bool) -> Moves:
         """Worktrees share their refs. And after a kill, days of the person's work may lie between the two listings,
         so then only deletions count, which do no harm if they are taken back."""
@@ -170,7 +183,8 @@ class Changes:
         if change.git_before and not change.refs_seen:
             return [".git"]  # The repository is gone or damaged.
         own = () if self._copy.in_place else (HEAD, *change.git_after.split()[1:2])
-        return sorted({readable(f".git/{STASH if is_stash(key) else key}") for key in change.refs if key not in own})
+        refs = {readable(f".git/{STASH if is_stash(key) else key}") for key in change.refs if key not in own}
+        return sorted(refs) or ([".git/index"] if change.index else [])
 
     async def look(self, record: Record) -> tuple[Reading, str]:
         git = asyncio.ensure_future(self._copy.checkout.state())

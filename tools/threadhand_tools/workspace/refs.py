@@ -30,7 +30,8 @@ MAX_PACK_SECONDS = 10
 STASH = "refs/stash"
 _NOT_OURS = ("refs/remotes/", "refs/prefetch/", "refs/bisect/", "refs/rewritten/")
 """These mirror another repository, or belong to a git command that is under way."""
-_GIT_PATH = re.compile(r"(?:\.\./([^/]+)/)?\.git(?:/(HEAD|refs/.+))?")
+_GIT_PATH = re.compile(r"(?:\.\./([^/]+)/)?\.git(?:/(HEAD|index|refs/.+))?")
+_GONE = "the repository is gone or damaged"
 _EMPTY_PACK_BYTES = 32
 _PACK = """
 git rev-list --objects --ignore-missing --stdin --not --remotes |
@@ -83,8 +84,7 @@ class Refs:
         """Between two listings. None are known if either could not be read or is no longer kept."""
         if before == after or not (self._has(before) and self._has(after)):
             return {}
-        old, new = self.listing(before), self.listing(after)
-        return {key: [old.get(key, ""), new.get(key, "")] for key in {**old, **new} if old.get(key) != new.get(key)}
+        return moves_between(self.listing(before), self.listing(after))
 
     async def keep(self) -> str:
         """As `read`, and saves the objects from `git gc`. Those that a remote or an earlier pack has are left out."""
@@ -94,14 +94,17 @@ class Refs:
             return name
         kept = _objects(self.listing(earlier))
         if new := _objects(self.listing(name)) - kept:
-            # A history that is too large is not tried again. Git itself keeps lost commits for two weeks.
-            with suppress(Failed, TooMuchOutput, TimeoutError):
-                async with asyncio.timeout(MAX_PACK_SECONDS):
-                    pack = await self._checkout.script(_PACK, stdin=_lines([*new, *(f"^{each}" for each in kept)]))
-                if len(pack) > _EMPTY_PACK_BYTES:
-                    await asyncio.to_thread(self._store_pack, pack)
+            await self.keep_objects(new, kept)
         write_atomically(newest, name, durable=False)
         return name
+
+    async def keep_objects(self, new: Collection[str], kept: Collection[str] = ()) -> None:
+        # A history that is too large is not tried again. Git itself keeps lost commits for two weeks.
+        with suppress(Failed, TooMuchOutput, TimeoutError):
+            async with asyncio.timeout(MAX_PACK_SECONDS):
+                pack = await self._checkout.script(_PACK, stdin=_lines([*new, *(f"^{each}" for each in kept)]))
+            if len(pack) > _EMPTY_PACK_BYTES:
+                await asyncio.to_thread(self._store_pack, pack)
 
     async def bring_back(self, objects: Collection[str]) -> set[str]:
         """Gives the repository what it has pruned of these objects. Returns those that still lack a part."""
@@ -180,6 +183,10 @@ class Refs:
             draft.write_bytes(pack)
 
 
+def moves_between(old: Listing, new: Listing) -> Moves:
+    return {key: [old.get(key, ""), new.get(key, "")] for key in {**old, **new} if old.get(key) != new.get(key)}
+
+
 def followed_by(first: Moves, then: Moves) -> Moves:
     """Where somebody else changed a key between the two, their value is the one to go back to."""
     joined = dict(first)
@@ -211,7 +218,7 @@ def describe_path(path: str) -> str:
     if not (match := _GIT_PATH.fullmatch(path)):
         return ""
     project, key = match.groups()
-    what = "the repository is gone or damaged" if not key else "the stashes" if key == STASH else describe(key)
+    what = {STASH: "the stashes", "index": "what is staged"}.get(key, describe(key)) if key else _GONE
     return f"{what} ({project})" if project else what
 
 

@@ -1,17 +1,16 @@
 """Moves branches, tags and stashes back. Whatever git refuses stays, and the caller finds it in the next listing."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
 from threadhand_tools.workspace.git.checkout import Checkout
 from threadhand_tools.workspace.git.programs import Failed
 from threadhand_tools.workspace.refs import HEAD, Listing, Moves, is_stash
-from threadhand_tools.workspace.staged import stage_again
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
 
-async def restore_refs(copy: WorkingCopy, moves: Moves, staged: Collection[str], *, may_move_head: bool) -> None:
+async def restore_refs(copy: WorkingCopy, moves: Moves, *, may_move_head: bool) -> None:
     """Takes back each of `moves` that is still as it was left, and is not in use."""
     if not moves:
         return
@@ -26,7 +25,7 @@ async def restore_refs(copy: WorkingCopy, moves: Moves, staged: Collection[str],
         await _update(checkout, now, {key: old for key, old in others.items() if old})
         await _restore_stashes(copy, {key: old for key, old in wanted.items() if is_stash(key)})
         if may_move_head and HEAD not in in_use and wanted.get(HEAD) not in in_use:
-            await _move_head(copy, moves, wanted, staged)
+            await _move_head(copy, moves, wanted)
 
 
 async def _update(checkout: Checkout, now: Listing, wanted: Mapping[str, str]) -> None:
@@ -51,7 +50,7 @@ async def _restore_stashes(copy: WorkingCopy, wanted: Mapping[str, str]) -> None
                 await copy.checkout.git("stash", "drop", f"stash@{{{commits.index(commit)}}}")
 
 
-async def _move_head(copy: WorkingCopy, moves: Moves, wanted: Mapping[str, str], staged: Collection[str]) -> None:
+async def _move_head(copy: WorkingCopy, moves: Moves, wanted: Mapping[str, str]) -> None:
     """HEAD, its branch and the index go back together or not at all. No file changes."""
     git, now = copy.checkout.git, copy.refs.listing(await copy.refs.read())
     here = now.get(HEAD, "")
@@ -67,7 +66,6 @@ async def _move_head(copy: WorkingCopy, moves: Moves, wanted: Mapping[str, str],
     # A merge of two trees keeps what the person has staged, and refuses where it cannot.
     await git("read-tree", "-m", "-i", now.get(here, here), commit)
     try:
-        await stage_again(copy.checkout, staged, commit, now.get(here, here))
         if there == here:
             await git("update-ref", "-m", "undo", here, commit, now[here])
         elif is_branch:

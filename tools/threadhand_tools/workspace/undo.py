@@ -11,6 +11,7 @@ from pathlib import Path
 
 from threadhand_tools.files.safe_paths import SafePath, open_file
 from threadhand_tools.tool import ToolError
+from threadhand_tools.workspace import restore_index
 from threadhand_tools.workspace.changes import Change, Changes, is_cache, readable
 from threadhand_tools.workspace.git.attributes import submodules
 from threadhand_tools.workspace.git.programs import Failed
@@ -18,16 +19,21 @@ from threadhand_tools.workspace.git.repository import FILE_MODES, Repository, Tr
 from threadhand_tools.workspace.git.status import is_among
 from threadhand_tools.workspace.git.worktree import Reading
 from threadhand_tools.workspace.history import history_of
+from threadhand_tools.workspace.index import objects_of, position_of
 from threadhand_tools.workspace.record import Record
 from threadhand_tools.workspace.refs import HEAD, Moves, describe, followed_by, is_stash, object_of
 from threadhand_tools.workspace.restore_refs import restore_refs
-from threadhand_tools.workspace.staged import holds_more
+from threadhand_tools.workspace.stashes import holds_more
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
 MAX_SEARCH_SECONDS = 10
 """For changes inside ignored folders. A folder that is not searched by then is named as changed."""
 _ABSENT = "000000"
 _DAMAGED = "The git repository is damaged or gone, and no snapshot holds it, so its branch did not go back."
+_GONE_ON = (
+    "Nothing was taken back, because somebody has gone on with what is under way in git, and its commit would lack "
+    "the changes. Finish or abort it with git."
+)
 
 
 @dataclass
@@ -47,7 +53,7 @@ class Undone:
     lost: list[str] = field(default_factory=list)
     """The nested repositories that are gone or have moved on, and the refs whose commits are gone."""
     refs: list[str] = field(default_factory=list)
-    """The branches, tags and stashes that are as they were."""
+    """The branches, tags, stashes and other parts of git's state that are as they were."""
     refs_left: list[str] = field(default_factory=list)
     """Those that have changed since or are in use, which stay as they are."""
 
@@ -61,9 +67,12 @@ async def take_back(copy: WorkingCopy, stored: Changes, record: Record, changes:
     repository, root = copy.repository, copy.folders.root.resolve()
     now, git = await stored.look(record)
     refs_now = await copy.refs.keep()
+    index_now = (await copy.index.keep() or {}) if copy.in_place else {}
     moves: Moves = {}
+    staged: Moves = {}
     for change in changes:
         moves = followed_by(moves, await stored.moves(change, refs_now))
+        staged = followed_by(staged, await stored.index_moves(change) or await restore_index.older_moves(copy, change))
     if undo := stored.load(name):
         # This is a second try after a crash. Reverting the undo's opposite writes whatever is still to do.
         target, late = await _plan(repository, root, now, [Change(undo.after, undo.before)])
@@ -72,8 +81,13 @@ async def take_back(copy: WorkingCopy, stored: Changes, record: Record, changes:
         target, left = await _plan(repository, root, now, changes)
         git_after = git if copy.in_place else _git_state_after(changes, git, has_files=target != now.tree)
         undo = Change(now.tree, target, git, git_after, upstream=record.upstream, is_undo=True, left=left)
-        undo.refs_seen = refs_now
+        undo.refs_seen, undo.index = refs_now, restore_index.plan(staged, index_now, left)
+        if restore_index.has_gone_on(staged, index_now, undo.index):
+            undo.after = target = now.tree
         await asyncio.to_thread(stored.save, name, undo)
+    if restore_index.has_gone_on(staged, index_now, undo.index):
+        stayed = restore_index.outcome(staged, {}, index_now)[1]
+        return Undone(left=sorted(map(readable, undo.left)), notes=[_GONE_ON], lacks_more=True, refs_left=stayed)
 
     modes = await asyncio.to_thread(_unusual_modes, root, await repository.differing(now.tree, target))
     await copy.snapshots.write(now.tree, target)
@@ -82,11 +96,16 @@ async def take_back(copy: WorkingCopy, stored: Changes, record: Record, changes:
     needed = {key: object_of(key, old) for key, (old, _) in moves.items()}
     pruned = await copy.refs.bring_back(set(needed.values()) - {""}) if refs_now else set()
     gone = {key for key, object_id in needed.items() if object_id in pruned}
+    stashes = {key for key, (old, _) in moves.items() if is_stash(key) and not old}
+    notes = await _move_git(copy, changes, undo, git, {key: moves[key] for key in moves if key not in gone | stashes})
+    index_now = (await copy.index.read() or {}) if staged else {}
+    undo.index = {key: [was, index_now.get(key, "")] for key, (was, _) in undo.index.items()}
+    undo.index = {key: move for key, move in undo.index.items() if move[0] != move[1]}
     # A new stash may be all that holds the files which were not restored.
-    spared = {key for key, (old, _) in moves.items() if is_stash(key) and not old}
     if not (undo.left or unsaved):
-        spared = await _holding_more(copy, spared, target) if copy.in_place and not changes[0].is_undo else set()
-    notes = await _move_git(copy, changes, undo, git, {key: moves[key] for key in moves if key not in gone | spared})
+        if copy.in_place and not changes[0].is_undo:
+            stashes -= await _holding_more(copy, stashes, target)
+        await restore_refs(copy, {key: moves[key] for key in stashes}, may_move_head=False)
     refs, refs_left = await _note_refs(copy, undo, moves)
     await asyncio.to_thread(stored.save, name, undo)
     if undo.git_after and record.return_to(changes[0].upstream):
@@ -105,8 +124,9 @@ async def take_back(copy: WorkingCopy, stored: Changes, record: Record, changes:
     lost = [text for key, text in changes[0].history.items() if key not in present]
     undone = Undone(files, sorted(untouched), sorted(by_others), unsaved, notes, _DAMAGED in notes)
     undone.lost = sorted([*lost, *(_as_it_was(key, moves) for key in refs_left & gone)])
-    undone.refs = sorted(map(describe, refs))
-    undone.refs_left = sorted(_as_it_was(key, moves) for key in refs_left - gone)
+    went, stayed = restore_index.outcome(staged, undo.index, index_now)
+    undone.refs = [*sorted(map(describe, refs)), *went]
+    undone.refs_left = sorted(_as_it_was(key, moves) for key in refs_left - gone) + stayed
     return undone
 
 
@@ -156,8 +176,11 @@ def _is_in_the_way(root: Path, path: str, deleted: Collection[str]) -> bool:
 
 
 async def _holding_more(copy: WorkingCopy, stashes: set[str], tree: str) -> set[str]:
-    """Such as a version that was only staged, or the work of another worktree."""
-    blobs = {each.object_id for each in await copy.repository.entries(tree, options=("-r",))} if stashes else set()
+    """Than the files and the index do, such as the work of another worktree."""
+    if not stashes:
+        return set()
+    blobs = {each.object_id for each in await copy.repository.entries(tree, options=("-r",))}
+    blobs |= objects_of((await copy.index.read() or {}).items())
     return {stash for stash in stashes if await holds_more(copy.checkout, stash, blobs)}
 
 
@@ -179,17 +202,21 @@ async def _move_git(copy: WorkingCopy, changes: Sequence[Change], undo: Change, 
         except Failed:
             return [_DAMAGED]
     # A person's own HEAD goes back only from where the request left it.
-    is_as_left = changes[-1].is_open or now == changes[-1].git_after
-    await restore_refs(copy, moves, changes[0].staged, may_move_head=copy.in_place and is_as_left)
+    is_as_left = changes[-1].is_open or position_of(now) == position_of(changes[-1].git_after)
+    await restore_index.clear(copy, undo.index)
+    await restore_refs(copy, moves, may_move_head=copy.in_place and is_as_left)
+    await restore_index.refill(copy, undo.index)
     if is_returning:
         return []
     if not (state := await copy.checkout.state()) and changes[0].git_before:
         return [_DAMAGED]
     if copy.in_place:
         undo.git_after = state
-    has_moved = any(each.git_after and each.git_before != each.git_after for each in changes)
+    has_moved = any(each.git_after and position_of(each.git_before) != position_of(each.git_after) for each in changes)
     is_same_branch = now.split()[1:2] == changes[-1].git_after.split()[1:2]
-    has_stayed = has_moved and is_same_branch and state == now != changes[0].git_before
+    has_stayed = (
+        has_moved and is_same_branch and position_of(state) == position_of(now) != position_of(changes[0].git_before)
+    )
     return ["Git's history has not changed: the branch stays at its present commit."] if has_stayed else []
 
 

@@ -20,6 +20,7 @@ from threadhand_tools.workspace.git.origin import Origin
 from threadhand_tools.workspace.git.programs import Failed
 from threadhand_tools.workspace.git.repository import EMPTY_TREE, Repository
 from threadhand_tools.workspace.git.worktree import Reading, TooLarge
+from threadhand_tools.workspace.index import Index
 from threadhand_tools.workspace.project import GitCredentials, Project, without_credentials
 from threadhand_tools.workspace.record import Record
 from threadhand_tools.workspace.refs import Refs
@@ -65,6 +66,7 @@ class WorkingCopy:
         self.snapshots = Snapshots(self.repository, folders.root, sandbox, TERMINAL if in_place else THREAD)
         self.checkout = Checkout(folders.root, sandbox)
         self.refs = Refs(self.checkout, folders.root, self.repository.path / "kept-refs")
+        self.index = Index(self.checkout, folders.root, self.refs)
         self.sparse = Sparse(self.checkout, folders.root, self.repository)
         self._refusal = ""
         """Why this folder gets no snapshots."""
