@@ -130,6 +130,17 @@ async def test_undo_clears_the_locks_that_a_killed_git_left(thread, upstream):
     assert await a.sh("git status --short; git log --format=%s") == "Change files"
 
 
+async def test_an_undo_back_to_what_was_published_does_not_ask_for_another_publish(thread, upstream):
+    a = thread(upstream.project)
+    await a.prepare()
+    await a.sh("echo two > app.py")
+    await a.call("publish", title="Two")
+    before = await a.workspace.snapshot()
+    await a.sh("echo three > app.py")
+    undone = await a.undo(before)
+    assert (undone.files, undone.notes) == (["app.py"], [])
+
+
 async def test_undo_after_publish_says_that_the_branch_keeps_the_change(thread, upstream):
     a = thread(upstream.project)
     before = await a.workspace.snapshot()

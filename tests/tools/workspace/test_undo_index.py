@@ -61,7 +61,7 @@ async def test_a_request_that_only_staged_is_undone_and_what_the_person_staged_s
     git(a.root, "add", "two", "three")
     undone = await a.undo(change)
     assert git(a.root, "status", "--short").splitlines() == ["A  three", "A  two", "?? one"]
-    assert undone.refs_left == ["what is staged of two"]
+    assert undone.refs_left == ["what is staged of 1 file(s)"]
 
 
 async def test_a_file_outside_a_sparse_checkout_keeps_its_mark(a):
@@ -95,6 +95,17 @@ async def test_a_merge_that_the_person_has_gone_on_with_stays_whole(a, is_staged
     undone = await a.undo(change)
     assert state(a) == before and not undone.is_whole
     assert undone.refs_left[0] == "the merge, which is still under way"
+
+
+@pytest.mark.parametrize("is_resumed", [True, False])
+async def test_a_merge_that_began_after_the_terminal_was_killed_in_a_call_stays_and_is_named(a, thread, is_resumed):
+    await a.sh(DIVERGE)
+    change = await a.workspace.snapshot()
+    await a.sh("! git merge feat")
+    before, a = state(a), thread(in_place=a.root)
+    if is_resumed:
+        await a.changed(change)
+    assert (await a.undo(change)).refs_left[0] == "the merge, which is still under way" and state(a) == before
 
 
 async def test_an_aborted_merge_that_cannot_come_back_is_named(a):

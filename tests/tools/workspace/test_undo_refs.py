@@ -41,7 +41,7 @@ async def a(request, thread, upstream):
 
 async def test_every_ref_comes_back_even_after_a_prune_and_redo_reverses_that(a):
     await a.sh(WORK)
-    before = state(a)
+    before, branch = state(a), git(a.root, "branch", "--show-current")
     change = await request(
         a,
         "git branch -qD gone fix $'caf\\xe9'; git tag -d v1",
@@ -53,7 +53,8 @@ async def test_every_ref_comes_back_even_after_a_prune_and_redo_reverses_that(a)
     undone = await a.undo(change, name="undo")
 
     assert state(a) == before and undone.is_whole and git(a.root, "show", "gone:gone") == "gone"
-    assert {"branch gone", "branch moved", "branch fix", "branch fix/one", "tag v1"} < set(undone.refs)
+    told = {"branch gone (restored)", "branch moved (moved back)", "branch fix/one (deleted)", "tag v1 (restored)"}
+    assert {*told, f'stash {git(a.root, "rev-parse", "stash")[:12]} "On {branch}: newer" (restored)'} < set(undone.refs)
     assert await a.undo(change, name="undo") == undone
     await a.sh(PRUNE)
     assert (await a.undo("undo")).is_whole and state(a) == after
@@ -171,7 +172,7 @@ async def test_a_branch_whose_commits_were_too_large_to_keep_and_are_pruned_is_n
     await terminal.sh(f"{WORK}git branch plain")
     was = git(terminal.root, "rev-parse", "moved")[:12]
     undone = await terminal.undo(await request(terminal, f"git branch -D moved plain; {PRUNE}"))
-    assert (undone.refs, undone.lost) == (["branch plain"], [f"branch moved, which was at {was}"])
+    assert (undone.refs, undone.lost) == (["branch plain (restored)"], [f"branch moved, which was at {was}"])
 
 
 async def test_an_older_versions_change_is_undone_and_still_names_a_lost_branch(terminal):
@@ -208,7 +209,7 @@ async def test_a_new_stash_stays_if_it_alone_has_a_staged_version(terminal):
     git(terminal.root, "rm", "--cached", "app.py")
     undone = await terminal.undo(change)
     assert git(terminal.root, "show", "stash^2:app.py") == "staged"
-    assert undone.refs_left[1:] == ["what is staged of app.py"]
+    assert undone.refs_left[1:] == ["what is staged of 1 file(s)"]
 
 
 async def test_work_in_another_worktree_during_a_command_is_not_the_requests(terminal, tmp_path):
@@ -249,7 +250,7 @@ async def test_refs_made_after_the_terminal_was_killed_in_a_call_stay(terminal, 
     if is_resumed:
         await a.changed(change)
 
-    assert (await a.undo(change)).refs == ["branch gone"]
+    assert (await a.undo(change)).refs == ["branch gone (restored)"]
 
     assert git(a.root, "rev-parse", "trunk", "mine").split() == [head, head]
 
@@ -259,7 +260,7 @@ async def test_a_branch_that_the_person_has_left_goes_back_and_the_report_agrees
     change = await request(terminal, "git commit --allow-empty -qm Two")
     git(terminal.root, "checkout", "-b", "mine")
     undone = await terminal.undo(change)
-    assert (undone.refs, undone.notes) == (["branch trunk"], [])
+    assert (undone.refs, undone.notes) == (["branch trunk (moved back)"], [])
     assert git(terminal.root, "rev-parse", "trunk", "mine^").split() == [was, was]
 
 
@@ -312,11 +313,11 @@ async def test_listings_do_not_pile_up_and_an_old_request_is_still_undone(termin
         await request(terminal, f"git tag t{number}")
     folder = terminal.workspace.current.files.repository.path / "kept-refs"
     assert len(list(folder.glob("?" * 32))) == refs.MAX_LISTINGS
-    assert (await terminal.undo(first)).refs == ["tag first"]
+    assert (await terminal.undo(first)).refs == ["tag first (deleted)"]
 
 
 async def test_a_damaged_ref_does_not_keep_another_from_coming_back(terminal):
     git(terminal.root, "branch", "gone")
     write(terminal.root, {".git/refs/heads/missing": "1" * 40, ".git/refs/heads/empty": ""})
     undone = await terminal.undo(await request(terminal, "git branch -D gone"))
-    assert (undone.refs, undone.lost) == (["branch gone"], [])
+    assert (undone.refs, undone.lost) == (["branch gone (restored)"], [])

@@ -15,7 +15,6 @@ from threadhand_tools.tool import Json
 from threadhand_tools.workspace.git.programs import Failed
 from threadhand_tools.workspace.git.worktree import Reading
 from threadhand_tools.workspace.history import history_of
-from threadhand_tools.workspace.index import OPERATION
 from threadhand_tools.workspace.record import Record
 from threadhand_tools.workspace.refs import HEAD, STASH, Moves, followed_by, is_stash, moves_between
 from threadhand_tools.workspace.working_copy import WorkingCopy
@@ -65,6 +64,8 @@ class Change:
     """In the terminal: what the request's calls changed in `Index.read`, up to `index_seen`."""
     index_seen: dict[str, str] | None = None
     """That listing when the change last began, until it ends."""
+    was_interrupted: bool = False
+    """A call outlived its process, so `index` may hold what the person did afterwards."""
 
 
 class Changes:
@@ -135,6 +136,7 @@ class Changes:
             refs_now = await refs
         if change.is_open:
             change.refs, change.refs_seen = await self.moves(change, refs_now), refs_now
+            change.was_interrupted = self.was_interrupted(change)
             change.index, change.index_seen = await self.index_moves(change), None
             change.before = await self._copy.sparse.in_todays_cone(change.before, change.sparse, tree)
             change.after, change.git_after, change.is_open = tree, git, False
@@ -163,12 +165,12 @@ class Changes:
         return followed_by(change.refs, since)
 
     async def index_moves(self, change: Change) -> Moves:
-        """After a kill, a merge or the like that has begun or ended since may well be the person's."""
         if change.index_seen is None or (now := await self._copy.index.read()) is None:
             return change.index
-        since = moves_between(change.index_seen, now)
-        is_the_persons = OPERATION in since and change.began not in self._begun
-        return change.index if is_the_persons else followed_by(change.index, since)
+        return followed_by(change.index, moves_between(change.index_seen, now))
+
+    def was_interrupted(self, change: Change) -> bool:
+        return change.was_interrupted or (change.is_open and change.began not in self._begun)
 
     async def _without_the_persons(self, moves: Moves, *, was_watched: bool) -> Moves:
         """Worktrees share their refs. And after a kill, days of the person's work may lie between the two listings,

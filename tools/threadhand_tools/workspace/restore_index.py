@@ -7,7 +7,7 @@ the next listing.
 from collections.abc import Collection
 from contextlib import suppress
 
-from threadhand_tools.workspace.changes import Change, readable
+from threadhand_tools.workspace.changes import Change
 from threadhand_tools.workspace.git.programs import Failed, TooMuchOutput
 from threadhand_tools.workspace.index import OPERATION, in_head, kind_of, objects_of, position_of, stopped_at
 from threadhand_tools.workspace.refs import Listing, Moves
@@ -76,13 +76,14 @@ def outcome(moves: Moves, done: Moves, now: Listing) -> tuple[list[str], list[st
     left = {key for key, (old, _) in moves.items() if now.get(key, "") != old}
     back = done.keys() - left
     went = ["what is staged"] if back - {OPERATION} else []
-    stayed = [f"what is staged of {readable(path)}" for path in sorted(left - {OPERATION})]
+    # Paths are counted and not named, because a rule may guard their names.
+    stayed = [f"what is staged of {len(paths):,} file(s)"] if (paths := left - {OPERATION}) else []
     old, present = moves.get(OPERATION, [""])[0], now.get(OPERATION, "")
     if OPERATION in back:
         went.append(f"the {kind_of(old)} (under way again)" if old else f"the {kind_of(moves[OPERATION][1])} (ended)")
     elif OPERATION in left:
         what = f"{kind_of(present)}, which is still" if present else f"{kind_of(old)}, which is no longer"
-        stayed = [f"the {what} under way", *(["what is staged"] if stayed else [])]
+        stayed = [f"the {what} under way", *stayed]
     return went, stayed
 
 

@@ -19,7 +19,7 @@ from threadhand_tools.workspace.git.repository import FILE_MODES, Repository, Tr
 from threadhand_tools.workspace.git.status import is_among
 from threadhand_tools.workspace.git.worktree import Reading
 from threadhand_tools.workspace.history import history_of
-from threadhand_tools.workspace.index import objects_of, position_of
+from threadhand_tools.workspace.index import OPERATION, objects_of, position_of
 from threadhand_tools.workspace.record import Record
 from threadhand_tools.workspace.refs import HEAD, Moves, describe, followed_by, is_stash, object_of
 from threadhand_tools.workspace.restore_refs import restore_refs
@@ -31,8 +31,8 @@ MAX_SEARCH_SECONDS = 10
 _ABSENT = "000000"
 _DAMAGED = "The git repository is damaged or gone, and no snapshot holds it, so its branch did not go back."
 _GONE_ON = (
-    "Nothing was taken back, because somebody has gone on with what is under way in git, and its commit would lack "
-    "the changes. Finish or abort it with git."
+    "Nothing was taken back, because somebody may have gone on with what is under way in git, and its commit would "
+    "lack the changes. Finish or abort it with git."
 )
 
 
@@ -82,6 +82,8 @@ async def take_back(copy: WorkingCopy, stored: Changes, record: Record, changes:
         git_after = git if copy.in_place else _git_state_after(changes, git, has_files=target != now.tree)
         undo = Change(now.tree, target, git, git_after, upstream=record.upstream, is_undo=True, left=left)
         undo.refs_seen, undo.index = refs_now, restore_index.plan(staged, index_now, left)
+        if OPERATION in staged and any(map(stored.was_interrupted, changes)):
+            undo.index = {}  # After a kill, the merge or the like may well be the person's.
         if restore_index.has_gone_on(staged, index_now, undo.index):
             undo.after = target = now.tree
         await asyncio.to_thread(stored.save, name, undo)
@@ -111,7 +113,7 @@ async def take_back(copy: WorkingCopy, stored: Changes, record: Record, changes:
     if undo.git_after and record.return_to(changes[0].upstream):
         record.save(repository)
     await copy.note_merges(record)
-    if record.pushed and undo.before != undo.after:
+    if record.pushed and undo.before != undo.after and not await _is_published(repository, record, undo.after):
         notes.append(
             f"The published branch {record.branch or copy.branch} has not changed, and still has all that was "
             "published. To change it too, publish again."
@@ -125,7 +127,7 @@ async def take_back(copy: WorkingCopy, stored: Changes, record: Record, changes:
     undone = Undone(files, sorted(untouched), sorted(by_others), unsaved, notes, _DAMAGED in notes)
     undone.lost = sorted([*lost, *(_as_it_was(key, moves) for key in refs_left & gone)])
     went, stayed = restore_index.outcome(staged, undo.index, index_now)
-    undone.refs = [*sorted(map(describe, refs)), *went]
+    undone.refs = [*sorted(_as_it_went(key, *undo.refs[key]) for key in refs), *went]
     undone.refs_left = sorted(_as_it_was(key, moves) for key in refs_left - gone) + stayed
     return undone
 
@@ -232,12 +234,25 @@ async def _note_refs(copy: WorkingCopy, undo: Change, moves: Moves) -> tuple[set
     return undo.refs.keys() - left - own, left - own
 
 
+async def _is_published(repository: Repository, record: Record, tree: str) -> bool:
+    return bool(record.published) and await repository.resolve(record.published, "tree") == tree
+
+
+def _as_it_went(key: str, was: str, now: str) -> str:
+    return f"{_named(key, was or now)} ({'moved back' if was and now else 'restored' if now else 'deleted'})"
+
+
+def _named(key: str, value: str) -> str:
+    """A stash's value is its message."""
+    return f'{describe(key)} "{readable(value)}"' if is_stash(key) else describe(key)
+
+
 def _as_it_was(key: str, moves: Moves) -> str:
     """With the id, from which a person can bring it back by hand."""
     if not (old := moves[key][0]):
-        return f"{describe(key)}, which is new"
+        return f"{_named(key, moves[key][1])}, which is new"
     if is_stash(key):
-        return describe(key)
+        return _named(key, old)
     return f"{describe(key)}, which was at {describe(old) if old.startswith('refs/') else old[:12]}"
 
 
