@@ -57,3 +57,11 @@ async def test_a_commit_of_what_the_person_staged_is_undone_and_leaves_it_staged
 
     assert git(user.folder, "log", "--format=%s") == "First"
     assert git(user.folder, "diff", "--cached", "--name-only") == "mine"
+
+
+async def test_the_receipt_names_a_deleted_branch_beside_the_files(user, model):
+    for command in ("init", "commit --allow-empty -m First", "branch old"):
+        git(user.folder, *command.split())
+    model.script(Reply(calls=[call("run_shell", command="touch one; git branch new; git branch -D old")]), "Tidied.")
+    done = await user.run("run", "Tidy up", "--approval-mode", "auto")
+    assert "1 file changed: one" in done.err and "Changed in git: branch old\n" in done.err

@@ -146,11 +146,13 @@ class Changes:
         return change
 
     async def paths(self, change: Change) -> list[str]:
-        """The files that the request changed, and the ignored ones that it deleted. With neither, its refs."""
+        """The files that the request changed, and the ignored files and refs that it deleted. Else, all its refs."""
         changed = await self._copy.repository.differing(change.before, change.after)
         root = self._copy.folders.root
         deleted = await asyncio.to_thread(lambda: [path for path in change.unsaved if not os.path.lexists(root / path)])
-        return [*changed, *(readable(path) for path in deleted if not is_cache(path))] or self._ref_paths(change)
+        if files := [*changed, *(readable(path) for path in deleted if not is_cache(path))]:
+            return [*files, *self._ref_paths(change, [key for key, (_, new) in change.refs.items() if not new])]
+        return self._ref_paths(change, change.refs) or ([".git/index"] if change.index else [])
 
     async def moves(self, change: Change, refs_now: str) -> Moves:
         """What the change has done to refs. A tag that `sync` brought is the project's, like `origin/*`."""
@@ -180,13 +182,12 @@ class Changes:
             elsewhere = await self._copy.refs.in_use(only_elsewhere=True)
         return {key: move for key, move in moves.items() if key not in elsewhere and (was_watched or not move[1])}
 
-    def _ref_paths(self, change: Change) -> list[str]:
+    def _ref_paths(self, change: Change, keys: Collection[str]) -> list[str]:
         """A copy's own branch goes with its files, so there a request that only commits or publishes has none."""
         if change.git_before and not change.refs_seen:
             return [".git"]  # The repository is gone or damaged.
         own = () if self._copy.in_place else (HEAD, *change.git_after.split()[1:2])
-        refs = {readable(f".git/{STASH if is_stash(key) else key}") for key in change.refs if key not in own}
-        return sorted(refs) or ([".git/index"] if change.index else [])
+        return sorted({readable(f".git/{STASH if is_stash(key) else key}") for key in keys if key not in own})
 
     async def look(self, record: Record) -> tuple[Reading, str]:
         git = asyncio.ensure_future(self._copy.checkout.state())
