@@ -157,3 +157,63 @@ async def test_an_index_that_has_not_changed_is_not_read_again(a, monkeypatch):
     await request(a, "true")
     monkeypatch.delattr(Checkout, "_run")
     assert await a.workspace.current.files.index.keep() == {}
+
+
+async def test_a_rebase_stays_open_if_its_autostash_holds_a_file_that_cannot_go_back(a):
+    await a.sh(f"{DIVERGE}echo precious > docs/guide.md")
+    change = await request(a, "! git rebase --autostash feat")
+    write(a.root, {"docs/guide.md": "later\n"})
+    before = state(a)
+    assert (await a.undo(change)).refs_left[0] == "the rebase, which is still under way" and state(a) == before
+
+
+async def test_an_entry_that_comes_back_outside_a_sparse_checkout_does_not_count_as_deleted(a):
+    await a.sh("mkdir in; echo in > in/file; git add .; git commit -qm In; git checkout -qb feat")
+    await a.sh("git mv docs/guide.md docs/new.md; git commit -qm Move; git checkout -q trunk")
+    await a.sh("git sparse-checkout set in; rm in/file")
+    await undo_and_redo(a, "git merge --no-ff --no-commit feat; git add -u")
+
+
+async def test_the_index_of_a_branch_with_no_commit_is_not_emptied(a):
+    change = await request(a, "git checkout -q --orphan fresh")
+    before = git(a.root, "ls-files", "--stage")
+    assert not (await a.undo(change)).refs and git(a.root, "ls-files", "--stage") == before
+
+
+@pytest.mark.parametrize(("removed", "mine"), [("app.py", "app.py/mine"), ("docs", "docs")])
+async def test_an_entry_does_not_replace_a_file_or_folder_that_was_staged_in_its_place(a, removed, mine):
+    change = await request(a, f"git rm -qr {removed}")
+    write(a.root, {mine: "mine\n"})
+    git(a.root, "add", mine)
+    before = state(a)
+    assert (await a.undo(change)).refs_left == ["what is staged of 1 file(s)"] and state(a) == before
+
+
+@pytest.mark.parametrize(
+    ("earlier", "command", "later"),
+    [
+        ("echo staged > docs/guide.md; git add .", "git reset -q", "! git merge feat"),
+        ("! git merge feat", "git checkout -q --ours app.py; git add app.py", "git commit -qm Merged"),
+        ("! git cherry-pick feat", "git checkout -q --ours app.py; git add app.py", "git cherry-pick --abort"),
+    ],
+)
+async def test_the_index_stays_if_the_person_has_since_begun_or_ended_an_operation(a, earlier, command, later):
+    await a.sh(DIVERGE + earlier)
+    change = await request(a, command)
+    await a.sh(later)
+    before = git(a.root, "ls-files", "--stage")
+    assert (await a.undo(change)).refs_left == ["what is staged of 1 file(s)"]
+    assert git(a.root, "ls-files", "--stage") == before
+
+
+async def test_a_conflict_that_the_request_resolved_in_the_persons_merge_comes_back(a):
+    await a.sh(f"{DIVERGE}! git merge feat")
+    await undo_and_redo(a, "echo both > app.py; git add app.py")
+
+
+async def test_a_merge_in_a_linked_worktree_is_ended_there_alone(a, thread, tmp_path):
+    await a.sh(f"{DIVERGE}! git merge feat")
+    git(a.root, "worktree", "add", "-b", "linked", tmp_path / "linked")
+    before, linked = state(a), thread(name="b", in_place=tmp_path / "linked", sandboxed=False)
+    undone = await undo_and_redo(linked, "! git -c user.name=Test -c user.email=test@localhost merge feat")
+    assert "the merge (ended)" in undone.refs and state(a) == before

@@ -45,7 +45,7 @@ for name in {_FILES}; do for file in "$name" "$name"/*; do
 done; done
 """
 _WRITE_OPERATION = f"""
-cd "$(git rev-parse --absolute-git-dir)"; rm -rf -- {_FILES}
+folder=$(git rev-parse --absolute-git-dir); cd "$folder"; rm -rf -- {_FILES}
 while IFS= read -rd '' file && IFS= read -rd '' content; do
     if [[ $file == */* ]]; then mkdir -p -- "${{file%/*}}"; fi
     base64 -d <<< "$content" > "$file"
@@ -60,7 +60,7 @@ class Index:
 
     def __init__(self, checkout: Checkout, root: Path, refs: Refs) -> None:
         self._checkout = checkout
-        self._git_folder = root / ".git"
+        self._root = root
         self._refs = refs
         self._last: tuple[str, dict[str, str]] = ("", {})
         """The version of the files that decide the listing, and the listing."""
@@ -68,7 +68,7 @@ class Index:
 
     async def read(self) -> dict[str, str] | None:
         """None if there is no repository that git can read."""
-        if not os.path.lexists(self._git_folder):
+        if not os.path.lexists(self._root / ".git"):
             return None
         position = position_of(await self._checkout.state())
         version = f"{position} {self._checkout.version_of('index', 'rebase-merge/git-rebase-todo', *_MARKS)}"
@@ -106,12 +106,26 @@ class Index:
         lines += [f"{entry}\t{path}" for path, value in listing.items() for entry in _entries(value)]
         await git("update-index", "-z", "--index-info", stdin=_records(lines))
         plain = {path for path, value in listing.items() if any(each.endswith(" 0") for each in _entries(value))}
+        added = plain - {each[2:] for each in tagged if each[:1] != "M"}
+        tagged += [f"S {path}" for path in await self._left_off(added)]
         for option, tags in (("--skip-worktree", "Ss"), ("--assume-unchanged", "hs")):
             if marked := [each[2:] for each in tagged if each[2:] in plain and each[0] in tags]:
                 await git("update-index", "-z", option, "--stdin", stdin=_records(marked))
         if intended := [path for path, value in listing.items() if value.endswith(_INTENT)]:
             add = ("--literal-pathspecs", "add", "--force", "--intent-to-add", "--pathspec-file-nul")
             await git(*add, "--pathspec-from-file=-", stdin=_records(intended))
+
+    async def _left_off(self, paths: Collection[str]) -> list[str]:
+        """Those of the index's paths that are not on the disk and lie outside a sparse checkout."""
+        git = self._checkout.raw
+        absent = [path for path in paths if "\n" not in path and not os.path.lexists(self._root / path)]
+        if not absent or await git("config", "--type=bool", "--default=false", "core.sparseCheckout") != b"true\n":
+            return []
+        # This changes nothing, and names only the paths inside. `sparse-checkout check-rules` needs git 2.41.
+        rehearse = ("--literal-pathspecs", "rm", "--dry-run", "--cached", "--force", "--ignore-unmatch")
+        listed = await git(*rehearse, "--pathspec-file-nul", "--pathspec-from-file=-", stdin=_records(absent))
+        inside = set(os.fsdecode(listed).split("\n"))
+        return [path for path in absent if f"rm '{path}'" not in inside]
 
     async def set_operation(self, operation: str) -> None:
         """Ends the one that is under way, and puts `operation` in its place unless that is empty."""
@@ -133,6 +147,10 @@ def stopped_at(operation: str) -> str:
 
 def kind_of(operation: str) -> str:
     return _kind(_files(operation))
+
+
+def has_autostash(operation: str) -> bool:
+    return any(name.lower().endswith("autostash") for name in _files(operation))
 
 
 def objects_of(listing: Iterable[tuple[str, str]]) -> set[str]:

@@ -6,10 +6,19 @@ the next listing.
 
 from collections.abc import Collection
 from contextlib import suppress
+from pathlib import PurePosixPath
 
 from threadhand_tools.workspace.changes import Change
 from threadhand_tools.workspace.git.programs import Failed, TooMuchOutput
-from threadhand_tools.workspace.index import OPERATION, in_head, kind_of, objects_of, position_of, stopped_at
+from threadhand_tools.workspace.index import (
+    OPERATION,
+    has_autostash,
+    in_head,
+    kind_of,
+    objects_of,
+    position_of,
+    stopped_at,
+)
 from threadhand_tools.workspace.refs import Listing, Moves
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
@@ -17,7 +26,13 @@ from threadhand_tools.workspace.working_copy import WorkingCopy
 def plan(moves: Moves, now: Listing, files_left: Collection[str]) -> Moves:
     """The undo's own moves. An operation goes back with all of its paths or not at all."""
     planned = {key: [new, old] for key, (old, new) in moves.items() if now.get(key, "") == new}
+    # An entry would replace one that was staged since, if either is a folder of the other.
+    others = now.keys() - planned.keys()
+    folders = {folder for path in others for folder in _folders(path)}
+    planned = {key: move for key, move in planned.items() if key not in folders and others.isdisjoint(_folders(key))}
     if OPERATION in moves:
+        if files_left and has_autostash(moves[OPERATION][1]):
+            return {}  # It may be all that holds the person's earlier edits of those files.
         return planned if len(planned) == len(moves) and moves.keys().isdisjoint(files_left) else {}
     return planned
 
@@ -85,6 +100,10 @@ def outcome(moves: Moves, done: Moves, now: Listing) -> tuple[list[str], list[st
         what = f"{kind_of(present)}, which is still" if present else f"{kind_of(old)}, which is no longer"
         stayed = [f"the {what} under way", *stayed]
     return went, stayed
+
+
+def _folders(path: str) -> list[str]:
+    return [str(folder) for folder in PurePosixPath(path).parents[:-1]]
 
 
 def _if_present(entry: str) -> str:

@@ -84,6 +84,8 @@ async def take_back(copy: WorkingCopy, stored: Changes, record: Record, changes:
         undo.refs_seen, undo.index = refs_now, restore_index.plan(staged, index_now, left)
         if OPERATION in staged and any(map(stored.was_interrupted, changes)):
             undo.index = {}  # After a kill, the merge or the like may well be the person's.
+        if changes[0].git_before and not git:
+            undo.index = {}  # HEAD cannot go back from a branch with no commit, where to unstage would empty the index.
         if restore_index.has_gone_on(staged, index_now, undo.index):
             undo.after = target = now.tree
         await asyncio.to_thread(stored.save, name, undo)
