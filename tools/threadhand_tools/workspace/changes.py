@@ -15,6 +15,7 @@ from threadhand_tools.tool import Json
 from threadhand_tools.workspace.git.programs import Failed
 from threadhand_tools.workspace.git.worktree import Reading
 from threadhand_tools.workspace.history import history_of
+from threadhand_tools.workspace.index import OPERATION
 from threadhand_tools.workspace.record import Record
 from threadhand_tools.workspace.refs import HEAD, STASH, Moves, followed_by, is_stash, moves_between
 from threadhand_tools.workspace.working_copy import WorkingCopy
@@ -64,6 +65,8 @@ class Change:
     """In the terminal: what the request's calls changed in `Index.read`, up to `index_seen`."""
     index_seen: dict[str, str] | None = None
     """That listing when the change last began, until it ends."""
+    operation: str | None = None
+    """The merge or the like that was under way before `index`. None in a copy, and from older versions."""
     was_interrupted: bool = False
     """A call outlived its process, so `index` may hold what the person did afterwards."""
 
@@ -106,6 +109,8 @@ class Changes:
                 change = await self._new_change(record)
             change.refs_seen, change.is_open = await refs, True
         change.index_seen = await self._copy.index.keep() if self._copy.in_place else None
+        if change.index_seen is not None and not change.index:
+            change.operation = change.index_seen.get(OPERATION, "")
         self._begun.add(change.began)
         change.sparse = await self._copy.sparse.left_off()
         await asyncio.to_thread(self.save, name, change)

@@ -84,6 +84,10 @@ async def take_back(copy: WorkingCopy, stored: Changes, record: Record, changes:
         undo.refs_seen, undo.index = refs_now, restore_index.plan(staged, index_now, left)
         if OPERATION in staged and any(map(stored.was_interrupted, changes)):
             undo.index = {}  # After a kill, the merge or the like may well be the person's.
+        undo.operation = index_now.get(OPERATION, "")
+        first = next((each for each in changes if each.index), changes[-1])
+        if OPERATION not in staged and first.operation not in (None, undo.operation):
+            undo.index = {}  # The person has since begun or ended a merge or the like, and the index is theirs.
         if changes[0].git_before and not git:
             undo.index = {}  # HEAD cannot go back from a branch with no commit, where to unstage would empty the index.
         if restore_index.has_gone_on(staged, index_now, undo.index):
