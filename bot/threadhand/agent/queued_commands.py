@@ -31,7 +31,7 @@ from threadhand.session.state import State
 from threadhand_tools.text.secrets import mask
 from threadhand_tools.tool import File, ToolError
 from threadhand_tools.workspace.open_project import OpenProject
-from threadhand_tools.workspace.undo import Undone
+from threadhand_tools.workspace.undo.take_back import Undone
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from threadhand.session.events import Event, ModelNote, Person, ThreadNotice
 from threadhand_tools.text.secrets import mask
-from threadhand_tools.workspace.undo import Undone
+from threadhand_tools.workspace.undo.take_back import Undone
 
 MAX_LISTED = 20
 LEFT = "Left as they are, because somebody or something else has changed them too:"

@@ -8,8 +8,8 @@ import pytest
 from tests.tools.workspace.conftest import git, write
 from tests.tools.workspace.test_undo import request
 from threadhand_tools.tool import ToolError
-from threadhand_tools.workspace import refs
 from threadhand_tools.workspace.git.checkout import Checkout
+from threadhand_tools.workspace.undo import refs
 
 pytestmark = pytest.mark.needs("bwrap")
 

@@ -2,7 +2,6 @@
 
 from threadhand_tools.arguments import Arguments, define
 from threadhand_tools.tool import CallContext, Output, Plan, Preview, Risk, Tool
-from threadhand_tools.workspace.changes import Changes
 from threadhand_tools.workspace.git.diffs import applicable_patch
 from threadhand_tools.workspace.git.mirror import is_git, located
 from threadhand_tools.workspace.guarded import MayRead, guarding
@@ -12,6 +11,7 @@ from threadhand_tools.workspace.publishing.publish import Publisher
 from threadhand_tools.workspace.publishing.reading import read_as_committed
 from threadhand_tools.workspace.setup_command import SetupCommand
 from threadhand_tools.workspace.source import repository_key, repository_name
+from threadhand_tools.workspace.undo.changes import Changes
 from threadhand_tools.workspace.working_copy import Report, WorkingCopy, no_report
 
 MAX_DIFF_BYTES = 25_000_000

@@ -20,12 +20,12 @@ from threadhand_tools.workspace.git.origin import Origin
 from threadhand_tools.workspace.git.programs import Failed
 from threadhand_tools.workspace.git.repository import EMPTY_TREE, Repository
 from threadhand_tools.workspace.git.worktree import Reading, TooLarge
-from threadhand_tools.workspace.index import Index
 from threadhand_tools.workspace.project import GitCredentials, Project, without_credentials
 from threadhand_tools.workspace.record import Record
-from threadhand_tools.workspace.refs import Refs
 from threadhand_tools.workspace.snapshots import TERMINAL, THREAD, Snapshots
 from threadhand_tools.workspace.sparse import Sparse
+from threadhand_tools.workspace.undo.index import Index
+from threadhand_tools.workspace.undo.refs import Refs
 
 Report = Callable[[str], None]
 """Shows one line of progress in place of the last."""

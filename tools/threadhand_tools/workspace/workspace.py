@@ -18,7 +18,7 @@ from threadhand_tools.workspace.open_project import OpenProject
 from threadhand_tools.workspace.overview import Overview
 from threadhand_tools.workspace.project import GitCredentials, Project
 from threadhand_tools.workspace.source import repository_key, repository_name
-from threadhand_tools.workspace.undo import Undone, take_back
+from threadhand_tools.workspace.undo.take_back import Undone, take_back
 from threadhand_tools.workspace.working_copy import Report, WorkingCopy
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from threadhand.session.messages import total_usage
 from threadhand.session.request import Call, Request
 from threadhand.views.blocks import Message
 from threadhand.views.cards.card import body_of
-from threadhand_tools.workspace.refs import describe_path
+from threadhand_tools.workspace.undo.refs import describe_path
 
 
 def emit(type: str, **fields: object) -> None:

@@ -15,7 +15,7 @@ from threadhand.views.status.live import LiveProgress
 from threadhand.views.text import brief, count, dollars, duration, fitted, spending, tail, visible
 from threadhand.views.view import View, ViewContext
 from threadhand_tools.tool import CHECK_FAILED
-from threadhand_tools.workspace.refs import describe_path
+from threadhand_tools.workspace.undo.refs import describe_path
 
 Shorten = Callable[[str], str]
 """Applied to a call's summary before it is cut."""

@@ -8,9 +8,9 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from threadhand_tools.workspace.changes import Change
 from threadhand_tools.workspace.git.programs import Failed, TooMuchOutput
-from threadhand_tools.workspace.index import (
+from threadhand_tools.workspace.undo.changes import Change
+from threadhand_tools.workspace.undo.index import (
     OPERATION,
     has_autostash,
     in_head,
@@ -19,7 +19,7 @@ from threadhand_tools.workspace.index import (
     position_of,
     stopped_at,
 )
-from threadhand_tools.workspace.refs import Listing, Moves
+from threadhand_tools.workspace.undo.refs import Listing, Moves
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from threadhand_tools.workspace.git.checkout import Checkout
 from threadhand_tools.workspace.git.programs import Failed, TooMuchOutput
-from threadhand_tools.workspace.refs import HEAD, Listing, Refs
+from threadhand_tools.workspace.undo.refs import HEAD, Listing, Refs
 
 OPERATION = ".git"
 """The key that no path can have. Its value holds git's files of a merge or the like, and the position of HEAD."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from threadhand_tools.workspace.git.checkout import Checkout
 from threadhand_tools.workspace.git.programs import Failed
-from threadhand_tools.workspace.refs import HEAD, Listing, Moves, is_stash
+from threadhand_tools.workspace.undo.refs import HEAD, Listing, Moves, is_stash
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
 

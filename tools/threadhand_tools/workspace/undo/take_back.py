@@ -11,19 +11,19 @@ from pathlib import Path
 
 from threadhand_tools.files.safe_paths import SafePath, open_file
 from threadhand_tools.tool import ToolError
-from threadhand_tools.workspace import restore_index
-from threadhand_tools.workspace.changes import Change, Changes, is_cache, readable
 from threadhand_tools.workspace.git.attributes import submodules
 from threadhand_tools.workspace.git.programs import Failed
 from threadhand_tools.workspace.git.repository import FILE_MODES, Repository, TreeEntry
 from threadhand_tools.workspace.git.status import is_among
 from threadhand_tools.workspace.git.worktree import Reading
-from threadhand_tools.workspace.history import history_of
-from threadhand_tools.workspace.index import OPERATION, objects_of, position_of
 from threadhand_tools.workspace.record import Record
-from threadhand_tools.workspace.refs import HEAD, Moves, describe, followed_by, is_stash, object_of
-from threadhand_tools.workspace.restore_refs import restore_refs
-from threadhand_tools.workspace.stashes import holds_more
+from threadhand_tools.workspace.undo import restore_index
+from threadhand_tools.workspace.undo.changes import Change, Changes, is_cache, readable
+from threadhand_tools.workspace.undo.history import history_of
+from threadhand_tools.workspace.undo.index import OPERATION, objects_of, position_of
+from threadhand_tools.workspace.undo.refs import HEAD, Moves, describe, followed_by, is_stash, object_of
+from threadhand_tools.workspace.undo.restore_refs import restore_refs
+from threadhand_tools.workspace.undo.stashes import holds_more
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
 MAX_SEARCH_SECONDS = 10

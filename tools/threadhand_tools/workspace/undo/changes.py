@@ -14,10 +14,10 @@ from threadhand_tools.atomic import write_atomically
 from threadhand_tools.tool import Json
 from threadhand_tools.workspace.git.programs import Failed
 from threadhand_tools.workspace.git.worktree import Reading
-from threadhand_tools.workspace.history import history_of
-from threadhand_tools.workspace.index import OPERATION
 from threadhand_tools.workspace.record import Record
-from threadhand_tools.workspace.refs import HEAD, STASH, Moves, followed_by, is_stash, moves_between
+from threadhand_tools.workspace.undo.history import history_of
+from threadhand_tools.workspace.undo.index import OPERATION
+from threadhand_tools.workspace.undo.refs import HEAD, STASH, Moves, followed_by, is_stash, moves_between
 from threadhand_tools.workspace.working_copy import WorkingCopy
 
 T = TypeVar("T")
